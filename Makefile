@@ -1,0 +1,40 @@
+# Further targets are in mk/, one file to a part of the project.
+
+TARGET_DIR := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
+LIBRARY := libredis_guard.$(if $(filter Darwin,$(shell uname)),dylib,so)
+MODULE := $(TARGET_DIR)/release/$(LIBRARY)
+REDIS_SERVER_OR_DEFAULT := $(or $(REDIS_SERVER),redis-server)
+PORT ?= 6379
+
+.DEFAULT_GOAL := help
+.PHONY: help tools build run demo test lint bench
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+tools:
+	@scripts/need.sh cc libclang redis-server
+
+build: tools ## Build the module into target/release
+	cargo build --locked --release --package redis-guard
+
+run: build ## Run a server with the module, for redis-cli (PORT=6379)
+	$(REDIS_SERVER_OR_DEFAULT) --port $(PORT) --bind 127.0.0.1 --save '' --dir $(TARGET_DIR) \
+		--dbfilename run.rdb --loadmodule $(MODULE)
+
+demo: build ## Show the three failures with and without the guard
+	GUARD_MODULE=$(MODULE) cargo run --locked --quiet --package bench --bin demo
+
+test: tools ## Run the Rust tests against real servers (REDIS_SERVER picks the binary)
+	cargo test --locked --workspace
+
+lint: ## Run rustfmt, clippy and shellcheck
+	@scripts/need.sh cc libclang shellcheck
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	shellcheck scripts/*.sh .ci/run
+
+bench: build ## Measure command costs (ROWS picks some; PEER_BLOOM adds RedisBloom)
+	GUARD_MODULE=$(MODULE) cargo run --locked --release --quiet --package bench --bin bench -- $(ROWS)
+
+include $(wildcard mk/*.mk)

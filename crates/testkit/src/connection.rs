@@ -1,0 +1,95 @@
+//! A blocking connection that can send now and read later. Error replies are values.
+
+use crate::{PATIENCE, Reply};
+use redis::RedisResult;
+use std::sync::mpsc::{Receiver, channel};
+
+pub struct Connection(pub redis::Connection);
+
+impl Connection {
+    pub fn open(url: &str) -> RedisResult<Self> {
+        let connection = redis::Client::open(url)?.get_connection_with_timeout(PATIENCE)?;
+        connection.set_read_timeout(Some(PATIENCE))?;
+        Ok(Self(connection))
+    }
+
+    /// Runs a command whose arguments are separated by spaces.
+    #[track_caller]
+    pub fn call(&mut self, line: impl AsRef<str>) -> Reply {
+        self.send(line);
+        self.receive()
+    }
+
+    #[track_caller]
+    pub fn call_args(&mut self, args: &[impl AsRef<[u8]>]) -> Reply {
+        self.send_args(args);
+        self.receive()
+    }
+
+    /// As `call`, for a server that may be gone.
+    pub fn try_call(&mut self, line: impl AsRef<str>) -> RedisResult<Reply> {
+        self.0.send_packed_command(&pack(line.as_ref().split_whitespace()))?;
+        self.try_receive()
+    }
+
+    #[track_caller]
+    pub fn send(&mut self, line: impl AsRef<str>) {
+        self.write(&pack(line.as_ref().split_whitespace()));
+    }
+
+    #[track_caller]
+    pub fn send_args(&mut self, args: &[impl AsRef<[u8]>]) {
+        self.write(&pack(args));
+    }
+
+    #[track_caller]
+    pub fn receive(&mut self) -> Reply {
+        self.try_receive().expect("the server replies")
+    }
+
+    pub fn try_receive(&mut self) -> RedisResult<Reply> {
+        self.0.recv_response().map(Reply)
+    }
+
+    /// Sends all the lines in one write, then reads their replies.
+    #[track_caller]
+    pub fn pipeline(&mut self, lines: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<Reply> {
+        let packed: Vec<Vec<u8>> =
+            lines.into_iter().map(|line| pack(line.as_ref().split_whitespace())).collect();
+        self.write(&packed.concat());
+        packed.iter().map(|_| self.receive()).collect()
+    }
+
+    /// One field of INFO, from any section.
+    #[track_caller]
+    pub fn info(&mut self, field: &str) -> String {
+        let info = self.call("INFO everything").to_string();
+        let value = info.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        value.unwrap_or_else(|| panic!("INFO has no {field}")).to_owned()
+    }
+
+    #[track_caller]
+    pub fn info_int(&mut self, field: &str) -> i64 {
+        self.info(field).parse().expect("the INFO field is an integer")
+    }
+
+    /// RESP3 push messages, as they are met while reading replies.
+    pub fn pushes(&mut self) -> Receiver<redis::PushInfo> {
+        let (sender, receiver) = channel();
+        self.0.set_push_sender(sender);
+        receiver
+    }
+
+    #[track_caller]
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.send_packed_command(bytes).expect("the server takes the command");
+    }
+}
+
+fn pack(args: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {
+    let mut command = redis::Cmd::new();
+    for arg in args {
+        command.arg(arg.as_ref());
+    }
+    command.get_packed_command()
+}

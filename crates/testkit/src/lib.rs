@@ -1,0 +1,36 @@
+//! Throwaway servers on free loopback ports, stopped by pid when dropped.
+//!
+//! `REDIS_SERVER` picks the server binary. `GUARD_MODULE` picks the library; without it the
+//! checkout's is built. Everything here panics on failure, as a test would.
+
+mod cluster;
+mod connection;
+mod reply;
+mod sentinel;
+mod server;
+
+pub use cluster::Cluster;
+pub use connection::Connection;
+pub use reply::Reply;
+pub use sentinel::Sentinel;
+pub use server::{Server, free_port, module_path, server_binary};
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+/// Long enough that only a hang reaches it, even on a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Polls until `condition` holds.
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        sleep_ms(5);
+    }
+}
+
+pub fn sleep_ms(ms: u64) {
+    sleep(Duration::from_millis(ms));
+}

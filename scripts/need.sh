@@ -1,0 +1,70 @@
+#!/usr/bin/env bash
+# Usage: need.sh THING...
+# Says which of the things are missing and installs them with the system's package manager.
+# Where it may not, it prints the command to run and fails.
+set -euo pipefail
+
+here=$(dirname "$0")
+
+has() { command -v "$1" >/dev/null 2>&1; }
+
+has_libclang() {
+  local dir
+  for dir in "${LIBCLANG_PATH:-/nonexistent}" /usr/lib /usr/lib64 /usr/lib/*-linux-* /usr/lib/llvm*/lib \
+    /Library/Developer/CommandLineTools/usr/lib /opt/homebrew/opt/llvm/lib; do
+    if compgen -G "$dir/libclang.*" >/dev/null || compgen -G "$dir/libclang-[0-9]*.so*" >/dev/null; then
+      return 0
+    fi
+  done
+  return 1
+}
+
+is_present() {
+  case $1 in
+    libclang) has_libclang ;;
+    redis-server) has "${REDIS_SERVER:-redis-server}" ;;
+    postgres) has postgres || compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null ;;
+    *) has "$1" ;;
+  esac
+}
+
+missing=()
+for thing in "$@"; do
+  is_present "$thing" || missing+=("$thing")
+done
+[ ${#missing[@]} -gt 0 ] || exit 0
+echo "Missing: ${missing[*]}" >&2
+
+if [ -n "${REDIS_SERVER:-}" ] && [[ " ${missing[*]} " == *" redis-server "* ]]; then
+  echo "REDIS_SERVER is set to '$REDIS_SERVER', which is not a program." >&2
+  exit 1
+fi
+
+if has apt-get; then
+  column=2 install='apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends'
+elif has dnf; then
+  column=3 install='dnf install -y'
+elif has pacman; then
+  column=4 install='pacman -S --needed --noconfirm'
+elif has brew; then
+  column=5 install='brew install'
+else
+  echo "Found none of apt-get, dnf, pacman and brew. Install the above, then run this again." >&2
+  exit 1
+fi
+
+for thing in "${missing[@]}"; do
+  install+=" $(awk -v thing="$thing" -v column="$column" \
+    '$1 == thing { name = $column } END { gsub(",", " ", name); print name ? name : thing }' \
+    "$here/packages.txt")"
+done
+
+echo "Installing: $install" >&2
+if [ "$(id -u)" -eq 0 ] || [[ $install == brew* ]]; then
+  sh -c "$install"
+elif has sudo && { sudo -n true 2>/dev/null || { [ -t 0 ] && sudo -v; }; }; then
+  sudo sh -c "$install"
+else
+  printf 'That needs root. Run this, then try again:\n  sudo sh -c '\''%s'\''\n' "$install" >&2
+  exit 1
+fi
