@@ -1,0 +1,175 @@
+//! A filter that grows by adding layers. An id is hashed once, and lives in one layer.
+//!
+//! Adding never grows it: `add` stops where a layer is needed, so that the caller can check its
+//! limits and replicate the step in its exact place among the ids.
+
+use super::layer::{Layer, Layout, Shape};
+use super::sizing;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+pub const LOWEST_ERROR_RATE: f64 = 1e-9;
+pub const LARGEST_CAPACITY: u64 = 1_000_000_000_000;
+pub const LARGEST_EXPANSION: u16 = 32_768;
+pub const MOST_LAYERS: usize = 128;
+
+/// So many ids are hashed, and their memory requested, before the first is needed.
+const BATCH: usize = 32;
+/// A saturated generation asks again to grow after this many new ids.
+const ASK_EVERY: u64 = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Recipe {
+    pub layout: Layout,
+    pub error_rate: f64,
+    pub capacity: u64,
+    /// Each layer holds so many times more than the last. Zero for a filter that never grows.
+    pub expansion: u16,
+}
+
+impl Recipe {
+    /// For a filter that BFADD makes.
+    pub const DEFAULT: Self =
+        Self { layout: Layout::Blocked, error_rate: 0.01, capacity: 100_000, expansion: 2 };
+
+    pub fn first_layer(&self) -> Shape {
+        let share = if self.expansion == 0 { 1.0 } else { sizing::share(0) };
+        sizing::shape(self.layout, self.capacity, self.error_rate * share)
+    }
+}
+
+/// How far `add` got.
+#[derive(Debug, Default, PartialEq)]
+pub struct Progress {
+    pub taken: usize,
+    pub new: u64,
+}
+
+#[derive(Clone)]
+pub struct Generation {
+    recipe: Recipe,
+    seed: u64,
+    /// Oldest first.
+    pub(super) layers: Vec<Layer>,
+}
+
+impl Generation {
+    pub fn new(recipe: Recipe, seed: u64, first_layer: Shape) -> Self {
+        Self { recipe, seed, layers: vec![Layer::new(recipe.layout, first_layer, 0)] }
+    }
+
+    pub fn recipe(&self) -> &Recipe {
+        &self.recipe
+    }
+
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    #[inline]
+    fn hash(&self, id: &[u8]) -> u64 {
+        xxh3_64_with_seed(id, self.seed)
+    }
+
+    /// Newest first: the largest layer holds most of the ids.
+    #[inline]
+    fn holds(layers: &[Layer], hash: u64) -> bool {
+        layers.iter().rev().any(|layer| layer.contains(hash))
+    }
+
+    pub fn contains(&self, id: &[u8]) -> bool {
+        Self::holds(&self.layers, self.hash(id))
+    }
+
+    #[inline]
+    fn hash_batch(&self, ids: &[impl AsRef<[u8]>], prefetch: &impl Fn(&u8)) -> [u64; BATCH] {
+        let mut hashes = [0; BATCH];
+        for (hash, id) in hashes.iter_mut().zip(ids) {
+            *hash = self.hash(id.as_ref());
+        }
+        // Apart from the hashing, so that the page walks overlap too.
+        for layer in &self.layers {
+            hashes[..ids.len()].iter().for_each(|hash| layer.prefetch(*hash, prefetch));
+        }
+        hashes
+    }
+
+    pub fn contains_each(
+        &self,
+        ids: &[impl AsRef<[u8]>],
+        prefetch: impl Fn(&u8),
+        mut answer: impl FnMut(bool),
+    ) {
+        for batch in ids.chunks(BATCH) {
+            for hash in &self.hash_batch(batch, &prefetch)[..batch.len()] {
+                answer(Self::holds(&self.layers, *hash));
+            }
+        }
+    }
+
+    /// With `may_grow`, stops before a new id for which a layer should be added first.
+    pub fn add(
+        &mut self,
+        ids: &[impl AsRef<[u8]>],
+        may_grow: bool,
+        prefetch: impl Fn(&u8),
+    ) -> Progress {
+        let may_grow = may_grow && self.recipe.expansion > 0 && self.layers.len() < MOST_LAYERS;
+        let mut progress = Progress::default();
+        for batch in ids.chunks(BATCH) {
+            let hashes = self.hash_batch(batch, &prefetch);
+            let Some((newest, older)) = self.layers.split_last_mut() else { break };
+            for hash in &hashes[..batch.len()] {
+                if !Self::holds(older, *hash) {
+                    let excess = newest.items.checked_sub(newest.shape.capacity);
+                    let asks = may_grow && excess.is_some_and(|n| n.is_multiple_of(ASK_EVERY));
+                    if asks && !newest.contains(*hash) {
+                        return progress;
+                    }
+                    progress.new += u64::from(newest.insert(*hash));
+                }
+                progress.taken += 1;
+            }
+        }
+        progress
+    }
+
+    pub fn next_layer(&self) -> Shape {
+        let last = self.layers.last().map_or(self.recipe.capacity, |layer| layer.shape.capacity);
+        let capacity = last.saturating_mul(self.recipe.expansion.into()).clamp(1, LARGEST_CAPACITY);
+        let error_rate = self.recipe.error_rate * sizing::share(self.layers.len());
+        sizing::shape(self.recipe.layout, capacity, error_rate)
+    }
+
+    pub fn grow(&mut self, shape: Shape) {
+        self.layers.push(Layer::new(self.recipe.layout, shape, self.layers.len()));
+    }
+
+    pub fn layer_count(&self) -> usize {
+        self.layers.len()
+    }
+
+    pub fn capacity(&self) -> u64 {
+        self.layers.iter().map(|layer| layer.shape.capacity).sum()
+    }
+
+    pub fn items(&self) -> u64 {
+        self.layers.iter().map(|layer| layer.items).sum()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.layers.iter().map(|layer| layer.shape.bytes).sum()
+    }
+
+    pub fn fill_ratio(&self) -> f64 {
+        self.items() as f64 / self.recipe.capacity as f64
+    }
+
+    pub fn is_saturated(&self) -> bool {
+        self.layers.iter().any(Layer::is_saturated)
+    }
+
+    pub fn estimated_error_rate(&self) -> f64 {
+        let rates = self.layers.iter().map(|layer| layer.error_rate(self.recipe.layout));
+        rates.fold(0.0, |either, rate| either + rate - either * rate)
+    }
+}

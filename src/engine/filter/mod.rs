@@ -1,0 +1,160 @@
+//! A filter key: a live generation, perhaps another being built, and whether the gate is on.
+//!
+//! An *epoch* is a random number that a node draws when it starts or is promoted. Adds may have
+//! been lost between epochs, so a build from another is void, and a commit from another is inherited.
+
+mod blocked;
+mod codec;
+mod compact;
+mod generation;
+mod layer;
+mod sizing;
+#[cfg(test)]
+mod tests;
+
+pub use codec::{CHUNK_BYTES, Outline};
+pub use generation::{Generation, LARGEST_CAPACITY, LARGEST_EXPANSION, LOWEST_ERROR_RATE, Recipe};
+pub use layer::{Layout, Shape};
+
+use super::Millis;
+use super::duration::MINUTE;
+use super::zone::Gate;
+
+pub const LONGEST_TOKEN: usize = 1024;
+/// A build that has been silent for this long may be replaced.
+const ABANDONED_AFTER: Millis = MINUTE;
+const NEARLY_FULL: f64 = 0.7;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Build {
+    pub token: Vec<u8>,
+    pub epoch: u64,
+    pub active_at: Millis,
+}
+
+/// All of a filter that is not a generation.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Control {
+    /// Zero while the gate is off.
+    pub gating_until: Millis,
+    /// The epoch in which the live generation was committed; zero if it never was.
+    pub committed_in: u64,
+    /// Present exactly when a generation is being built.
+    pub build: Option<Build>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Live = 0,
+    Building = 1,
+}
+
+#[derive(Clone, Default)]
+pub struct Filter {
+    control: Control,
+    /// By `Role`.
+    generations: [Option<Generation>; 2],
+}
+
+/// What a BFRESERVE may do.
+#[derive(Debug, PartialEq)]
+pub enum Opening {
+    Free,
+    /// The same call again: the build goes on.
+    Retry,
+    Taken,
+}
+
+impl Filter {
+    pub fn ungated(live: Generation) -> Self {
+        Self { control: Control::default(), generations: [Some(live), None] }
+    }
+
+    pub fn generation(&self, role: Role) -> Option<&Generation> {
+        self.generations[role as usize].as_ref()
+    }
+
+    pub fn generation_mut(&mut self, role: Role) -> Option<&mut Generation> {
+        self.generations[role as usize].as_mut()
+    }
+
+    /// The live generation, else the one being built. A filter with neither is deleted.
+    pub fn current(&self) -> Option<&Generation> {
+        self.generations.iter().flatten().next()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.generations.iter().flatten().map(Generation::bytes).sum()
+    }
+
+    pub fn is_gating(&self, now: Millis) -> bool {
+        now < self.control.gating_until
+    }
+
+    pub fn gate(&self, id: &[u8], now: Millis) -> Gate {
+        match self.generation(Role::Live).filter(|_| self.is_gating(now)) {
+            Some(live) if live.contains(id) => Gate::MayExist,
+            Some(_) => Gate::Absent,
+            None => Gate::Open,
+        }
+    }
+
+    pub fn is_inherited(&self, epoch: u64) -> bool {
+        ![0, epoch].contains(&self.control.committed_in)
+    }
+
+    /// The seed of the current generation, if that is nearly full.
+    pub fn nearly_full(&self) -> Option<u64> {
+        self.current().filter(|current| current.fill_ratio() > NEARLY_FULL).map(Generation::seed)
+    }
+
+    pub fn build(&self, epoch: u64) -> Option<&Build> {
+        self.control.build.as_ref().filter(|build| build.epoch == epoch)
+    }
+
+    pub fn is_built_by(&self, token: &[u8], epoch: u64) -> bool {
+        self.build(epoch).is_some_and(|build| build.token == token)
+    }
+
+    pub fn opening(&self, wanted: &Build, recipe: &Recipe) -> Opening {
+        let in_progress = self.generation(Role::Building).map(Generation::recipe);
+        match self.build(wanted.epoch) {
+            Some(build) if build.token == wanted.token => {
+                if in_progress == Some(recipe) {
+                    Opening::Retry
+                } else {
+                    Opening::Free
+                }
+            }
+            Some(build) if wanted.active_at < build.active_at + ABANDONED_AFTER => Opening::Taken,
+            _ => Opening::Free,
+        }
+    }
+
+    pub fn reserve(&mut self, build: Build, generation: Generation) {
+        self.control.build = Some(build);
+        self.generations[Role::Building as usize] = Some(generation);
+    }
+
+    pub fn touch_build(&mut self, now: Millis) {
+        if let Some(build) = &mut self.control.build {
+            build.active_at = now;
+        }
+    }
+
+    pub fn commit(&mut self, gating_until: Millis) {
+        if let Some(build) = self.control.build.take() {
+            self.control = Control { gating_until, committed_in: build.epoch, build: None };
+            self.generations = [self.generations[Role::Building as usize].take(), None];
+        }
+    }
+
+    pub fn abort(&mut self) {
+        self.control.build = None;
+        self.generations[Role::Building as usize] = None;
+    }
+
+    pub fn suspend(&mut self) {
+        self.control.gating_until = 0;
+    }
+}

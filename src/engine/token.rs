@@ -1,0 +1,93 @@
+//! Server-made tokens: 126 random bits, written as 32 hexadecimal digits.
+
+use rand::Rng;
+
+/// How a read got past its filter. It travels in the token, so that a late fill still knows.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Passage {
+    Ungated = 0,
+    /// A gating filter said that the id may exist.
+    Passed = 1,
+    /// A gating filter said that it does not, and the read was let through to check.
+    Audited = 2,
+}
+
+const PASSAGE_BITS: u64 = 3;
+const DIGITS: &[u8; 16] = b"0123456789abcdef";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Token {
+    /// Shared by every lease on a key between one fill or invalidation and the next.
+    pub generation: u64,
+    pub holder: u64,
+}
+
+impl Token {
+    pub fn new(generation: Option<u64>, passage: Passage, rng: &mut impl Rng) -> Self {
+        let generation = generation.unwrap_or_else(|| rng.next_u64());
+        Self { generation, holder: rng.next_u64() & !PASSAGE_BITS | passage as u64 }
+    }
+
+    /// For locks and filter builds, which only compare the text.
+    pub fn random(rng: &mut impl Rng) -> Self {
+        Self::new(None, Passage::Ungated, rng)
+    }
+
+    pub fn passage(self) -> Passage {
+        match self.holder & PASSAGE_BITS {
+            1 => Passage::Passed,
+            2 => Passage::Audited,
+            _ => Passage::Ungated,
+        }
+    }
+
+    pub fn text(self) -> [u8; 32] {
+        let mut text = [0; 32];
+        for (half, number) in text.chunks_mut(16).zip([self.generation, self.holder]) {
+            for (place, digit) in half.iter_mut().rev().enumerate() {
+                *digit = DIGITS[(number >> (4 * place)) as usize & 15];
+            }
+        }
+        text
+    }
+
+    /// `None` for text that no server made.
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let (generation, holder) = <&[u8; 32]>::try_from(text).ok()?.split_at(16);
+        Some(Self { generation: parse_hex(generation)?, holder: parse_hex(holder)? })
+    }
+}
+
+/// Without a branch on the digits, which are random and would defeat prediction.
+fn parse_hex(digits: &[u8]) -> Option<u64> {
+    let (mut number, mut valid) = (0, true);
+    for digit in digits {
+        let value = ((digit & 15) + 9 * (digit >> 6)) & 15;
+        valid &= DIGITS[usize::from(value)] == *digit;
+        number = number << 4 | u64::from(value);
+    }
+    valid.then_some(number)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rand::{SeedableRng, rngs::StdRng};
+
+    #[test]
+    fn a_token_and_its_passage_survive_as_text() {
+        let mut rng = StdRng::seed_from_u64(1);
+        for passage in [Passage::Ungated, Passage::Passed, Passage::Audited] {
+            let token = Token::new(None, passage, &mut rng);
+            assert_eq!(Token::parse(&token.text()), Some(token));
+            assert_eq!(token.passage(), passage);
+        }
+    }
+
+    #[test]
+    fn only_lower_case_hexadecimal_digits_parse() {
+        let parsed = (0..=255).filter(|byte| Token::parse(&[*byte; 32]).is_some());
+        assert_eq!(parsed.collect::<Vec<u8>>(), DIGITS);
+        assert_eq!(Token::parse(b"abc"), None);
+    }
+}
