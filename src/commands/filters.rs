@@ -1,0 +1,154 @@
+//! Filters.
+
+use super::args::{Arg, leading, number, one, options, parsed, some_duration, whole};
+use crate::engine::duration::Bounds;
+use crate::engine::filter::{Filter, Layout, Recipe};
+use crate::engine::filter::{
+    LARGEST_CAPACITY, LARGEST_EXPANSION, LONGEST_TOKEN, LOWEST_ERROR_RATE,
+};
+use crate::engine::zone::Gate;
+use crate::host::memory::prefetch;
+use crate::host::{Context, Str, server};
+use crate::ops::{Error, filters};
+
+pub(super) fn add(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+    let ([name], ids) = leading(args)?;
+    ctx.reply_count(filters::add(ctx, name, ids)?);
+    Ok(())
+}
+
+pub(super) fn exists(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+    let ([name, id], _) = leading(args)?;
+    filters::view(ctx, name, |filter| {
+        ctx.reply_integer(
+            filter.and_then(Filter::current).is_some_and(|it| it.contains(id.bytes())),
+        );
+    })
+}
+
+pub(super) fn exists_each(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+    let ([name], ids) = leading(args)?;
+    filters::view(ctx, name, |filter| {
+        ctx.reply_array(ids.len());
+        match filter.and_then(Filter::current) {
+            Some(generation) => {
+                generation.contains_each(ids, prefetch, |found| ctx.reply_integer(found))
+            }
+            None => ids.iter().for_each(|_| ctx.reply_integer(false)),
+        }
+    })
+}
+
+pub(super) fn check(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+    let ([name, id], _) = leading(args)?;
+    ctx.reply_integer(filters::gate(ctx, name, id.bytes(), server::now())? != Gate::Absent);
+    Ok(())
+}
+
+/// The filter's name, its recipe and the caller's token.
+pub fn parse_reserve<A: Arg>(args: &[A]) -> Result<(A, Recipe, Option<A>), Error> {
+    let ([name, error_rate, capacity], rest) = leading(args)?;
+    let error_rate = parsed("error-rate", error_rate, |text| {
+        let rate = number(text).filter(|rate| (LOWEST_ERROR_RATE..1.0).contains(rate));
+        rate.ok_or_else(|| {
+            format!("must be a number from {LOWEST_ERROR_RATE} up to 1, such as 0.01")
+        })
+    })?;
+    let capacity = whole("capacity", capacity, 1..=LARGEST_CAPACITY)?;
+    let keywords = [("EXPANSION", 1), ("NONSCALING", 0), ("COMPACT", 0), ("TOKEN", 1)];
+    let [expansion, nonscaling, compact, token] = options(rest, &keywords)?;
+    let expansion = match (one(expansion), nonscaling) {
+        (Some(_), Some(_)) => {
+            return Err(Error::Refused(
+                "options EXPANSION and NONSCALING exclude each other".to_owned(),
+            ));
+        }
+        (Some(factor), None) => whole("EXPANSION", factor, 1..=LARGEST_EXPANSION.into())? as u16,
+        (None, Some(_)) => 0,
+        (None, None) => Recipe::DEFAULT.expansion,
+    };
+    if one(token).is_some_and(|token| token.as_ref().len() > LONGEST_TOKEN) {
+        return Err(Error::Refused(format!("TOKEN must be at most {LONGEST_TOKEN} bytes")));
+    }
+    let layout = if compact.is_some() { Layout::Compact } else { Layout::Blocked };
+    Ok((name, Recipe { layout, error_rate, capacity, expansion }, one(token)))
+}
+
+pub(super) fn reserve(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+    let (name, recipe, token) = parse_reserve(args)?;
+    ctx.reply_bytes_or_nil(filters::reserve(ctx, name, recipe, token.map(Str::bytes))?);
+    Ok(())
+}
+
+pub(super) fn load(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+    let ([name, token], ids) = leading(args)?;
+    ctx.reply_count(filters::load(ctx, name, token.bytes(), ids)?);
+    Ok(())
+}
+
+pub(super) fn commit(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+    let ([name, token], rest) = leading(args)?;
+    let [trust] = options(rest, &[("TRUST", 1)])?;
+    filters::commit(
+        ctx,
+        name,
+        token.bytes(),
+        some_duration("TRUST", one(trust), Bounds::POSITIVE)?,
+    )?;
+    ctx.reply_status(c"OK");
+    Ok(())
+}
+
+pub(super) fn abort(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+    let ([name, token], _) = leading(args)?;
+    ctx.reply_integer(filters::abort(ctx, name, token.bytes())?);
+    Ok(())
+}
+
+pub(super) fn suspend(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+    let ([name], _) = leading(args)?;
+    ctx.reply_integer(filters::suspend(ctx, name)?);
+    Ok(())
+}
+
+pub(super) fn info(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+    let ([name], _) = leading(args)?;
+    let described = filters::view(ctx, name, |filter| describe(ctx, filter?))?;
+    described.ok_or_else(|| Error::Refused("no such filter".to_owned()))
+}
+
+fn describe(ctx: &Context, filter: &Filter) -> Option<()> {
+    let (current, (is_building, is_inherited)) =
+        (filter.current()?, filters::standing(ctx, filter));
+    let counts = [
+        ("gating", filter.is_gating(server::now()).into()),
+        ("building", is_building.into()),
+        ("saturated", current.is_saturated().into()),
+        ("inherited", is_inherited.into()),
+        ("capacity", current.capacity()),
+        ("items", current.items()),
+        ("bytes", filter.bytes()),
+        ("layers", current.layer_count() as u64),
+    ];
+    let rates = [
+        ("error_rate", current.recipe().error_rate),
+        ("estimated_error_rate", current.estimated_error_rate()),
+        ("fill_ratio", current.fill_ratio()),
+    ];
+    ctx.reply_map(counts.len() + 1 + rates.len());
+    for (name, count) in counts {
+        ctx.reply_bytes(name.as_bytes());
+        ctx.reply_count(count);
+    }
+    ctx.reply_bytes(b"layout");
+    ctx.reply_bytes(if current.recipe().layout == Layout::Compact {
+        b"compact"
+    } else {
+        b"blocked"
+    });
+    for (name, rate) in rates {
+        ctx.reply_bytes(name.as_bytes());
+        ctx.reply_double(rate);
+    }
+    Some(())
+}

@@ -1,0 +1,133 @@
+//! The table of commands. A handler parses, calls one op and replies.
+//!
+//! Parsers take any bytes as arguments, so that they can be fuzzed without a server.
+
+pub mod args;
+pub mod cache;
+pub mod filters;
+pub mod locks;
+pub mod throttle;
+mod watching;
+
+use crate::host::command::{self, Command, Handler, KeyUse, Keys};
+use crate::host::{Context, Str};
+use crate::ops::{self, Error};
+
+/// Command flags, and ACL categories.
+type Class = (&'static str, &'static str);
+
+/// `readonly` beside `write` makes CLIENT TRACKING see it. No `deny-oom`, which would refuse hits.
+const READ_THROUGH: Class = ("write readonly fast", "read write fast");
+const READ: Class = ("readonly fast", "read fast");
+/// Allowed at maxmemory: it frees memory, or checks for itself before it makes a key.
+const WRITE: Class = ("write fast", "write fast");
+const STORE: Class = ("write deny-oom fast", "write fast");
+const BULK_WRITE: Class = ("write", "write slow");
+const REPORT: Class = ("allow-loading allow-stale", "read slow");
+/// As KEYS and RESTORE are: one shows any key's name, and the other writes raw state.
+const REVEALING: Class = ("allow-loading allow-stale", "read slow dangerous");
+const RAW: Class = ("write", "write slow dangerous");
+
+const READS: Keys = Keys::First(KeyUse::Read);
+const WRITES: Keys = Keys::First(KeyUse::Write);
+const BOTH: Keys = Keys::First(KeyUse::ReadWrite);
+
+macro_rules! table {
+    ($($name:literal $syntax:literal, $class:expr, $keys:expr, $handler:path, $summary:literal;)*) => {
+        &[$(Command {
+            name: $name,
+            syntax: $syntax,
+            summary: $summary,
+            flags: $class.0,
+            categories: $class.1,
+            keys: $keys,
+            handler: Handler::new($handler),
+        }),*]
+    };
+}
+
+const TABLE: &[Command] = table! {
+    "guard.get" "key [FILTER filter id] [WAIT duration] [LEASE duration] [FRESH] [CALLER name]",
+        READ_THROUGH, cache::GET_KEYS, cache::get,
+        "Returns a cached value, or a lease to load it, or the reason for neither.";
+    "guard.get_ro" "key",
+        READ, READS, cache::get_read_only,
+        "Reads as GUARD.GET does, but never takes a lease.";
+    "guard.setjitter" "key value [ttl [jitter]] [STALE duration|FOREVER] [EARLY duration] [TOKEN token]",
+        STORE, WRITES, cache::set_jitter,
+        "Caches a value for its TTL plus a random part.";
+    "guard.expirejitter" "key ttl [jitter]",
+        WRITE, WRITES, cache::expire_jitter,
+        "Sets a key's TTL, plus a random part.";
+    "guard.setnull" "key [ttl] [DELETED] [TOKEN token]",
+        STORE, WRITES, cache::set_null,
+        "Records that a row does not exist.";
+    "guard.invalidate" "key [FILTER filter id] [SOFT duration] [SETTLE duration]",
+        WRITE, cache::INVALIDATE_KEYS, cache::invalidate,
+        "Drops a cached value, voids its tokens and adds its id to a filter.";
+    "guard.lock" "key duration [WAIT duration] [TOKEN token]",
+        STORE, BOTH, locks::lock,
+        "Takes a lock, waiting in turn if asked to.";
+    "guard.unlock" "key token [BACKOFF duration]",
+        WRITE, BOTH, locks::unlock,
+        "Ends a lock or a lease that the token holds.";
+    "guard.renew" "key token duration",
+        WRITE, BOTH, locks::renew,
+        "Sets the time left of a lock or a lease that the token holds.";
+    "guard.bfadd" "filter id [id ...]",
+        WRITE, WRITES, filters::add,
+        "Adds ids to a filter.";
+    "guard.bfexists" "filter id",
+        READ, READS, filters::exists,
+        "Tells whether a filter may hold an id.";
+    "guard.bfmexists" "filter id [id ...]",
+        READ, READS, filters::exists_each,
+        "Tells whether a filter may hold each of several ids.";
+    "guard.bfcheck" "filter id",
+        READ, READS, filters::check,
+        "Returns 0 only where GUARD.GET would say ABSENT.";
+    "guard.bfreserve" "filter error-rate capacity [EXPANSION n] [NONSCALING] [COMPACT] [TOKEN token]",
+        BULK_WRITE, WRITES, filters::reserve,
+        "Starts building a filter's next generation.";
+    "guard.bfload" "filter token id [id ...]",
+        BULK_WRITE, WRITES, filters::load,
+        "Adds ids to the generation being built.";
+    "guard.bfcommit" "filter token [TRUST duration]",
+        BULK_WRITE, WRITES, filters::commit,
+        "Swaps in the generation being built, and turns the gate on.";
+    "guard.bfabort" "filter token",
+        BULK_WRITE, WRITES, filters::abort,
+        "Drops the generation being built.";
+    "guard.bfsuspend" "filter",
+        WRITE, WRITES, filters::suspend,
+        "Opens a filter's gate until the next commit.";
+    "guard.bfinfo" "filter",
+        READ, READS, filters::info,
+        "Describes a filter.";
+    "guard.throttle" "key limit window [COST n]",
+        WRITE, BOTH, throttle::throttle,
+        "Counts a call against a sliding window.";
+    "guard.policy" "key",
+        REPORT, READS, watching::policy,
+        "Returns the policy in force for a key, as JSON.";
+    "guard.stats" "",
+        REPORT, Keys::None, watching::stats,
+        "Returns this node's counters, in total and by policy, as JSON.";
+    "guard.hotkeys" "[count]",
+        REVEALING, Keys::None, watching::hot_keys,
+        "Returns the most-read keys and their reads a second.";
+    "guard.apply" "key record [data]",
+        RAW, WRITES, apply,
+        "Internal: carries a key's state to replicas and the AOF.";
+};
+
+pub(crate) fn register(ctx: &Context) -> Result<(), String> {
+    command::register(ctx, "guard", TABLE)
+}
+
+fn apply(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+    let ([key, record], data) = args::leading(args)?;
+    ops::apply::apply(ctx, key, record.bytes(), data)?;
+    ctx.reply_status(c"OK");
+    Ok(())
+}

@@ -1,0 +1,145 @@
+//! Registering a command, and the call into its handler.
+
+use super::barrier::{conjure, contain};
+use super::command_info::describe;
+use super::{Context, OK, Str, c_string, succeeded};
+use redis_module::raw;
+use std::ffi::{CStr, c_int};
+use std::fmt::Display;
+
+pub(super) const INTERNAL_ERROR: &str = "ERR internal error in redis-guard; see the server's log";
+
+/// What a command does to a key, for ACLs.
+#[derive(Clone, Copy)]
+pub enum KeyUse {
+    Read,
+    /// Changes it without showing what it holds.
+    Write,
+    ReadWrite,
+}
+
+impl KeyUse {
+    pub(super) fn flags(self) -> u32 {
+        let (access, update) = (raw::REDISMODULE_CMD_KEY_ACCESS, raw::REDISMODULE_CMD_KEY_UPDATE);
+        match self {
+            Self::Read => raw::REDISMODULE_CMD_KEY_RO | access,
+            Self::Write => raw::REDISMODULE_CMD_KEY_RW | update,
+            Self::ReadWrite => raw::REDISMODULE_CMD_KEY_RW | access | update,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Keys {
+    None,
+    First(KeyUse),
+    /// The first argument, and the one after a keyword. The handler must answer key requests.
+    FirstAndAfter(KeyUse, &'static CStr, KeyUse),
+}
+
+#[derive(Clone, Copy)]
+pub struct Handler(raw::RedisModuleCmdFunc);
+
+pub struct Command {
+    pub name: &'static str,
+    /// As in the manual: `key [WAIT duration] id [id ...]`. Hints and the arity come from it.
+    pub syntax: &'static str,
+    pub summary: &'static str,
+    pub flags: &'static str,
+    pub categories: &'static str,
+    pub keys: Keys,
+    pub handler: Handler,
+}
+
+impl Handler {
+    /// `handler` gets the arguments after the name. It replies, or returns an error to be sent.
+    pub const fn new<F, E>(_handler: F) -> Self
+    where
+        F: Fn(&Context, &[&Str]) -> Result<(), E> + Copy,
+        E: Display,
+    {
+        Self(Some(call::<F, E>))
+    }
+}
+
+unsafe extern "C" fn call<F, E>(
+    ctx: *mut raw::RedisModuleCtx,
+    argv: *mut *mut raw::RedisModuleString,
+    argc: c_int,
+) -> c_int
+where
+    F: Fn(&Context, &[&Str]) -> Result<(), E> + Copy,
+    E: Display,
+{
+    // SAFETY: the server passes this call's context and arguments, and `new` was given an `F`.
+    let (ctx, args, handler) =
+        unsafe { (Context::from_raw(ctx), Str::slice(argv, argc), conjure::<F>()) };
+    let run =
+        || handler(&ctx, &args[1..]).unwrap_or_else(|error| ctx.reply_error(&error.to_string()));
+    if contain(run).is_none() {
+        ctx.reply_error(INTERNAL_ERROR);
+    }
+    OK
+}
+
+impl Context {
+    /// The server wants only the command's keys. No other use of this context is allowed then.
+    #[inline]
+    pub fn is_key_request(&self) -> bool {
+        // SAFETY: the context is live.
+        unsafe { api!(RedisModule_IsKeysPositionRequest)(self.raw()) != 0 }
+    }
+
+    /// `index` counts from the first argument after the name.
+    pub fn report_key(&self, index: usize, usage: KeyUse) {
+        // SAFETY: the context is live.
+        unsafe {
+            api!(RedisModule_KeyAtPosWithFlags)(
+                self.raw(),
+                index as c_int + 1,
+                usage.flags() as c_int,
+            )
+        }
+    }
+}
+
+/// Where the server allows it, the commands also get an ACL category named `family`.
+pub fn register(ctx: &Context, family: &str, commands: &[Command]) -> Result<(), String> {
+    // SAFETY: the context is live, and the server copies the name.
+    let added = unsafe {
+        raw::RedisModule_AddACLCategory.map(|add| add(ctx.raw(), c_string(family).as_ptr()))
+    };
+    let family = if added == Some(OK) { family } else { "" };
+    commands.iter().try_for_each(|command| register_one(ctx, family, command))
+}
+
+fn register_one(ctx: &Context, family: &str, command: &Command) -> Result<(), String> {
+    let (first, extra_flag) = match command.keys {
+        Keys::None => (0, ""),
+        Keys::First(_) => (1, ""),
+        Keys::FirstAndAfter(..) => (1, "getkeys-api"),
+    };
+    let name = c_string(command.name);
+    let flags = c_string(format!("{} {extra_flag}", command.flags).trim());
+    let categories = c_string(format!("{} {family}", command.categories).trim());
+    // SAFETY: the context is live, the server copies the strings, and the command exists once created.
+    unsafe {
+        let create = api!(RedisModule_CreateCommand);
+        let status = create(
+            ctx.raw(),
+            name.as_ptr(),
+            command.handler.0,
+            flags.as_ptr(),
+            first,
+            first,
+            first,
+        );
+        succeeded(status, &format!("create {}", command.name))?;
+        let handle = api!(RedisModule_GetCommand)(ctx.raw(), name.as_ptr());
+        // Redis 7.0 cannot set categories.
+        if let Some(categorise) = raw::RedisModule_SetCommandACLCategories {
+            succeeded(categorise(handle, categories.as_ptr()), "set ACL categories")?;
+        }
+        describe(handle, command)
+    }
+}

@@ -1,0 +1,116 @@
+//! Calls from the server that no client asked for: events, the alarm and INFO.
+
+use super::barrier::{conjure, contain};
+use super::{Context, Global, OK, Str, c_string, server, succeeded};
+use redis_module::raw;
+use std::ffi::{c_char, c_int, c_void};
+
+#[derive(Clone, Copy)]
+#[repr(u64)]
+pub enum ServerEvent {
+    RoleChanged = raw::REDISMODULE_EVENT_REPLICATION_ROLE_CHANGED,
+    Flush = raw::REDISMODULE_EVENT_FLUSHDB,
+    SwapDatabases = raw::REDISMODULE_EVENT_SWAPDB,
+    /// `hz` times a second.
+    Tick = raw::REDISMODULE_EVENT_CRON_LOOP,
+}
+
+pub fn on_server_event<F: Fn(&Context) + Copy>(
+    ctx: &Context,
+    event: ServerEvent,
+    _handler: F,
+) -> Result<(), String> {
+    unsafe extern "C" fn call<F: Fn(&Context) + Copy>(
+        ctx: *mut raw::RedisModuleCtx,
+        _event: raw::RedisModuleEvent,
+        _subevent: u64,
+        _data: *mut c_void,
+    ) {
+        // SAFETY: the server passes this callback's context, and an `F` was given at registration.
+        contain(|| unsafe { conjure::<F>()(&Context::from_raw(ctx)) });
+    }
+    let event = raw::RedisModuleEvent { id: event as u64, dataver: 1 };
+    // SAFETY: the context is live.
+    let status =
+        unsafe { api!(RedisModule_SubscribeToServerEvent)(ctx.raw(), event, Some(call::<F>)) };
+    succeeded(status, "report its events")
+}
+
+/// Calls `handler` whenever any key changes. It must not touch the keyspace.
+pub fn on_key_change<F: Fn(&Context, &Str) + Copy>(ctx: &Context, _handler: F) {
+    unsafe extern "C" fn call<F: Fn(&Context, &Str) + Copy>(
+        ctx: *mut raw::RedisModuleCtx,
+        _class: c_int,
+        _event: *const c_char,
+        key: *mut raw::RedisModuleString,
+    ) -> c_int {
+        // SAFETY: the server passes a context and a key's name, and an `F` was given at registration.
+        contain(|| unsafe { conjure::<F>()(&Context::from_raw(ctx), Str::from_raw(key)) });
+        OK
+    }
+    // SAFETY: the context is live.
+    unsafe {
+        api!(RedisModule_SubscribeToKeyspaceEvents)(
+            ctx.raw(),
+            raw::REDISMODULE_NOTIFY_ALL,
+            Some(call::<F>),
+        )
+    };
+}
+
+/// When the module's one timer is due, and its id.
+static ALARM: Global<Option<(u64, raw::RedisModuleTimerID)>> = Global::new(None);
+
+/// Makes the alarm ring once, at `at` or before.
+pub fn ring_by<F: Fn(&Context) + Copy>(ctx: &Context, at: u64, _handler: F) {
+    unsafe extern "C" fn ring<F: Fn(&Context) + Copy>(
+        ctx: *mut raw::RedisModuleCtx,
+        _data: *mut c_void,
+    ) {
+        contain(|| {
+            // Forgotten first: stopping a timer from inside its own callback frees it twice.
+            ALARM.with(Option::take);
+            // SAFETY: the server passes this callback's context, and an `F` was given to `ring_by`.
+            unsafe { conjure::<F>()(&Context::from_raw(ctx)) }
+        });
+    }
+    let set = ALARM.with(|alarm| *alarm);
+    if set.is_some_and(|(due, _)| due <= at) {
+        return;
+    }
+    // SAFETY: the context is live, and the id is of a timer that has not fired.
+    let id = unsafe {
+        if let Some((_, id)) = set {
+            api!(RedisModule_StopTimer)(ctx.raw(), id, std::ptr::null_mut());
+        }
+        let delay = at.saturating_sub(server::now()) as i64;
+        api!(RedisModule_CreateTimer)(ctx.raw(), delay, Some(ring::<F>), std::ptr::null_mut())
+    };
+    ALARM.with(|alarm| *alarm = Some((at, id)));
+}
+
+/// The fields of the module's INFO section. The server puts the module's name before each.
+pub fn on_info<F: Fn() -> Vec<(String, u64)> + Copy>(
+    ctx: &Context,
+    _fields: F,
+) -> Result<(), String> {
+    unsafe extern "C" fn call<F: Fn() -> Vec<(String, u64)> + Copy>(
+        info: *mut raw::RedisModuleInfoCtx,
+        crashing: c_int,
+    ) {
+        // A crash report may interrupt us anywhere, and allocating there is not safe.
+        // SAFETY: the server passes a live INFO context, and an `F` was given at registration.
+        contain(|| unsafe {
+            if crashing == 0 && api!(RedisModule_InfoAddSection)(info, c"".as_ptr()) == OK {
+                for (name, value) in conjure::<F>()() {
+                    api!(RedisModule_InfoAddFieldULongLong)(info, c_string(&name).as_ptr(), value);
+                }
+            }
+        });
+    }
+    // SAFETY: the context is live.
+    succeeded(
+        unsafe { api!(RedisModule_RegisterInfoFunc)(ctx.raw(), Some(call::<F>)) },
+        "add to INFO",
+    )
+}

@@ -1,0 +1,52 @@
+//! What needs no context: the clock, the log and the server's condition.
+
+use super::{Context, Flags, c_string};
+use redis_module::raw;
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+/// Kept only so that log lines carry the module's name.
+static LOG_CONTEXT: AtomicPtr<raw::RedisModuleCtx> = AtomicPtr::new(std::ptr::null_mut());
+
+/// Unix time in milliseconds. From Redis 7.2 it is the server's own reading for this command.
+#[inline]
+pub fn now() -> u64 {
+    // SAFETY: neither takes arguments, and the pointer is written only at load.
+    unsafe {
+        match raw::RedisModule_CachedMicroseconds {
+            Some(microseconds) => microseconds() as u64 / 1000,
+            None => api!(RedisModule_Milliseconds)() as u64,
+        }
+    }
+}
+
+pub fn flags() -> Flags {
+    Flags::of(None)
+}
+
+/// Replicating anything while this holds crashes the server.
+pub fn writes_are_paused() -> bool {
+    // SAFETY: it takes no arguments.
+    unsafe { api!(RedisModule_AvoidReplicaTraffic)() != 0 }
+}
+
+pub(super) fn name_the_log(ctx: &Context) {
+    // SAFETY: the context is live, and the detached one is never freed.
+    let detached = unsafe { api!(RedisModule_GetDetachedThreadSafeContext)(ctx.raw()) };
+    LOG_CONTEXT.store(detached, Ordering::Relaxed);
+}
+
+pub fn warn(message: &str) {
+    log(c"warning", message);
+}
+
+pub fn notice(message: &str) {
+    log(c"notice", message);
+}
+
+fn log(level: &CStr, message: &str) {
+    let (ctx, line) =
+        (LOG_CONTEXT.load(Ordering::Relaxed), c_string(&message.replace(['\r', '\n'], " ")));
+    // SAFETY: the context is live or null, and the argument matches the format.
+    unsafe { api!(RedisModule_Log)(ctx, level.as_ptr(), c"%s".as_ptr(), line.as_ptr()) }
+}

@@ -1,0 +1,115 @@
+//! GUARD.APPLY: makes a key follow a record from the primary, the AOF or a migration tool.
+//!
+//! Any client can send one, so it is checked as a dump is, and is held to this node's limits
+//! unless it is a replay.
+
+use super::filter_key::FilterKey;
+use super::slot::Slot;
+use super::types::WindowType;
+use super::{Error, room, throttle};
+use crate::engine::codec::ensure;
+use crate::engine::filter::{Filter, Outline};
+use crate::engine::record::Record;
+use crate::host::memory::prefetch;
+use crate::host::{Access, Context, KeyEvent, Kind, Str, server};
+
+pub fn apply(ctx: &Context, key: &Str, encoded: &[u8], data: &[&Str]) -> Result<(), Error> {
+    let (record, flags) = (Record::decode(encoded)?, ctx.flags());
+    let fits = match &record {
+        Record::Entry(entry) => data.len() <= usize::from(entry.content.is_value()),
+        Record::Bits { .. } => data.len() == 1,
+        Record::Ids { .. } => true,
+        Record::Window(_) | Record::FilterStart(_) | Record::FilterStep(_) => data.is_empty(),
+    };
+    ensure(fits, "the record has the wrong number of arguments after it")?;
+    if !flags.is_replay() {
+        room::ensure_some(flags)?;
+    }
+    match follow(ctx, key, record, encoded, data) {
+        // This copy has parted from the primary's, by its own eviction or for lack of memory. An
+        // absent key is safe, where a filter that lacks ids would reject real rows.
+        Err(error) if flags.is_replay() => drop_copy(ctx, key, &error),
+        outcome => outcome?,
+    }
+    ctx.replicate_verbatim();
+    Ok(())
+}
+
+fn follow(
+    ctx: &Context,
+    key: &Str,
+    record: Record,
+    encoded: &[u8],
+    data: &[&Str],
+) -> Result<(), Error> {
+    match record {
+        Record::Entry(entry) => {
+            let mut slot = Slot::open(ctx, key, Access::Write);
+            let event = slot.put(entry, encoded, data.first().copied())?;
+            slot.close(&[event]);
+            Ok(())
+        }
+        Record::Window(window) => {
+            let (mut slot, expiry) = (Slot::open(ctx, key, Access::Write), window.expiry());
+            slot.key.set::<WindowType>(Box::new(window.into_owned()), Some(expiry));
+            slot.close(&[throttle::EVENT]);
+            Ok(())
+        }
+        Record::FilterStart(outline) => edit_filter(ctx, key, |filter| {
+            ensure_room(ctx, &Filter::default(), &outline)?;
+            *filter = Filter::default();
+            filter.adopt(outline.suspended());
+            Ok(())
+        }),
+        Record::FilterStep(outline) => edit_filter(ctx, key, |filter| {
+            let has_every_id = filter.missing_layers(&outline).iter().all(|(_, items)| *items == 0);
+            ensure(has_every_id, "the record continues a filter that the key does not hold")?;
+            ensure_room(ctx, filter, &outline)?;
+            filter.adopt(outline);
+            Ok(())
+        }),
+        Record::Bits { role, layer, offset } => edit_filter(ctx, key, |filter| {
+            Ok(data.iter().try_for_each(|bits| filter.merge(role, layer, offset, bits.bytes()))?)
+        }),
+        Record::Ids { role, loaded_at } => edit_filter(ctx, key, |filter| {
+            let added =
+                filter.generation_mut(role).map(|generation| generation.add(data, false, prefetch));
+            ensure(added.is_some(), "the record adds to a generation that the key does not hold")?;
+            if loaded_at > 0 {
+                filter.touch_build(loaded_at);
+            }
+            Ok(())
+        }),
+    }
+}
+
+/// `change` must leave the filter as it was when it fails.
+fn edit_filter(
+    ctx: &Context,
+    name: &Str,
+    change: impl FnOnce(&mut Filter) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let mut key = FilterKey::open(ctx, name)?;
+    key.edit(change)?;
+    key.close(c"guard.bfapply");
+    Ok(())
+}
+
+fn ensure_room(ctx: &Context, filter: &Filter, outline: &Outline) -> Result<(), Error> {
+    match filter.missing_layers(outline).iter().map(|(shape, _)| shape.bytes).sum() {
+        0 => Ok(()),
+        new => room::ensure_for_filter(ctx.flags(), new, outline.largest_generation()),
+    }
+}
+
+fn drop_copy(ctx: &Context, key: &Str, why: &Error) {
+    let mut slot = Slot::open(ctx, key, Access::Write);
+    if slot.key.kind() != Kind::Absent {
+        slot.key.delete();
+        slot.close(&[KeyEvent::DEL]);
+        server::warn(&format!(
+            "dropped {}, which cannot follow its primary: {why}",
+            super::quoted(key.bytes())
+        ));
+    }
+}

@@ -1,0 +1,134 @@
+//! The filter commands.
+
+use super::filter_key::{FilterKey, filter_in};
+use super::{Error, room, state};
+use crate::engine::filter::{Build, Filter, Generation, Opening, Recipe, Role};
+use crate::engine::token::Token;
+use crate::engine::zone::Gate;
+use crate::engine::{FOREVER, Millis};
+use crate::host::{Access, Context, Key, Str, server};
+use rand::Rng;
+
+/// Lends the filter, or `None` for a missing key.
+pub fn view<R>(
+    ctx: &Context,
+    name: &Str,
+    look: impl FnOnce(Option<&Filter>) -> R,
+) -> Result<R, Error> {
+    filter_in(&Key::open(ctx, name, Access::Consult)).map(look)
+}
+
+pub fn gate(ctx: &Context, name: &Str, id: &[u8], now: Millis) -> Result<Gate, Error> {
+    view(ctx, name, |filter| filter.map_or(Gate::Open, |filter| filter.gate(id, now)))
+}
+
+/// Whether a build is under way, and whether the live generation is inherited.
+pub fn standing(ctx: &Context, filter: &Filter) -> (bool, bool) {
+    // A replica does not know its primary's epoch, and has lost nothing until it is promoted.
+    if ctx.flags().is_replica() {
+        return (filter.generation(Role::Building).is_some(), false);
+    }
+    (filter.build(epoch()).is_some(), filter.is_inherited(epoch()))
+}
+
+fn epoch() -> u64 {
+    state::with(|state| state.epoch)
+}
+
+fn new_generation(ctx: &Context, recipe: Recipe) -> Result<Generation, Error> {
+    let shape = recipe.first_layer();
+    room::ensure_for_filter(ctx.flags(), shape.bytes, shape.bytes)?;
+    Ok(Generation::new(recipe, state::with(|state| state.rng.next_u64()), shape))
+}
+
+/// Returns how many ids were new to the generation that BFEXISTS reads.
+pub fn add(ctx: &Context, name: &Str, ids: &[&Str]) -> Result<u64, Error> {
+    let mut key = FilterKey::open(ctx, name)?;
+    if key.filter().is_none() {
+        let live = new_generation(ctx, Recipe::DEFAULT)?;
+        key.step(|filter| *filter = Filter::ungated(live));
+    }
+    Ok(feed_both(key, ids))
+}
+
+pub fn add_if_present(ctx: &Context, name: &Str, id: &Str) -> Result<(), Error> {
+    feed_both(FilterKey::open(ctx, name)?, &[id]);
+    Ok(())
+}
+
+fn feed_both(mut key: FilterKey, ids: &[&Str]) -> u64 {
+    let has_live = key.filter().is_some_and(|filter| filter.generation(Role::Live).is_some());
+    let (live, building) = (key.add(Role::Live, ids, 0), key.add(Role::Building, ids, 0));
+    key.close(c"guard.bfadd");
+    if has_live { live } else { building }
+}
+
+/// The build's token, or `None` while another build is active.
+pub fn reserve(
+    ctx: &Context,
+    name: &Str,
+    recipe: Recipe,
+    token: Option<&[u8]>,
+) -> Result<Option<Vec<u8>>, Error> {
+    let mut key = FilterKey::open(ctx, name)?;
+    let made = || state::with(|state| Token::random(&mut state.rng)).text().to_vec();
+    let (token, now) = (token.map_or_else(made, <[u8]>::to_vec), server::now());
+    let build = Build { token: token.clone(), epoch: epoch(), active_at: now };
+    match key.filter().map_or(Opening::Free, |filter| filter.opening(&build, &recipe)) {
+        Opening::Taken => return Ok(None),
+        Opening::Retry => key.step(|filter| filter.touch_build(now)),
+        Opening::Free => {
+            let generation = new_generation(ctx, recipe)?;
+            key.step(|filter| filter.reserve(build, generation));
+        }
+    }
+    key.close(c"guard.bfreserve");
+    Ok(Some(token))
+}
+
+fn open_build<'a>(
+    ctx: &'a Context,
+    name: &'a Str,
+    token: &[u8],
+) -> Result<Option<FilterKey<'a>>, Error> {
+    let key = FilterKey::open(ctx, name)?;
+    Ok(key.filter().is_some_and(|filter| filter.is_built_by(token, epoch())).then_some(key))
+}
+
+fn build_is_gone() -> Error {
+    let why = "that token's build is gone: it ended, was replaced, or the server restarted or failed over";
+    Error::Refused(format!("{why}; start again with GUARD.BFRESERVE"))
+}
+
+pub fn load(ctx: &Context, name: &Str, token: &[u8], ids: &[&Str]) -> Result<u64, Error> {
+    let (mut key, now) = (open_build(ctx, name, token)?.ok_or_else(build_is_gone)?, server::now());
+    key.edit(|filter| filter.touch_build(now));
+    let new = key.add(Role::Building, ids, now);
+    key.close(c"guard.bfload");
+    Ok(new)
+}
+
+pub fn commit(ctx: &Context, name: &Str, token: &[u8], trust: Option<Millis>) -> Result<(), Error> {
+    let mut key = open_build(ctx, name, token)?.ok_or_else(build_is_gone)?;
+    key.step(|filter| filter.commit(trust.map_or(FOREVER, |trust| server::now() + trust)));
+    key.close(c"guard.bfcommit");
+    Ok(())
+}
+
+pub fn abort(ctx: &Context, name: &Str, token: &[u8]) -> Result<bool, Error> {
+    let Some(mut key) = open_build(ctx, name, token)? else { return Ok(false) };
+    key.step(Filter::abort);
+    key.close(c"guard.bfabort");
+    Ok(true)
+}
+
+/// Returns whether the gate was on.
+pub fn suspend(ctx: &Context, name: &Str) -> Result<bool, Error> {
+    let mut key = FilterKey::open(ctx, name)?;
+    let was_gating = key.filter().is_some_and(|filter| filter.is_gating(server::now()));
+    if was_gating {
+        key.step(Filter::suspend);
+    }
+    key.close(c"guard.bfsuspend");
+    Ok(was_gating)
+}
