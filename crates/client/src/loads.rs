@@ -1,0 +1,96 @@
+//! Calls a read's loader: under leases, in the background, or under the outage cap.
+
+use crate::cache::Cache;
+use crate::error::Result;
+use crate::lease::Lease;
+use bytes::Bytes;
+use futures_util::future::{BoxFuture, join_all};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::timeout;
+
+const DEFAULT_LEASE: Duration = Duration::from_secs(3);
+
+/// Ids that are left out have no row.
+pub(crate) type Rows = HashMap<String, Bytes>;
+pub(crate) type Loader = Arc<dyn Fn(Vec<String>) -> BoxFuture<'static, Result<Rows>> + Send + Sync>;
+
+pub(crate) struct Loaded {
+    pub row: Option<Bytes>,
+    /// The fill was refused: the row changed during the load.
+    pub is_outdated: bool,
+}
+
+impl Cache {
+    /// The results are in the order of the leases.
+    pub(crate) async fn load_and_fill(
+        &self,
+        loader: &Loader,
+        leases: Vec<(String, Lease)>,
+    ) -> Result<Vec<Loaded>> {
+        let mut rows = match loader(leases.iter().map(|(id, _)| id.clone()).collect()).await {
+            Ok(rows) => rows,
+            Err(error) => {
+                let backoff = Some(self.options.backoff).filter(|time| !time.is_zero());
+                // Leases that cannot be given back lapse by themselves.
+                join_all(leases.into_iter().map(|(_, lease)| lease.release(backoff))).await;
+                return Err(error);
+            }
+        };
+        let fills = leases.into_iter().map(|(id, lease)| self.store(lease, rows.remove(&id)));
+        join_all(fills).await.into_iter().collect()
+    }
+
+    async fn store(&self, lease: Lease, row: Option<Bytes>) -> Result<Loaded> {
+        match self.fill(lease, row.as_ref()).await {
+            Ok(is_stored) => Ok(Loaded { row, is_outdated: !is_stored }),
+            // A server that is down or full costs the caching, not the row.
+            Err(error) if error.is_unavailable() || error.code() == Some("OOM") => {
+                log::warn!("a loaded row was not cached: {error}");
+                Ok(Loaded { row, is_outdated: false })
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// With the pool full, the leases go back for a later reader to take.
+    pub(crate) fn refresh_in_background(&self, loader: &Loader, mut leases: Vec<(String, Lease)>) {
+        let Ok(slot) = self.guard.refresh_slots.clone().try_acquire_owned() else { return };
+        for (_, lease) in &mut leases {
+            // A reply with a value does not give the lease's length.
+            lease.set_and_keep_alive(self.options.lease.unwrap_or(DEFAULT_LEASE));
+        }
+        let (cache, loader) = (self.clone(), loader.clone());
+        self.link().spawn(async move {
+            if let Err(error) = cache.load_and_fill(&loader, leases).await {
+                log::warn!("a background refresh failed: {error}");
+            }
+            drop(slot);
+        });
+    }
+
+    /// With no lease to be had, only this client's cap protects the database. `None` if no slot
+    /// came free in time.
+    pub(crate) async fn load_unguarded(
+        &self,
+        loader: &Loader,
+        ids: Vec<String>,
+        patience: Duration,
+    ) -> Result<Option<Vec<Loaded>>> {
+        let Ok(_slot) = timeout(patience, self.guard.outage_slots.acquire()).await else {
+            return Ok(None);
+        };
+        let keys: Vec<String> = ids.iter().map(|id| self.options.keys.key(id)).collect();
+        let tickets: Vec<_> = keys.iter().map(|key| self.guard.local.begin(key)).collect();
+        let mut rows = loader(ids.clone()).await?;
+        let loaded = ids.iter().zip(tickets).map(|(id, ticket)| {
+            let row = rows.remove(id);
+            if let Some(ticket) = ticket {
+                ticket.keep_for_outage(row.clone());
+            }
+            Loaded { row, is_outdated: false }
+        });
+        Ok(Some(loaded.collect()))
+    }
+}

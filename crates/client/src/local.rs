@@ -1,0 +1,194 @@
+//! Answers kept in this process. One is served while every connection that could bring its
+//! invalidation has stayed up. After that it is only good for an outage.
+
+use crate::answer::Answer;
+use crate::builder::GuardBuilder;
+use crate::outcome::Outcome;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+/// A span of time in which no connection was lost. It holds its end.
+type Epoch = Arc<OnceLock<Instant>>;
+
+#[derive(Clone)]
+struct Entry {
+    outcome: Outcome,
+    epoch: Epoch,
+    asked_at: Instant,
+    recheck_after: Duration,
+    expires_after: Duration,
+}
+
+#[derive(Default)]
+struct Reads {
+    /// An invalidation removes the ticket, so the reply that it overtook is not kept.
+    tickets: HashMap<String, u64>,
+    issued: u64,
+    epoch: Epoch,
+}
+
+pub(crate) struct LocalCache {
+    entries: Option<moka::sync::Cache<String, Entry>>,
+    reads: Mutex<Reads>,
+    absent_ttl: Duration,
+    outage_serving: Duration,
+}
+
+impl LocalCache {
+    pub fn new(settings: &GuardBuilder) -> Self {
+        let capacity = settings.local_entries;
+        Self {
+            entries: (capacity > 0).then(|| moka::sync::Cache::new(capacity)),
+            reads: Mutex::default(),
+            absent_ttl: settings.absent_ttl,
+            outage_serving: settings.outage_serving,
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<Outcome> {
+        let entry = self.entries.as_ref()?.get(key)?;
+        let is_coherent =
+            entry.epoch.get().is_none() && entry.asked_at.elapsed() < entry.recheck_after;
+        is_coherent.then_some(entry.outcome)
+    }
+
+    /// An answer that was known to be right recently enough.
+    pub fn get_in_outage(&self, key: &str) -> Option<Outcome> {
+        let entry = self.entries.as_ref()?.get(key)?;
+        let grace =
+            if entry.outcome == Outcome::Absent { Duration::ZERO } else { self.outage_serving };
+        if entry.asked_at.elapsed() >= entry.expires_after.saturating_add(grace)
+            || entry.epoch.get().is_some_and(|lost| lost.elapsed() >= self.outage_serving)
+        {
+            return None;
+        }
+        Some(match entry.outcome {
+            Outcome::Hit(value) => Outcome::Stale(value),
+            other => other,
+        })
+    }
+
+    /// Call before asking Redis or the database. `None` without a local cache.
+    pub fn begin<'a>(&'a self, key: &'a str) -> Option<Ticket<'a>> {
+        self.entries.as_ref()?;
+        let mut reads = self.reads.lock();
+        reads.issued += 1;
+        let (number, epoch) = (reads.issued, reads.epoch.clone());
+        reads.tickets.insert(key.to_owned(), number);
+        Some(Ticket { local: self, key, number, epoch, asked_at: Instant::now() })
+    }
+
+    pub fn invalidate(&self, key: &str) {
+        if let Some(entries) = &self.entries {
+            self.reads.lock().tickets.remove(key);
+            entries.invalidate(key);
+        }
+    }
+
+    pub fn clear(&self) {
+        if let Some(entries) = &self.entries {
+            self.reads.lock().tickets.clear();
+            entries.invalidate_all();
+        }
+    }
+
+    /// Invalidations may have been missed from now on.
+    pub fn distrust(&self) {
+        std::mem::take(&mut self.reads.lock().epoch).get_or_init(Instant::now);
+    }
+
+    pub fn len(&self) -> u64 {
+        self.entries.as_ref().map_or(0, |entries| {
+            entries.run_pending_tasks();
+            entries.entry_count()
+        })
+    }
+}
+
+/// The right to keep what one read brings back.
+pub(crate) struct Ticket<'a> {
+    local: &'a LocalCache,
+    key: &'a str,
+    number: u64,
+    epoch: Epoch,
+    asked_at: Instant,
+}
+
+impl Ticket<'_> {
+    /// Only for replies on the shared connection: no other is tracked.
+    pub fn keep(self, answer: &Answer) {
+        match answer {
+            // Asking again half-way lets a read land in the server's early-refresh window.
+            Answer::Ready { outcome: hit @ Outcome::Hit(_), time_left, .. } => {
+                self.put(hit.clone(), *time_left / 2, *time_left);
+            }
+            Answer::Ready { outcome: Outcome::Null, time_left, .. } => {
+                self.put(Outcome::Null, *time_left, *time_left);
+            }
+            Answer::Ready { outcome: Outcome::Absent, .. } => {
+                self.put(Outcome::Absent, self.local.absent_ttl, self.local.absent_ttl);
+            }
+            Answer::Unguarded => {}
+            _ => self.local.invalidate(self.key),
+        }
+    }
+
+    /// Keeps a row that Redis never saw, for the outage alone.
+    pub fn keep_for_outage(self, row: Option<Bytes>) {
+        self.put(row.map_or(Outcome::Null, Outcome::Stale), Duration::ZERO, Duration::ZERO);
+    }
+
+    fn put(&self, outcome: Outcome, recheck_after: Duration, expires_after: Duration) {
+        let (epoch, asked_at) = (self.epoch.clone(), self.asked_at);
+        let entry = Entry { outcome, epoch, asked_at, recheck_after, expires_after };
+        // Held over the insert, so that an invalidation comes wholly before or after it.
+        let reads = self.local.reads.lock();
+        if let Some(entries) = &self.local.entries
+            && reads.tickets.get(self.key) == Some(&self.number)
+        {
+            entries.insert(self.key.to_owned(), entry);
+        }
+    }
+}
+
+impl Drop for Ticket<'_> {
+    fn drop(&mut self) {
+        let mut reads = self.local.reads.lock();
+        if reads.tickets.get(self.key) == Some(&self.number) {
+            reads.tickets.remove(self.key);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Guard;
+
+    fn hit() -> Answer {
+        Answer::Ready { outcome: Outcome::Hit("v".into()), time_left: Duration::MAX, refresh: None }
+    }
+
+    #[test]
+    fn a_reply_is_not_served_if_anything_overtook_it() {
+        type Event = fn(&LocalCache);
+        let events: [(Event, bool); 5] = [
+            (|_| {}, true),
+            (|local| local.invalidate("other"), true),
+            (|local| local.invalidate("k"), false),
+            (LocalCache::clear, false),
+            (LocalCache::distrust, false),
+        ];
+        for (index, (event, is_served)) in events.into_iter().enumerate() {
+            let local = LocalCache::new(&Guard::builder("").local_cache(10));
+            let ticket = local.begin("k").unwrap();
+            event(&local);
+            ticket.keep(&hit());
+            assert_eq!(local.get("k").is_some(), is_served, "event {index}");
+            assert!(local.reads.lock().tickets.is_empty());
+        }
+    }
+}

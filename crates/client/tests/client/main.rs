@@ -1,0 +1,13 @@
+//! The client against real servers.
+
+mod cluster;
+mod connecting;
+mod filters;
+mod local_cache;
+mod locks;
+mod outage;
+mod reads;
+mod refreshes;
+mod sentinel;
+mod stampedes;
+mod support;

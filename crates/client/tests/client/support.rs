@@ -1,0 +1,201 @@
+//! A stand-in database, and other things that the tests share.
+
+use futures_util::stream;
+use parking_lot::Mutex;
+use redis_guard_client::{Bytes, Cache, FilterSize, Guard, GuardBuilder, Outcome, Rebuild, Result};
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use testkit::{PATIENCE, Server};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+
+pub const fn ms(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+pub fn hit(value: &str) -> Outcome {
+    Outcome::Hit(Bytes::copy_from_slice(value.as_bytes()))
+}
+
+pub fn stale(value: &str) -> Outcome {
+    Outcome::Stale(Bytes::copy_from_slice(value.as_bytes()))
+}
+
+pub fn loaded(value: &str) -> Outcome {
+    Outcome::Loaded(Bytes::copy_from_slice(value.as_bytes()))
+}
+
+/// A busy machine must not pass for an outage.
+pub fn builder(server: &Server) -> GuardBuilder {
+    Guard::builder(&server.url()).timeout(PATIENCE)
+}
+
+pub async fn connect(server: &Server) -> Guard {
+    builder(server).connect().await.unwrap()
+}
+
+pub fn orders_of(guard: &Guard) -> Cache {
+    guard.cache("order:").max_wait(PATIENCE).build().unwrap()
+}
+
+pub async fn orders(server: &Server) -> Cache {
+    orders_of(&connect(server).await)
+}
+
+pub fn with_policy(policy: &str) -> Server {
+    Server::with_config(&format!("guard.policies '{{\"order:\": {policy}}}'"), &[])
+}
+
+/// How often the server has run a GUARD command.
+pub fn calls(server: &Server, verb: &str) -> u64 {
+    let info = server.connect().call("INFO commandstats").to_string().to_lowercase();
+    let rest = info.split(&format!("cmdstat_guard.{verb}:calls=")).nth(1);
+    rest.map_or(0, |rest| rest.split(',').next().unwrap().parse().unwrap())
+}
+
+pub fn wait_for_blocked(server: &Server, count: i64) {
+    let mut admin = server.connect();
+    testkit::eventually("the waiters are blocked", || admin.info_int("blocked_clients") == count);
+}
+
+pub async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition().await {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        tokio::time::sleep(ms(5)).await;
+    }
+}
+
+pub async fn build_filter(cache: &Cache, ids: impl IntoIterator<Item = u64>) -> Rebuild {
+    let size = FilterSize { error_rate: 1e-9, ..FilterSize::for_capacity(30_000) };
+    let ids = stream::iter(ids.into_iter().map(io::Result::Ok));
+    cache.rebuild_filter(size, async || Ok(ids)).await.unwrap()
+}
+
+#[derive(Default)]
+struct Tables {
+    rows: HashMap<u64, String>,
+    queries: Vec<Vec<u64>>,
+    is_failing: bool,
+}
+
+/// A query reads its rows at once, then returns when the database is not held.
+#[derive(Clone)]
+pub struct Database {
+    tables: Arc<Mutex<Tables>>,
+    is_held: watch::Sender<bool>,
+}
+
+impl Database {
+    /// Row n holds "vn".
+    pub fn with_rows(ids: impl IntoIterator<Item = u64>) -> Self {
+        let rows = ids.into_iter().map(|id| (id, format!("v{id}"))).collect();
+        let tables = Arc::new(Mutex::new(Tables { rows, ..Tables::default() }));
+        Self { tables, is_held: watch::Sender::new(false) }
+    }
+
+    pub fn set(&self, id: u64, value: &str) {
+        self.tables.lock().rows.insert(id, value.to_owned());
+    }
+
+    pub fn hold(&self, is_held: bool) {
+        self.is_held.send_replace(is_held);
+    }
+
+    pub fn fail(&self, is_failing: bool) {
+        self.tables.lock().is_failing = is_failing;
+    }
+
+    pub fn queries(&self) -> Vec<Vec<u64>> {
+        self.tables.lock().queries.clone()
+    }
+
+    pub fn count(&self) -> usize {
+        self.tables.lock().queries.len()
+    }
+
+    pub async fn reaches(&self, count: usize) {
+        until("the queries have begun", async || self.count() >= count).await;
+    }
+
+    async fn query(self, ids: Vec<u64>) -> io::Result<Vec<(u64, String)>> {
+        let found = {
+            let mut tables = self.tables.lock();
+            tables.queries.push(ids.clone());
+            ids.iter().filter_map(|id| Some((*id, tables.rows.get(id)?.clone()))).collect()
+        };
+        self.is_held.subscribe().wait_for(|is_held| !is_held).await.unwrap();
+        if self.tables.lock().is_failing {
+            Err(io::Error::other("disk on fire"))
+        } else {
+            Ok(found)
+        }
+    }
+
+    pub async fn try_get(&self, cache: &Cache, id: u64) -> Result<Outcome> {
+        let query = self.clone().query(vec![id]);
+        cache.get(id, async || query.await.map(|mut rows| rows.pop().map(|row| row.1))).await
+    }
+
+    pub async fn get(&self, cache: &Cache, id: u64) -> Outcome {
+        self.try_get(cache, id).await.unwrap()
+    }
+
+    pub async fn get_many(&self, cache: &Cache, ids: &[u64]) -> Vec<Outcome> {
+        let database = self.clone();
+        cache.get_many(ids, move |ids| database.clone().query(ids)).await.unwrap()
+    }
+
+    pub fn spawn_get(&self, cache: &Cache, id: u64) -> JoinHandle<Result<Outcome>> {
+        let (database, cache) = (self.clone(), cache.clone());
+        tokio::spawn(async move { database.try_get(&cache, id).await })
+    }
+
+    /// Reads until the local cache holds the row. The fill's own invalidation may come late.
+    pub async fn warm(&self, cache: &Cache, id: u64, servers: &[Server]) {
+        let reads = || servers.iter().map(|server| calls(server, "get")).sum::<u64>();
+        until("the row is kept locally", async || {
+            let before = reads();
+            self.get(cache, id).await.value().unwrap();
+            reads() == before
+        })
+        .await;
+    }
+}
+
+/// Stands between a client and a server, and can swallow the traffic without closing anything.
+pub struct Proxy {
+    pub url: String,
+    is_silent: watch::Sender<bool>,
+}
+
+impl Proxy {
+    pub async fn to(server: &Server) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("redis://{}", listener.local_addr().unwrap());
+        let (port, (is_silent, silence)) = (server.port, watch::channel(false));
+        tokio::spawn(async move {
+            while let Ok((mut client, _)) = listener.accept().await {
+                let mut silence = silence.clone();
+                tokio::spawn(async move {
+                    let mut server = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
+                    tokio::select! {
+                        biased;
+                        _ = silence.wait_for(|is_silent| *is_silent) => {}
+                        _ = tokio::io::copy_bidirectional(&mut client, &mut server) => return,
+                    }
+                    std::future::pending::<()>().await;
+                });
+            }
+        });
+        Self { url, is_silent }
+    }
+
+    /// Connections that met the silence stay silent.
+    pub fn silence(&self, is_silent: bool) {
+        self.is_silent.send_replace(is_silent);
+    }
+}
