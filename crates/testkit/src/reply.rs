@@ -28,7 +28,7 @@ impl Reply {
     #[track_caller]
     pub fn field(&self, name: &str) -> Reply {
         let items = self.items();
-        match items.chunks(2).find(|pair| pair[0].to_string() == name) {
+        match items.chunks(2).find(|pair| pair[0] == name) {
             Some(pair) => pair[1].clone(),
             None => panic!("no {name} in {self}"),
         }
