@@ -54,10 +54,25 @@ impl Connection {
     /// Sends all the lines in one write, then reads their replies.
     #[track_caller]
     pub fn pipeline(&mut self, lines: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<Reply> {
-        let packed: Vec<Vec<u8>> =
-            lines.into_iter().map(|line| pack(line.as_ref().split_whitespace())).collect();
-        self.write(&packed.concat());
-        packed.iter().map(|_| self.receive()).collect()
+        self.try_pipeline(lines).expect("the server replies")
+    }
+
+    /// As `pipeline`, for a server that may be gone.
+    pub fn try_pipeline(
+        &mut self,
+        lines: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> RedisResult<Vec<Reply>> {
+        let packed = pack_lines(lines);
+        if !packed.is_empty() {
+            self.0.send_packed_command(&packed.concat())?;
+        }
+        packed.iter().map(|_| self.try_receive()).collect()
+    }
+
+    /// Sends all the lines in one write.
+    #[track_caller]
+    pub fn send_all(&mut self, lines: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.write(&pack_lines(lines).concat());
     }
 
     /// One field of INFO, from any section.
@@ -84,6 +99,10 @@ impl Connection {
     fn write(&mut self, bytes: &[u8]) {
         self.0.send_packed_command(bytes).expect("the server takes the command");
     }
+}
+
+fn pack_lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<Vec<u8>> {
+    lines.into_iter().map(|line| pack(line.as_ref().split_whitespace())).collect()
 }
 
 fn pack(args: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {

@@ -123,9 +123,14 @@ impl Server {
 
     /// kill -9, then a new process on the same port and files.
     pub fn restart(&mut self) {
+        self.try_restart().unwrap_or_else(|log| panic!("the server did not restart:\n{log}"));
+    }
+
+    /// Returns the log if the new process refuses to start.
+    pub fn try_restart(&mut self) -> Result<(), String> {
         self.kill();
-        self.process = spawn(self.dir(), &self.args)
-            .unwrap_or_else(|log| panic!("the server did not restart:\n{log}"));
+        self.process = spawn(self.dir(), &self.args)?;
+        Ok(())
     }
 }
 
