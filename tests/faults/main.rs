@@ -1,0 +1,15 @@
+//! The five promises under faults, on real processes. `SEED` varies the runs.
+
+mod rig;
+
+mod clients;
+mod cluster;
+mod keyspace;
+mod lost_writes;
+mod memory;
+mod planted;
+mod removal;
+mod restarts;
+mod resync;
+mod sentinel;
+mod soak;

@@ -1,0 +1,99 @@
+//! Taking the module out again, by the steps in docs/operations.md.
+
+use std::fs;
+use std::process::Command;
+use testkit::{Server, eventually};
+
+const MANUAL: &str = include_str!("../../docs/operations.md");
+
+fn server_with_data(args: &[&str]) -> Server {
+    let server = Server::with_config("guard.policies '{\"row:\": {\"ttl\": \"1h\"}}'", args);
+    for database in [0, 5] {
+        let replies = server.connect().pipeline([
+            &format!("SELECT {database}"),
+            "HSET account balance 100",
+            "GUARD.SETJITTER row:plain kept",
+            "GUARD.LOCK lock 1h TOKEN mine",
+            "GUARD.SETJITTER row:stale dropped STALE FOREVER",
+            "GUARD.SETNULL row:null 5m",
+            "GUARD.GET row:leased",
+            "GUARD.BFADD ids 1",
+            "GUARD.THROTTLE window 5 1h",
+        ]);
+        assert!(replies.iter().all(|reply| !reply.is_error()), "{replies:?}");
+    }
+    let awkward_name = b"row: \"two\nlines\"\xff";
+    assert_eq!(server.connect().call_args(&[&b"GUARD.SETNULL"[..], awkward_name, b"5m"]), "OK");
+    server
+}
+
+/// Runs the manual's own script.
+fn delete_the_modules_keys(server: &Server) {
+    let section = MANUAL.split("## Taking the module out").nth(1).expect("the section");
+    let script = section.split("```sh\n").nth(1).and_then(|it| it.split("```").next());
+    let output = Command::new("bash")
+        .args(["-euo", "pipefail", "-c", script.expect("the script")])
+        .env("PORT", server.port.to_string())
+        .output()
+        .expect("bash runs");
+    assert!(output.status.success(), "{output:?}");
+}
+
+fn drop_the_modules_lines(server: &Server) {
+    let path = server.dir().join("redis.conf");
+    let config = fs::read_to_string(&path).expect("redis.conf");
+    let is_ours = |line: &&str| line.starts_with("loadmodule") || line.starts_with("guard.");
+    let kept: Vec<&str> = config.lines().filter(|line| !is_ours(line)).collect();
+    fs::write(path, kept.join("\n")).expect("redis.conf is written");
+}
+
+fn assert_the_rest_is_there(server: &Server) {
+    let mut client = server.connect();
+    assert!(client.call("GUARD.STATS").to_string().starts_with("-ERR unknown command"));
+    for database in [0, 5] {
+        client.call(format!("SELECT {database}"));
+        assert_eq!(client.call("DBSIZE"), "3");
+        assert_eq!(client.call("HGET account balance"), "100");
+        assert_eq!(client.call("MGET row:plain lock"), "[kept mine]");
+        assert!(client.call("TTL row:plain").int() > 3000);
+    }
+}
+
+#[test]
+fn a_snapshot_loads_without_the_module_once_its_keys_are_deleted() {
+    let mut server = server_with_data(&[]);
+    delete_the_modules_keys(&server);
+    assert_eq!(server.connect().call("SAVE"), "OK");
+    drop_the_modules_lines(&server);
+    server.restart();
+    assert_the_rest_is_there(&server);
+}
+
+#[test]
+fn an_aof_loads_without_the_module_once_it_is_rewritten() {
+    let mut server = server_with_data(&["--appendonly", "yes"]);
+    delete_the_modules_keys(&server);
+    let mut admin = server.connect();
+    assert!(!admin.call("BGREWRITEAOF").is_error());
+    eventually("the AOF is rewritten", || admin.info_int("aof_rewrite_in_progress") == 0);
+    drop_the_modules_lines(&server);
+    server.restart();
+    assert_the_rest_is_there(&server);
+}
+
+#[test]
+fn skipping_the_steps_stops_the_server_and_harms_no_file() {
+    for (args, complaint) in [(&[][..], "guard-"), (&["--appendonly", "yes"], "GUARD.APPLY")] {
+        let mut server = server_with_data(args);
+        assert_eq!(server.connect().call("SAVE"), "OK");
+        let path = server.dir().join("redis.conf");
+        let config = fs::read(&path).expect("redis.conf");
+        drop_the_modules_lines(&server);
+        let log = server.try_restart().expect_err("the server refuses to start");
+        assert!(log.contains(complaint), "{log}");
+
+        fs::write(path, config).expect("redis.conf is written");
+        server.restart();
+        assert_eq!(server.connect().call("GUARD.GET row:stale").at(1), "dropped");
+    }
+}

@@ -1,0 +1,29 @@
+//! The primary is killed, and Sentinel promotes its replica.
+
+use crate::rig::replicas::{assert_same_data, follow};
+use crate::rig::{Effect, Setup, Topology, faults};
+use testkit::{Sentinel, Server, eventually};
+
+#[test]
+fn promises_hold_through_a_failover_for_writes_that_wait_confirmed() {
+    let mut primary = Server::start();
+    let replica = primary.replica(&[]);
+    let sentinel = Sentinel::watching(&primary);
+    let setup = Setup::new(Topology::Sentinel(sentinel.server.port));
+    Setup { waits_for_replica: true, ..setup }.check(|run| {
+        // The replica falls behind first, so that there are writes to lose.
+        let mut lagging = replica.connect();
+        run.fault(Effect::LosesUnconfirmed, || {
+            let mut admin = primary.connect();
+            admin.pipeline(["ACL SETUSER default -psync -sync", "CLIENT KILL TYPE replica"]);
+            run.work(200);
+            faults::await_waiter(&mut admin);
+            assert!(admin.info_int("master_repl_offset") > lagging.info_int("slave_repl_offset"));
+            primary.kill();
+            eventually("Sentinel fails over", || sentinel.primary_port() == replica.port);
+        });
+        primary.restart();
+        follow(&primary, &replica);
+    });
+    assert_same_data(&replica, &primary);
+}
