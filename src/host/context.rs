@@ -158,6 +158,13 @@ impl Context {
         unsafe { api!(RedisModule_Replicate)(self.0, c"DEL".as_ptr(), c"s".as_ptr(), key.raw()) };
     }
 
+    /// For a write that found its work done. From Redis 7.2, WAIT ignores a command that replicated
+    /// nothing, and would confirm a retry whose first attempt has reached no replica.
+    pub fn replicate_for_wait(&self) {
+        // SAFETY: the format is empty, and so are the arguments.
+        unsafe { api!(RedisModule_Replicate)(self.0, c"PING".as_ptr(), c"".as_ptr()) };
+    }
+
     pub fn replicate_verbatim(&self) {
         // SAFETY: the context is live.
         unsafe { api!(RedisModule_ReplicateVerbatim)(self.0) };

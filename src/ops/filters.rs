@@ -48,7 +48,11 @@ pub fn add(ctx: &Context, name: &Str, ids: &[&Str]) -> Result<u64, Error> {
         let live = new_generation(ctx, Recipe::DEFAULT)?;
         key.step(|filter| *filter = Filter::ungated(live));
     }
-    Ok(feed_both(key, ids))
+    let new = feed_both(key, ids);
+    if new == 0 {
+        ctx.replicate_for_wait();
+    }
+    Ok(new)
 }
 
 pub fn add_if_present(ctx: &Context, name: &Str, id: &Str) -> Result<(), Error> {

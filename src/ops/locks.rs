@@ -67,7 +67,10 @@ pub fn take(
             Locking::Mine
         }
         Kind::Absent => Locking::Held(now),
-        Kind::String if slot.key.string() == Some(token.bytes()) => Locking::Mine,
+        Kind::String if slot.key.string() == Some(token.bytes()) => {
+            slot.ctx.replicate_for_wait();
+            Locking::Mine
+        }
         // A key outlives the millisecond of its expiry.
         Kind::String => Locking::Held(slot.key.expiry().map_or(FOREVER, |expiry| expiry + 1)),
         Kind::Other => return Err(Error::WrongType("key")),

@@ -90,6 +90,9 @@ pub fn invalidate(ctx: &Context, call: &Invalidation<&Str>) -> Result<bool, Erro
     let mut entry = slot.entry(now)?;
     let held_anything = entry.invalidate(now, call.soft, call.settle);
     slot.save(entry, None)?;
+    if !held_anything {
+        ctx.replicate_for_wait();
+    }
     let added = call.filter.map_or(Ok(()), |(filter, id)| filters::add_if_present(ctx, filter, id));
     waiters::serve_now(ctx, call.key);
     added.map(|()| held_anything)

@@ -104,6 +104,23 @@ fn stall(replica: &Server, primary: &Server) {
     assert_eq!(replica.connect().call("CLIENT PAUSE 60000 WRITE"), "OK");
 }
 
+/// From Redis 7.2, WAIT covers a client's commands only up to the last that replicated something.
+#[test]
+fn wait_covers_a_retry_that_finds_its_work_already_done() {
+    let commands =
+        ["GUARD.INVALIDATE row FILTER ids 3", "GUARD.BFADD ids 4", "GUARD.LOCK lock 1h TOKEN mine"];
+    let primary = Server::start();
+    let replica = primary.replica(&[]);
+    primary.connect().pipeline(BUILD.iter().chain(&["GUARD.SETJITTER row old"]));
+    stall(&replica, &primary);
+    for command in commands {
+        for attempt in ["first", "second"] {
+            let replies = primary.connect().pipeline([command, "WAIT 1 50"]);
+            assert_eq!(replies[1], "0", "{attempt} {command}");
+        }
+    }
+}
+
 #[test]
 fn wait_covers_a_lock_that_came_by_waiting() {
     let primary = Server::start();
