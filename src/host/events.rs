@@ -37,7 +37,10 @@ pub fn on_server_event<F: Fn(&Context) + Copy>(
 }
 
 /// Calls `handler` whenever any key changes. It must not touch the keyspace.
-pub fn on_key_change<F: Fn(&Context, &Str) + Copy>(ctx: &Context, _handler: F) {
+///
+/// Returns false on Valkey, where it is not safe: once a module listens, 9.1.0 leaves the sender of
+/// a MOVE or a COPY in the target database.
+pub fn on_key_change<F: Fn(&Context, &Str) + Copy>(ctx: &Context, _handler: F) -> bool {
     unsafe extern "C" fn call<F: Fn(&Context, &Str) + Copy>(
         ctx: *mut raw::RedisModuleCtx,
         _class: c_int,
@@ -48,14 +51,18 @@ pub fn on_key_change<F: Fn(&Context, &Str) + Copy>(ctx: &Context, _handler: F) {
         contain(|| unsafe { conjure::<F>()(&Context::from_raw(ctx), Str::from_raw(key)) });
         OK
     }
+    if server::is_valkey() {
+        return false;
+    }
     // SAFETY: the context is live.
-    unsafe {
+    let status = unsafe {
         api!(RedisModule_SubscribeToKeyspaceEvents)(
             ctx.raw(),
             raw::REDISMODULE_NOTIFY_ALL,
             Some(call::<F>),
         )
     };
+    status == OK
 }
 
 /// When the module's one timer is due, and its id.

@@ -1,8 +1,8 @@
 //! What needs no context: the clock, the log and the server's condition.
 
-use super::{Context, Flags, c_string};
+use super::{Context, Flags, OK, c_string};
 use redis_module::raw;
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 /// Kept only so that log lines carry the module's name.
@@ -22,6 +22,14 @@ pub fn now() -> u64 {
 
 pub fn flags() -> Flags {
     Flags::of(None)
+}
+
+pub(super) fn is_valkey() -> bool {
+    let mut function = std::ptr::null_mut::<c_void>();
+    // SAFETY: the name is a C string, and the server writes at most one pointer.
+    unsafe {
+        api!(RedisModule_GetApi)(c"ValkeyModule_Alloc".as_ptr(), (&raw mut function).cast()) == OK
+    }
 }
 
 /// Replicating anything while this holds crashes the server.

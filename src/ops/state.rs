@@ -19,7 +19,8 @@ pub struct State {
     pub queue: Queue<Wish>,
     /// For waiters that have been unblocked and not yet called back.
     pub verdicts: BTreeMap<Ticket, Verdict>,
-    pub watches_keys: bool,
+    /// Whether the server reports changes to keys. `None` until the first waiter.
+    pub watches_keys: Option<bool>,
     /// See `engine::filter`.
     pub epoch: u64,
     /// When the log may next say that a filter lacks an id.
@@ -36,7 +37,7 @@ impl State {
             callers: Callers::new(rng.next_u64()),
             queue: Queue::default(),
             verdicts: BTreeMap::new(),
-            watches_keys: false,
+            watches_keys: None,
             epoch: 0,
             next_audit_warning: 0,
             rng,

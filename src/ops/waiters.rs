@@ -20,6 +20,9 @@ use std::rc::Rc;
 const PAUSE_CHECK: Millis = 10;
 /// The server's own timeout is coarse. It is only a backstop behind the alarm.
 const BACKSTOP: Millis = 100;
+/// Where changes to keys are not reported, they are looked for this often, or less so in a crowd.
+const POLL: Millis = 5;
+const POLLS_PER_MS: Millis = 50;
 
 #[derive(Clone)]
 pub enum Wish {
@@ -71,8 +74,9 @@ pub fn wait(
     check_at: Millis,
 ) {
     // Listening costs every write on the server a little, so it starts with the first waiter.
-    if !state::with(|state| std::mem::replace(&mut state.watches_keys, true)) {
-        events::on_key_change(ctx, check_soon);
+    if state::with(|state| state.watches_keys.is_none()) {
+        let watches_keys = events::on_key_change(ctx, check_soon);
+        state::with(|state| state.watches_keys = Some(watches_keys));
     }
     let lane = match wish {
         Wish::Read(request) if request.fresh_only => Lane::FreshRead,
@@ -90,6 +94,7 @@ pub fn wait(
             wish,
         });
         state.queue.check_by(&spot, check_at);
+        poll_if_unwatched(state, &spot);
         ticket
     });
     blocking::block::<Waiters>(ctx, key, ticket, length + BACKSTOP);
@@ -157,7 +162,17 @@ fn serve(ctx: &Context, key: &Str, spot: &Spot) {
             }
         }
     }
-    state::with(|state| state.queue.check_at(spot, check_at));
+    state::with(|state| {
+        state.queue.check_at(spot, check_at);
+        poll_if_unwatched(state, spot);
+    });
+}
+
+fn poll_if_unwatched(state: &mut state::State, spot: &Spot) {
+    if state.watches_keys == Some(false) {
+        let interval = POLL.max(state.queue.len() as Millis / POLLS_PER_MS);
+        state.queue.check_by(spot, server::now() + interval);
+    }
 }
 
 fn attempt(ctx: &Context, key: &Str, wish: &Wish) -> Result<Attempt, Error> {

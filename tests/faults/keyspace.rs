@@ -53,3 +53,15 @@ fn a_lone_waiter_follows_what_happens_to_its_key() {
         eventually("the waiter has left", || admin.info_int("guard_waiters") == 0);
     }
 }
+
+/// Valkey 9.1.0 leaves the client in the target database if any module listens to key events.
+#[test]
+fn move_and_copy_leave_a_client_in_its_own_database_after_someone_has_waited() {
+    let server = Server::start();
+    let mut client = server.connect();
+    client.pipeline(["GUARD.LOCK lock 1h", "GUARD.LOCK lock 1h WAIT 1ms", "MSET here 0 moved 1"]);
+    for command in ["MOVE moved 1", "COPY here copied DB 2"] {
+        assert_eq!(client.call(command), "1");
+        assert_eq!(client.call("GET here"), "0", "after {command}");
+    }
+}
