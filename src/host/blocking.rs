@@ -5,7 +5,8 @@
 
 use super::barrier::contain;
 use super::command::INTERNAL_ERROR;
-use super::{Context, ERR, Global, OK, Str};
+use super::events::{ServerEvent, on_server_event};
+use super::{Context, ERR, Global, OK, Str, server};
 use redis_module::raw;
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
@@ -24,6 +25,22 @@ pub trait Waiting {
 /// The clients that can still be unblocked.
 static HANDLES: Global<BTreeMap<u64, *mut raw::RedisModuleBlockedClient>> =
     Global::new(BTreeMap::new());
+
+/// Present between `unblock_after_timers` and the server's next sleep.
+static PUT_OFF: Global<Option<Vec<u64>>> = Global::new(None);
+
+/// For a timer that may unblock clients. Redis 7.0 would reply at once but count them as blocked
+/// until it sleeps, and a cluster's own timer may meanwhile add a redirection as a second reply.
+pub fn unblock_after_timers(ctx: &Context) {
+    if server::version() >= 0x07_02_00 || !ctx.flags().is_cluster() {
+        return;
+    }
+    let before_sleep =
+        |_: &Context| PUT_OFF.with(Option::take).into_iter().flatten().for_each(unblock);
+    if on_server_event(ctx, ServerEvent::Sleep, before_sleep).is_ok() {
+        PUT_OFF.with(|tickets| *tickets = tickets.take().or(Some(Vec::new())));
+    }
+}
 
 /// The ticket is not zero, and the context is a command's that is not atomic.
 pub fn block<W: Waiting>(ctx: &Context, key: &Str, ticket: u64, timeout_ms: u64) {
@@ -47,7 +64,8 @@ pub fn block<W: Waiting>(ctx: &Context, key: &Str, ticket: u64, timeout_ms: u64)
 
 /// Leads to `ended`: at once on some servers, and before the next sleep on others.
 pub fn unblock(ticket: u64) {
-    if let Some(handle) = HANDLES.with(|handles| handles.remove(&ticket)) {
+    let is_put_off = PUT_OFF.with(|tickets| tickets.as_mut().map(|it| it.push(ticket)).is_some());
+    if !is_put_off && let Some(handle) = HANDLES.with(|handles| handles.remove(&ticket)) {
         // SAFETY: a handle leaves the table before the server frees it.
         unsafe { api!(RedisModule_UnblockClient)(handle, std::ptr::null_mut()) };
     }

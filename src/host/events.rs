@@ -13,6 +13,8 @@ pub enum ServerEvent {
     SwapDatabases = raw::REDISMODULE_EVENT_SWAPDB,
     /// `hz` times a second.
     Tick = raw::REDISMODULE_EVENT_CRON_LOOP,
+    /// Before and after the server sleeps.
+    Sleep = raw::REDISMODULE_EVENT_EVENTLOOP,
 }
 
 pub fn on_server_event<F: Fn(&Context) + Copy>(

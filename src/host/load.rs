@@ -57,9 +57,7 @@ fn version() -> c_int {
 }
 
 fn prepare(ctx: &Context, argc: c_int) -> Result<(), String> {
-    // SAFETY: it takes no arguments. Servers before 6.0.9 lack it.
-    let server = unsafe { raw::RedisModule_GetServerVersion.map_or(0, |version| version()) };
-    if server < OLDEST_SERVER {
+    if server::version() < OLDEST_SERVER {
         return Err("it needs Redis 7.0 or later, or Valkey".to_owned());
     }
     if argc > 0 {

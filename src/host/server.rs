@@ -2,7 +2,7 @@
 
 use super::{Context, Flags, OK, c_string};
 use redis_module::raw;
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 /// Kept only so that log lines carry the module's name.
@@ -22,6 +22,12 @@ pub fn now() -> u64 {
 
 pub fn flags() -> Flags {
     Flags::of(None)
+}
+
+/// 7.2.4 is 0x07_02_04.
+pub(super) fn version() -> c_int {
+    // SAFETY: it takes no arguments. Servers before 6.0.9 lack it.
+    unsafe { raw::RedisModule_GetServerVersion.map_or(0, |version| version()) }
 }
 
 pub(super) fn is_valkey() -> bool {

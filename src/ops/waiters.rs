@@ -131,6 +131,7 @@ fn set_alarm(ctx: &Context) {
 }
 
 fn alarm(ctx: &Context) {
+    blocking::unblock_after_timers(ctx);
     let now = server::now();
     for spot in state::with(|state| state.queue.due_spots(now)) {
         ctx.select(spot.database);

@@ -119,3 +119,22 @@ fn a_lease_a_lock_and_a_filter_move_with_their_slot_and_waiters_are_let_go() {
     assert_eq!(target.call("GUARD.BFCHECK ids{s} 2"), "0");
     assert_eq!(target.call("GUARD.BFINFO ids{s}").field("inherited"), "1");
 }
+
+/// A second reply would be taken for the answer to the connection's next command.
+#[test]
+fn a_wait_that_ends_as_the_cluster_goes_down_gets_one_reply() {
+    let cluster = Cluster::start(1, false, &[]);
+    let (mut admin, mut waiter) = (cluster.nodes[0].connect(), cluster.nodes[0].connect());
+    admin.call("GUARD.LOCK lock 1h TOKEN mine");
+    waiter.send("GUARD.LOCK lock 1h WAIT 60s");
+    faults::await_waiter(&mut admin);
+
+    // After the sleep, the module's timer and the server's redirection are due together.
+    let slot = admin.call("CLUSTER KEYSLOT lock");
+    let lose_slot = format!("CLUSTER DELSLOTS {slot}");
+    admin.pipeline(["GUARD.RENEW lock mine 1ms", &lose_slot, "DEBUG SLEEP 0.2"]);
+
+    let reply = waiter.receive();
+    assert!(reply.is_nil() || reply.to_string().starts_with("-CLUSTERDOWN"), "{reply}");
+    assert_eq!(waiter.call("PING"), "PONG");
+}
