@@ -9,6 +9,13 @@ use super::layer::{Layout, MOST_PROBES, Shape};
 
 /// Random ids cluster a little, and only those that set a new bit count as items.
 const MARGIN: f64 = 0.98;
+/// The COMPACT layout derives its probes from two hashes, which adds about this much, over its
+/// number of bits, to its error rate. It adds six times more if that number is a power of two.
+const TWO_HASH_ERRORS: f64 = 0.1;
+/// A small COMPACT layer is enlarged until that is at most this part of its rate...
+const TWO_HASH_SHARE: f64 = 0.04;
+/// ...but not beyond this.
+const MOST_PADDED_BYTES: f64 = (4 << 20) as f64;
 
 /// The part of the error rate that layer `index` of a growing filter may use. Over the 128 layers
 /// that a generation can have, the parts sum to under one.
@@ -22,7 +29,10 @@ pub fn share(index: usize) -> f64 {
 pub fn shape(layout: Layout, capacity: u64, error_rate: f64) -> Shape {
     match layout {
         Layout::Compact => {
-            let bytes = Compact::bytes_for(capacity, error_rate);
+            let least_bytes = TWO_HASH_ERRORS / (TWO_HASH_SHARE * error_rate) / 8.0;
+            let bytes_per_id = Compact::bytes_for(1000, error_rate) as f64 / 1000.0;
+            let capacity = capacity.max((least_bytes.min(MOST_PADDED_BYTES) / bytes_per_id) as u64);
+            let bytes = Compact::bytes_for(capacity, error_rate) | 1;
             Shape { capacity, bytes, probes: Compact::probes_for(capacity, bytes) }
         }
         Layout::Blocked => {
@@ -57,7 +67,8 @@ pub fn error_rate(layout: Layout, shape: Shape, items: u64) -> f64 {
     let (items, bits) = (items as f64, shape.bytes as f64 * 8.0);
     match layout {
         Layout::Compact => {
-            (1.0 - (-f64::from(shape.probes) * items / bits).exp()).powi(shape.probes.into())
+            let fill = 1.0 - (-f64::from(shape.probes) * items / bits).exp();
+            fill.powi(shape.probes.into()) + 2.0 * fill * TWO_HASH_ERRORS / bits
         }
         Layout::Blocked => blocked_rate(items * BLOCK_BITS as f64 / bits, shape.probes),
     }
