@@ -1,13 +1,13 @@
 //! A sliding window in constant memory.
 //!
-//! Admissions that fall within a sixteenth of the window are merged into one group, which counts
+//! Admissions that fall within an eighteenth of the window are merged into one group, which counts
 //! until its *last* admission is a whole window old. So the limit is never passed in any span, and
-//! steady pressure gets at least 16/17 of it.
+//! steady pressure gets at least nine tenths of it, for a window of 9 ms or more.
 
 use super::Millis;
 use super::codec::{Damaged, Reader, Writer, ensure};
 
-const SLICES: u64 = 16;
+const SLICES: u64 = 18;
 const MOST_GROUPS: usize = SLICES as usize + 2;
 /// Keeps the sum of all groups far from overflow.
 pub const LARGEST_LIMIT: u64 = 1_000_000_000_000_000;
@@ -142,8 +142,13 @@ mod tests {
     #[test]
     fn steady_pressure_gets_nine_tenths_of_the_limit() {
         // Limit, span, cost of a call, calls a millisecond.
-        let cases =
-            [(1, 10, 1, 1), (100, 17, 1, 7), (1000, 1000, 1, 1), (5_000_000, 1000, 1000, 9)];
+        let cases = [
+            (1, 10, 1, 1),
+            (100, 17, 1, 7),
+            (100, 19, 1, 6),
+            (1000, 1000, 1, 1),
+            (5_000_000, 1000, 1000, 9),
+        ];
         for (limit, span, cost, rate) in cases {
             let mut window = Window::default();
             let calls =
