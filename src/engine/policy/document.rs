@@ -75,7 +75,7 @@ fn segments(path: &Path) -> impl Iterator<Item = String> {
 fn complaint(path: impl IntoIterator<Item = String>, why: impl fmt::Display) -> String {
     let mut path = path.into_iter().map(|name| name.chars().take(48).collect::<String>());
     let Some(prefix) = path.next() else { return why.to_string() };
-    let field = path.collect::<Vec<_>>().join(".");
+    let field = path.take(2).collect::<Vec<_>>().join(".");
     let field = if field.is_empty() { field } else { format!(", field {}", field.escape_debug()) };
     format!("policy {prefix:?}{field}: {why}").replace(char::is_control, " ")
 }
