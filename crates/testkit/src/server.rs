@@ -47,6 +47,8 @@ impl Server {
     }
 
     pub(crate) fn launch_exactly(config: &str, args: &[&str]) -> Self {
+        // Crowds of waiters need more sockets than the usual soft limit.
+        rlimit::increase_nofile_limit(u64::MAX).expect("the soft limit can be raised");
         let args: Vec<String> = args.iter().map(|arg| (*arg).to_owned()).collect();
         loop {
             let dir = TempDir::new().expect("a temporary directory");

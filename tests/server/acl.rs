@@ -1,0 +1,50 @@
+//! ACLs see every key, and the commands have categories where the server allows it.
+
+use crate::script::{Script, run};
+use testkit::Server;
+
+#[test]
+fn the_filter_is_a_key_wherever_it_stands() {
+    run("
+        COMMAND GETKEYS GUARD.GET k                                 => [k]
+        COMMAND GETKEYS GUARD.GET k FRESH filter f 1                => [k f]
+        COMMAND GETKEYS GUARD.GET k CALLER filter FILTER other 1    => [k other]
+        COMMAND GETKEYS GUARD.GET filter CALLER filter              => [filter]
+        COMMAND GETKEYS GUARD.INVALIDATE k SOFT 1s FILTER f 1       => [k f]
+        ACL SETUSER app on nopass +@all ~k ~filter %R~readable
+        AUTH app any
+        GUARD.GET k FILTER secret 1                                 => -NOPERM
+        GUARD.GET k CALLER filter FILTER secret 1                   => -NOPERM
+        GUARD.GET k FILTER readable 1                               => [MISS nil * *]
+        GUARD.INVALIDATE k FILTER readable 1                        => -NOPERM
+        GUARD.INVALIDATE k FILTER filter 1                          => 1
+    ");
+}
+
+#[test]
+fn a_read_only_key_pattern_allows_only_reads() {
+    run("
+        ACL SETUSER reader on nopass +@all %R~*
+        AUTH reader any
+        GUARD.GET_RO k         => [MISS nil nil 0]
+        GUARD.BFCHECK f 1      => 1
+        GUARD.GET k            => -NOPERM
+        GUARD.SETNULL k        => -NOPERM
+        GUARD.THROTTLE k 1 1s  => -NOPERM
+    ");
+}
+
+#[test]
+fn categories_cover_the_commands_from_redis_7_2() {
+    let server = Server::start();
+    let mut script = Script::on(&server);
+    if !script.call("ACL CAT guard").is_error() {
+        script.run("ACL SETUSER ours on nopass ~* +@guard\nACL DRYRUN ours GUARD.LOCK k 1s => OK");
+    }
+    script.run("ACL SETUSER app on nopass ~* +@read +@write -@dangerous\nAUTH app any");
+    let is_allowed = server.version() >= (7, 2);
+    for command in ["GUARD.GET k", "GUARD.SETJITTER k v", "GUARD.BFADD f 1", "GUARD.STATS"] {
+        assert_eq!(!script.call(command).is_error(), is_allowed, "{command}");
+    }
+    script.run("GUARD.APPLY k record => -NOPERM\nGUARD.HOTKEYS => -NOPERM");
+}

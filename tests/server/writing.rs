@@ -1,0 +1,136 @@
+//! SETJITTER, EXPIREJITTER and SETNULL, and which tokens may fill.
+
+use crate::script::run;
+use testkit::Server;
+
+#[test]
+fn lifetimes_take_units_and_bare_seconds() {
+    run("
+        GUARD.SETJITTER k v                    => OK
+        PTTL k                                 => 285000..360000
+        GUARD.SETJITTER k v 1.5H 0
+        PTTL k                                 => ~5400000
+        GUARD.SETJITTER k v 1000 1%
+        PTTL k                                 => 985000..1010000
+        GUARD.SETJITTER k v 100 0 stale 7d
+        PTTL k                                 => ~604900000
+        GUARD.GET k                            => [HIT v nil ~100000]
+        GUARD.SETJITTER k STALE 100 0
+        GET k                                  => STALE
+    ");
+}
+
+#[test]
+fn jitter_spreads_a_batch_evenly_even_inside_one_multi() {
+    let server = Server::start();
+    let replica = server.replica(&[]);
+    let mut redis = server.connect();
+    let each =
+        |command: &'static str| (0..10_000).map(move |n| command.replace('#', &n.to_string()));
+    for write in ["GUARD.SETJITTER # v 300 60", "GUARD.EXPIREJITTER # 300 20%"] {
+        redis.call("MULTI");
+        redis.pipeline(each(write));
+        redis.call("EXEC");
+        let expiries = redis.pipeline(each("PEXPIRETIME #"));
+        let first = expiries.iter().map(|at| at.int()).min().unwrap();
+        for tenth in 0..10 {
+            let share = expiries.iter().filter(|at| (at.int() - first) / 6000 == tenth).count();
+            assert!((750..1250).contains(&share), "{write}: {share} in tenth {tenth}");
+        }
+        replica.catch_up_with(&server);
+        assert!(replica.connect().pipeline(each("PEXPIRETIME #")) == expiries);
+    }
+}
+
+#[test]
+fn expirejitter_works_on_any_type() {
+    run("
+        GUARD.EXPIREJITTER missing 100   => 0
+        HSET hash a 1
+        GUARD.EXPIREJITTER hash 100 0    => 1
+        PTTL hash                        => ~100000
+        GUARD.SETNULL null 20
+        GUARD.EXPIREJITTER null 100 0    => 1
+        GUARD.GET null                   => [NULL nil nil ~100000]
+        GUARD.SETJITTER entry v 20 0 EARLY 1ms
+        GUARD.EXPIREJITTER entry 100 0   => 1
+        GUARD.GET entry                  => [HIT v nil ~100000]
+        EXPIRE entry 50
+        GUARD.GET entry                  => [HIT v nil ~50000]
+    ");
+}
+
+#[test]
+fn null_markers_are_short_unless_the_row_was_deleted() {
+    run("
+        GUARD.GET k LEASE 1m          => [MISS nil $t 60000]
+        GUARD.SETNULL k TOKEN $t      => OK
+        GUARD.GET k                   => [NULL nil nil ~30000]
+        GUARD.SETNULL k TOKEN $t      => nil
+        GUARD.SETNULL k 301           => -ERR without DELETED
+        GUARD.SETNULL k DELETED       => OK
+        GUARD.GET k                   => [NULL nil nil ~86400000]
+        GUARD.SETNULL k 30d deleted   => OK
+        PTTL k                        => ~2592000000
+        GUARD.SETNULL k 10ms
+        sleep 20
+        GUARD.GET k                   => [MISS nil * 3000]
+    ");
+}
+
+#[test]
+fn a_lapsed_token_still_fills_and_the_first_fill_wins() {
+    run("
+        GUARD.GET k LEASE 10ms             => [MISS nil $slow 10]
+        sleep 20
+        GUARD.GET k LEASE 1m               => [MISS nil $quitter 60000]
+        GUARD.UNLOCK k $quitter            => 1
+        GUARD.GET k LEASE 1m               => [MISS nil $next 60000]
+        GUARD.UNLOCK k $slow               => 0
+        GUARD.RENEW k $slow 1s             => 0
+        GUARD.SETJITTER k a TOKEN $slow    => OK
+        GUARD.SETJITTER k b TOKEN $next    => nil
+        GET k                              => a
+    ");
+}
+
+#[test]
+fn a_token_is_good_for_its_own_key_and_until_released() {
+    run("
+        GUARD.GET a LEASE 1m             => [MISS nil $a 60000]
+        GUARD.GET b LEASE 1m             => [MISS nil $b 60000]
+        GUARD.SETJITTER b v TOKEN $a     => nil
+        GUARD.SETJITTER c v TOKEN $a     => nil
+        GUARD.SETJITTER a v TOKEN junk   => nil
+        GUARD.UNLOCK a $a                => 1
+        GUARD.SETJITTER a v TOKEN $a     => nil
+        EXISTS a c                       => 0
+    ");
+}
+
+#[test]
+fn a_lease_can_be_renewed_and_a_failure_reported() {
+    run("
+        GUARD.GET k LEASE 1m             => [MISS nil $t 60000]
+        GUARD.RENEW k $t 2h              => -ERR from 1ms to 1h
+        GUARD.RENEW k $t 10m             => 1
+        GUARD.GET k                      => [BUSY nil nil ~600000]
+        GUARD.UNLOCK k $t BACKOFF 1m     => 1
+        GUARD.GET k WAIT 60s             => [FAILED nil nil ~60000]
+        GUARD.INVALIDATE k               => 1
+        GUARD.GET k LEASE 1m             => [MISS nil $u 60000]
+        GUARD.UNLOCK k $u BACKOFF 10ms   => 1
+        sleep 20
+        GUARD.GET k                      => [MISS nil * 3000]
+    ");
+}
+
+#[test]
+fn tokens_do_not_repeat_after_a_restart() {
+    let mut server = Server::start();
+    let first = server.connect().call("GUARD.GET k").at(2);
+    server.restart();
+    let mut redis = server.connect();
+    assert_ne!(redis.call("GUARD.GET k").at(2), first);
+    assert_eq!(redis.call(format!("GUARD.SETJITTER k v TOKEN {first}")), "nil");
+}
