@@ -1,0 +1,44 @@
+//! The reply of GUARD.BFINFO.
+
+use anyhow::{Context, Result};
+use redis::{FromRedisValue, Value, from_redis_value, from_redis_value_ref};
+use std::collections::HashMap;
+
+#[derive(Clone)]
+pub struct FilterInfo {
+    pub gating: bool,
+    pub building: bool,
+    pub saturated: bool,
+    pub inherited: bool,
+    pub is_compact: bool,
+    pub items: u64,
+    pub capacity: u64,
+    pub bytes: u64,
+    pub error_rate: f64,
+    pub estimated_error_rate: f64,
+    pub fill_ratio: f64,
+}
+
+impl FilterInfo {
+    pub fn parse(reply: Value) -> Result<Self> {
+        let fields = from_redis_value(reply)?;
+        Ok(Self {
+            gating: field(&fields, "gating")?,
+            building: field(&fields, "building")?,
+            saturated: field(&fields, "saturated")?,
+            inherited: field(&fields, "inherited")?,
+            is_compact: field::<String>(&fields, "layout")?.eq_ignore_ascii_case("compact"),
+            items: field(&fields, "items")?,
+            capacity: field(&fields, "capacity")?,
+            bytes: field(&fields, "bytes")?,
+            error_rate: field(&fields, "error_rate")?,
+            estimated_error_rate: field(&fields, "estimated_error_rate")?,
+            fill_ratio: field(&fields, "fill_ratio")?,
+        })
+    }
+}
+
+fn field<T: FromRedisValue>(fields: &HashMap<String, Value>, name: &str) -> Result<T> {
+    let value = fields.get(name).and_then(|value| from_redis_value_ref(value).ok());
+    value.with_context(|| format!("GUARD.BFINFO gave no usable {name}"))
+}

@@ -1,0 +1,141 @@
+use super::*;
+use std::io::repeat;
+
+fn read(input: impl Read, format: Format) -> Result<Vec<String>, String> {
+    let mut found = Vec::new();
+    let keep = |id: &[u8]| {
+        found.push(printable(id));
+        Ok(())
+    };
+    Ids::new(input, format)
+        .and_then(|ids| ids.for_each(keep))
+        .map_err(|error| format!("{error:#}"))?;
+    Ok(found)
+}
+
+fn id_column() -> Format {
+    Format { column: Some("id".into()), is_raw: false }
+}
+
+fn encodings(text: &str) -> [Vec<u8>; 6] {
+    let marked = format!("\u{feff}{text}");
+    [
+        text.into(),
+        text.replace('\n', "\r\n").into(),
+        text.replace('\n', "\r").into(),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        marked.into(),
+    ]
+}
+
+#[test]
+fn a_list_gives_the_same_ids_however_it_was_saved() {
+    for list in [
+        "007\né 2\na|3\n",
+        "007\né 2\na|3",
+        "\n\n007\n   \né 2\n\na|3\n\n",
+        "\"007\"\n\"é 2\"\n\"a|3\"\n",
+        " 007\t\né 2\u{a0}\n\u{feff}a|3\n",
+        "007,,\né 2,,\n,,\na|3,,\n",
+    ] {
+        for bytes in encodings(list) {
+            assert_eq!(
+                read(&bytes[..], Format::default()).unwrap(),
+                ["007", "é 2", "a|3"],
+                "{bytes:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_table_gives_the_same_ids_however_it_was_saved() {
+    for table in [
+        "note,id\nx,007\ny,é\n",
+        "id\n007\né\n",
+        "\"note\",\"id\"\n\"a, \"\"b\"\"\nc\",\"007\"\n\"\",\"é\"",
+        "note;id\n1,5;007\ny;é\n",
+        "note\tid\n\t007\ny\té\n",
+        "note|id\nx|007\ny|é\n",
+        "sep=;\nOrders, by id\n\nnote;id\nx;007\n;\ny;é\n",
+        "Note , ID ,more\nx, 007\ny,é ,z,,\n",
+        "ID,id\n1,007\n2,é\n",
+    ] {
+        for bytes in encodings(table) {
+            assert_eq!(read(&bytes[..], id_column()).unwrap(), ["007", "é"], "{table:?} {bytes:?}");
+        }
+    }
+}
+
+#[test]
+fn only_the_id_column_has_to_be_utf_8() {
+    assert_eq!(read(&b"id,name\n1,caf\xe9\n"[..], id_column()).unwrap(), ["1"]);
+}
+
+#[test]
+fn rows_that_straddle_the_buffers_are_whole() {
+    let ids: Vec<String> = (0..30_000).map(|id| format!("id-{id}")).collect();
+    let rows: String = ids.iter().map(|id| format!("\"a\r\nb\",{id}\r\n")).collect();
+    assert_eq!(read(format!("note,id\r\n{rows}").as_bytes(), id_column()).unwrap(), ids);
+}
+
+#[test]
+fn raw_lines_are_taken_as_they_are() {
+    let ids = read(&b" a, \"b\" \r\n\n\"c\n\xe9\t;\n"[..], Format { column: None, is_raw: true })
+        .unwrap();
+    assert_eq!(ids, [" a, \"b\" ", "\"c", r"\xe9\t;"]);
+}
+
+#[test]
+fn a_raw_column_is_unquoted_and_no_more() {
+    let ids = read(&b"note,id\nx,1.0\ny,\" a,b\"\n"[..], Format { is_raw: true, ..id_column() });
+    assert_eq!(ids.unwrap(), ["1.0", " a,b"]);
+}
+
+#[test]
+fn ids_with_other_points_are_kept() {
+    let ids = read(&b"1.5\n10.0.0.0\nv1.0\n7.\n"[..], Format::default());
+    assert_eq!(ids.unwrap(), ["1.5", "10.0.0.0", "v1.0", "7."]);
+}
+
+#[test]
+fn rows_with_an_empty_id_are_counted_but_blank_ones_are_not() {
+    let ids = Ids::new(&b"id,note\n1,a\n,b\n,\n\n"[..], id_column()).unwrap();
+    let tally = ids.for_each(|_| Ok(())).unwrap();
+    assert_eq!((tally.ids, tally.rows_without_id), (1, 1));
+}
+
+#[test]
+fn doubtful_input_is_refused_with_its_line_and_cause() {
+    let lists: [(&[u8], &str); 8] = [
+        (b"1\r\n\r\n2,paid\r\n", "line 3: it has several fields"),
+        (b"1;paid\n", "line 1: it has several fields"),
+        (b"1\tpaid\n", r#"line 1: "1\tpaid" has a tab"#),
+        (b"1\n\"2\n3\n", "line 2 opens a quote that is not closed"),
+        (b"caf\xe9\n", r#"line 1: "caf\xe9" is not UTF-8"#),
+        (b"1\x002\x00\n\x00", "has a control character"),
+        (b"1.23457E+18\n", "a spreadsheet has rounded"),
+        (b" \"1\"\n", "a space outside its quotes"),
+    ];
+    let tables: [(&[u8], &str); 7] = [
+        (b"key,note\n1,a\n", r#"no column is named "id"; the first line is "key,note""#),
+        (b"id,note\n1001.0,a\n", r#"line 2: "1001.0" is a whole number written with a point"#),
+        (b"id,id\n1,2\n", r#"2 columns are named "id""#),
+        (b"note,id\na,b,1\n", "line 2: the header has 2 fields, but this row has 3"),
+        (b"note,id\n\"a\nb\",1\ncut", "line 4: the header has 2 fields, but this row has 1"),
+        (b"id,note\n1,\"a\n2,b\n", "line 2 opens a quote that is not closed"),
+        (b"id,note\n1,\"a\n2,\"b\n3,c\n", "line 2 opens a quote that is not closed"),
+    ];
+    let lists = lists.map(|(input, cause)| (read(input, Format::default()), cause));
+    let tables = tables.map(|(input, cause)| (read(input, id_column()), cause));
+    for (outcome, cause) in lists.into_iter().chain(tables) {
+        assert!(outcome.as_ref().is_err_and(|error| error.contains(cause)), "{cause}: {outcome:?}");
+    }
+}
+
+#[test]
+fn an_endless_row_is_refused() {
+    assert!(read(repeat(b'1'), Format::default()).unwrap_err().contains("over 1 MiB"));
+    assert!(read(repeat(b','), Format::default()).unwrap_err().contains("over 65536 fields"));
+}

@@ -1,0 +1,223 @@
+//! `load`: reserve, stream, commit. Only an input that was read to a clean end is committed.
+
+mod build;
+mod ids;
+mod rows;
+mod shards;
+mod source;
+
+use crate::filter_info::FilterInfo;
+use crate::target::Target;
+use crate::text::{grouped, positive_duration, printable};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use build::{Build, Recipe};
+use clap::value_parser;
+use ids::{Format, Ids, Tally};
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use shards::{Batch, Batcher, Shards};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+use source::Source;
+use std::ffi::OsString;
+use std::io::{Read, Write, stdout};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
+use std::thread;
+use std::time::{Duration, Instant};
+
+const TICK: Duration = Duration::from_millis(100);
+const LEAST_DEFAULT_CAPACITY: u64 = 100_000;
+const CAPACITY_WHEN_UNKNOWN: u64 = 1_000_000;
+/// The module warns past this share of the reserved capacity.
+const NEARLY_FULL: f64 = 0.7;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The filter's key
+    filter: String,
+    /// One id a line, or a table with --column [default: standard input]
+    #[arg(conflicts_with = "command")]
+    file: Option<PathBuf>,
+    /// Take the ids from this column of a CSV table with a header
+    #[arg(long, value_name = "NAME")]
+    column: Option<String>,
+    /// Take each line, or each cell of --column, exactly as it is: no trimming or checks
+    #[arg(long)]
+    raw: bool,
+    /// Spread the ids over the filters FILTER:N:{0}, FILTER:N:{1} and so on, for a cluster
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=16_384))]
+    shards: Option<u16>,
+    /// Ids to make room for, over all shards [default: twice those in FILE or the old filter]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    capacity: Option<u64>,
+    /// The share of unknown ids that may pass [default: the old filter's, or 0.01]
+    #[arg(long, value_name = "R", value_parser = error_rate)]
+    error_rate: Option<f64>,
+    /// Use the smaller, slower layout [default: as the old filter]
+    #[arg(long)]
+    compact: bool,
+    /// Open the gate again after this long, unless a newer load has been committed
+    #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
+    trust: Option<Duration>,
+    /// Commit nothing if there are fewer ids than this
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u64).range(1..))]
+    min_ids: u64,
+    /// Run this once the build has begun and read its output; commit only if it succeeds
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+impl Args {
+    fn format(&self) -> Format {
+        Format { column: self.column.clone(), is_raw: self.raw }
+    }
+
+    fn check_count(&self, ids: u64) -> Result<()> {
+        ensure!(ids > 0, "the input has no ids");
+        ensure!(ids >= self.min_ids, "the input has {ids} ids, but --min-ids is {}", self.min_ids);
+        Ok(())
+    }
+
+    fn recipe(&self, ids_in_file: Option<u64>, old: &[FilterInfo]) -> Recipe {
+        let in_old_filter = (!old.is_empty()).then(|| old.iter().map(|shard| shard.items).sum());
+        let with_room = |ids: u64| ids.saturating_mul(2).max(LEAST_DEFAULT_CAPACITY);
+        let capacity = self.capacity.or(ids_in_file.or(in_old_filter).map(with_room));
+        Recipe {
+            capacity: capacity.unwrap_or(CAPACITY_WHEN_UNKNOWN),
+            error_rate: self.error_rate.or(old.first().map(|old| old.error_rate)).unwrap_or(0.01),
+            is_compact: self.compact || old.iter().any(|old| old.is_compact),
+        }
+    }
+}
+
+fn error_rate(text: &str) -> Result<f64, &'static str> {
+    let rate = text.parse().ok().filter(|rate| *rate > 0.0 && *rate < 1.0);
+    rate.ok_or("expected a number between 0 and 1, such as 0.01 for 1%")
+}
+
+pub fn run(target: &Target, args: &Args) -> Result<()> {
+    let started = Instant::now();
+    let shards = Shards::new(&args.filter, args.shards)?;
+    let source = Source::new(args.file.as_deref(), &args.command)?;
+    let mut build = Build::new(target, shards.keys())?;
+
+    let tally = fill(&mut build, &source, shards, args).map_err(|error| {
+        build.abort();
+        anyhow!("{error:#}. Nothing was committed.")
+    })?;
+    // Signals go to the main thread, where one would break off the commit between two shards.
+    let committed = thread::scope(|scope| scope.spawn(|| build.commit(args.trust)).join());
+    committed.map_err(|_| anyhow!("the commit failed"))??;
+
+    let (name, seconds) = (printable(&args.filter), started.elapsed().as_secs_f64());
+    let (ids, first) = (grouped(tally.ids), printable(&tally.first));
+    // The commit stands, so no failure from here on may change the exit status.
+    let loaded = build.describe().unwrap_or_default();
+    let size = HumanBytes(loaded.iter().map(|shard| shard.bytes).sum());
+    writeln!(
+        stdout(),
+        "{name} is gating: {ids} ids (the first is \"{first}\"), {size}, {seconds:.1} s"
+    )
+    .ok();
+    warn(&tally, &loaded);
+    Ok(())
+}
+
+fn fill(build: &mut Build, source: &Source, shards: Shards, args: &Args) -> Result<Tally> {
+    let ids_in_file = match source.preview()? {
+        Some(file) => Some(Ids::new(file, args.format())?.for_each(|_| Ok(()))?.ids),
+        None => None,
+    };
+    ids_in_file.map_or(Ok(()), |ids| args.check_count(ids))?;
+    let recipe = args.recipe(ids_in_file, &build.describe()?);
+
+    let interrupted = catch_interrupts()?;
+    let check_interrupt = || match interrupted.load(Ordering::SeqCst) {
+        true => bail!("interrupted"),
+        false => Ok(()),
+    };
+    build.reserve(&recipe)?;
+    // Only now, so that every row is either in the producer's snapshot or added to this build.
+    let (input, producer) = source.open()?;
+    let (sender, batches) = sync_channel(4);
+    let (format, batcher) = (args.format(), Batcher::new(shards, build.token()));
+    let reader = thread::spawn(move || read_batches(input, format, batcher, &sender));
+
+    let progress = progress_bar(ids_in_file)?;
+    loop {
+        match batches.recv_timeout(TICK) {
+            Ok(Batch { command, ids }) => {
+                build.load(&command)?;
+                progress.inc(ids);
+            }
+            Err(RecvTimeoutError::Timeout) => progress.tick(),
+            Err(RecvTimeoutError::Disconnected) => break,
+        }
+        check_interrupt()?;
+    }
+    let tally = reader.join().map_err(|_| anyhow!("reading the input failed"))??;
+    if let Some(mut producer) = producer {
+        while !producer.has_succeeded()? {
+            check_interrupt()?;
+            thread::sleep(TICK / 10);
+        }
+    }
+    // Ctrl-C also ends the other side of a pipe, which looks like the end of the input.
+    check_interrupt()?;
+    args.check_count(tally.ids)?;
+    Ok(tally)
+}
+
+fn read_batches(
+    input: impl Read,
+    format: Format,
+    mut batcher: Batcher,
+    sender: &SyncSender<Batch>,
+) -> Result<Tally> {
+    let send = |batch| sender.send(batch).ok().context("the load has stopped");
+    let tally = Ids::new(input, format)?.for_each(|id| batcher.push(id).map_or(Ok(()), send))?;
+    batcher.finish().try_for_each(send)?;
+    Ok(tally)
+}
+
+/// The first signal lets the build be dropped; a second one exits at once.
+fn catch_interrupts() -> Result<Arc<AtomicBool>> {
+    let interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        flag::register_conditional_shutdown(signal, 1, Arc::clone(&interrupted))?;
+        flag::register(signal, Arc::clone(&interrupted))?;
+    }
+    Ok(interrupted)
+}
+
+/// Drawn only on a terminal.
+fn progress_bar(total: Option<u64>) -> Result<ProgressBar> {
+    let (bar, template) = match total {
+        Some(total) => {
+            (ProgressBar::new(total), "{wide_bar} {human_pos} of {human_len} ids, {eta}")
+        }
+        None => (ProgressBar::no_length(), "{spinner} {human_pos} ids, {elapsed}"),
+    };
+    Ok(bar.with_style(ProgressStyle::with_template(template)?))
+}
+
+fn warn(tally: &Tally, loaded: &[FilterInfo]) {
+    if tally.rows_without_id > 0 {
+        eprintln!("warning: rows skipped for an empty id: {}", grouped(tally.rows_without_id));
+    }
+    let fill = loaded.iter().map(|shard| shard.fill_ratio).fold(0.0, f64::max);
+    if loaded.iter().any(|shard| shard.saturated) {
+        eprintln!(
+            "warning: the filter could not grow, so more unknown ids will pass: \
+             check guard.filter-max-bytes and maxmemory"
+        );
+    } else if fill > NEARLY_FULL {
+        eprintln!(
+            "warning: the filter holds {:.0}% of its reserved capacity: next time, pass --capacity {}",
+            fill * 100.0,
+            tally.ids.saturating_mul(2)
+        );
+    }
+}

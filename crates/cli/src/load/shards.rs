@@ -1,0 +1,77 @@
+//! The shard rule, and batches of ids for each shard.
+
+use anyhow::{Result, ensure};
+use redis::Cmd;
+use std::mem;
+
+/// About 2,000 short ids, so that the server's other clients wait well under a millisecond.
+const BATCH_BYTES: usize = 64 << 10;
+const ALL_BATCHES_BYTES: usize = 16 << 20;
+/// What an argument costs in memory beyond its own bytes.
+const ARGUMENT_OVERHEAD: usize = 24;
+
+pub struct Shards {
+    keys: Vec<String>,
+}
+
+impl Shards {
+    pub fn new(filter: &str, count: Option<u16>) -> Result<Self> {
+        let Some(count) = count else { return Ok(Self { keys: vec![filter.to_owned()] }) };
+        ensure!(
+            !filter.contains('{'),
+            "with --shards the filter's name cannot contain '{{': each shard gets its own hash tag"
+        );
+        Ok(Self { keys: (0..count).map(|shard| format!("{filter}:{count}:{{{shard}}}")).collect() })
+    }
+
+    pub fn keys(&self) -> Vec<String> {
+        self.keys.clone()
+    }
+
+    fn index_of(&self, id: &[u8]) -> usize {
+        match self.keys.len() {
+            1 => 0,
+            count => usize::from(crc16::State::<crc16::XMODEM>::calculate(id)) % count,
+        }
+    }
+}
+
+/// One GUARD.BFLOAD.
+#[derive(Default)]
+pub struct Batch {
+    pub command: Cmd,
+    pub ids: u64,
+}
+
+pub struct Batcher {
+    shards: Shards,
+    token: String,
+    batch_bytes: usize,
+    /// By shard, each with its size.
+    pending: Vec<(Batch, usize)>,
+}
+
+impl Batcher {
+    pub fn new(shards: Shards, token: &str) -> Self {
+        let batch_bytes = BATCH_BYTES.min(ALL_BATCHES_BYTES / shards.keys.len());
+        let pending = shards.keys.iter().map(|_| Default::default()).collect();
+        Self { shards, token: token.to_owned(), batch_bytes, pending }
+    }
+
+    /// Returns the id's batch once that is full.
+    pub fn push(&mut self, id: &[u8]) -> Option<Batch> {
+        let shard = self.shards.index_of(id);
+        let (batch, bytes) = &mut self.pending[shard];
+        if batch.ids == 0 {
+            batch.command.arg("GUARD.BFLOAD").arg(&self.shards.keys[shard]).arg(&self.token);
+        }
+        batch.command.arg(id);
+        batch.ids += 1;
+        *bytes += id.len() + ARGUMENT_OVERHEAD;
+        (*bytes >= self.batch_bytes).then(|| mem::take(&mut self.pending[shard]).0)
+    }
+
+    pub fn finish(self) -> impl Iterator<Item = Batch> {
+        self.pending.into_iter().map(|(batch, _)| batch).filter(|batch| batch.ids > 0)
+    }
+}

@@ -1,0 +1,49 @@
+//! The `redis-guard` command.
+
+mod filter_info;
+mod load;
+mod serve;
+mod target;
+mod text;
+mod top;
+mod watch;
+
+use clap::{Parser, Subcommand};
+use std::process::ExitCode;
+use target::{Target, TargetArgs};
+
+/// Loads filters into the redis-guard module, and shows what it is doing.
+#[derive(Parser)]
+#[command(name = "redis-guard", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Build a filter from a list of ids, then turn its gate on
+    Load(load::Args),
+    /// Watch outcomes, defence levels and hot keys in the terminal
+    Top(top::Args),
+    /// Serve Prometheus metrics and a live dashboard
+    Serve(serve::Args),
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let outcome = Target::new(cli.target).and_then(|target| match cli.command {
+        Command::Load(args) => load::run(&target, &args),
+        Command::Top(args) => top::run(target, &args),
+        Command::Serve(args) => serve::run(target, &args),
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("redis-guard: {}", text::one_line(&error));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! GUARD.STATS, and what its fields mean.
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use std::collections::BTreeMap;
+
+pub const STATUSES: [&str; 10] =
+    ["hit", "stale", "null", "miss", "busy", "failed", "absent", "invalid", "limited", "challenge"];
+
+pub const EVENTS: [(&str, &str); 9] = [
+    ("reads", "Guarded reads."),
+    ("loads", "Leases granted, each a query to the database."),
+    ("fills", "Values and null markers stored."),
+    ("fills_refused", "Fills whose token no longer held."),
+    ("leases_lapsed", "Leases that ran out before a fill."),
+    ("waits", "Reads that blocked for another caller's load."),
+    ("gate_open", "Reads let through because their filter was not gating."),
+    ("false_positives", "Loads that passed a gate and found no row."),
+    ("false_absent", "Audited reads that found a row which the filter lacks."),
+];
+
+pub const GAUGES: [(&str, &str); 4] = [
+    ("waiters", "Clients now blocked."),
+    ("null_markers", "Null markers held."),
+    ("null_marker_bytes", "Memory held by null markers."),
+    ("filter_bytes", "Memory held by filters."),
+];
+
+/// Any JSON, so that a newer module may add fields of any kind.
+#[derive(Clone, Default, Deserialize)]
+pub struct Counts(BTreeMap<String, serde_json::Value>);
+
+impl Counts {
+    pub fn get(&self, name: &str) -> u64 {
+        self.0.get(name).and_then(serde_json::Value::as_u64).unwrap_or(0)
+    }
+
+    fn set(&mut self, name: &str, count: u64) {
+        self.0.insert(name.to_owned(), count.into());
+    }
+}
+
+#[derive(Clone, Default, Deserialize)]
+pub struct Stats {
+    pub total: Counts,
+    /// By prefix. Keys under no policy count under `""`.
+    pub policies: BTreeMap<String, Counts>,
+}
+
+pub fn counter_names() -> impl Iterator<Item = &'static str> {
+    EVENTS.into_iter().map(|(name, _)| name).chain(STATUSES)
+}
+
+/// Works out the counts under `""`, which the module lists only when that policy is configured.
+#[derive(Default)]
+pub struct StatsReader {
+    last: Stats,
+    /// The totals keep the counts of removed policies; under `""` they would look like a burst.
+    removed: Counts,
+}
+
+impl StatsReader {
+    pub fn parse(&mut self, json: &[u8]) -> Result<Stats> {
+        let mut stats: Stats = serde_json::from_slice(json).context("GUARD.STATS is unreadable")?;
+        if stats.total.get("reads") < self.last.total.get("reads") {
+            *self = Self::default();
+        }
+        let mut catch_all = stats.policies.remove("").unwrap_or_default();
+        for name in counter_names() {
+            let gone =
+                self.last.policies.iter().filter(|(old, _)| !stats.policies.contains_key(*old));
+            let removed = self.removed.get(name) + gone.map(|(_, old)| old.get(name)).sum::<u64>();
+            self.removed.set(name, removed);
+            let listed: u64 = stats.policies.values().map(|counts| counts.get(name)).sum();
+            catch_all.set(name, stats.total.get(name).saturating_sub(listed + removed));
+        }
+        self.last = stats.clone();
+        stats.policies.insert(String::new(), catch_all);
+        Ok(stats)
+    }
+}

@@ -1,0 +1,177 @@
+use crate::support::{Site, cli, lines, run};
+use testkit::{Cluster, Connection, Server, eventually};
+
+const POLICIES: &str = r#"guard.policies '{"order:": {"defence": {"level": 2}}}'"#;
+
+fn node(server: &Server) -> String {
+    format!("node=\"127.0.0.1:{}\"", server.port)
+}
+
+fn calls(redis: &mut Connection, command: &str) -> u64 {
+    let stats = redis.call("INFO commandstats").to_string().to_lowercase();
+    let rest = stats.split_once(&format!("cmdstat_{command}:calls=")).map(|(_, rest)| rest);
+    rest.map_or(0, |rest| rest.split(',').next().unwrap().parse().unwrap())
+}
+
+fn await_polls(redis: &mut Connection, count: u64) {
+    let until = calls(redis, "guard.stats") + count;
+    eventually("serve polls", || calls(redis, "guard.stats") >= until);
+}
+
+#[test]
+fn metrics_match_the_traffic_exactly() {
+    let server = Server::with_config(POLICIES, &[]);
+    let site = Site::start(&server.url(), "");
+    let mut redis = server.connect();
+    run(&mut cli(&server.url(), "load f --capacity 100 --error-rate 1e-6"), lines(0..80))
+        .succeeded("gating");
+    redis.call("GUARD.SETJITTER order:1 paid");
+    redis.call("GUARD.SETNULL gone 300");
+    redis.pipeline(["GUARD.GET order:1"; 5]);
+    redis.pipeline(["GUARD.GET order:x FILTER f x"; 3]);
+    redis.call("GUARD.GET order:2 FILTER unloaded 2");
+    redis.pipeline(["GUARD.GET gone"; 2]);
+
+    let node = node(&server);
+    site.await_metric(&format!("guard_filter_gating{{{node},filter=\"f\"}} 1"));
+    let page = site.await_metric(&format!("guard_reads_total{{{node},policy=\"\"}} 2"));
+    for line in [
+        r#"guard_up{NODE} 1"#,
+        r#"guard_reads_total{NODE,policy="order:"} 9"#,
+        r#"guard_answers_total{NODE,policy="order:",status="hit"} 5"#,
+        r#"guard_answers_total{NODE,policy="order:",status="absent"} 3"#,
+        r#"guard_answers_total{NODE,policy="",status="null"} 2"#,
+        r#"guard_loads_total{NODE,policy="order:"} 1"#,
+        r#"guard_gate_open_total{NODE,policy="order:"} 1"#,
+        r#"guard_defence_level{NODE,policy="order:"} 2"#,
+        r#"guard_null_markers{NODE} 1"#,
+        r#"guard_filter_items{NODE,filter="f"} 80"#,
+        r#"guard_filter_fill_ratio{NODE,filter="f"} 0.8"#,
+    ] {
+        let line = line.replace("NODE", &node);
+        assert!(page.lines().any(|found| found == line), "no {line} in\n{page}");
+    }
+
+    let rules = include_str!("../../../../deploy/alerts.yml");
+    let manual = include_str!("../../../../docs/cli.md");
+    for text in [rules, manual] {
+        let words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+        for name in words.filter(|word| word.starts_with("guard_")) {
+            assert!(page.contains(&format!("\n{name}{{")), "{name} is not a metric");
+        }
+    }
+    for name in page.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
+        assert!(manual.contains(name), "{name} is not documented");
+    }
+}
+
+#[test]
+fn removing_a_policy_does_not_move_its_reads_to_the_other_keys() {
+    let server = Server::with_config(POLICIES, &[]);
+    let (site, mut redis) = (Site::start(&server.url(), ""), server.connect());
+    redis.pipeline(["GUARD.GET order:1"; 5]);
+    site.await_metric(&format!("guard_reads_total{{{},policy=\"order:\"}} 5", node(&server)));
+    assert_eq!(redis.call("CONFIG SET guard.policies {}"), "OK");
+    redis.call("GUARD.GET other");
+    site.await_metric(&format!("guard_reads_total{{{},policy=\"\"}} 1", node(&server)));
+}
+
+#[test]
+fn names_cannot_break_out_of_a_label() {
+    let server = Server::start();
+    let mut redis = server.connect();
+    for name in [&b"a\"} 1\n\\\xff"[..], b"a\"} 1\n\\\xfe"] {
+        assert_eq!(redis.call_args(&[b"GUARD.BFADD", name, b"1"]), "1");
+    }
+    let site = Site::start(&server.url(), "");
+    for label in [r#"a\"} 1\\n\\\\\\xff"#, r#"a\"} 1\\n\\\\\\xfe"#] {
+        site.await_metric(&format!("guard_filter_items{{{},filter=\"{label}\"}} 1", node(&server)));
+    }
+}
+
+#[test]
+fn filters_are_found_and_forgotten_without_endless_scanning() {
+    let server = Server::start();
+    let mut redis = server.connect();
+    assert_eq!(redis.call("DEBUG POPULATE 120000"), "OK");
+    let site = Site::start(&server.url(), "");
+    await_polls(&mut redis, 3);
+    assert_eq!(calls(&mut redis, "scan"), 0);
+
+    let shows = |names: &[&str]| {
+        eventually("the filters show", || {
+            site.data()["now"]["filters"].as_object().unwrap().keys().eq(names.iter().copied())
+        });
+    };
+    redis.call("GUARD.BFADD a 1");
+    shows(&["a"]);
+    redis.pipeline(["RENAME a b", "GUARD.BFADD c 1"]);
+    shows(&["b", "c"]);
+    redis.call("MOVE c 1");
+    shows(&["b"]);
+    eventually("scanning stops", || {
+        let scans = calls(&mut redis, "scan");
+        await_polls(&mut redis, 5);
+        calls(&mut redis, "scan") == scans
+    });
+}
+
+#[test]
+fn an_outage_is_reported_and_survived() {
+    let mut server = Server::start();
+    let (site, node) = (Site::start(&server.url(), ""), node(&server));
+    server.kill();
+    assert!(!site.await_metric(&format!("guard_up{{{node}}} 0")).contains("guard_reads_total{"));
+    assert!(site.data()["now"]["errors"][0].as_str().unwrap().contains(&server.port.to_string()));
+    server.restart();
+    server.connect().call("GUARD.GET k");
+    site.await_metric(&format!("guard_reads_total{{{node},policy=\"\"}} 1"));
+}
+
+#[test]
+fn every_node_of_a_cluster_is_watched_and_a_filter_is_reported_by_its_primary() {
+    let mut cluster = Cluster::start(2, true, &[]);
+    run(&mut cli(&cluster.nodes[0].url(), "load f --shards 4"), lines(0..100)).succeeded("gating");
+    let site = Site::start(&cluster.nodes[0].url(), "");
+    for server in &cluster.nodes {
+        site.await_metric(&format!("guard_up{{{}}} 1", node(server)));
+    }
+    eventually("each shard shows once", || {
+        let filter = &site.data()["now"]["filters"]["f:4:{*}"];
+        filter["gating"] == 4 && filter["items"] == 100
+    });
+
+    cluster.nodes[0].kill();
+    assert_eq!(cluster.nodes[2].connect().call("CLUSTER FAILOVER TAKEOVER"), "OK");
+    site.await_metric(&format!(
+        "guard_filter_gating{{{},filter=\"f:4:{{3}}\"}} 1",
+        node(&cluster.nodes[2])
+    ));
+}
+
+#[test]
+fn it_only_reads_and_keeps_key_names_from_other_sites() {
+    let server = Server::start();
+    let mut redis = server.connect();
+    redis.call("GUARD.BFADD f 1");
+    let changes = redis.info_int("rdb_changes_since_last_save");
+    let site = Site::start(&server.url(), "");
+    for (line, host, status) in [
+        ("GET /", "localhost:1", 200),
+        ("GET /data", "localhost:1", 200),
+        ("GET /data", "[::1]:1", 200),
+        ("GET /data", "site.invalid", 403),
+        ("GET /other", "localhost", 404),
+        ("POST /metrics", "localhost", 405),
+    ] {
+        let response = site.request(line, host);
+        assert!(response.starts_with(&format!("HTTP/1.1 {status}")), "{line} {host}: {response}");
+    }
+    await_polls(&mut redis, 3);
+    assert_eq!(redis.info_int("rdb_changes_since_last_save"), changes);
+
+    for taken_or_bad in [site.address.as_str(), "9736"] {
+        run(&mut cli(&server.url(), &format!("serve --listen {taken_or_bad}")), "")
+            .failed(&format!("cannot listen on {taken_or_bad}"));
+    }
+}

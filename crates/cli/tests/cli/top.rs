@@ -1,0 +1,51 @@
+use crate::support::{Running, cli};
+use testkit::{Cluster, Connection, eventually};
+
+/// One frame, as words, taken while `read` repeats. A slow machine may need several tries.
+fn frame_under(url: &str, mut read: impl FnMut(), is_complete: impl Fn(&str) -> bool) -> String {
+    let mut frame = String::new();
+    eventually("top sees the traffic", || {
+        let mut top = Running::start(&mut cli(url, "top --interval 200ms"));
+        while top.0.try_wait().unwrap().is_none() {
+            read();
+            testkit::sleep_ms(5);
+        }
+        frame = top.finish().succeeded("STATUS").text;
+        is_complete(&frame)
+    });
+    frame
+}
+
+fn row<'a>(frame: &'a str, ending: &str) -> Vec<&'a str> {
+    let line = frame.lines().find(|line| line.ends_with(ending));
+    line.unwrap_or_else(|| panic!("no {ending} in\n{frame}")).split_whitespace().collect()
+}
+
+#[test]
+fn a_frame_shows_the_outcomes_levels_and_hot_keys_of_a_whole_cluster() {
+    let policies = r#"{"order:": {"defence": {"level": 1}}}"#;
+    let cluster = Cluster::start(2, false, &["--guard.policies", policies]);
+    let mut nodes: Vec<Connection> = cluster.nodes.iter().map(|node| node.connect()).collect();
+    let (order, hostile) = ("order:{3}:1", "{0}\x1b[2J\n");
+    assert_eq!(nodes[0].call_args(&["GUARD.SETJITTER", order, "paid"]), "OK");
+    assert_eq!(nodes[1].call_args(&["GUARD.SETNULL", hostile, "300"]), "OK");
+
+    let read = || {
+        nodes[0].pipeline([format!("GUARD.GET {order}"), format!("GUARD.GET {order}")]);
+        nodes[1].call_args(&["GUARD.GET", hostile]);
+    };
+    let frame = frame_under(&cluster.nodes[0].url(), read, |frame| {
+        frame.contains(order) && frame.contains("[2J") && frame.matches("100.0%").count() == 2
+    });
+
+    assert!(frame.starts_with("redis-guard on 2 of 2 nodes"), "{frame}");
+    assert!(frame.contains("null markers 1\n"), "{frame}");
+    let (orders, others) = (row(&frame, " order:"), row(&frame, "(other keys)"));
+    assert_eq!([orders[0], orders[2], orders[3]], ["1", "100.0%", "0.0%"]);
+    assert_eq!([others[0], others[2], others[3]], ["0", "0.0%", "100.0%"]);
+    for (status, policy) in [("HIT", orders), ("NULL", others)] {
+        let line = frame.lines().find(|line| line.starts_with(status)).unwrap();
+        assert_eq!(line.split_whitespace().nth(1), Some(policy[1]), "{frame}");
+    }
+    assert!(frame.contains(r"  {0}\u{1b}[2J\n") && !frame.contains('\x1b'), "{frame}");
+}

@@ -1,0 +1,66 @@
+# Prometheus alert rules for the metrics of `redis-guard serve`. Tune the thresholds to your traffic.
+groups:
+  - name: redis-guard
+    rules:
+      - alert: GuardPenetration
+        expr: |
+          (
+            sum without (node, status) (rate(guard_answers_total{status=~"absent|invalid|null"}[5m]))
+            / sum without (node) (rate(guard_reads_total[5m]))
+          ) > 0.5
+          and sum without (node) (rate(guard_reads_total[5m])) > 10
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of reads under policy "{{ $labels.policy }}" ask for rows that do not exist'
+          description: Find the caller. If database loads rose too, give the policy a filter, a budget or a defence.
+
+      - alert: GuardNullShare
+        expr: |
+          (
+            sum without (node, status) (rate(guard_answers_total{status="null"}[5m]))
+            / sum without (node) (rate(guard_reads_total[5m]))
+          ) > 0.2
+          and sum without (node) (rate(guard_reads_total[5m])) > 10
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Null markers answer {{ $value | humanizePercentage }} of reads under policy "{{ $labels.policy }}"'
+          description: Each marker costs a query and some memory. Add a filter, or reload it to purge deleted ids.
+
+      - alert: GuardGateOpen
+        expr: sum without (node) (rate(guard_gate_open_total[2m])) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Reads under policy "{{ $labels.policy }}" name a filter that is not gating'
+          description: The filter is missing, evicted, uncommitted or suspended, so unknown ids reach the database. Load it.
+
+      - alert: GuardFilterNearlyFull
+        expr: guard_filter_fill_ratio > 0.7
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Filter {{ $labels.filter }} holds {{ $value | humanizePercentage }} of its reserved capacity'
+          description: Load it again with more capacity. Past 100% it grows by slower, larger layers.
+
+      - alert: GuardFalseAbsent
+        expr: sum without (node) (increase(guard_false_absent_total[15m])) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Rows that exist under policy "{{ $labels.policy }}" are missing from their filter'
+          description: Readers are told that real rows are absent. Suspend or reload the filter, then find the writer that skips it.
+
+      - alert: GuardNodeDown
+        expr: guard_up == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'redis-guard serve cannot read {{ $labels.node }}'
+          description: The other alerts are blind to this node. The log of redis-guard serve gives the cause.
