@@ -1,0 +1,103 @@
+# For `promtool test rules`. A sample a minute; beside each series that fires is one that must not.
+rule_files: [alerts.yml]
+tests:
+  - name: penetration is judged over all nodes, and only with real traffic
+    interval: 1m
+    input_series:
+      - { series: 'guard_reads_total{node="a",policy="order:"}', values: 0+3000x20 }
+      - { series: 'guard_reads_total{node="b",policy="order:"}', values: 0+3000x20 }
+      - { series: 'guard_answers_total{node="a",policy="order:",status="absent"}', values: 0+2400x20 }
+      - { series: 'guard_answers_total{node="b",policy="order:",status="invalid"}', values: 0+1200x20 }
+      - { series: 'guard_answers_total{node="b",policy="order:",status="null"}', values: 0+900x20 }
+      - { series: 'guard_reads_total{node="a",policy="calm:"}', values: 0+6000x20 }
+      - { series: 'guard_answers_total{node="a",policy="calm:",status="absent"}', values: 0+2400x20 }
+      - { series: 'guard_answers_total{node="a",policy="calm:",status="hit"}', values: 0+3600x20 }
+      - { series: 'guard_reads_total{node="a",policy="idle:"}', values: 0+60x20 }
+      - { series: 'guard_answers_total{node="a",policy="idle:",status="absent"}', values: 0+60x20 }
+    alert_rule_test:
+      - { alertname: GuardPenetration, eval_time: 4m, exp_alerts: [] }
+      - alertname: GuardPenetration
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, policy: "order:" }
+            exp_annotations:
+              summary: '75% of reads under policy "order:" ask for rows that do not exist'
+              description: Find the caller. If database loads rose too, give the policy a filter, a budget or a defence.
+
+  - name: null share counts markers, not the gate, and covers keys under no policy
+    interval: 1m
+    input_series:
+      - { series: 'guard_reads_total{node="a",policy=""}', values: 0+6000x20 }
+      - { series: 'guard_answers_total{node="a",policy="",status="null"}', values: 0+1500x20 }
+      - { series: 'guard_reads_total{node="a",policy="gated:"}', values: 0+6000x20 }
+      - { series: 'guard_answers_total{node="a",policy="gated:",status="absent"}', values: 0+3000x20 }
+      - { series: 'guard_answers_total{node="a",policy="gated:",status="null"}', values: 0+600x20 }
+    alert_rule_test:
+      - { alertname: GuardNullShare, eval_time: 9m, exp_alerts: [] }
+      - alertname: GuardNullShare
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: 'Null markers answer 25% of reads under policy ""'
+              description: Each marker costs a query and some memory. Add a filter, or reload it to purge deleted ids.
+
+  - name: a gate that stays open fires, one that a load soon closes does not
+    interval: 1m
+    input_series:
+      - { series: 'guard_gate_open_total{node="a",policy="order:"}', values: 0+5x10 }
+      - { series: 'guard_gate_open_total{node="a",policy="brief:"}', values: 0 500 900+0x8 }
+    alert_rule_test:
+      - { alertname: GuardGateOpen, eval_time: 4m, exp_alerts: [] }
+      - alertname: GuardGateOpen
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: critical, policy: "order:" }
+            exp_annotations:
+              summary: 'Reads under policy "order:" name a filter that is not gating'
+              description: The filter is missing, evicted, uncommitted or suspended, so unknown ids reach the database. Load it.
+
+  - name: a filter over 70% full
+    interval: 1m
+    input_series:
+      - { series: 'guard_filter_fill_ratio{node="a",filter="orders"}', values: 0.71+0x20 }
+      - { series: 'guard_filter_fill_ratio{node="a",filter="users"}', values: 0.7+0x20 }
+    alert_rule_test:
+      - { alertname: GuardFilterNearlyFull, eval_time: 9m, exp_alerts: [] }
+      - alertname: GuardFilterNearlyFull
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { severity: warning, node: a, filter: orders }
+            exp_annotations:
+              summary: 'Filter orders holds 71% of its reserved capacity'
+              description: Load it again with more capacity. Past 100% it grows by slower, larger layers.
+
+  - name: one false absent fires, a restart does not
+    interval: 1m
+    input_series:
+      - { series: 'guard_false_absent_total{node="a",policy="order:"}', values: 0 0 0 0 1 1 }
+      - { series: 'guard_false_absent_total{node="b",policy="restarted:"}', values: 4 4 0 0 0 0 }
+    alert_rule_test:
+      - { alertname: GuardFalseAbsent, eval_time: 3m, exp_alerts: [] }
+      - alertname: GuardFalseAbsent
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: critical, policy: "order:" }
+            exp_annotations:
+              summary: 'Rows that exist under policy "order:" are missing from their filter'
+              description: Readers are told that real rows are absent. Suspend or reload the filter, then find the writer that skips it.
+
+  - name: a node that stays down
+    interval: 1m
+    input_series:
+      - { series: 'guard_up{node="a"}', values: 1 0 0 0 0 }
+      - { series: 'guard_up{node="b"}', values: 1 0 1 1 0 }
+    alert_rule_test:
+      - { alertname: GuardNodeDown, eval_time: 2m, exp_alerts: [] }
+      - alertname: GuardNodeDown
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: critical, node: a }
+            exp_annotations:
+              summary: 'redis-guard serve cannot read a'
+              description: The other alerts are blind to this node. The log of redis-guard serve gives the cause.
