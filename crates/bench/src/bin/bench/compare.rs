@@ -1,0 +1,81 @@
+//! Rows measured in interleaved rounds, each against a baseline from the same round.
+
+use crate::driver::Operation;
+use crate::table;
+use rand::RngExt;
+use std::ops::Range;
+use testkit::Server;
+
+pub enum Numbers {
+    Random(Range<u64>),
+    /// Counting up from here, with no repeat in any round.
+    New(u64),
+}
+
+pub struct Row {
+    pub name: String,
+    pub operation: Operation,
+    pub numbers: Numbers,
+    /// The name of an earlier row, or its own.
+    pub baseline: String,
+    /// Commands for before and after each round, which are not measured.
+    pub around: [Vec<String>; 2],
+}
+
+impl Row {
+    pub fn new(name: &str, baseline: &str, numbers: Numbers, operation: Operation) -> Self {
+        let (name, baseline) = (name.to_owned(), baseline.to_owned());
+        Self { name, operation, numbers, baseline, around: Default::default() }
+    }
+}
+
+pub struct Rounds {
+    pub count: u64,
+    pub operations: u64,
+    pub depth: usize,
+    /// Costs are divided by this.
+    pub items_each: u64,
+}
+
+impl Rounds {
+    pub fn compare(&self, title: &str, server: &Server, rows: &[Row]) {
+        // Round 0 warms up: it makes keys and touches pages.
+        let round = |round| rows.iter().map(|row| self.nanoseconds(server, row, round)).collect();
+        let mut rounds: Vec<Vec<f64>> = (0..=self.count).map(round).collect();
+        rounds.remove(0);
+        table(title, &["Row", "ns", "Against", "Ratio", "Quartiles"]);
+        for (index, row) in rows.iter().enumerate() {
+            let base =
+                rows.iter().position(|other| other.name == row.baseline).expect("a baseline");
+            let [_, cost, _] = quartiles(rounds.iter().map(|costs| costs[index]));
+            let [low, ratio, high] =
+                quartiles(rounds.iter().map(|costs| costs[index] / costs[base]));
+            let Row { name, baseline, .. } = row;
+            match base == index {
+                true => println!("| {name} | {cost:.0} | | | |"),
+                false => println!(
+                    "| {name} | {cost:.0} | {baseline} | {ratio:.2} | {low:.2}-{high:.2} |"
+                ),
+            }
+        }
+    }
+
+    fn nanoseconds(&self, server: &Server, row: &Row, round: u64) -> f64 {
+        let (mut redis, mut rng) = (server.connect(), rand::rng());
+        let number = |index| match &row.numbers {
+            Numbers::Random(range) => rng.random_range(range.clone()),
+            Numbers::New(first) => first + round * self.operations + index,
+        };
+        let mut send = |lines| assert!(!redis.pipeline(lines).iter().any(|reply| reply.is_error()));
+        send(&row.around[0]);
+        let tally = row.operation.run(server, self.depth, (0..self.operations).map(number));
+        send(&row.around[1]);
+        tally.cpu_seconds * 1e9 / (self.operations * self.items_each) as f64
+    }
+}
+
+pub fn quartiles(values: impl Iterator<Item = f64>) -> [f64; 3] {
+    let mut sorted: Vec<f64> = values.collect();
+    sorted.sort_by(f64::total_cmp);
+    [1, 2, 3].map(|quarter| sorted[sorted.len() * quarter / 4])
+}

@@ -1,0 +1,163 @@
+//! Server CPU of each command, beside the native command or the Lua that it replaces.
+
+use crate::Scale;
+use crate::compare::{Numbers, Rounds, Row};
+use crate::driver::Operation;
+use crate::filters;
+use testkit::Server;
+
+/// A database for each kind of key, so that each holds the same number.
+const PLAIN: u8 = 0;
+const ENTRIES: u8 = 1;
+const MARKERS: u8 = 2;
+const WINDOWS: u8 = 3;
+const SCRATCH: u8 = 4;
+
+pub const MISS: &str = "*4\r\n+MISS";
+pub const NULL: &str = "*4\r\n+NULL";
+pub const ABSENT: &str = "*4\r\n+ABSENT";
+const HIT: &str = "*4\r\n+HIT\r\n$100";
+const TOKEN: &str = "0123456789abcdef0123456789abcdef";
+
+/// The caller draws the token and the jitter, and a hit has no time left: all in Lua's favour.
+const LUA_READ: &str = "local value = redis.call('GET', KEYS[1])
+    if value == '\\0' then return {'NULL'} elseif value then return {'HIT', value} end
+    if redis.call('SET', KEYS[2], ARGV[1], 'NX', 'PX', 3000) then return {'MISS'} end
+    return {'BUSY'}";
+const LUA_FILL: &str = "if redis.call('GET', KEYS[2]) ~= ARGV[1] then return false end
+    redis.call('DEL', KEYS[2])
+    return redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3])";
+const LUA_UNLOCK: &str =
+    "if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('DEL', KEYS[1]) end return 0";
+
+pub fn value() -> String {
+    "v".repeat(100)
+}
+
+pub fn pipelined(scale: Scale) {
+    compare(scale, 32, &[reads, sets, others]);
+}
+
+pub fn unpipelined(scale: Scale) {
+    compare(scale, 1, &[reads, sets, others]);
+}
+
+/// For a larger `KEYS`.
+pub fn main_rows(scale: Scale) {
+    compare(scale, 32, &[reads, sets]);
+}
+
+/// Stores the keys that its rows need.
+type Family = fn(&Server, u64) -> Vec<Row>;
+
+fn compare(scale: Scale, depth: usize, families: &[Family]) {
+    let server = Server::start();
+    let rows: Vec<Row> = families.iter().flat_map(|family| family(&server, scale.keys)).collect();
+    let operations = scale.keys.min(if depth == 1 { 20_000 } else { 200_000 });
+    let title =
+        format!("Server CPU per operation; pipeline {depth}, {} keys of 100 bytes", scale.keys);
+    Rounds { count: scale.rounds, operations, depth, items_each: 1 }
+        .compare(&title, &server, &rows);
+}
+
+fn script(server: &Server, source: &str) -> String {
+    format!("EVALSHA {}", server.connect().call_args(&["SCRIPT", "LOAD", source]))
+}
+
+fn reads(server: &Server, keys: u64) -> Vec<Row> {
+    for (database, line) in [
+        (PLAIN, format!("GUARD.SETJITTER order:# {} 1d", value())),
+        (ENTRIES, format!("GUARD.SETJITTER order:# {} 1d STALE 1h EARLY 1s", value())),
+        (MARKERS, "GUARD.SETNULL order:# DELETED".to_owned()),
+    ] {
+        Operation::new(database, &line).gets("+OK").run(server, 100, 0..keys);
+    }
+    // Ten times the keys, up to 10M. The few bogus ids that pass are released, and add to the cost.
+    let known = 10 * keys.min(1_000_000);
+    filters::build(server, "orders", &format!("0.001 {known}"), known);
+
+    let row = |name, database, line: &str, reply| {
+        Row::new(name, "GET", Numbers::Random(0..keys), Operation::new(database, line).gets(reply))
+    };
+    let (bare, filtered) = ("GUARD.GET order:#", "GUARD.GET order:# FILTER orders #");
+    let lua = format!("{} 2 order:# lease:# {TOKEN}", script(server, LUA_READ));
+    let absent =
+        Operation::new(PLAIN, filtered).gets(ABSENT).follows(MISS, "GUARD.UNLOCK order:# $", ":1");
+    vec![
+        row("GET", PLAIN, "GET order:#", "$100"),
+        row("hit, plain", PLAIN, bare, HIT),
+        row("hit, entry", ENTRIES, bare, HIT),
+        row("hit, plain, FILTER", PLAIN, filtered, HIT),
+        row("hit, entry, FILTER", ENTRIES, filtered, HIT),
+        Row { around: hundred_policies(), ..row("hit, 100 policies", PLAIN, bare, HIT) },
+        Row {
+            baseline: "hit, plain".to_owned(),
+            ..row("hit in Lua", PLAIN, &lua, "*2\r\n$3\r\nHIT")
+        },
+        row("NULL", MARKERS, bare, NULL),
+        Row::new("ABSENT", "GET", Numbers::New(known), absent),
+    ]
+}
+
+fn hundred_policies() -> [Vec<String>; 2] {
+    let prefixes = (0..99).map(|n| format!("order{n}:")).chain(["order:".to_owned()]);
+    let policy =
+        |prefix| format!(r#""{prefix}":{{"id_pattern":"[0-9]+","defence":{{}},"hot":{{}}}}"#);
+    let policies = prefixes.map(policy).collect::<Vec<_>>().join(",");
+    [policies, String::new()].map(|body| vec![format!("CONFIG SET guard.policies {{{body}}}")])
+}
+
+fn sets(_: &Server, keys: u64) -> Vec<Row> {
+    let row = |name, line: String| {
+        Row::new(name, "SET EX", Numbers::Random(0..keys), Operation::new(PLAIN, &line).gets("+OK"))
+    };
+    vec![
+        row("SET EX", format!("SET order:# {} EX 86400", value())),
+        row("SETJITTER", format!("GUARD.SETJITTER order:# {} 86400 60", value())),
+    ]
+}
+
+fn others(server: &Server, keys: u64) -> Vec<Row> {
+    let throttle = Operation::new(WINDOWS, "GUARD.THROTTLE order:# 1000000 1d").gets("*3\r\n:1");
+    throttle.run(server, 100, 0..keys);
+    let [read, fill, unlock] =
+        [LUA_READ, LUA_FILL, LUA_UNLOCK].map(|source| script(server, source));
+    let pair = |name, baseline, [first, second]: [&str; 2], [start, end]: [&'static str; 2]| Row {
+        around: [Vec::new(), vec![format!("SELECT {SCRATCH}"), "FLUSHDB SYNC".to_owned()]],
+        ..Row::new(
+            name,
+            baseline,
+            Numbers::New(0),
+            Operation::new(SCRATCH, first).follows(start, second, end),
+        )
+    };
+    let (lua_pair, lua_lock) = ("miss and fill in Lua", "SET NX and a Lua unlock");
+    let lua_keys = format!("2 order:# lease:# {TOKEN}");
+    vec![
+        Row::new("THROTTLE", "GET", Numbers::Random(0..keys), throttle),
+        pair(
+            lua_pair,
+            lua_pair,
+            [&format!("{read} {lua_keys}"), &format!("{fill} {lua_keys} {} 330000", value())],
+            ["*1\r\n$4\r\nMISS", "+OK"],
+        ),
+        pair(
+            "miss and fill",
+            lua_pair,
+            ["GUARD.GET order:#", &format!("GUARD.SETJITTER order:# {} 300 60 TOKEN $", value())],
+            [MISS, "+OK"],
+        ),
+        pair(
+            lua_lock,
+            lua_lock,
+            [&format!("SET lock:# {TOKEN} NX PX 3000"), &format!("{unlock} 1 lock:# {TOKEN}")],
+            ["+OK", ":1"],
+        ),
+        pair(
+            "LOCK and UNLOCK",
+            lua_lock,
+            ["GUARD.LOCK lock:# 3s", "GUARD.UNLOCK lock:# $"],
+            ["$32", ":1"],
+        ),
+    ]
+}
