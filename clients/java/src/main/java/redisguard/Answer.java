@@ -1,0 +1,45 @@
+package redisguard;
+
+import static java.nio.charset.StandardCharsets.US_ASCII;
+import static java.time.Duration.ofMillis;
+
+import java.time.Duration;
+import java.util.List;
+
+/**
+ * The server's reply to a read.
+ *
+ * @param status null for a miss, which with no token means that Redis cannot grant a lease
+ */
+record Answer(Status status, byte[] value, byte[] token, long millis) {
+  static final Answer UNGUARDED_MISS = new Answer(null, null, null, 0);
+  static final Answer ABSENT = new Answer(Status.ABSENT, null, null, 0);
+
+  static Answer parse(List<Object> reply) {
+    byte[] value = (byte[]) reply.get(1);
+    byte[] token = (byte[]) reply.get(2);
+    String name = new String((byte[]) reply.get(0), US_ASCII);
+    return new Answer(statusOf(name, value, token), value, token, (Long) reply.get(3));
+  }
+
+  private static Status statusOf(String name, byte[] value, byte[] token) {
+    return switch (name) {
+      case "HIT", "STALE", "NULL", "ABSENT", "INVALID", "FAILED", "LIMITED", "CHALLENGE" ->
+          Status.valueOf(name);
+      // Also a newer server's statuses: a value is ours to serve, a token obliges us to load.
+      default -> value != null ? Status.STALE : token != null ? null : Status.BUSY;
+    };
+  }
+
+  boolean isMiss() {
+    return status == null;
+  }
+
+  Duration timeLeft() {
+    return ofMillis(millis < 0 ? Long.MAX_VALUE : millis);
+  }
+
+  Outcome<byte[]> outcome() {
+    return status.isRefusal() ? Outcome.refused(status, millis) : Outcome.of(status, value);
+  }
+}

@@ -1,0 +1,91 @@
+package redisguard;
+
+import static java.time.Duration.ofMinutes;
+import static java.time.Duration.ofSeconds;
+import static java.util.Objects.requireNonNull;
+
+import io.lettuce.core.RedisURI;
+import io.lettuce.core.SslOptions;
+import java.time.Duration;
+import java.util.List;
+
+/** The settings of a {@link Guard}. */
+public final class GuardBuilder {
+  final List<RedisURI> uris;
+  final boolean isCluster;
+  SslOptions ssl = SslOptions.create();
+  Duration timeout = ofSeconds(2);
+  long localEntries;
+  Duration absentTtl = ofSeconds(1);
+  Duration outageServing = ofMinutes(5);
+  int outageLoads = 16;
+  int backgroundRefreshes = 8;
+  int waitingConnections = 32;
+
+  GuardBuilder(List<RedisURI> uris, boolean isCluster) {
+    Checks.that(!uris.isEmpty(), "at least one URL is needed");
+    this.uris = uris;
+    this.isCluster = isCluster;
+  }
+
+  /** The trust store and client certificate for {@code rediss://} URLs. */
+  public GuardBuilder ssl(SslOptions options) {
+    ssl = requireNonNull(options, "options");
+    return this;
+  }
+
+  /** How long Redis may take to connect or answer before it counts as down. */
+  public GuardBuilder timeout(Duration time) {
+    timeout = Checks.positive("timeout", time);
+    return this;
+  }
+
+  /** Keeps up to that many answers in this process. */
+  public GuardBuilder localCache(long entries) {
+    Checks.positive("localCache", entries);
+    localEntries = entries;
+    return this;
+  }
+
+  /** How long the local cache keeps an ABSENT answer. */
+  public GuardBuilder absentTtl(Duration time) {
+    absentTtl = Checks.notNegative("absentTtl", time);
+    return this;
+  }
+
+  /** How long the local cache serves an answer that Redis can no longer vouch for. */
+  public GuardBuilder outageServing(Duration time) {
+    outageServing = Checks.notNegative("outageServing", time);
+    return this;
+  }
+
+  /** How many loaders may run at once while Redis grants no leases. */
+  public GuardBuilder outageLoads(int count) {
+    Checks.positive("outageLoads", count);
+    outageLoads = count;
+    return this;
+  }
+
+  /** How many stale values may be refreshed at once. */
+  public GuardBuilder backgroundRefreshes(int count) {
+    Checks.positive("backgroundRefreshes", count);
+    backgroundRefreshes = count;
+    return this;
+  }
+
+  /** How many connections may wait on the server. Further waiters poll. */
+  public GuardBuilder waitingConnections(int count) {
+    Checks.positive("waitingConnections", count);
+    waitingConnections = count;
+    return this;
+  }
+
+  /**
+   * Connects.
+   *
+   * @throws GuardException if Redis cannot be reached, or refuses the credentials or tracking
+   */
+  public Guard connect() {
+    return new Guard(this);
+  }
+}

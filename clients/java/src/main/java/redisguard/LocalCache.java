@@ -1,0 +1,144 @@
+package redisguard;
+
+import com.github.benmanes.caffeine.cache.Cache;
+import com.github.benmanes.caffeine.cache.Caffeine;
+import java.time.Duration;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentMap;
+
+/**
+ * Answers kept in this process. One is served while every connection that could bring its
+ * invalidation has stayed up. After that it is only good for an outage.
+ */
+final class LocalCache {
+  private final Cache<String, Entry> entries;
+  private final Duration absentTtl;
+  private final Duration outageServing;
+
+  /** Reads under way. An invalidation removes the ticket, so the reply it overtook is not kept. */
+  private final ConcurrentMap<String, Ticket> tickets = new ConcurrentHashMap<>();
+
+  private volatile Epoch epoch = new Epoch();
+  private volatile boolean enabled;
+
+  LocalCache(GuardBuilder settings) {
+    entries =
+        Caffeine.newBuilder().maximumSize(settings.localEntries).executor(Runnable::run).build();
+    absentTtl = settings.absentTtl;
+    outageServing = settings.outageServing;
+    enabled = settings.localEntries > 0;
+  }
+
+  boolean isEnabled() {
+    return enabled;
+  }
+
+  /** Null unless a coherent answer is here. */
+  Outcome<byte[]> get(String key) {
+    Entry entry = enabled ? entries.getIfPresent(key) : null;
+    boolean isCoherent = entry != null && entry.epoch.end == null && !entry.recheck.hasPassed();
+    return isCoherent ? Outcome.of(entry.status, entry.value) : null;
+  }
+
+  /** Null unless an answer is here that was known to be right recently enough. */
+  Outcome<byte[]> getInOutage(String key) {
+    Entry entry = enabled ? entries.getIfPresent(key) : null;
+    if (entry == null) {
+      return null;
+    }
+    Deadline lost = entry.epoch.end;
+    Duration grace = entry.status == Status.ABSENT ? Duration.ZERO : outageServing;
+    if (entry.expiry.plus(grace).hasPassed()
+        || lost != null && lost.plus(outageServing).hasPassed()) {
+      return null;
+    }
+    return Outcome.of(entry.value == null ? entry.status : Status.STALE, entry.value);
+  }
+
+  /** Call before asking Redis or the database, and close afterwards. */
+  Ticket begin(String key) {
+    Ticket ticket = new Ticket(key);
+    if (enabled) {
+      tickets.put(key, ticket);
+    }
+    return ticket;
+  }
+
+  void invalidate(String key) {
+    tickets.remove(key);
+    entries.invalidate(key);
+  }
+
+  void clear() {
+    tickets.clear();
+    entries.invalidateAll();
+  }
+
+  /** Invalidations may have been missed from now on. */
+  synchronized void distrust() {
+    epoch.end = Deadline.after(Duration.ZERO);
+    epoch = new Epoch();
+  }
+
+  void disable() {
+    enabled = false;
+    clear();
+  }
+
+  long size() {
+    entries.cleanUp();
+    return entries.estimatedSize();
+  }
+
+  /** A span of time in which no connection was lost. */
+  private static final class Epoch {
+    volatile Deadline end;
+  }
+
+  private record Entry(
+      Status status, byte[] value, Epoch epoch, Deadline recheck, Deadline expiry) {}
+
+  /** The right to keep what one read brings back. */
+  final class Ticket {
+    private final String key;
+    private final Epoch begunIn = epoch;
+    private final Deadline begun = Deadline.after(Duration.ZERO);
+
+    private Ticket(String key) {
+      this.key = key;
+    }
+
+    /** Keeps a reply from the shared connection if it is of a kind to keep. */
+    void keep(Answer answer) {
+      Status status = answer.status();
+      if (status != Status.HIT && status != Status.NULL && status != Status.ABSENT) {
+        entries.invalidate(key);
+        return;
+      }
+      Duration left = status == Status.ABSENT ? absentTtl : answer.timeLeft();
+      // Asking again half-way lets a read land in the server's early-refresh window.
+      Duration recheck = status == Status.HIT ? left.dividedBy(2) : left;
+      put(new Entry(status, answer.value(), begunIn, begun.plus(recheck), begun.plus(left)));
+    }
+
+    /** Keeps a row that Redis never saw, for the outage alone. */
+    void keepForOutage(byte[] value) {
+      put(new Entry(value == null ? Status.NULL : Status.STALE, value, begunIn, begun, begun));
+    }
+
+    private void put(Entry entry) {
+      tickets.computeIfPresent(
+          key,
+          (same, current) -> {
+            if (current == this) {
+              entries.put(key, entry);
+            }
+            return current;
+          });
+    }
+
+    void close() {
+      tickets.remove(key, this);
+    }
+  }
+}

@@ -1,0 +1,10 @@
+package redisguard;
+
+/** A lock was not won in time, or was lost while its holder worked. */
+public final class LockException extends GuardException {
+  private static final long serialVersionUID = 1;
+
+  LockException(String message) {
+    super(message, null);
+  }
+}

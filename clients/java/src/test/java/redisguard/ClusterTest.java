@@ -1,0 +1,173 @@
+package redisguard;
+
+import static java.time.Duration.ofMinutes;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+import static redisguard.Threads.eventually;
+import static redisguard.Threads.inThread;
+import static redisguard.Threads.join;
+
+import io.lettuce.core.cluster.SlotHash;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.List;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+
+class ClusterTest extends Fixture {
+  private static final CacheOptions SHARDED = FILTERED.shards(8);
+
+  /** The owner of slots 0 to 8191. */
+  private Server low;
+
+  private Server high;
+  private final int lowBus = Server.freePort();
+
+  @BeforeEach
+  void startCluster() throws IOException {
+    low = node(lowBus);
+    high = node(Server.freePort());
+    low.call("CLUSTER ADDSLOTSRANGE 0 8191");
+    high.call("CLUSTER ADDSLOTSRANGE 8192 16383");
+    low.call("CLUSTER SET-CONFIG-EPOCH 1");
+    high.call("CLUSTER SET-CONFIG-EPOCH 2");
+    high.call("CLUSTER MEET 127.0.0.1 " + low.port + " " + lowBus);
+    for (Server node : List.of(low, high)) {
+      eventually("the cluster is up", () -> node.call("CLUSTER INFO").contains("cluster_state:ok"));
+    }
+  }
+
+  private Server node(int bus) throws IOException {
+    return server("cluster-enabled yes\ncluster-require-full-coverage no\ncluster-port " + bus);
+  }
+
+  private GuardBuilder client() {
+    return Guard.cluster(high.url()).timeout(Threads.PATIENCE);
+  }
+
+  private static int slot(String key) {
+    return SlotHash.getSlot(key);
+  }
+
+  /** Adds rows, and returns ids that share one shard on the given node. */
+  private List<String> idsOn(Server node) {
+    KeySpace keys = SHARDED.keys();
+    int shard =
+        IntStream.range(0, 8)
+            .filter(tag -> slot("" + tag) < 8192 == (node == low))
+            .findFirst()
+            .orElseThrow();
+    List<String> ids =
+        IntStream.range(100, 1000)
+            .mapToObj(id -> "" + id)
+            .filter(id -> keys.shard(id) == shard)
+            .limit(4)
+            .toList();
+    ids.subList(0, 2).forEach(id -> db.rows.put(id, "row"));
+    return ids;
+  }
+
+  @Test
+  void readsWaitsLocksAndTrackingWorkOnEveryNode() {
+    Guard guard = closing(client().localCache(100).connect());
+    var orders = guard.cache(SHARDED, Codec.STRING);
+    for (Server node : List.of(low, high)) {
+      List<String> ids = idsOn(node);
+      rebuild(orders);
+      assertEquals(
+          "[LOADED row, LOADED row, ABSENT, ABSENT]",
+          orders.getMany(ids, db::loadMany).values().toString());
+      String key = SHARDED.keys().key(ids.get(0));
+      warm(orders, ids.get(0), low, high);
+      node.call("SET " + key + " changed");
+      awaitRead(orders, ids.get(0), "HIT changed");
+      node.call("CLIENT KILL TYPE normal");
+      node.call("SET " + key + " again");
+      awaitRead(orders, ids.get(0), "HIT again");
+
+      GuardLock lock = guard.lock(key + ":lock", ofMinutes(1), Duration.ZERO);
+      var waiter = inThread(() -> guard.lock(key + ":lock", ofMinutes(1), Threads.PATIENCE));
+      node.awaitBlocked(1);
+      lock.close();
+      join(waiter).close();
+    }
+    orders.clear();
+    assertEquals("", low.call("KEYS order:*") + high.call("KEYS order:*"));
+
+    String url = low.url();
+    var error =
+        assertThrows(
+            GuardException.class, () -> read(cache(patient(url), SHARDED), idsOn(high).get(0)));
+    assertTrue(error.getMessage().contains("Guard.cluster"), error.getMessage());
+  }
+
+  @Test
+  void unshardedKeysAreGatedFromAnotherSlot() {
+    var orders = cache(client(), FILTERED);
+    rebuild(orders);
+    assertEquals("LOADED one", read(orders, "1"));
+    assertEquals("ABSENT", read(orders, "9"));
+    db.rows.put("9", "new");
+    orders.created("9");
+    assertEquals("LOADED new", read(orders, "9"));
+  }
+
+  @Test
+  void readsAndWritesGoOnWhileSlotMigrates() {
+    var orders = cache(client(), SHARDED);
+    List<String> ids = idsOn(low);
+    rebuild(orders);
+    read(orders, ids.get(0));
+    String filter = SHARDED.keys().filter(ids.get(0));
+    int slot = slot(filter);
+    String target = high.call("CLUSTER MYID");
+    high.call("CLUSTER SETSLOT " + slot + " IMPORTING " + low.call("CLUSTER MYID"));
+    low.call("CLUSTER SETSLOT " + slot + " MIGRATING " + target);
+
+    assertEquals("LOADED row", read(orders, ids.get(1)));
+    assertEquals("HIT row", read(orders, ids.get(1)));
+    assertEquals("ABSENT", read(orders, ids.get(3)));
+    db.rows.put(ids.get(2), "new");
+    orders.created(ids.get(2));
+    assertTrue(low.info("errorstat_TRYAGAIN:count=") + high.info("errorstat_TRYAGAIN:count=") > 0);
+
+    for (String key : low.call("CLUSTER GETKEYSINSLOT " + slot + " 100").split(" ")) {
+      low.call("MIGRATE 127.0.0.1 " + high.port + " " + key + " 0 30000");
+    }
+    high.call("CLUSTER SETSLOT " + slot + " NODE " + target);
+    low.call("CLUSTER SETSLOT " + slot + " NODE " + target);
+    assertEquals(
+        "[HIT row, HIT row, LOADED new, ABSENT]",
+        orders.getMany(ids, db::loadMany).values().toString());
+  }
+
+  @Test
+  void deadNodeIsAnOutageForItsKeysAloneUntilItsReplicaTakesOver() throws IOException {
+    Server replica = node(Server.freePort());
+    replica.call("CLUSTER MEET 127.0.0.1 " + low.port + " " + lowBus);
+    String lowId = low.call("CLUSTER MYID");
+    String replicaId = replica.call("CLUSTER MYID");
+    eventually(
+        "the nodes have met",
+        () ->
+            replica.call("CLUSTER NODES").contains(high.call("CLUSTER MYID"))
+                && high.call("CLUSTER NODES").contains(replicaId));
+    replica.call("CLUSTER REPLICATE " + lowId);
+    var orders = cache(client().localCache(100), SHARDED);
+    String lost = idsOn(low).get(0);
+    String spared = idsOn(high).get(0);
+    warm(orders, lost, low, high);
+    warm(orders, spared, low, high);
+    replica.awaitInStepWith(low);
+
+    low.kill();
+    awaitRead(orders, lost, "STALE row");
+    assertEquals("HIT row", read(orders, spared));
+    replica.call("CLUSTER FAILOVER TAKEOVER");
+    awaitRead(orders, lost, "HIT row");
+    replica.call("SET " + SHARDED.keys().key(lost) + " changed");
+    awaitRead(orders, lost, "HIT changed");
+  }
+}
