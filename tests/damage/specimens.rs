@@ -1,0 +1,85 @@
+//! One key of every type, in every state. None of it runs out for a century.
+
+use redis_guard::engine::Millis;
+use redis_guard::engine::entry::{Content, Entry};
+use redis_guard::engine::lease::Lease;
+use redis_guard::engine::record::Record;
+use redis_guard::engine::token::Token;
+use testkit::Connection;
+
+pub type Args = Vec<Vec<u8>>;
+
+pub const HOLDER: Token = Token { generation: 0x1111, holder: 0x2220 };
+const FAR_FUTURE: Millis = 5_000_000_000_000;
+
+pub struct Specimen {
+    pub key: &'static str,
+    pub commands: Vec<Args>,
+}
+
+pub fn split(line: &str) -> Args {
+    line.split_whitespace().map(|word| word.as_bytes().to_vec()).collect()
+}
+
+pub fn shown(args: &Args) -> String {
+    let words = args.iter().map(|arg| arg[..arg.len().min(200)].escape_ascii().to_string());
+    words.collect::<Vec<_>>().join(" ")
+}
+
+impl Specimen {
+    /// `@` stands for the key, and semicolons separate commands.
+    fn by(key: &'static str, script: &str) -> Self {
+        Self { key, commands: script.replace('@', key).split(';').map(split).collect() }
+    }
+
+    /// No command makes a lease or a back-off that lasts so long.
+    fn applied(key: &'static str, entry: Entry) -> Self {
+        let mut command = split(&format!("GUARD.APPLY {key}"));
+        command.push(Record::Entry(entry).encode());
+        command.extend(entry.content.is_value().then(|| b"value".to_vec()));
+        Self { key, commands: vec![command] }
+    }
+
+    pub fn make(&self, client: &mut Connection) {
+        self.commands.iter().for_each(|command| client.send_args(command));
+        for command in &self.commands {
+            let reply = client.receive();
+            assert!(!reply.is_error(), "{}: {reply}", shown(command));
+        }
+    }
+}
+
+pub fn all() -> Vec<Specimen> {
+    let held = Lease::after(None, HOLDER, 1000, FAR_FUTURE);
+    let lapsed = Lease { held_until: 0, late_until: FAR_FUTURE, released: 0x3330, ..held };
+    let stale = Content::Value { fresh_until: 1000, until: FAR_FUTURE, early: 0 };
+    let nothing = Entry::default();
+    let load = |recipe: &str| {
+        let ids: Vec<String> = (1..=40).map(|id| id.to_string()).collect();
+        format!("GUARD.BFRESERVE @ 1e-6 {recipe} TOKEN t; GUARD.BFLOAD @ t {}", ids.join(" "))
+    };
+    let build = |recipe: &str| format!("{}; GUARD.BFCOMMIT @ t", load(recipe));
+    vec![
+        Specimen::by("plain", "GUARD.SETJITTER @ value 36500d 0"),
+        Specimen::by("lock", "GUARD.LOCK @ 36500d TOKEN t"),
+        Specimen::by("fresh", "GUARD.SETJITTER @ value 36500d 0 STALE 1h EARLY 1m"),
+        Specimen::by("endless", "GUARD.SETJITTER @ value 36500d 0 STALE FOREVER"),
+        Specimen::by("soft", "GUARD.SETJITTER @ value 36500d 0; GUARD.INVALIDATE @ SOFT 36000d"),
+        Specimen::by("null", "GUARD.SETNULL @ 36500d DELETED"),
+        Specimen::by("settling", "GUARD.INVALIDATE @ SETTLE 36500d"),
+        Specimen::applied("leased", Entry { lease: Some(held), ..nothing }),
+        Specimen::applied("lapsed", Entry { lease: Some(lapsed), ..nothing }),
+        Specimen::applied("refreshing", Entry { content: stale, lease: Some(held), ..nothing }),
+        Specimen::applied("failed", Entry { backoff_until: FAR_FUTURE, ..nothing }),
+        Specimen::by("window", "GUARD.THROTTLE @ 10 36500d COST 3; GUARD.THROTTLE @ 10 36500d"),
+        Specimen::by("blocked", &build("50")),
+        Specimen::by("compact", &build("50 COMPACT")),
+        Specimen::by("grown", &build("4")),
+        Specimen::by("compact-grown", &build("4 COMPACT EXPANSION 3")),
+        Specimen::by("saturated", &build("30 NONSCALING")),
+        Specimen::by("trusted", &format!("{} TRUST 36500d", build("50"))),
+        Specimen::by("suspended", &format!("{}; GUARD.BFSUSPEND @", build("50"))),
+        Specimen::by("building", &load("50")),
+        Specimen::by("rebuilding", &format!("{}; {}", build("50"), load("60 COMPACT"))),
+    ]
+}
