@@ -1,0 +1,57 @@
+//! Arguments, separated by spaces, go to every parser. What it accepts must be within the documented
+//! bounds and safe to use; what it refuses must get an error that fits on one line.
+
+#![no_main]
+
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use redis_guard::commands::{cache, filters, locks, throttle};
+use redis_guard::engine::duration::{HOUR, LONGEST, MINUTE};
+use redis_guard::engine::filter::Recipe;
+use redis_guard::engine::token::Token;
+use redis_guard::engine::ttl::Jitter;
+use redis_guard::engine::window::Window;
+use std::fmt::Display;
+
+fn accepted<T>(parsed: Result<T, impl Display>) -> Option<T> {
+    let check = |error: String| {
+        assert!(error.starts_with("ERR ") && error.len() < 1000, "{error}");
+        assert!(!error.contains(['\r', '\n', '\0']), "{error:?}");
+    };
+    parsed.map_err(|error| check(error.to_string())).ok()
+}
+
+fn check_recipe(recipe: Recipe) {
+    let shape = recipe.first_layer();
+    assert!(shape.suits(recipe.layout), "{recipe:?} gives {shape:?}, which no dump may hold");
+}
+
+libfuzzer_sys::fuzz_target!(|line: &[u8]| {
+    let args: &[&[u8]] = &line.split(|byte| *byte == b' ').collect::<Vec<_>>();
+    if let Some(read) = accepted(cache::parse_get(args)) {
+        assert!(read.wait <= MINUTE && read.lease.is_none_or(|it| (1..=HOUR).contains(&it)));
+    }
+    for fill in [cache::parse_set_jitter(args), cache::parse_set_null(args)] {
+        let text = accepted(fill).and_then(|fill| fill.token).unwrap_or_default();
+        assert!(Token::parse(text).is_none_or(|token| token.text() == text));
+    }
+    if let Some((_, ttl, jitter)) = accepted(cache::parse_expire_jitter(args)) {
+        let jitter = jitter.unwrap_or(Jitter::DEFAULT);
+        let life = jitter.spread(ttl, &mut StdRng::seed_from_u64(0));
+        assert!(ttl > 0 && (ttl..=2 * LONGEST).contains(&life));
+        assert_eq!(Jitter::parse(jitter.to_string().as_bytes()), Ok(jitter));
+    }
+    if let Some(call) = accepted(cache::parse_invalidate(args)) {
+        assert!(call.soft.max(call.settle) <= LONGEST);
+    }
+    if let Some(lock) = accepted(locks::parse_lock(args)) {
+        assert!((1..=LONGEST).contains(&lock.length) && lock.wait <= MINUTE);
+    }
+    if let Some((_, recipe, _)) = accepted(filters::parse_reserve(args)) {
+        check_recipe(recipe);
+    }
+    if let Some(call) = accepted(throttle::parse_throttle(args)) {
+        let verdict = Window::default().take(LONGEST, call.limit, call.span, call.cost);
+        assert_eq!(verdict.allowed, call.limit > 0 && call.cost <= call.limit);
+    }
+});
