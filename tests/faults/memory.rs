@@ -16,9 +16,12 @@ fn limit_memory(admin: &mut Connection, headroom: i64) {
 }
 
 fn holds_under_eviction(policy: &str) {
-    let primary = Server::with(&["--maxmemory-policy", policy]);
-    let replica = primary.replica(&[]);
+    let primary = Server::start();
     let mut admin = primary.connect();
+    if admin.call(format!("CONFIG SET maxmemory-policy {policy}")).is_error() {
+        return assert!(policy.ends_with("lrm") && primary.version() < (8, 8), "no {policy}");
+    }
+    let replica = primary.replica(&[]);
     Setup::on([&primary]).check(|run| {
         run.fault(Effect::DropsKeys, || {
             for batch in 0..10 {
@@ -45,8 +48,8 @@ macro_rules! under_each_policy {
 }
 
 mod promises_hold_under {
-    under_each_policy!(allkeys_lru allkeys_lfu allkeys_random);
-    under_each_policy!(volatile_lru volatile_lfu volatile_random volatile_ttl);
+    under_each_policy!(allkeys_lru allkeys_lfu allkeys_random allkeys_lrm);
+    under_each_policy!(volatile_lru volatile_lfu volatile_random volatile_ttl volatile_lrm);
 }
 
 #[test]

@@ -1,12 +1,13 @@
 //! One server process, with its own directory and configuration file.
 
-use crate::{Connection, eventually};
+use crate::{Connection, PATIENCE, eventually, sleep_ms};
 use std::env;
 use std::fs;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
+use std::time::Instant;
 use tempfile::TempDir;
 
 const LOG: &str = "server.log";
@@ -138,6 +139,14 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
+        // A leak checker reports only at a normal exit.
+        if env::var_os("STOP_GRACEFULLY").is_some() && matches!(self.process.try_wait(), Ok(None)) {
+            Command::new("sh").args(["-c", &format!("kill {}", self.pid())]).status().ok();
+            let deadline = Instant::now() + PATIENCE;
+            while matches!(self.process.try_wait(), Ok(None)) && Instant::now() < deadline {
+                sleep_ms(5);
+            }
+        }
         self.kill();
     }
 }

@@ -1,10 +1,31 @@
-//! Taking the module out again, by the steps in docs/operations.md.
+//! The procedures in docs/operations.md: putting the module in, its ACL, and taking it out again.
 
 use std::fs;
 use std::process::Command;
-use testkit::{Server, eventually};
+use testkit::{Server, eventually, module_path};
 
 const MANUAL: &str = include_str!("../../docs/operations.md");
+
+#[test]
+fn a_running_cache_takes_the_module_and_stays_warm() {
+    let server = Server::without_module(&["--enable-module-command", "yes"]);
+    let (mut old_code, mut new_code) = (server.connect(), server.connect());
+    old_code.call("SET order:1 cached EX 3600");
+    let load = [b"MODULE", &b"LOAD"[..], module_path().as_os_str().as_encoded_bytes()];
+    assert_eq!(old_code.call_args(&load), "OK");
+    let user = MANUAL.lines().find(|line| line.starts_with("ACL SETUSER app")).expect("the ACL");
+    assert_eq!(old_code.call(user), "OK");
+    assert_eq!(new_code.call("AUTH app PASSWORD"), "OK");
+
+    assert_eq!(new_code.call("GUARD.GET order:1 FILTER orders 1").at(1), "cached");
+    let token = new_code.call("GUARD.GET order:2 LEASE 1h").at(2);
+    assert!(old_code.call("GET order:2").to_string().starts_with("-WRONGTYPE"));
+    assert_eq!(old_code.call("DEL order:2"), "1");
+    assert_eq!(new_code.call(format!("GUARD.SETJITTER order:2 old TOKEN {token}")), "nil");
+    assert_eq!(new_code.call("GUARD.INVALIDATE order:1 FILTER orders 1"), "1");
+    assert_eq!(new_code.call("GUARD.LOCK lock:1 1s TOKEN mine"), "mine");
+    assert!(new_code.call("GUARD.APPLY order:1 raw").to_string().starts_with("-NOPERM"));
+}
 
 fn server_with_data(args: &[&str]) -> Server {
     let server = Server::with_config("guard.policies '{\"row:\": {\"ttl\": \"1h\"}}'", args);
