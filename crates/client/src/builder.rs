@@ -82,6 +82,7 @@ impl GuardBuilder {
         require(self.outage_loads > 0, "outage_loads must be at least 1")?;
         require(self.background_refreshes > 0, "background_refreshes must be at least 1")?;
         require(self.waiting_connections > 0, "waiting_connections must be at least 1")?;
-        Guard::open(&self).await
+        // Boxed: inlined, it takes a caller past the compiler's limit on nested futures.
+        Box::pin(Guard::open(&self)).await
     }
 }

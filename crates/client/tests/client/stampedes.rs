@@ -24,7 +24,7 @@ async fn two_hundred_callers_in_four_clients_make_one_load_and_a_few_commands() 
         assert_eq!(outcome.value().unwrap().unwrap(), "v1");
     }
     assert_eq!(database.count(), 1);
-    assert_eq!(calls(&server, "get"), 4 + 3);
+    assert_eq!(server.connect().call("GUARD.STATS").json()["total"]["reads"], 4 + 3);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,0 +1,8 @@
+.PHONY: drill
+
+CHARTS ?= $(TARGET_DIR)/drill
+
+drill: build ## Compare four strategies in front of PostgreSQL (EVENTS picks some; CHARTS=DIR)
+	@scripts/need.sh postgres
+	GUARD_MODULE=$(MODULE) cargo run --locked --release --quiet --package drill -- \
+		--charts $(CHARTS) $(EVENTS)
