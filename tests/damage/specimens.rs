@@ -56,7 +56,9 @@ pub fn all() -> Vec<Specimen> {
     let nothing = Entry::default();
     let load = |recipe: &str| {
         let ids: Vec<String> = (1..=40).map(|id| id.to_string()).collect();
-        format!("GUARD.BFRESERVE @ 1e-6 {recipe} TOKEN t; GUARD.BFLOAD @ t {}", ids.join(" "))
+        // A COMPACT layer at a low rate is padded, and would have little but bits to damage.
+        let rate = if recipe.contains("COMPACT") { 0.05 } else { 1e-6 };
+        format!("GUARD.BFRESERVE @ {rate} {recipe} TOKEN t; GUARD.BFLOAD @ t {}", ids.join(" "))
     };
     let build = |recipe: &str| format!("{}; GUARD.BFCOMMIT @ t", load(recipe));
     vec![

@@ -37,13 +37,13 @@ fn a_filter_is_sized_from_the_file_and_a_reload_keeps_its_settings() {
     let server = Server::start();
     let (mut redis, path) = (server.connect(), server.dir().join("ids"));
     fs::write(&path, lines(0..60_000)).unwrap();
-    run(cli(&server.url(), "load f --error-rate 1e-6 --compact").arg(path), "").succeeded("60,000");
+    run(cli(&server.url(), "load f --error-rate 1e-5 --compact").arg(path), "").succeeded("60,000");
     assert_eq!(info(&mut redis, "f", "capacity"), 120_000.0);
     let items = info(&mut redis, "f", "items");
 
     run(&mut cli(&server.url(), "load f"), lines(0..10)).succeeded("10 ids");
     assert_eq!(info(&mut redis, "f", "capacity"), items * 2.0);
-    assert_eq!(info(&mut redis, "f", "error_rate"), 1e-6);
+    assert_eq!(info(&mut redis, "f", "error_rate"), 1e-5);
     assert_eq!(redis.call("GUARD.BFINFO f").field("layout"), "compact");
     assert_eq!(members(&mut redis, "f", 0..1000), 10);
 }
