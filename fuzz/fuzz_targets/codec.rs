@@ -8,7 +8,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use redis_guard::engine::Millis;
 use redis_guard::engine::entry::Entry;
-use redis_guard::engine::filter::{Filter, Outline, Role};
+use redis_guard::engine::filter::{Filter, Outline, Portable, Role};
 use redis_guard::engine::read::Request;
 use redis_guard::engine::record::Record;
 use redis_guard::engine::token::Passage;
@@ -58,12 +58,12 @@ fn use_filter(outline: Outline) {
     let ids = ["a", "b", "c", "d"];
     for role in [Role::Live, Role::Building] {
         let Some(generation) = filter.generation_mut(role) else { continue };
-        if generation.add(&ids, true, |_| {}).taken < ids.len() {
+        if generation.add(&ids, true, Portable).taken < ids.len() {
             let shape = generation.next_layer();
             if shape.bytes <= MOST_BYTES {
                 generation.grow(shape);
             }
-            generation.add(&ids, false, |_| {});
+            generation.add(&ids, false, Portable);
         }
         assert!(ids.iter().all(|id| generation.contains(id.as_bytes())));
         assert!((0.0..=1.0).contains(&generation.estimated_error_rate()));

@@ -7,8 +7,8 @@ use crate::engine::filter::{
     LARGEST_CAPACITY, LARGEST_EXPANSION, LONGEST_TOKEN, LOWEST_ERROR_RATE,
 };
 use crate::engine::zone::Gate;
-use crate::host::memory::prefetch;
 use crate::host::{Context, Str, server};
+use crate::ops::cpu::ThisCpu;
 use crate::ops::{Error, filters};
 
 pub(super) fn add(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
@@ -32,7 +32,7 @@ pub(super) fn exists_each(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
         ctx.reply_array(ids.len());
         match filter.and_then(Filter::current) {
             Some(generation) => {
-                generation.contains_each(ids, prefetch, |found| ctx.reply_integer(found))
+                generation.contains_each(ids, ThisCpu, |found| ctx.reply_integer(found))
             }
             None => ids.iter().for_each(|_| ctx.reply_integer(false)),
         }

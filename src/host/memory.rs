@@ -79,16 +79,26 @@ fn physical_bytes() -> u64 {
     (pages as u64).saturating_mul(size as u64)
 }
 
-/// Asks the processor to fetch the cache line that holds `byte`.
+/// Asks the processor to fetch the cache line where `data` starts.
 #[inline]
-pub fn prefetch(byte: &u8) {
+pub fn prefetch<T>(data: *const T) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: SSE is part of x86-64, and a prefetch has no visible effect.
+    // SAFETY: SSE is part of x86-64, and a prefetch of any address has no visible effect.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch(std::ptr::from_ref(byte).cast(), _MM_HINT_T0);
+        _mm_prefetch(data.cast(), _MM_HINT_T0);
     }
-    // An ordinary load that nothing waits for overlaps with the next almost as well.
-    #[cfg(not(target_arch = "x86_64"))]
-    std::hint::black_box(*byte);
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch of any address has no visible effect.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) data, options(nostack, preserves_flags));
+    }
+    let _ = data;
+}
+
+/// A short value spans up to three cache lines. This makes their misses overlap.
+#[inline]
+pub(super) fn prefetch_following<T>(start: *const T) {
+    prefetch(start.wrapping_byte_add(64));
+    prefetch(start.wrapping_byte_add(128));
 }

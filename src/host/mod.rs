@@ -24,6 +24,7 @@ pub mod server;
 pub mod settings;
 mod storage;
 mod string;
+pub mod vector;
 
 pub use context::{Context, Flags, KeyEvent};
 pub use global::Global;

@@ -3,6 +3,7 @@
 //! Any client can send one, so it is checked as a dump is, and is held to this node's limits
 //! unless it is a replay.
 
+use super::cpu::ThisCpu;
 use super::filter_key::FilterKey;
 use super::slot::Slot;
 use super::types::WindowType;
@@ -10,7 +11,6 @@ use super::{Error, room, throttle};
 use crate::engine::codec::ensure;
 use crate::engine::filter::{Filter, Outline};
 use crate::engine::record::Record;
-use crate::host::memory::prefetch;
 use crate::host::{Access, Context, KeyEvent, Kind, Str, server};
 
 pub fn apply(ctx: &Context, key: &Str, encoded: &[u8], data: &[&Str]) -> Result<(), Error> {
@@ -73,7 +73,7 @@ fn follow(
         }),
         Record::Ids { role, loaded_at } => edit_filter(ctx, key, |filter| {
             let added =
-                filter.generation_mut(role).map(|generation| generation.add(data, false, prefetch));
+                filter.generation_mut(role).map(|generation| generation.add(data, false, ThisCpu));
             ensure(added.is_some(), "the record adds to a generation that the key does not hold")?;
             if loaded_at > 0 {
                 filter.touch_build(loaded_at);

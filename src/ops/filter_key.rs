@@ -1,11 +1,11 @@
 //! A filter key that is open for writing: its changes are replicated, gauged and announced.
 
+use super::cpu::ThisCpu;
 use super::types::{FILTER_BYTES, FilterType};
 use super::{APPLY, Error, quoted, room};
 use crate::engine::Millis;
 use crate::engine::filter::{Filter, Role};
 use crate::engine::record::Record;
-use crate::host::memory::prefetch;
 use crate::host::{Access, Context, Key, KeyEvent, Kind, Str, server};
 use std::ffi::CStr;
 
@@ -71,7 +71,7 @@ impl<'a> FilterKey<'a> {
         while let Some(generation) =
             self.key.get_mut::<FilterType, _>().and_then(|it| it.generation_mut(role))
         {
-            let progress = generation.add(ids, may_grow, prefetch);
+            let progress = generation.add(ids, may_grow, ThisCpu);
             let (taken, rest) = ids.split_at(progress.taken);
             let growth = (!rest.is_empty()).then(|| (generation.next_layer(), generation.bytes()));
             if progress.new > 0 || loaded_at > 0 {

@@ -1,6 +1,7 @@
 //! Each operation opens keys, asks the engine, applies the outcome, replicates it and wakes waiters.
 
 pub mod apply;
+pub mod cpu;
 mod error;
 pub mod events;
 mod filter_key;

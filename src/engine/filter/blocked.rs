@@ -2,10 +2,14 @@
 //!
 //! Where those bits are is stored for ever. Golden tests pin it.
 
+use super::cpu::Cpu;
+
 pub const BLOCK_BYTES: usize = 64;
 pub const BLOCK_BITS: usize = BLOCK_BYTES * 8;
 
-const BITS_PER_PROBE: u32 = BLOCK_BITS.ilog2();
+pub type Block = [u8; BLOCK_BYTES];
+
+pub const BITS_PER_PROBE: u32 = BLOCK_BITS.ilog2();
 const PROBES_PER_WORD: u32 = u64::BITS / BITS_PER_PROBE;
 const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
 
@@ -37,27 +41,28 @@ impl Blocked {
     }
 
     #[inline]
-    pub fn block(&self, hash: u64) -> &[u8; BLOCK_BYTES] {
+    pub fn block(&self, hash: u64) -> &Block {
         &self.bits.as_chunks().0[self.block_index(hash)]
     }
 
     #[inline]
-    pub fn contains(&self, hash: u64) -> bool {
-        let (block, mut all) = (self.block(hash), 1);
-        each_bit(hash ^ self.salt, self.probes, |bit| all &= block[bit / 8] >> (bit % 8));
-        all == 1
+    pub fn contains<C: Cpu>(&self, hash: u64) -> bool {
+        let (block, mut all) = (self.block(hash), true);
+        each_word(hash ^ self.salt, self.probes, |word, count| {
+            all &= C::all_set(block, word, count)
+        });
+        all
     }
 
     /// Returns whether the id was new.
     #[inline]
-    pub fn insert(&mut self, hash: u64) -> bool {
+    pub fn insert<C: Cpu>(&mut self, hash: u64) -> bool {
         let index = self.block_index(hash);
-        let (block, mut all) = (&mut self.bits.as_chunks_mut::<BLOCK_BYTES>().0[index], 1);
-        each_bit(hash ^ self.salt, self.probes, |bit| {
-            all &= block[bit / 8] >> (bit % 8);
-            block[bit / 8] |= 1 << (bit % 8);
+        let (block, mut all) = (&mut self.bits.as_chunks_mut::<BLOCK_BYTES>().0[index], true);
+        each_word(hash ^ self.salt, self.probes, |word, count| {
+            all &= C::set_all(block, word, count)
         });
-        all == 0
+        !all
     }
 
     pub fn bits(&self) -> &[u8] {
@@ -69,15 +74,13 @@ impl Blocked {
     }
 }
 
+/// Visits each word of packed bit numbers, with how many of them count.
 #[inline]
-fn each_bit(mut state: u64, mut probes: u32, mut visit: impl FnMut(usize)) {
+fn each_word(mut state: u64, mut probes: u32, mut visit: impl FnMut(u64, u32)) {
     while probes > 0 {
         state = state.wrapping_add(GOLDEN);
-        let (mut word, count) = (mix(state), probes.min(PROBES_PER_WORD));
-        for _ in 0..count {
-            visit(word as usize % BLOCK_BITS);
-            word >>= BITS_PER_PROBE;
-        }
+        let count = probes.min(PROBES_PER_WORD);
+        visit(mix(state), count);
         probes -= count;
     }
 }

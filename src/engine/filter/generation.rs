@@ -3,6 +3,7 @@
 //! Adding never grows it: `add` stops where a layer is needed, so that the caller can check its
 //! limits and replicate the step in its exact place among the ids.
 
+use super::cpu::{Cpu, Portable};
 use super::layer::{Layer, Layout, Shape};
 use super::sizing;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -72,60 +73,55 @@ impl Generation {
 
     /// Newest first: the largest layer holds most of the ids.
     #[inline]
-    fn holds(layers: &[Layer], hash: u64) -> bool {
-        layers.iter().rev().any(|layer| layer.contains(hash))
+    fn holds<C: Cpu>(layers: &[Layer], hash: u64) -> bool {
+        layers.iter().rev().any(|layer| layer.contains::<C>(hash))
     }
 
     pub fn contains(&self, id: &[u8]) -> bool {
-        Self::holds(&self.layers, self.hash(id))
+        Self::holds::<Portable>(&self.layers, self.hash(id))
     }
 
     #[inline]
-    fn hash_batch(&self, ids: &[impl AsRef<[u8]>], prefetch: &impl Fn(&u8)) -> [u64; BATCH] {
+    fn hash_batch<C: Cpu>(&self, ids: &[impl AsRef<[u8]>]) -> [u64; BATCH] {
         let mut hashes = [0; BATCH];
         for (hash, id) in hashes.iter_mut().zip(ids) {
             *hash = self.hash(id.as_ref());
         }
         // Apart from the hashing, so that the page walks overlap too.
         for layer in &self.layers {
-            hashes[..ids.len()].iter().for_each(|hash| layer.prefetch(*hash, prefetch));
+            hashes[..ids.len()].iter().for_each(|hash| layer.prefetch::<C>(*hash));
         }
         hashes
     }
 
-    pub fn contains_each(
+    pub fn contains_each<C: Cpu>(
         &self,
         ids: &[impl AsRef<[u8]>],
-        prefetch: impl Fn(&u8),
+        _: C,
         mut answer: impl FnMut(bool),
     ) {
         for batch in ids.chunks(BATCH) {
-            for hash in &self.hash_batch(batch, &prefetch)[..batch.len()] {
-                answer(Self::holds(&self.layers, *hash));
+            for hash in &self.hash_batch::<C>(batch)[..batch.len()] {
+                answer(Self::holds::<C>(&self.layers, *hash));
             }
         }
     }
 
     /// With `may_grow`, stops before a new id for which a layer should be added first.
-    pub fn add(
-        &mut self,
-        ids: &[impl AsRef<[u8]>],
-        may_grow: bool,
-        prefetch: impl Fn(&u8),
-    ) -> Progress {
+    pub fn add<C: Cpu>(&mut self, ids: &[impl AsRef<[u8]>], may_grow: bool, _: C) -> Progress {
         let may_grow = may_grow && self.recipe.expansion > 0 && self.layers.len() < MOST_LAYERS;
         let mut progress = Progress::default();
         for batch in ids.chunks(BATCH) {
-            let hashes = self.hash_batch(batch, &prefetch);
+            let hashes = self.hash_batch::<C>(batch);
             let Some((newest, older)) = self.layers.split_last_mut() else { break };
             for hash in &hashes[..batch.len()] {
-                if !Self::holds(older, *hash) {
+                if !Self::holds::<C>(older, *hash) {
                     let excess = newest.items.checked_sub(newest.shape.capacity);
                     let asks = may_grow && excess.is_some_and(|n| n.is_multiple_of(ASK_EVERY));
-                    if asks && !newest.contains(*hash) {
+                    if asks && !newest.contains::<C>(*hash) {
                         return progress;
                     }
-                    progress.new += u64::from(newest.insert(*hash));
+                    progress.new += u64::from(newest.insert::<C>(*hash));
                 }
                 progress.taken += 1;
             }

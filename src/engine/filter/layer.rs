@@ -2,6 +2,7 @@
 
 use super::blocked::{BLOCK_BITS, BLOCK_BYTES, Blocked};
 use super::compact::Compact;
+use super::cpu::Cpu;
 use super::sizing;
 
 pub const MOST_PROBES: u8 = 64;
@@ -58,25 +59,25 @@ impl Layer {
     }
 
     #[inline]
-    pub fn prefetch(&self, hash: u64, prefetch: &impl Fn(&u8)) {
+    pub fn prefetch<C: Cpu>(&self, hash: u64) {
         if let Bits::Blocked(bits) = &self.bits {
-            prefetch(&bits.block(hash)[0]);
+            C::prefetch(bits.block(hash));
         }
     }
 
     #[inline]
-    pub fn contains(&self, hash: u64) -> bool {
+    pub fn contains<C: Cpu>(&self, hash: u64) -> bool {
         match &self.bits {
-            Bits::Blocked(bits) => bits.contains(hash),
+            Bits::Blocked(bits) => bits.contains::<C>(hash),
             Bits::Compact(bits) => bits.contains(hash),
         }
     }
 
     /// Returns whether the id was new.
     #[inline]
-    pub fn insert(&mut self, hash: u64) -> bool {
+    pub fn insert<C: Cpu>(&mut self, hash: u64) -> bool {
         let is_new = match &mut self.bits {
-            Bits::Blocked(bits) => bits.insert(hash),
+            Bits::Blocked(bits) => bits.insert::<C>(hash),
             Bits::Compact(bits) => bits.insert(hash),
         };
         self.items += u64::from(is_new);

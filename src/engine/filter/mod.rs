@@ -6,13 +6,16 @@
 mod blocked;
 mod codec;
 mod compact;
+mod cpu;
 mod generation;
 mod layer;
 mod sizing;
 #[cfg(test)]
 mod tests;
 
+pub use blocked::Block;
 pub use codec::{CHUNK_BYTES, Outline};
+pub use cpu::{Cpu, Portable};
 pub use generation::{Generation, LARGEST_CAPACITY, LARGEST_EXPANSION, LOWEST_ERROR_RATE, Recipe};
 pub use layer::{Layout, Shape};
 

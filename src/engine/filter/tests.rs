@@ -21,7 +21,7 @@ fn add(generation: &mut Generation, range: Range<u64>) {
     let ids = ids(range);
     let mut rest = &ids[..];
     loop {
-        rest = &rest[generation.add(rest, true, |_| ()).taken..];
+        rest = &rest[generation.add(rest, true, Portable).taken..];
         if rest.is_empty() {
             return;
         }
@@ -31,7 +31,7 @@ fn add(generation: &mut Generation, range: Range<u64>) {
 
 fn members(generation: &Generation, range: Range<u64>) -> u64 {
     let mut found = 0;
-    generation.contains_each(&ids(range), |_| (), |is_in| found += u64::from(is_in));
+    generation.contains_each(&ids(range), Portable, |is_in| found += u64::from(is_in));
     found
 }
 
@@ -58,9 +58,9 @@ fn an_ids_hash_and_bits_are_pinned() {
     let shape = Shape { capacity: 150, bytes: 256, probes: 9 };
     let bits = LAYOUTS.map(|layout| {
         let mut generation = Generation::new(Recipe { layout, ..Recipe::DEFAULT }, 7, shape);
-        generation.add(&["1001"], false, |_| ());
+        generation.add(&["1001"], false, Portable);
         generation.grow(shape);
-        generation.add(&["1002"], false, |_| ());
+        generation.add(&["1002"], false, Portable);
         [0, 1].map(|layer| set_bits(generation.layers[layer].bits()))
     });
     let blocked = [
