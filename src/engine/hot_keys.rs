@@ -1,6 +1,6 @@
 //! The most-read keys, estimated from a sample in a table of fixed size.
 //!
-//! Every read is sampled while traffic is light, and about one in eight when it is heavy. A key
+//! Every read is sampled while traffic is light, and as few as one in thirty when it is heavy. A key
 //! that is not in its set wears down the set's weakest key, and replaces it at zero. Counts lose a
 //! quarter each second, so a rate reflects the last few seconds.
 
@@ -12,7 +12,7 @@ const SETS: usize = 512;
 const WAYS: usize = 4;
 /// Longer names are reported cut to this many bytes.
 const NAME_BYTES: usize = 255;
-const WIDEST_GAP: u64 = 16;
+const WIDEST_GAP: u64 = 64;
 /// The gap between samples widens by one for each so many reads in a second.
 const READS_PER_WIDENING: u64 = 4096;
 const KEPT_EACH_SECOND: f32 = 0.75;

@@ -18,7 +18,9 @@ struct Group {
     count: u64,
 }
 
+/// In this order, so that the first cache line has all that a quiet window needs.
 #[derive(Clone, Debug, Default)]
+#[repr(C)]
 pub struct Window {
     length: usize,
     /// The newest group takes admissions before this time.

@@ -108,9 +108,11 @@ impl Context {
 
     /// Sends `command key bytes rest...` to replicas and the AOF.
     pub fn replicate_record(&self, command: &CStr, key: &Str, bytes: &[u8], rest: &[&Str]) {
-        // SAFETY: the arguments match the format: a string, a buffer and a vector of strings.
+        // Even an empty vector costs the server a reallocation.
+        let format = if rest.is_empty() { c"sb" } else { c"sbv" }.as_ptr();
+        // SAFETY: the arguments match the format: a string, a buffer and perhaps a vector of strings.
         unsafe {
-            let (replicate, format) = (api!(RedisModule_Replicate), c"sbv".as_ptr());
+            let replicate = api!(RedisModule_Replicate);
             replicate(
                 self.0,
                 command.as_ptr(),

@@ -1,6 +1,7 @@
 //! An open key. While one is open for writing, no other handle to the same key may exist.
 
 use super::data_type::{DataType, Value, hand_over, take_back};
+use super::memory::prefetch_following;
 use super::storage::Storage;
 use super::{Context, Str};
 use redis_module::raw;
@@ -65,6 +66,7 @@ impl<'a> Key<'a> {
                 &mut length,
                 raw::REDISMODULE_READ as c_int,
             );
+            prefetch_following(start);
             std::slice::from_raw_parts(start.cast(), length)
         })
     }
@@ -77,7 +79,8 @@ impl<'a> Key<'a> {
         // SAFETY: the handle is open, and the key exists.
         unsafe {
             let is_ours = api!(RedisModule_ModuleTypeGetType)(self.handle) == T::handle().raw();
-            is_ours.then(|| api!(RedisModule_ModuleTypeGetValue)(self.handle))
+            let pointer = is_ours.then(|| api!(RedisModule_ModuleTypeGetValue)(self.handle));
+            pointer.inspect(|pointer| prefetch_following(*pointer))
         }
     }
 
@@ -116,10 +119,28 @@ impl<'a> Key<'a> {
 
     /// Replaces whatever the key holds, and its expiry.
     pub fn set_string(&mut self, value: &Str, expiry: u64) {
-        // SAFETY: the handle is open, and the server takes its own reference to the value.
-        unsafe { api!(RedisModule_StringSet)(self.writable(), value.raw()) };
-        self.kind = Kind::String;
+        if !self.overwrite_in_place(value.bytes()) {
+            // SAFETY: the handle is open, and the server takes its own reference to the value.
+            unsafe { api!(RedisModule_StringSet)(self.writable(), value.raw()) };
+            self.kind = Kind::String;
+        }
         self.set_expiry(Some(expiry));
+    }
+
+    /// StringSet deletes the key and adds it again, which a string of the same length can be spared.
+    fn overwrite_in_place(&mut self, bytes: &[u8]) -> bool {
+        let (handle, mut length) = (self.writable(), 0);
+        // SAFETY: the handle is open. For writing, the server lends a string that nothing else
+        // shares, so it is not `bytes`; and it has as many.
+        unsafe {
+            if self.kind != Kind::String || api!(RedisModule_ValueLength)(handle) != bytes.len() {
+                return false;
+            }
+            let mode = raw::REDISMODULE_WRITE as c_int;
+            let start = api!(RedisModule_StringDMA)(handle, &mut length, mode);
+            std::slice::from_raw_parts_mut(start.cast(), length).copy_from_slice(bytes);
+        }
+        true
     }
 
     /// Replaces whatever the key holds, and its expiry. A `T` is swapped without being unlinked.

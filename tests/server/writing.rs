@@ -134,3 +134,31 @@ fn tokens_do_not_repeat_after_a_restart() {
     assert_ne!(redis.call("GUARD.GET k").at(2), first);
     assert_eq!(redis.call(format!("GUARD.SETJITTER k v TOKEN {first}")), "nil");
 }
+
+#[test]
+fn a_value_of_the_same_length_replaces_nothing_but_its_own_key() {
+    let server = Server::start();
+    let replica = server.replica(&[]);
+    let mut redis = server.connect();
+    // The server shares small numbers, and a transaction keeps its arguments for the replica.
+    for length in [1, 30, 100, 100_000] {
+        let [old, new] = ["1", "2"].map(|digit| digit.repeat(length));
+        redis.call(format!("MSET k {old} twin {old}"));
+        let replies = redis.pipeline([
+            "MULTI".to_owned(),
+            format!("GUARD.SETJITTER k {new} 1d 0"),
+            format!("GUARD.SETJITTER fresh {old}"),
+            "GET fresh".to_owned(),
+            "COPY fresh copy REPLACE".to_owned(),
+            format!("GUARD.SETJITTER fresh {new}"),
+            "EXEC".to_owned(),
+        ]);
+        assert_eq!(replies[6].at(2), old.as_str());
+        replica.catch_up_with(&server);
+        for mut node in [server.connect(), replica.connect()] {
+            assert_eq!(node.call("MGET k fresh twin copy"), &*format!("[{new} {new} {old} {old}]"));
+            assert!(node.call("TTL k").int() > 86_000);
+        }
+        redis.call("DEL fresh");
+    }
+}
