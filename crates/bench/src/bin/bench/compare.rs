@@ -3,6 +3,7 @@
 use crate::driver::Operation;
 use crate::table;
 use rand::RngExt;
+use rand::seq::SliceRandom;
 use std::ops::Range;
 use testkit::Server;
 
@@ -40,8 +41,7 @@ pub struct Rounds {
 impl Rounds {
     pub fn compare(&self, title: &str, server: &Server, rows: &[Row]) {
         // Round 0 warms up: it makes keys and touches pages.
-        let round = |round| rows.iter().map(|row| self.nanoseconds(server, row, round)).collect();
-        let mut rounds: Vec<Vec<f64>> = (0..=self.count).map(round).collect();
+        let mut rounds: Vec<_> = (0..=self.count).map(|n| self.round(server, rows, n)).collect();
         rounds.remove(0);
         table(title, &["Row", "ns", "Against", "Ratio", "Quartiles"]);
         for (index, row) in rows.iter().enumerate() {
@@ -58,6 +58,16 @@ impl Rounds {
                 ),
             }
         }
+    }
+
+    /// In a new order each time, since a row gains from what the one before left in the CPU's caches.
+    fn round(&self, server: &Server, rows: &[Row], round: u64) -> Vec<f64> {
+        let (mut costs, mut order) = (vec![0.0; rows.len()], Vec::from_iter(0..rows.len()));
+        order.shuffle(&mut rand::rng());
+        for index in order {
+            costs[index] = self.nanoseconds(server, &rows[index], round);
+        }
+        costs
     }
 
     fn nanoseconds(&self, server: &Server, row: &Row, round: u64) -> f64 {

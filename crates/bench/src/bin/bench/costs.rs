@@ -11,7 +11,10 @@ const PLAIN: u8 = 0;
 const ENTRIES: u8 = 1;
 const MARKERS: u8 = 2;
 const WINDOWS: u8 = 3;
-const SCRATCH: u8 = 4;
+/// Apart from `PLAIN`: overwriting scatters values in memory, which would slow the baseline alone.
+const OVERWRITTEN: u8 = 4;
+const RESIZED: u8 = 5;
+const SCRATCH: u8 = 6;
 
 pub const MISS: &str = "*4\r\n+MISS";
 pub const NULL: &str = "*4\r\n+NULL";
@@ -53,7 +56,7 @@ type Family = fn(&Server, u64) -> Vec<Row>;
 fn compare(scale: Scale, depth: usize, families: &[Family]) {
     let server = Server::start();
     let rows: Vec<Row> = families.iter().flat_map(|family| family(&server, scale.keys)).collect();
-    let operations = scale.keys.min(if depth == 1 { 20_000 } else { 200_000 });
+    let operations = scale.keys.min(if depth == 1 { 2_000 } else { 20_000 });
     let title =
         format!("Server CPU per operation; pipeline {depth}, {} keys of 100 bytes", scale.keys);
     Rounds { count: scale.rounds, operations, depth, items_each: 1 }
@@ -107,14 +110,37 @@ fn hundred_policies() -> [Vec<String>; 2] {
     [policies, String::new()].map(|body| vec![format!("CONFIG SET guard.policies {{{body}}}")])
 }
 
-fn sets(_: &Server, keys: u64) -> Vec<Row> {
-    let row = |name, line: String| {
-        Row::new(name, "SET EX", Numbers::Random(0..keys), Operation::new(PLAIN, &line).gets("+OK"))
+fn sets(server: &Server, keys: u64) -> Vec<Row> {
+    let set = |database, line: &str| Operation::new(database, line).gets("+OK");
+    let lines = |value: &str| {
+        [
+            format!("SET order:# {value} EX 86400"),
+            format!("GUARD.SETJITTER order:# {value} 86400 60"),
+        ]
     };
-    vec![
-        row("SET EX", format!("SET order:# {} EX 86400", value())),
-        row("SETJITTER", format!("GUARD.SETJITTER order:# {} 86400 60", value())),
-    ]
+    let mut rows = Vec::new();
+    for (case, database, value) in [
+        ("same length", OVERWRITTEN, value()),
+        ("other length", RESIZED, "~".to_owned()),
+        ("new key", SCRATCH, value()),
+    ] {
+        let (lines, native) = (lines(&value), format!("SET EX, {case}"));
+        if database != SCRATCH {
+            set(database, &lines[0]).run(server, 100, 0..keys);
+        }
+        for (name, line) in [native.clone(), format!("SETJITTER, {case}")].iter().zip(lines) {
+            rows.push(match database {
+                SCRATCH => on_new_keys(name, &native, set(database, &line)),
+                _ => Row::new(name, &native, Numbers::Random(0..keys), set(database, &line)),
+            });
+        }
+    }
+    rows
+}
+
+fn on_new_keys(name: &str, baseline: &str, operation: Operation) -> Row {
+    let around = [Vec::new(), vec![format!("SELECT {SCRATCH}"), "FLUSHDB SYNC".to_owned()]];
+    Row { around, ..Row::new(name, baseline, Numbers::New(0), operation) }
 }
 
 fn others(server: &Server, keys: u64) -> Vec<Row> {
@@ -122,14 +148,8 @@ fn others(server: &Server, keys: u64) -> Vec<Row> {
     throttle.run(server, 100, 0..keys);
     let [read, fill, unlock] =
         [LUA_READ, LUA_FILL, LUA_UNLOCK].map(|source| script(server, source));
-    let pair = |name, baseline, [first, second]: [&str; 2], [start, end]: [&'static str; 2]| Row {
-        around: [Vec::new(), vec![format!("SELECT {SCRATCH}"), "FLUSHDB SYNC".to_owned()]],
-        ..Row::new(
-            name,
-            baseline,
-            Numbers::New(0),
-            Operation::new(SCRATCH, first).follows(start, second, end),
-        )
+    let pair = |name, baseline, [first, second]: [&str; 2], [start, end]: [&'static str; 2]| {
+        on_new_keys(name, baseline, Operation::new(SCRATCH, first).follows(start, second, end))
     };
     let (lua_pair, lua_lock) = ("miss and fill in Lua", "SET NX and a Lua unlock");
     let lua_keys = format!("2 order:# lease:# {TOKEN}");

@@ -66,7 +66,7 @@ fn compare(server: &Server, rounds: u64, capacity: u64, rate: &str) {
     let operations = (capacity - held) / BATCH / (rounds + 1);
     let batches = Rounds { count: rounds, operations, depth: 4, items_each: BATCH };
     batches.compare(&format!("{title}, batches of {BATCH}"), server, &rows);
-    let singles = Rounds { count: rounds, operations: 200_000, depth: 32, items_each: 1 };
+    let singles = Rounds { count: rounds, operations: 20_000, depth: 32, items_each: 1 };
     let rows = lookups("BF.EXISTS", "GUARD.BFEXISTS", 1, ":");
     singles.compare(&format!("{title}, one at a time, pipeline 32"), server, &rows);
 }

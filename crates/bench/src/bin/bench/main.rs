@@ -1,6 +1,6 @@
 //! Benchmarks, as ratios within one run. Arguments name the sections; tables come out as Markdown.
 //!
-//! `KEYS` sets the scale (1,000,000), `ROUNDS` the interleaved rounds (15), and `PEER_BLOOM` the path
+//! `KEYS` sets the scale (1,000,000), `ROUNDS` the interleaved rounds (51), and `PEER_BLOOM` the path
 //! of a RedisBloom library to compare with.
 
 mod accuracy;
@@ -66,7 +66,7 @@ fn plan() -> Result<(Vec<Section>, Scale), String> {
     };
     let named: Vec<Section> = env::args().skip(1).map(find).collect::<Result<_, _>>()?;
     let scale =
-        Scale { keys: setting("KEYS", 1000, 1_000_000)?, rounds: setting("ROUNDS", 1, 15)? };
+        Scale { keys: setting("KEYS", 1000, 1_000_000)?, rounds: setting("ROUNDS", 1, 51)? };
     Ok((if named.is_empty() { USUAL.to_vec() } else { named }, scale))
 }
 

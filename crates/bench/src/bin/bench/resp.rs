@@ -3,8 +3,8 @@
 
 use std::ops::Range;
 
-/// A command with holes: `#` in a word is the operation's number, the word `$` is a token, and the
-/// word `*` is so many ids that follow from the number.
+/// A command with holes: `#` in a word is the operation's number, the word `$` is a token, the
+/// word `*` is so many ids that follow from the number, and the word `~` is 80 to 120 bytes.
 pub struct Template {
     words: Vec<String>,
     ids: u64,
@@ -24,6 +24,7 @@ impl Template {
         for word in &self.words {
             match (word.as_str(), word.strip_suffix('#')) {
                 ("$", _) => bulk(&[token], out),
+                ("~", _) => bulk(&[&[b'v'; 120][..rand::random_range(80..=120)]], out),
                 ("*", _) => self.ids_of(number).for_each(|id| numbered("", id, out)),
                 (_, Some(prefix)) => numbered(prefix, number, out),
                 _ => bulk(&[word.as_bytes()], out),
