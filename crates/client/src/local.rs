@@ -7,6 +7,7 @@ use crate::outcome::Outcome;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,8 @@ type Epoch = Arc<OnceLock<Instant>>;
 #[derive(Clone)]
 struct Entry {
     outcome: Outcome,
+    /// How often the cache had been cleared when this was kept.
+    clearings: u64,
     epoch: Epoch,
     asked_at: Instant,
     recheck_after: Duration,
@@ -32,6 +35,7 @@ struct Reads {
 
 pub(crate) struct LocalCache {
     entries: Option<moka::sync::Cache<String, Entry>>,
+    clearings: AtomicU64,
     reads: Mutex<Reads>,
     absent_ttl: Duration,
     outage_serving: Duration,
@@ -42,14 +46,23 @@ impl LocalCache {
         let capacity = settings.local_entries;
         Self {
             entries: (capacity > 0).then(|| moka::sync::Cache::new(capacity)),
+            clearings: AtomicU64::new(0),
             reads: Mutex::default(),
             absent_ttl: settings.absent_ttl,
             outage_serving: settings.outage_serving,
         }
     }
 
+    fn entry(&self, key: &str) -> Option<Entry> {
+        self.entries.as_ref()?.get(key).filter(|entry| self.is_uncleared(entry))
+    }
+
+    fn is_uncleared(&self, entry: &Entry) -> bool {
+        entry.clearings == self.clearings.load(Ordering::SeqCst)
+    }
+
     pub fn get(&self, key: &str) -> Option<Outcome> {
-        let entry = self.entries.as_ref()?.get(key)?;
+        let entry = self.entry(key)?;
         let is_coherent =
             entry.epoch.get().is_none() && entry.asked_at.elapsed() < entry.recheck_after;
         is_coherent.then_some(entry.outcome)
@@ -57,7 +70,7 @@ impl LocalCache {
 
     /// An answer that was known to be right recently enough.
     pub fn get_in_outage(&self, key: &str) -> Option<Outcome> {
-        let entry = self.entries.as_ref()?.get(key)?;
+        let entry = self.entry(key)?;
         let grace =
             if entry.outcome == Outcome::Absent { Duration::ZERO } else { self.outage_serving };
         if entry.asked_at.elapsed() >= entry.expires_after.saturating_add(grace)
@@ -88,11 +101,12 @@ impl LocalCache {
         }
     }
 
+    /// The old entries stay, unseen, until new ones displace them. Freeing them all at once would
+    /// stall the reads.
     pub fn clear(&self) {
-        if let Some(entries) = &self.entries {
-            self.reads.lock().tickets.clear();
-            entries.invalidate_all();
-        }
+        let mut reads = self.reads.lock();
+        reads.tickets.clear();
+        self.clearings.fetch_add(1, Ordering::SeqCst);
     }
 
     /// Invalidations may have been missed from now on.
@@ -103,7 +117,7 @@ impl LocalCache {
     pub fn len(&self) -> u64 {
         self.entries.as_ref().map_or(0, |entries| {
             entries.run_pending_tasks();
-            entries.entry_count()
+            entries.iter().filter(|(_, entry)| self.is_uncleared(entry)).count() as u64
         })
     }
 }
@@ -143,9 +157,10 @@ impl Ticket<'_> {
 
     fn put(&self, outcome: Outcome, recheck_after: Duration, expires_after: Duration) {
         let (epoch, asked_at) = (self.epoch.clone(), self.asked_at);
-        let entry = Entry { outcome, epoch, asked_at, recheck_after, expires_after };
         // Held over the insert, so that an invalidation comes wholly before or after it.
         let reads = self.local.reads.lock();
+        let clearings = self.local.clearings.load(Ordering::SeqCst);
+        let entry = Entry { outcome, clearings, epoch, asked_at, recheck_after, expires_after };
         if let Some(entries) = &self.local.entries
             && reads.tickets.get(self.key) == Some(&self.number)
         {
