@@ -4,7 +4,7 @@ use crate::Scale;
 use crate::compare::{Numbers, Rounds, Row};
 use crate::driver::Operation;
 use crate::filters;
-use testkit::Server;
+use testkit::{Server, sleep_ms};
 
 /// A database for each kind of key, so that each holds the same number.
 const PLAIN: u8 = 0;
@@ -56,11 +56,24 @@ type Family = fn(&Server, u64) -> Vec<Row>;
 fn compare(scale: Scale, depth: usize, families: &[Family]) {
     let server = Server::start();
     let rows: Vec<Row> = families.iter().flat_map(|family| family(&server, scale.keys)).collect();
+    finish_rehashing(&server);
     let operations = scale.keys.min(if depth == 1 { 2_000 } else { 20_000 });
     let title =
         format!("Server CPU per operation; pipeline {depth}, {} keys of 100 bytes", scale.keys);
     Rounds { count: scale.rounds, operations, depth, items_each: 1 }
         .compare(&title, &server, &rows);
+}
+
+/// A table that is still growing charges its unfinished work to whichever row looks keys up most.
+fn finish_rehashing(server: &Server) {
+    let mut redis = server.connect();
+    redis.call("CONFIG SET hz 500");
+    for database in PLAIN..SCRATCH {
+        while redis.call(format!("DEBUG HTSTATS {database}")).to_string().contains("rehashing") {
+            sleep_ms(1000);
+        }
+    }
+    redis.call("CONFIG SET hz 10");
 }
 
 fn script(server: &Server, source: &str) -> String {
