@@ -150,6 +150,6 @@ final class CacheCommands {
     return together
         .get()
         .exceptionallyCompose(
-            error -> Errors.code(error).equals("NEVER") ? apart.get() : failedFuture(error));
+            error -> Errors.code(error).equals("TRYAGAIN") ? apart.get() : failedFuture(error));
   }
 }

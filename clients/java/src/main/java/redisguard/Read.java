@@ -152,7 +152,7 @@ final class Read {
   }
 
   private boolean serveInOutage(Flight flight) {
-    Outcome<byte[]> kept = null;
+    Outcome<byte[]> kept = options.fresh() ? null : guard.local.getInOutage(flight.key());
     if (kept != null) {
       flight.finish(kept);
     }
