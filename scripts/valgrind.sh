@@ -3,11 +3,12 @@
 # Runs a test command with every server under valgrind, and fails on any error or lost block.
 set -euo pipefail
 
-# The tests run this script as their server.
+# The tests run this script as their server. Redis's LZF reads an uninitialised table by design.
+# Compression is off, rather than suppressed, so that any unset byte that we save is still reported.
 if [ -n "${VALGRIND_SERVER:-}" ]; then
   exec valgrind --log-file="$VALGRIND_LOGS/%p.log" --child-silent-after-fork=yes --num-callers=30 \
     --leak-check=full --show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect \
-    --error-markers=ERROR-BEGINS,ERROR-ENDS "$VALGRIND_SERVER" "$@"
+    --error-markers=ERROR-BEGINS,ERROR-ENDS "$VALGRIND_SERVER" "$@" --rdbcompression no
 fi
 
 rm -f "$1"/*.log

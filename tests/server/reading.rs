@@ -70,10 +70,10 @@ fn a_fresh_reader_loads_and_leaves_the_stale_value_to_others() {
 fn a_stale_window_ends_even_while_a_lease_keeps_the_key() {
     run("
         MULTI
-        GUARD.SETJITTER k old 50ms 0 STALE 10ms EARLY 1s
+        GUARD.SETJITTER k old 500ms 0 STALE 10ms EARLY 1s
         GUARD.GET k LEASE 1m
         EXEC          => [OK [HIT old $t *]]
-        sleep 80
+        sleep 530
         GUARD.GET k   => [BUSY nil nil ~60000]
     ");
 }
