@@ -143,7 +143,9 @@ impl Outline {
 
 impl Plan {
     fn of(generation: &Generation) -> Self {
-        let layers = generation.layers.iter().map(|layer| (layer.shape, layer.items)).collect();
+        // A restored count may start at the bound, and what is saved must load again.
+        let layers = generation.layers.iter();
+        let layers = layers.map(|layer| (layer.shape, layer.items.min(LARGEST_COUNT))).collect();
         Self { recipe: *generation.recipe(), seed: generation.seed(), layers }
     }
 

@@ -68,7 +68,7 @@ pub fn error_rate(layout: Layout, shape: Shape, items: u64) -> f64 {
     match layout {
         Layout::Compact => {
             let fill = 1.0 - (-f64::from(shape.probes) * items / bits).exp();
-            fill.powi(shape.probes.into()) + 2.0 * fill * TWO_HASH_ERRORS / bits
+            (fill.powi(shape.probes.into()) + 2.0 * fill * TWO_HASH_ERRORS / bits).min(1.0)
         }
         Layout::Blocked => blocked_rate(items * BLOCK_BITS as f64 / bits, shape.probes),
     }

@@ -113,6 +113,15 @@ fn the_smallest_filters_keep_their_rate_too() {
 }
 
 #[test]
+fn the_estimated_rate_of_an_overfull_layer_is_at_most_one() {
+    let shape = Shape { capacity: 1 << 40, bytes: 64, probes: 1 };
+    for layout in [Layout::Blocked, Layout::Compact] {
+        let rate = sizing::error_rate(layout, shape, 1 << 30);
+        assert!((0.5..=1.0).contains(&rate), "{layout:?}: {rate}");
+    }
+}
+
+#[test]
 fn the_layers_shares_of_the_rate_never_pass_the_whole() {
     assert!((0..generation::MOST_LAYERS).map(sizing::share).sum::<f64>() <= 1.0);
 }
@@ -161,6 +170,15 @@ fn through_a_dump(filter: &Filter) -> Filter {
         copy.merge(chunk.role, chunk.layer, chunk.offset, chunk.bits).unwrap();
     }
     copy
+}
+
+#[test]
+fn a_filter_restored_with_the_largest_count_still_loads_after_an_add() {
+    let mut live = generation(Layout::Blocked, 0.01, 10, 0);
+    live.layers[0].items = 1 << 48;
+    add(&mut live, 0..5);
+    let copy = through_a_dump(&Filter::ungated(live));
+    assert_eq!(members(copy.generation(Role::Live).unwrap(), 0..5), 5);
 }
 
 #[test]
