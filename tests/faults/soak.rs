@@ -7,7 +7,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use std::time::{Duration, Instant};
-use testkit::{Server, eventually};
+use testkit::{Server, eventually, sleep_ms};
 
 type Fault = fn(&Run, &Server, &Server);
 
@@ -72,14 +72,29 @@ impl Soak {
         Round { operations: history.operations(), most_waiters }
     }
 
-    /// Of each empty server, less the buffers that Redis sizes by traffic.
-    fn memory(&self) -> [i64; 2] {
-        self.servers.each_ref().map(|server| {
+    /// Of both empty servers, less the buffers that Redis sizes by traffic.
+    fn memory(&self) -> i64 {
+        let of_one = |server: &Server| {
             let mut admin = server.connect();
             eventually("the clients are gone", || admin.info_int("connected_clients") <= 2);
             let buffers = ["mem_total_replication_buffers", "mem_clients_normal"];
             admin.info_int("used_memory") - buffers.map(|it| admin.info_int(it)).iter().sum::<i64>()
-        })
+        };
+        self.servers.iter().map(of_one).sum()
+    }
+
+    /// Redis pools two helper clients for each waiter and frees 500 a second. Until it has
+    /// finished, they would hide any leak.
+    fn memory_at_rest(&self) -> i64 {
+        let mut lowest = i64::MAX;
+        loop {
+            let now = self.memory();
+            if now >= lowest {
+                return lowest;
+            }
+            lowest = now;
+            sleep_ms(3000);
+        }
     }
 }
 
@@ -93,25 +108,20 @@ fn promises_hold_through_a_round_of_every_fault() {
 #[ignore = "takes ten minutes: make soak"]
 fn a_long_run_breaks_no_promise_and_leaks_nothing() {
     let soak = Soak::new(10_000, 128, 3000);
-    let (start, mut operations, mut memory) = (Instant::now(), 0, Vec::new());
-    while start.elapsed() < Duration::from_secs(600) || operations < 10_000_000 {
-        let round = soak.round(seed() + memory.len() as u64);
-        operations += round.operations;
-        memory.push(soak.memory());
-        println!(
-            "round {}: {} s, {operations} operations, {} waiters at once, bytes in use {:?}",
-            memory.len(),
-            start.elapsed().as_secs(),
-            round.most_waiters,
-            memory[memory.len() - 1],
-        );
-    }
-    // Tables reach their size in the first rounds. After that, the low-water mark must stay put.
-    let quarters: Vec<_> = memory.chunks(memory.len().div_ceil(4)).collect();
-    for server in 0..2 {
-        let lowest = |rounds: &[[i64; 2]]| rounds.iter().map(|it| it[server]).min().unwrap_or(0);
-        let growth = lowest(quarters[quarters.len() - 1]) - lowest(quarters[1]);
-        println!("server {server} grew by {growth} bytes from the second quarter to the last");
-        assert!(growth < 64 * 1024);
-    }
+    let (mut rounds, mut operations) = (0, 0);
+    let mut memory_after = |seconds, least_operations| {
+        let start = Instant::now();
+        while start.elapsed() < Duration::from_secs(seconds) || operations < least_operations {
+            let round = soak.round(seed() + rounds);
+            (rounds, operations) = (rounds + 1, operations + round.operations);
+            println!("round {rounds}: {operations} operations, {} waiters", round.most_waiters);
+        }
+        soak.memory_at_rest()
+    };
+    // Tables reach their size in the first rounds.
+    let warm = memory_after(120, 0);
+    let growth = memory_after(480, 10_000_000) - warm;
+    println!("the two servers held {warm} bytes once warm, and grew by {growth}");
+    assert!(warm < 32 << 20, "the servers were not at rest");
+    assert!(growth < 128 << 10);
 }
