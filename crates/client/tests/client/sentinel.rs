@@ -4,7 +4,7 @@ use crate::connecting::exercise;
 use crate::support::*;
 use redis_guard_client::Guard;
 use std::slice::from_ref;
-use testkit::{PATIENCE, Sentinel, Server, eventually};
+use testkit::{Connection, PATIENCE, Sentinel, Server, eventually};
 
 const APP: &str = "user app on >pw ~* +@all";
 
@@ -51,7 +51,12 @@ async fn a_deposed_primary_that_still_answers_is_left() {
     assert_eq!(primary.connect().call("ACL SETUSER default -slaveof -replicaof -client"), "OK");
     let failover = format!("SENTINEL FAILOVER {}", Sentinel::SERVICE);
     eventually("the failover starts", || sentinel.server.connect().call(&failover) == "OK");
-    eventually("the replica takes writes", || replica.connect().call("SET order:1 new") == "OK");
+    // The promotion cuts the replica's clients off.
+    eventually("the replica takes writes", || {
+        let reply =
+            Connection::open(&replica.url()).and_then(|mut new| new.try_call("SET order:1 new"));
+        reply.is_ok_and(|reply| reply == "OK")
+    });
     until("the client moves", async || database.get(&orders, 1).await == hit("new")).await;
     assert_eq!(primary.connect().info("role"), "master");
 }
