@@ -25,6 +25,8 @@ run: build ## Run a server with the module, for redis-cli (PORT=6379)
 demo: build ## Show the three failures with and without the guard
 	GUARD_MODULE=$(MODULE) cargo run --locked --quiet --package bench --bin demo
 
+# Cargo builds this library with the tests. Naming it spares them a second build.
+test: export GUARD_MODULE ?= $(TARGET_DIR)/debug/deps/$(LIBRARY)
 test: tools ## Run the Rust tests against real servers (REDIS_SERVER picks the binary)
 	cargo test --locked --workspace
 
