@@ -154,6 +154,10 @@ class ClusterTest extends Fixture {
         () ->
             replica.call("CLUSTER NODES").contains(high.call("CLUSTER MYID"))
                 && high.call("CLUSTER NODES").contains(replicaId));
+    // The client may take its map from any node.
+    eventually(
+        "the new node knows every slot",
+        () -> replica.call("CLUSTER INFO").contains("cluster_slots_assigned:16384"));
     replica.call("CLUSTER REPLICATE " + lowId);
     var orders = cache(client().localCache(100), SHARDED);
     String lost = idsOn(low).get(0);
