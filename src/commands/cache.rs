@@ -8,11 +8,10 @@ use crate::engine::duration::Bounds;
 use crate::engine::ttl::{Jitter, Lifetime, parse_stale};
 use crate::host::command::{KeyUse, Keys};
 use crate::host::{Context, Str};
-use crate::ops::Error;
 use crate::ops::reads::{self, Read};
 use crate::ops::writes::{self, Fill, Finding, Invalidation};
+use crate::ops::{Error, second_key};
 
-/// `FILTER` comes first in both, for `report_keys`.
 const GET: [Keyword; 5] = [("FILTER", 2), ("WAIT", 1), ("LEASE", 1), ("FRESH", 0), ("CALLER", 1)];
 const INVALIDATE: [Keyword; 3] = [("FILTER", 2), ("SOFT", 1), ("SETTLE", 1)];
 const SET_JITTER: [Keyword; 3] = [("STALE", 1), ("EARLY", 1), ("TOKEN", 1)];
@@ -21,20 +20,6 @@ const SET_NULL: [Keyword; 2] = [("DELETED", 0), ("TOKEN", 1)];
 pub(super) const GET_KEYS: Keys = Keys::FirstAndAfter(KeyUse::ReadWrite, c"FILTER", KeyUse::Read);
 pub(super) const INVALIDATE_KEYS: Keys =
     Keys::FirstAndAfter(KeyUse::Write, c"FILTER", KeyUse::Write);
-
-/// With the handler's own parser, so that no key gets past ACLs or the cluster's routing.
-fn report_keys<const N: usize>(ctx: &Context, args: &[&Str], keywords: &[Keyword; N], keys: Keys) {
-    let (Keys::FirstAndAfter(key_use, _, filter_use), [_, rest @ ..]) = (keys, args) else {
-        return;
-    };
-    ctx.report_key(0, key_use);
-    if let Ok(Some(values)) = options(rest, keywords).map(|found| found[0]) {
-        ctx.report_key(
-            (values.as_ptr().addr() - args.as_ptr().addr()) / size_of::<&Str>(),
-            filter_use,
-        );
-    }
-}
 
 #[inline]
 pub fn parse_get<A: Arg>(args: &[A]) -> Result<Read<A>, Error> {
@@ -51,11 +36,11 @@ pub fn parse_get<A: Arg>(args: &[A]) -> Result<Read<A>, Error> {
 }
 
 pub(super) fn get(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
-    if ctx.is_key_request() {
-        report_keys(ctx, args, &GET, GET_KEYS);
-        return Ok(());
+    let read = parse_get(args)?;
+    if let Some((filter, _)) = read.filter {
+        second_key::check_access(ctx, c"GUARD.GET", read.key, filter, read.caller)?;
     }
-    reads::read(ctx, &parse_get(args)?)
+    reads::read(ctx, &read)
 }
 
 pub(super) fn get_read_only(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
@@ -138,10 +123,11 @@ pub fn parse_invalidate<A: Arg>(args: &[A]) -> Result<Invalidation<A>, Error> {
 }
 
 pub(super) fn invalidate(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
-    if ctx.is_key_request() {
-        report_keys(ctx, args, &INVALIDATE, INVALIDATE_KEYS);
-        return Ok(());
+    let call = parse_invalidate(args)?;
+    if let Some((filter, _)) = call.filter {
+        second_key::check_slot(call.key, filter)?;
+        second_key::check_not_moving(ctx, call.key, filter)?;
     }
-    ctx.reply_integer(writes::invalidate(ctx, &parse_invalidate(args)?)?);
+    ctx.reply_integer(writes::invalidate(ctx, &call)?);
     Ok(())
 }

@@ -3,6 +3,7 @@
 
 pub mod breaker;
 pub mod callers;
+pub mod cluster_slot;
 pub mod codec;
 pub mod counters;
 pub mod defence;

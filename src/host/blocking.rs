@@ -42,8 +42,10 @@ pub fn unblock_after_timers(ctx: &Context) {
     }
 }
 
-/// The ticket is not zero, and the context is a command's that is not atomic.
-pub fn block<W: Waiting>(ctx: &Context, key: &Str, ticket: u64, timeout_ms: u64) {
+/// The ticket is not zero, and the context is a command's that is not atomic. False if the server
+/// will not block this client, as Valkey will not a subscriber; it has then sent no reply.
+#[must_use]
+pub fn block<W: Waiting>(ctx: &Context, key: &Str, ticket: u64, timeout_ms: u64) -> bool {
     // SAFETY: the context and the key are live. The private data is a number, never dereferenced.
     let handle = unsafe {
         let handle = api!(RedisModule_BlockClientOnKeys)(
@@ -56,10 +58,14 @@ pub fn block<W: Waiting>(ctx: &Context, key: &Str, ticket: u64, timeout_ms: u64)
             1,
             std::ptr::without_provenance_mut(ticket as usize),
         );
+        if handle.is_null() {
+            return false;
+        }
         api!(RedisModule_SetDisconnectCallback)(handle, Some(disconnected::<W>));
         handle
     };
     HANDLES.with(|handles| handles.insert(ticket, handle));
+    true
 }
 
 /// Leads to `ended`: at once on some servers, and before the next sleep on others.

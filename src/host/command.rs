@@ -33,7 +33,8 @@ impl KeyUse {
 pub enum Keys {
     None,
     First(KeyUse),
-    /// The first argument, and the one after a keyword. The handler must answer key requests.
+    /// The first argument, and the one after a keyword. The server's search for the keyword can be
+    /// fooled by a value, and some servers route by the first key alone: the handler must check both.
     FirstAndAfter(KeyUse, &'static CStr, KeyUse),
 }
 
@@ -82,27 +83,6 @@ where
     OK
 }
 
-impl Context {
-    /// The server wants only the command's keys. No other use of this context is allowed then.
-    #[inline]
-    pub fn is_key_request(&self) -> bool {
-        // SAFETY: the context is live.
-        unsafe { api!(RedisModule_IsKeysPositionRequest)(self.raw()) != 0 }
-    }
-
-    /// `index` counts from the first argument after the name.
-    pub fn report_key(&self, index: usize, usage: KeyUse) {
-        // SAFETY: the context is live.
-        unsafe {
-            api!(RedisModule_KeyAtPosWithFlags)(
-                self.raw(),
-                index as c_int + 1,
-                usage.flags() as c_int,
-            )
-        }
-    }
-}
-
 /// Where the server allows it, the commands also get an ACL category named `family`.
 pub fn register(ctx: &Context, family: &str, commands: &[Command]) -> Result<(), String> {
     // SAFETY: the context is live, and the server copies the name.
@@ -114,13 +94,10 @@ pub fn register(ctx: &Context, family: &str, commands: &[Command]) -> Result<(),
 }
 
 fn register_one(ctx: &Context, family: &str, command: &Command) -> Result<(), String> {
-    let (first, extra_flag) = match command.keys {
-        Keys::None => (0, ""),
-        Keys::First(_) => (1, ""),
-        Keys::FirstAndAfter(..) => (1, "getkeys-api"),
-    };
+    // Never `getkeys-api`: servers with io-threads would call the handler on those, and crash.
+    let first = c_int::from(!matches!(command.keys, Keys::None));
     let name = c_string(command.name);
-    let flags = c_string(format!("{} {extra_flag}", command.flags).trim());
+    let flags = c_string(command.flags);
     let categories = c_string(format!("{} {family}", command.categories).trim());
     // SAFETY: the context is live, the server copies the strings, and the command exists once created.
     unsafe {

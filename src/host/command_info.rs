@@ -62,11 +62,9 @@ fn key_specs(keys: Keys) -> Vec<KeySpec> {
         spec.bs.index.pos = 1;
         spec
     };
-    // A search for the keyword can be fooled by a value, so on a match INCOMPLETE sends the server to
-    // our parser. VARIABLE_FLAGS would send it there for every call, which Redis 8 would feel.
+    // Not INCOMPLETE: with no callback to ask, the server would then check no key at all.
     let after = |keyword: &CStr, usage: KeyUse| {
-        let inexact = raw::REDISMODULE_CMD_KEY_INCOMPLETE;
-        let mut spec = KeySpec { flags: (usage.flags() | inexact).into(), ..end };
+        let mut spec = KeySpec { flags: usage.flags().into(), ..end };
         spec.begin_search_type =
             raw::RedisModuleKeySpecBeginSearchType_REDISMODULE_KSPEC_BS_KEYWORD;
         spec.bs.keyword.keyword = keyword.as_ptr();

@@ -171,41 +171,4 @@ impl Context {
         // SAFETY: the context is live.
         unsafe { api!(RedisModule_ReplicateVerbatim)(self.0) };
     }
-
-    /// Whether a cluster would send a command for this key to another node.
-    pub fn is_redirected(&self, key: &Str) -> bool {
-        let cluster_errors = [libc::EPERM, libc::ENETDOWN, libc::EROFS];
-        self.call_exists(key).is_err_and(|error| {
-            error.raw_os_error().is_some_and(|code| cluster_errors.contains(&code))
-        })
-    }
-
-    /// A change that wakes a client also ends its CLIENT TRACKING of the key. This renews that,
-    /// except on Redis 7.0, where nothing can.
-    pub fn track(&self, key: &Str) {
-        // SAFETY: the struct is plain data, and the server fills in the version that it names.
-        let client = unsafe {
-            let mut client: raw::RedisModuleClientInfo = std::mem::zeroed();
-            client.version = 1;
-            let id = api!(RedisModule_GetClientId)(self.0);
-            api!(RedisModule_GetClientInfoById)(std::ptr::from_mut(&mut client).cast(), id);
-            client
-        };
-        if client.flags & u64::from(raw::REDISMODULE_CLIENTINFO_FLAG_TRACKING) != 0 {
-            self.call_exists(key).ok();
-        }
-    }
-
-    fn call_exists(&self, key: &Str) -> std::io::Result<()> {
-        // SAFETY: the argument matches the format, and the reply is freed once.
-        unsafe {
-            let reply =
-                api!(RedisModule_Call)(self.0, c"EXISTS".as_ptr(), c"s".as_ptr(), key.raw());
-            if reply.is_null() {
-                return Err(std::io::Error::last_os_error());
-            }
-            api!(RedisModule_FreeCallReply)(reply);
-        }
-        Ok(())
-    }
 }

@@ -10,6 +10,7 @@ macro_rules! api {
 
 mod barrier;
 pub mod blocking;
+mod calls;
 pub mod command;
 mod command_info;
 mod context;

@@ -3,6 +3,7 @@
 use super::{Context, Flags, OK, c_string};
 use redis_module::raw;
 use std::ffi::{CStr, c_int, c_void};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 /// Kept only so that log lines carry the module's name.
@@ -22,6 +23,13 @@ pub fn now() -> u64 {
 
 pub fn flags() -> Flags {
     Flags::of(None)
+}
+
+/// This cannot change while the server runs.
+#[inline]
+pub fn is_cluster() -> bool {
+    static IS_CLUSTER: LazyLock<bool> = LazyLock::new(|| flags().is_cluster());
+    *IS_CLUSTER
 }
 
 /// 7.2.4 is 0x07_02_04.

@@ -13,6 +13,12 @@ pub enum Error {
     WrongType(&'static str),
     #[error("OOM {0}")]
     NoMemory(String),
+    #[error("NOPERM this user has no permissions to access the filter")]
+    NoPermission,
+    #[error("CROSSSLOT Keys in request don't hash to the same slot")]
+    CrossSlot,
+    #[error("TRYAGAIN Multiple keys request during rehashing of slot")]
+    SlotIsMoving,
 }
 
 impl From<Damaged> for Error {

@@ -9,6 +9,7 @@ pub mod filters;
 pub mod locks;
 pub mod reads;
 mod room;
+pub mod second_key;
 pub mod settings;
 mod slot;
 mod state;

@@ -98,6 +98,9 @@ fn read_uncached(ctx: &Context, read: &Read<&Str>, now: Millis) -> Result<(), Er
         Some((filter, id)) => filters::gate(ctx, filter, id.bytes(), now)?,
         None => Gate::NoFilter,
     };
+    if let (Gate::Open, Some((filter, _))) = (gate, read.filter) {
+        super::second_key::check_not_moving(ctx, read.key, filter)?;
+    }
     let (key, caller) = (read.key.bytes(), read.caller.map(Str::bytes));
     let admitted = state::with(|State { zones, hot_keys, callers, rng, .. }| {
         hot_keys.observe(key, now);

@@ -97,7 +97,10 @@ pub fn wait(
         poll_if_unwatched(state, &spot);
         ticket
     });
-    blocking::block::<Waiters>(ctx, key, ticket, length + BACKSTOP);
+    if !blocking::block::<Waiters>(ctx, key, ticket, length + BACKSTOP) {
+        Waiters::ended(ctx, ticket);
+        Waiters::forget(ticket);
+    }
     set_alarm(ctx);
 }
 
@@ -193,7 +196,7 @@ fn attempt(ctx: &Context, key: &Str, wish: &Wish) -> Result<Attempt, Error> {
     }
     // A key that has just migrated is absent here. Making it anew would grant it on two nodes.
     let is_absent = || Key::open(ctx, key, Access::Consult).kind() == Kind::Absent;
-    if flags.is_read_only() || (flags.is_cluster() && is_absent() && ctx.is_redirected(key)) {
+    if flags.is_read_only() || (flags.is_cluster() && is_absent() && ctx.is_redirected(&[key])) {
         return Ok(Attempt::Done(unserved(ctx, key, wish)));
     }
     let slot = Slot::open(ctx, key, Access::Write);

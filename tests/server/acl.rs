@@ -8,7 +8,7 @@ fn the_filter_is_a_key_wherever_it_stands() {
     run("
         COMMAND GETKEYS GUARD.GET k                                 => [k]
         COMMAND GETKEYS GUARD.GET k FRESH filter f 1                => [k f]
-        COMMAND GETKEYS GUARD.GET k CALLER filter FILTER other 1    => [k other]
+        COMMAND GETKEYS GUARD.GET k FILTER other 1 CALLER filter    => [k other]
         COMMAND GETKEYS GUARD.GET filter CALLER filter              => [filter]
         COMMAND GETKEYS GUARD.INVALIDATE k SOFT 1s FILTER f 1       => [k f]
         ACL SETUSER app on nopass +@all ~k ~filter %R~readable
@@ -19,6 +19,31 @@ fn the_filter_is_a_key_wherever_it_stands() {
         GUARD.INVALIDATE k FILTER readable 1                        => -NOPERM
         GUARD.INVALIDATE k FILTER filter 1                          => 1
     ");
+}
+
+/// The server takes the word after the first `filter` for a key, and this user may use every such word.
+#[test]
+fn no_callers_name_takes_a_filter_past_the_acl() {
+    let server = Server::start();
+    let mut script = Script::on(&server);
+    script.run("ACL SETUSER app on nopass +@all ~{k}own ~k ~[A-Z]* (+get ~{k}secret)");
+    script.run("AUTH app any\nSET k cached");
+    for caller in ["filter", "FILTER", "Filter\0tail", "other"] {
+        for options in ["CALLER # FILTER @ 1", "CALLER # FRESH FILTER @ 1", "FILTER @ 1 CALLER #"] {
+            for (filter, expected) in [("{k}secret", "-NOPERM"), ("{k}own", "[HIT cached nil -1]")]
+            {
+                let options = options.replace('#', caller).replace('@', filter);
+                script.run(&format!("GUARD.GET k {options} => {expected}"));
+                let reply = script.call_args(
+                    &["EVAL", "return redis.pcall('GUARD.GET', KEYS[1], unpack(ARGV))", "1", "k"]
+                        .into_iter()
+                        .chain(options.split(' '))
+                        .collect::<Vec<_>>(),
+                );
+                assert_eq!(reply.is_error(), expected == "-NOPERM", "{options}: {reply}");
+            }
+        }
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod acl;
 mod arguments;
+mod crashes;
 mod defence;
 mod filter_limits;
 mod filter_rebuild;
@@ -17,6 +18,7 @@ mod policy_documents;
 mod reading;
 mod replication;
 mod script;
+mod second_key;
 mod stats;
 mod support;
 mod throttle;

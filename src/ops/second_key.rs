@@ -1,0 +1,47 @@
+//! The checks on the key after `FILTER` that the server may have missed.
+//!
+//! It finds that key by searching for the word, so a caller named `filter` misleads its ACL check.
+//! Redis 7 and Valkey also route a command by its first key alone.
+
+use super::Error;
+use crate::engine::cluster_slot;
+use crate::host::{Access, Context, Key, Kind, OwnedStr, Str, server};
+use std::ffi::CStr;
+
+const KEYWORD: &[u8] = b"FILTER";
+
+#[inline]
+pub fn check_access(
+    ctx: &Context,
+    command: &CStr,
+    key: &Str,
+    filter: &Str,
+    caller: Option<&Str>,
+) -> Result<(), Error> {
+    // The server's comparison ends at a NUL, so the start of a name is enough to mislead it.
+    let start = caller.and_then(|name| name.bytes().get(..KEYWORD.len()));
+    // Without its id, the call ends in our own parser.
+    if start.is_some_and(|start| start.eq_ignore_ascii_case(KEYWORD))
+        && !ctx.acl_allows(command, &[key, &OwnedStr::new(KEYWORD), filter])
+    {
+        return Err(Error::NoPermission);
+    }
+    check_slot(key, filter)
+}
+
+#[inline]
+pub fn check_slot(key: &Str, filter: &Str) -> Result<(), Error> {
+    if server::is_cluster() && !cluster_slot::is_shared(key.bytes(), filter.bytes()) {
+        return Err(Error::CrossSlot);
+    }
+    Ok(())
+}
+
+/// While a slot moves, a filter that is missing here may be on the other node.
+pub fn check_not_moving(ctx: &Context, key: &Str, filter: &Str) -> Result<(), Error> {
+    let is_missing = || Key::open(ctx, filter, Access::Consult).kind() == Kind::Absent;
+    if server::is_cluster() && is_missing() && ctx.is_redirected(&[key, filter]) {
+        return Err(Error::SlotIsMoving);
+    }
+    Ok(())
+}
