@@ -1,8 +1,7 @@
 //! Reading arguments. Every error names the argument and what it accepts.
 
-use crate::engine::Millis;
 use crate::engine::duration::Bounds;
-use crate::ops::{Error, quoted};
+use crate::engine::{Error, Millis, quoted};
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 

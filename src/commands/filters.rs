@@ -1,34 +1,35 @@
 //! Filters.
 
 use super::args::{Arg, leading, number, one, options, parsed, some_duration, whole};
+use crate::engine::Error;
 use crate::engine::duration::Bounds;
-use crate::engine::filter::{Filter, Layout, Recipe};
+use crate::engine::filter::{Filter, Gate, Layout, Recipe};
 use crate::engine::filter::{
     LARGEST_CAPACITY, LARGEST_EXPANSION, LONGEST_TOKEN, LOWEST_ERROR_RATE,
 };
-use crate::engine::zone::Gate;
 use crate::host::{Context, Str, server};
 use crate::ops::cpu::ThisCpu;
-use crate::ops::{Error, filters};
+use crate::ops::filters;
 
-pub(super) fn add(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+pub(super) fn add(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let ([name], ids) = leading(args)?;
-    ctx.reply_count(filters::add(ctx, name, ids)?);
+    let outcome = filters::add(ctx, name, ids)?;
+    ctx.reply_count(outcome);
     Ok(())
 }
 
-pub(super) fn exists(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+pub(super) fn exists(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let ([name, id], _) = leading(args)?;
-    filters::view(ctx, name, |filter| {
+    filters::view(ctx, name, |ctx, filter| {
         ctx.reply_integer(
-            filter.and_then(Filter::current).is_some_and(|it| it.contains(id.bytes())),
+            filter.and_then(Filter::current).is_some_and(|it| it.contains(id.bytes(), ThisCpu)),
         );
     })
 }
 
-pub(super) fn exists_each(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+pub(super) fn exists_each(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let ([name], ids) = leading(args)?;
-    filters::view(ctx, name, |filter| {
+    filters::view(ctx, name, |ctx, filter| {
         ctx.reply_array(ids.len());
         match filter.and_then(Filter::current) {
             Some(generation) => {
@@ -39,9 +40,14 @@ pub(super) fn exists_each(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
     })
 }
 
-pub(super) fn check(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
-    let ([name, id], _) = leading(args)?;
-    ctx.reply_integer(filters::gate(ctx, name, id.bytes(), server::now())? != Gate::Absent);
+pub(super) fn check(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
+    let ([name, id], rest) = leading(args)?;
+    let [as_word] = options(rest, &[("GATE", 0)])?;
+    let gate = filters::gate(ctx, name, id.bytes(), server::now())?;
+    match as_word {
+        Some(_) => ctx.reply_status(gate.name()),
+        None => ctx.reply_integer(gate != Gate::Absent),
+    }
     Ok(())
 }
 
@@ -74,19 +80,21 @@ pub fn parse_reserve<A: Arg>(args: &[A]) -> Result<(A, Recipe, Option<A>), Error
     Ok((name, Recipe { layout, error_rate, capacity, expansion }, one(token)))
 }
 
-pub(super) fn reserve(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+pub(super) fn reserve(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let (name, recipe, token) = parse_reserve(args)?;
-    ctx.reply_bytes_or_nil(filters::reserve(ctx, name, recipe, token.map(Str::bytes))?);
+    let outcome = filters::reserve(ctx, name, recipe, token.map(Str::bytes))?;
+    ctx.reply_bytes_or_nil(outcome);
     Ok(())
 }
 
-pub(super) fn load(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+pub(super) fn load(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let ([name, token], ids) = leading(args)?;
-    ctx.reply_count(filters::load(ctx, name, token.bytes(), ids)?);
+    let outcome = filters::load(ctx, name, token.bytes(), ids)?;
+    ctx.reply_count(outcome);
     Ok(())
 }
 
-pub(super) fn commit(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+pub(super) fn commit(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let ([name, token], rest) = leading(args)?;
     let [trust] = options(rest, &[("TRUST", 1)])?;
     filters::commit(
@@ -99,27 +107,29 @@ pub(super) fn commit(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
     Ok(())
 }
 
-pub(super) fn abort(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+pub(super) fn abort(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let ([name, token], _) = leading(args)?;
-    ctx.reply_integer(filters::abort(ctx, name, token.bytes())?);
+    let outcome = filters::abort(ctx, name, token.bytes())?;
+    ctx.reply_integer(outcome);
     Ok(())
 }
 
-pub(super) fn suspend(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+pub(super) fn suspend(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let ([name], _) = leading(args)?;
-    ctx.reply_integer(filters::suspend(ctx, name)?);
+    let outcome = filters::suspend(ctx, name)?;
+    ctx.reply_integer(outcome);
     Ok(())
 }
 
-pub(super) fn info(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+pub(super) fn info(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let ([name], _) = leading(args)?;
-    let described = filters::view(ctx, name, |filter| describe(ctx, filter?))?;
+    let described = filters::view(ctx, name, |ctx, filter| describe(ctx, filter?))?;
     described.ok_or_else(|| Error::Refused("no such filter".to_owned()))
 }
 
 fn describe(ctx: &Context, filter: &Filter) -> Option<()> {
-    let (current, (is_building, is_inherited)) =
-        (filter.current()?, filters::standing(ctx, filter));
+    let current = filter.current()?;
+    let (is_building, is_inherited) = filters::standing(ctx, filter);
     let counts = [
         ("gating", filter.is_gating(server::now()).into()),
         ("building", is_building.into()),

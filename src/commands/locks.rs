@@ -1,34 +1,49 @@
 //! Locks and leases.
 
 use super::args::{Arg, duration, leading, one, options, some_duration};
+use crate::engine::Error;
+use crate::engine::cache::{Lock, Locking, Release};
 use crate::engine::duration::Bounds;
 use crate::host::{Context, Str};
-use crate::ops::Error;
-use crate::ops::locks::{self, Lock};
+use crate::ops::{blocked_clients, operation};
 
-pub fn parse_lock<A: Arg>(args: &[A]) -> Result<Lock<A>, Error> {
+/// The key, and the rest of the call.
+pub fn parse_lock<A: Arg>(args: &[A]) -> Result<(A, Lock<A>), Error> {
     let ([key, length], rest) = leading(args)?;
     let length = duration("duration", length, Bounds::POSITIVE)?;
     let [wait, token] = options(rest, &[("WAIT", 1), ("TOKEN", 1)])?;
     let wait = some_duration("WAIT", one(wait), Bounds::WAIT)?.unwrap_or(0);
-    Ok(Lock { key, length, wait, token: one(token) })
+    Ok((key, Lock { length, wait, token: one(token) }))
 }
 
-pub(super) fn lock(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
-    locks::lock(ctx, &parse_lock(args)?)
-}
-
-pub(super) fn unlock(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
-    let ([key, token], rest) = leading(args)?;
-    let [backoff] = options(rest, &[("BACKOFF", 1)])?;
-    let backoff = some_duration("BACKOFF", one(backoff), Bounds::BACKOFF)?;
-    ctx.reply_integer(locks::unlock(ctx, key, token.bytes(), backoff)?);
+pub(super) fn lock(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
+    let (name, lock) = parse_lock(args)?;
+    match operation::run(ctx, name, |cache, key| cache.lock(key, &lock))? {
+        Locking::Taken(Some(token)) => ctx.reply_bytes(&token.text()),
+        Locking::Taken(None) => ctx.reply_bytes_or_nil(lock.token),
+        Locking::Refused => ctx.reply_nil(),
+        Locking::Waiting(wait) => blocked_clients::block(ctx, name, wait),
+    }
     Ok(())
 }
 
-pub(super) fn renew(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
-    let ([key, token, length], _) = leading(args)?;
+pub(super) fn unlock(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
+    let ([name, token], rest) = leading(args)?;
+    let [backoff, batch] = options(rest, &[("BACKOFF", 1), ("BATCH", 1)])?;
+    let backoff = some_duration("BACKOFF", one(backoff), Bounds::BACKOFF)?;
+    if batch.is_some() && backoff.is_none() {
+        return Err(Error::Refused("option BATCH needs BACKOFF".to_owned()));
+    }
+    let release = Release { token, backoff, batch: one(batch) };
+    let was_held = operation::run(ctx, name, |cache, key| cache.unlock(key, &release))?;
+    ctx.reply_integer(was_held);
+    Ok(())
+}
+
+pub(super) fn renew(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
+    let ([name, token, length], _) = leading(args)?;
     let length = duration("duration", length, Bounds::POSITIVE)?;
-    ctx.reply_integer(locks::renew(ctx, key, token.bytes(), length)?);
+    let is_held = operation::run(ctx, name, |cache, key| cache.renew(key, token.bytes(), length))?;
+    ctx.reply_integer(is_held);
     Ok(())
 }

@@ -1,23 +1,26 @@
-//! The table of commands. A handler parses, calls one op and replies.
+//! The table of commands. A handler parses, runs one operation and replies.
 //!
 //! Parsers take any bytes as arguments, so that they can be fuzzed without a server.
 
 pub mod args;
-pub mod cache;
 pub mod filters;
 pub mod locks;
+pub mod read;
+mod stats;
 pub mod throttle;
-mod watching;
+pub mod write;
 
+use crate::engine::Error;
 use crate::host::command::{self, Command, Handler, KeyUse, Keys};
 use crate::host::{Context, Str};
-use crate::ops::{self, Error};
+use crate::ops::{self, events};
 
 /// Command flags, and ACL categories.
 type Class = (&'static str, &'static str);
 
 /// `readonly` beside `write` makes CLIENT TRACKING see it. No `deny-oom`, which would refuse hits.
-const READ_THROUGH: Class = ("write readonly fast", "read write fast");
+/// Not in `@read`, which would let a reader hold a key's lease.
+const READ_THROUGH: Class = ("write readonly fast", "write fast");
 const READ: Class = ("readonly fast", "read fast");
 /// Allowed at maxmemory: it frees memory, or checks for itself before it makes a key.
 const WRITE: Class = ("write fast", "write fast");
@@ -26,11 +29,19 @@ const BULK_WRITE: Class = ("write", "write slow");
 const REPORT: Class = ("allow-loading allow-stale", "read slow");
 /// As KEYS and RESTORE are: one shows any key's name, and the other writes raw state.
 const REVEALING: Class = ("allow-loading allow-stale", "read slow dangerous");
+const ADMIN: Class = ("admin allow-loading allow-stale", "admin slow dangerous");
 const RAW: Class = ("write", "write slow dangerous");
 
 const READS: Keys = Keys::First(KeyUse::Read);
 const WRITES: Keys = Keys::First(KeyUse::Write);
 const BOTH: Keys = Keys::First(KeyUse::ReadWrite);
+const BOTH_AND_FILTER: Keys = Keys::FirstAndAfter(KeyUse::ReadWrite, c"FILTER", KeyUse::Read);
+const READS_AND_FILTER: Keys = Keys::FirstAndAfter(KeyUse::Read, c"FILTER", KeyUse::Read);
+const WRITES_AND_FILTER: Keys = Keys::FirstAndAfter(KeyUse::Write, c"FILTER", KeyUse::Write);
+
+const fn is_write((flags, _): Class) -> bool {
+    matches!(flags.as_bytes(), [b'w', b'r', b'i', b't', b'e', ..])
+}
 
 macro_rules! table {
     ($($name:literal $syntax:literal, $class:expr, $keys:expr, $handler:path, $summary:literal;)*) => {
@@ -41,34 +52,42 @@ macro_rules! table {
             flags: $class.0,
             categories: $class.1,
             keys: $keys,
-            handler: Handler::new($handler),
+            handler: Handler::new(|ctx: &mut Context, args: &[&Str]| {
+                if const { is_write($class) } {
+                    events::refuse_on_a_replica(ctx)?;
+                }
+                $handler(ctx, args)
+            }),
         }),*]
     };
 }
 
 const TABLE: &[Command] = table! {
-    "guard.get" "key [FILTER filter id] [WAIT duration] [LEASE duration] [FRESH] [CALLER name]",
-        READ_THROUGH, cache::GET_KEYS, cache::get,
+    "guard.get" "key [FILTER filter id] [WAIT duration] [LEASE duration] [FRESH] [CALLER name] [BRIEF] [GATE answer]",
+        READ_THROUGH, BOTH_AND_FILTER, read::get,
         "Returns a cached value, or a lease to load it, or the reason for neither.";
     "guard.get_ro" "key",
-        READ, READS, cache::get_read_only,
+        READ, READS, read::get_read_only,
         "Reads as GUARD.GET does, but never takes a lease.";
+    "guard.explain" "key [FILTER filter id] [CALLER name] [GATE answer]",
+        READ, READS_AND_FILTER, read::explain,
+        "Says what GUARD.GET would answer and why, and changes nothing.";
     "guard.setjitter" "key value [ttl [jitter]] [STALE duration|FOREVER] [EARLY duration] [TOKEN token]",
-        STORE, WRITES, cache::set_jitter,
+        STORE, WRITES, write::set_jitter,
         "Caches a value for its TTL plus a random part.";
     "guard.expirejitter" "key ttl [jitter]",
-        WRITE, WRITES, cache::expire_jitter,
+        WRITE, WRITES, write::expire_jitter,
         "Sets a key's TTL, plus a random part.";
     "guard.setnull" "key [ttl] [DELETED] [TOKEN token]",
-        STORE, WRITES, cache::set_null,
+        STORE, WRITES, write::set_null,
         "Records that a row does not exist.";
     "guard.invalidate" "key [FILTER filter id] [SOFT duration] [SETTLE duration]",
-        WRITE, cache::INVALIDATE_KEYS, cache::invalidate,
+        WRITE, WRITES_AND_FILTER, write::invalidate,
         "Drops a cached value, voids its tokens and adds its id to a filter.";
     "guard.lock" "key duration [WAIT duration] [TOKEN token]",
         STORE, BOTH, locks::lock,
         "Takes a lock, waiting in turn if asked to.";
-    "guard.unlock" "key token [BACKOFF duration]",
+    "guard.unlock" "key token [BACKOFF duration] [BATCH name]",
         WRITE, BOTH, locks::unlock,
         "Ends a lock or a lease that the token holds.";
     "guard.renew" "key token duration",
@@ -83,7 +102,7 @@ const TABLE: &[Command] = table! {
     "guard.bfmexists" "filter id [id ...]",
         READ, READS, filters::exists_each,
         "Tells whether a filter may hold each of several ids.";
-    "guard.bfcheck" "filter id",
+    "guard.bfcheck" "filter id [GATE]",
         READ, READS, filters::check,
         "Returns 0 only where GUARD.GET would say ABSENT.";
     "guard.bfreserve" "filter error-rate capacity [EXPANSION n] [NONSCALING] [COMPACT] [TOKEN token]",
@@ -108,13 +127,16 @@ const TABLE: &[Command] = table! {
         WRITE, BOTH, throttle::throttle,
         "Counts a call against a sliding window.";
     "guard.policy" "key",
-        REPORT, READS, watching::policy,
+        REPORT, READS, stats::policy,
         "Returns the policy in force for a key, as JSON.";
     "guard.stats" "",
-        REPORT, Keys::None, watching::stats,
+        REPORT, Keys::None, stats::stats,
         "Returns this node's counters, in total and by policy, as JSON.";
+    "guard.resetstat" "",
+        ADMIN, Keys::None, stats::reset,
+        "Sets this node's counters to zero.";
     "guard.hotkeys" "[count]",
-        REVEALING, Keys::None, watching::hot_keys,
+        REVEALING, Keys::None, stats::hot_keys,
         "Returns the most-read keys and their reads a second.";
     "guard.apply" "key record [data]",
         RAW, WRITES, apply,
@@ -125,7 +147,7 @@ pub(crate) fn register(ctx: &Context) -> Result<(), String> {
     command::register(ctx, "guard", TABLE)
 }
 
-fn apply(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+fn apply(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let ([key, record], data) = args::leading(args)?;
     ops::apply::apply(ctx, key, record.bytes(), data)?;
     ctx.reply_status(c"OK");

@@ -1,10 +1,10 @@
 //! The rate limit.
 
 use super::args::{Arg, duration, leading, one, options, whole};
+use crate::engine::Error;
 use crate::engine::duration::Bounds;
 use crate::engine::window::LARGEST_LIMIT;
 use crate::host::{Context, Str};
-use crate::ops::Error;
 use crate::ops::throttle::{self, Throttle};
 
 pub fn parse_throttle<A: Arg>(args: &[A]) -> Result<Throttle<A>, Error> {
@@ -18,7 +18,7 @@ pub fn parse_throttle<A: Arg>(args: &[A]) -> Result<Throttle<A>, Error> {
     })
 }
 
-pub(super) fn throttle(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+pub(super) fn throttle(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let verdict = throttle::throttle(ctx, &parse_throttle(args)?)?;
     ctx.reply_array(3);
     ctx.reply_integer(verdict.allowed);

@@ -1,12 +1,24 @@
-//! Stops all loads under a policy while its database is failing.
+//! Stops all loads under a policy while its database is failing. Times are on the steady clock.
 
 use super::Millis;
 use super::policy::BreakerRule;
 use super::token::Token;
 use super::window::Window;
+use std::collections::VecDeque;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// The reports of so many failed batches can arrive mixed, and each still counts once.
+const BATCHES: usize = 64;
+
+#[derive(Default)]
+pub struct Failures {
+    window: Window,
+    /// Hashes of their names, newest last.
+    batches: VecDeque<u64>,
+}
 
 pub enum Breaker {
-    Closed(Box<Window>),
+    Closed(Box<Failures>),
     Open {
         until: Millis,
     },
@@ -53,24 +65,48 @@ impl Breaker {
         }
     }
 
-    /// The database answered. That counts even if an invalidation then refused the fill.
-    pub fn loaded(&mut self, token: Token) {
+    /// The database answered. That counts even if an invalidation then refused the fill. Returns
+    /// whether this closed the breaker.
+    pub fn loaded(&mut self, token: Token) -> bool {
         // Once a trial is due, a slow earlier trial is as good a sign as the latest.
-        let is_same_key = |trial: &Token| trial.generation == token.generation;
-        if matches!(self, Self::Trial { token: trial, .. } if is_same_key(trial)) {
+        let closes =
+            matches!(self, Self::Trial { token: trial, .. } if trial.series == token.series);
+        if closes {
             *self = Self::default();
         }
+        closes
     }
 
-    pub fn failed(&mut self, token: Token, rule: &BreakerRule, now: Millis) {
-        let opens = match self {
-            Self::Closed(reports) => {
-                reports.take(now, rule.failures, rule.window, 1).remaining == 0
-            }
-            _ => self.is_trial(token),
+    /// Returns whether this opened a breaker that was closed.
+    pub fn failed(
+        &mut self,
+        token: Token,
+        batch: Option<&[u8]>,
+        rule: &BreakerRule,
+        now: Millis,
+    ) -> bool {
+        let trips = match self {
+            Self::Closed(failures) => failures.reach_limit(batch, rule, now),
+            _ => false,
         };
-        if opens {
+        if trips || self.is_trial(token) {
             *self = Self::Open { until: now + rule.open };
         }
+        trips
+    }
+}
+
+impl Failures {
+    fn reach_limit(&mut self, batch: Option<&[u8]>, rule: &BreakerRule, now: Millis) -> bool {
+        if let Some(batch) = batch.map(xxh3_64) {
+            if self.batches.contains(&batch) {
+                return false;
+            }
+            if self.batches.len() == BATCHES {
+                self.batches.pop_front();
+            }
+            self.batches.push_back(batch);
+        }
+        self.window.take(now, rule.failures, rule.window, 1).remaining == 0
     }
 }

@@ -16,8 +16,8 @@ const HALF_LIFE: Millis = 10 * SECOND;
 const LEAST_BOGUS: u32 = 10;
 
 #[derive(Clone, Copy, Default)]
-pub struct Record {
-    fingerprint: u64,
+pub struct CallerRecord {
+    pub fingerprint: u64,
     halved_at: Millis,
     second_ends: Millis,
     uncached: u32,
@@ -25,7 +25,7 @@ pub struct Record {
     bogus: u32,
 }
 
-impl Record {
+impl CallerRecord {
     pub fn count(&mut self, is_bogus: bool) {
         let count = if is_bogus { &mut self.bogus } else { &mut self.real };
         *count = count.saturating_add(1);
@@ -37,7 +37,7 @@ impl Record {
 
     /// Charges a read that found nothing cached. Past the allowance, says how long to wait.
     pub fn charge(&mut self, per_second: u64, now: Millis) -> Option<Millis> {
-        if !(now + 1..=now + SECOND).contains(&self.second_ends) {
+        if self.second_ends <= now {
             (self.second_ends, self.uncached) = (now + SECOND, 0);
         }
         self.uncached = self.uncached.saturating_add(1);
@@ -55,7 +55,7 @@ impl Record {
 
 pub struct Callers {
     seed: u64,
-    sets: Vec<[Record; WAYS]>,
+    sets: Vec<[CallerRecord; WAYS]>,
     /// Who holds recent leases, as holder and fingerprint: a fill does not name its caller.
     loads: Vec<(u64, u64)>,
 }
@@ -70,14 +70,31 @@ impl Callers {
         xxh3_64_with_seed(name, xxh3_64_with_seed(prefix.as_bytes(), self.seed))
     }
 
-    pub fn record(&mut self, fingerprint: u64, now: Millis) -> &mut Record {
+    /// A copy of the caller's record, which changes nothing until it is given to `keep`.
+    pub fn look_up(&self, fingerprint: u64, now: Millis) -> CallerRecord {
+        let set = &self.sets[fingerprint as usize % SETS];
+        let known = set.iter().find(|record| record.fingerprint == fingerprint).copied();
+        let mut record = known.unwrap_or(CallerRecord {
+            fingerprint,
+            halved_at: now,
+            ..CallerRecord::default()
+        });
+        record.age(now);
+        record
+    }
+
+    pub fn keep(&mut self, record: CallerRecord, now: Millis) {
+        *self.record(record.fingerprint, now) = record;
+    }
+
+    fn record(&mut self, fingerprint: u64, now: Millis) -> &mut CallerRecord {
         let set = &mut self.sets[fingerprint as usize % SETS];
         set.iter_mut().for_each(|record| record.age(now));
         let way = set.iter().position(|record| record.fingerprint == fingerprint);
         let way = way.unwrap_or_else(|| {
             let activity = |way: &usize| set[*way].real.saturating_add(set[*way].bogus);
             let quietest = (0..WAYS).min_by_key(activity).unwrap_or(0);
-            set[quietest] = Record { fingerprint, halved_at: now, ..Record::default() };
+            set[quietest] = CallerRecord { fingerprint, halved_at: now, ..CallerRecord::default() };
             quietest
         });
         &mut set[way]

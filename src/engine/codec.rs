@@ -15,6 +15,11 @@ pub fn ensure(sound: bool, otherwise: &'static str) -> Result<(), Damaged> {
     if sound { Ok(()) } else { Err(Damaged(otherwise)) }
 }
 
+/// A field that may be missing is stored as zero then.
+pub fn unless_zero(number: u64) -> Option<u64> {
+    (number > 0).then_some(number)
+}
+
 pub struct Writer(Vec<u8>);
 
 impl Writer {

@@ -1,6 +1,6 @@
 //! Exact counts of what happened under one policy.
 
-use super::read::Status;
+use super::answer::Status;
 
 #[derive(Clone, Copy)]
 pub enum Event {
@@ -13,10 +13,11 @@ pub enum Event {
     GateOpen,
     FalsePositive,
     FalseAbsent,
+    BreakerTrip,
 }
 
 /// In the order of `Event`'s variants.
-const EVENT_NAMES: [&str; 9] = [
+const EVENT_NAMES: [&str; 10] = [
     "reads",
     "loads",
     "fills",
@@ -26,6 +27,7 @@ const EVENT_NAMES: [&str; 9] = [
     "gate_open",
     "false_positives",
     "false_absent",
+    "breaker_trips",
 ];
 
 #[derive(Clone, Default)]
@@ -35,11 +37,13 @@ pub struct Counters {
 }
 
 impl Counters {
+    #[inline]
     pub fn count(&mut self, event: Event) {
         self.events[event as usize] += 1;
     }
 
     /// A read that was answered at once.
+    #[inline]
     pub fn count_read(&mut self, status: Status) {
         self.count(Event::Read);
         self.count_answer(status);

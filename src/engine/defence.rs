@@ -26,6 +26,11 @@ impl Defence {
         self.bogus += 1;
     }
 
+    /// For when the policy's count of reads starts again.
+    pub fn restart_step(&mut self) {
+        self.step = None;
+    }
+
     /// Closes the steps that have ended. `reads` is the policy's running count.
     pub fn advance(&mut self, rule: Option<&DefenceRule>, reads: u64, now: Millis) {
         let Some(rule) = rule.filter(|rule| rule.level.is_none()) else {
@@ -33,7 +38,7 @@ impl Defence {
                 Self { level: rule.and_then(|rule| rule.level).unwrap_or(0), ..Self::default() };
             return;
         };
-        let Some((began, reads_before)) = self.step.filter(|(began, _)| *began <= now) else {
+        let Some((began, reads_before)) = self.step else {
             (self.step, self.bogus) = (Some((now, reads)), 0);
             return;
         };

@@ -24,10 +24,10 @@ pub enum Content {
 }
 
 impl Content {
-    pub fn until(self) -> Millis {
+    pub fn until(self) -> Option<Millis> {
         match self {
-            Self::Nothing => 0,
-            Self::Value { until, .. } | Self::Null { until } => until,
+            Self::Nothing => None,
+            Self::Value { until, .. } | Self::Null { until } => Some(until),
         }
     }
 
@@ -50,10 +50,10 @@ impl Content {
 pub struct Entry {
     pub content: Content,
     pub lease: Option<Lease>,
-    /// No lease is granted before then. Zero for none.
-    pub backoff_until: Millis,
-    /// Whatever is filled expires by then. Zero for none.
-    pub settle_until: Millis,
+    /// No lease is granted before then.
+    pub backoff_until: Option<Millis>,
+    /// Whatever is filled expires by then.
+    pub settle_until: Option<Millis>,
 }
 
 impl Entry {
@@ -63,7 +63,7 @@ impl Entry {
 
     /// Whether a string with a TTL says all that this does.
     pub fn is_plain(&self) -> bool {
-        *self == Self::plain(self.content.until())
+        self.content.until().is_some_and(|until| *self == Self::plain(until))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -74,16 +74,13 @@ impl Entry {
     #[inline]
     pub fn at(mut self, now: Millis, key_expiry: Millis) -> Self {
         self.content = self.content.ending_by(key_expiry);
-        if self.content.until() <= now {
+        if self.content.until().is_some_and(|end| end <= now) {
             self.content = Content::Nothing;
         }
-        if self.backoff_until <= now {
-            self.backoff_until = 0;
-        }
-        if (1..=now).contains(&self.settle_until) {
+        self.backoff_until = self.backoff_until.filter(|end| now < *end);
+        if self.settle_until.take_if(|end| *end <= now).is_some() {
             // Its holders may have read a lagging replica, and nothing would now cut their fill short.
             self.lease = None;
-            self.settle_until = 0;
         }
         self.lease = self.lease.and_then(|lease| lease.at(now));
         self
@@ -91,14 +88,19 @@ impl Entry {
 
     /// When the key may go.
     pub fn expiry(&self) -> Millis {
-        let lease = self.lease.map_or(0, |lease| lease.ends_at());
-        self.content.until().max(lease).max(self.backoff_until).max(self.settle_until).min(FOREVER)
+        let lease = self.lease.and_then(|lease| lease.ends_at());
+        let last = self.content.until().max(lease).max(self.backoff_until).max(self.settle_until);
+        last.unwrap_or(0).min(FOREVER)
     }
 
     /// When the present holder's lease ends, if there is one.
     pub fn held_until(&self) -> Option<Millis> {
-        let held_until = self.lease.map(|lease| lease.held_until).filter(|until| *until > 0)?;
-        Some(if self.settle_until > 0 { held_until.min(self.settle_until) } else { held_until })
+        let held_until = self.lease?.held_until?;
+        Some(self.settle_until.map_or(held_until, |end| end.min(held_until)))
+    }
+
+    pub fn is_held_by(&self, token: Token) -> bool {
+        self.lease.is_some_and(|lease| lease.is_held_by(token))
     }
 
     pub fn lets_fill(&self, token: Token) -> bool {
@@ -108,13 +110,13 @@ impl Entry {
     /// Stores a value or a marker, and voids every token.
     pub fn fill(&mut self, content: Content) {
         let settle_until = self.settle_until;
-        let content = if settle_until > 0 { content.ending_by(settle_until) } else { content };
+        let content = settle_until.map_or(content, |end| content.ending_by(end));
         *self = Self { content, settle_until, ..Self::default() };
     }
 
     /// Returns whether the key held anything. `soft` and `settle` are lengths, zero for none.
     pub fn invalidate(&mut self, now: Millis, soft: Millis, settle: Millis) -> bool {
-        let held_anything = !Self { settle_until: 0, ..*self }.is_empty();
+        let held_anything = !Self { settle_until: None, ..*self }.is_empty();
         let content = match self.content {
             Content::Value { fresh_until, until, .. } if soft > 0 => Content::Value {
                 fresh_until: fresh_until.min(now),
@@ -123,26 +125,28 @@ impl Entry {
             },
             _ => Content::Nothing,
         };
-        let settle_until = self.settle_until.max(if settle > 0 { now + settle } else { 0 });
+        let settle_until = self.settle_until.max((settle > 0).then_some(now + settle));
         *self = Self { content, settle_until, ..Self::default() };
         held_anything
     }
 
-    /// Ends the holder's lease, and pauses loading for `backoff`. False for any other token.
-    pub fn release(&mut self, token: Token, now: Millis, backoff: Millis) -> bool {
-        let Some(lease) = self.lease.filter(|lease| lease.is_held_by(token)) else { return false };
-        self.lease = lease.release();
-        self.backoff_until = if backoff > 0 { now + backoff } else { 0 };
-        true
+    /// Ends the holder's lease, and pauses loading for `backoff`.
+    pub fn release(&mut self, now: Millis, backoff: Millis) {
+        self.lease = self.lease.and_then(Lease::release);
+        self.backoff_until = (backoff > 0).then_some(now + backoff);
     }
 
-    pub fn renew(&mut self, token: Token, until: Millis) -> bool {
-        let held = self.lease.as_mut().filter(|lease| lease.is_held_by(token));
-        held.map(|lease| lease.held_until = until).is_some()
+    pub fn renew(&mut self, until: Millis) {
+        if let Some(lease) = &mut self.lease {
+            lease.held_until = Some(until);
+        }
     }
 
     /// Moves the end of the content, as EXPIRE would. Only a value that had a stale window gets one.
     pub fn expire_at(&mut self, end: Millis) {
+        // In a settle window, nothing is given a life beyond it.
+        let latest = self.settle_until.and(self.settle_until.max(self.content.until()));
+        let end = latest.map_or(end, |latest| latest.min(end));
         match &mut self.content {
             Content::Nothing => {}
             Content::Null { until } => *until = end,

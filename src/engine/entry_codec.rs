@@ -3,7 +3,7 @@
 //! The head is a kind and its times, a count of sections, and the sections, each with a tag and a
 //! length. A value at rest has no sections, which keeps its head to 20 bytes.
 
-use super::codec::{Damaged, Reader, Writer, ensure};
+use super::codec::{Damaged, Reader, Writer, ensure, unless_zero};
 use super::entry::{Content, Entry};
 use super::lease::{GRACE, Lease};
 use super::{FOREVER, Millis};
@@ -29,15 +29,16 @@ impl Entry {
             Content::Null { until } => out.u8(NULL).time(until),
         };
         let pauses = [(BACKOFF, self.backoff_until), (SETTLE, self.settle_until)];
-        let pauses = pauses.iter().filter(|(_, until)| *until > 0);
+        let pauses = pauses.into_iter().filter_map(|(tag, until)| Some((tag, until?)));
         out.u8(u8::from(self.lease.is_some()) + pauses.clone().count() as u8);
         if let Some(lease) = self.lease {
-            out.u8(LEASE).u16(LEASE_BYTES).u64(lease.generation).u64(lease.holder);
-            out.time(lease.granted_at).time(lease.held_until).time(lease.late_until);
-            out.u64(lease.released);
+            out.u8(LEASE).u16(LEASE_BYTES).u64(lease.series).u64(lease.holder);
+            out.time(lease.granted_at);
+            out.time(lease.held_until.unwrap_or(0)).time(lease.late_until.unwrap_or(0));
+            out.u64(lease.released.unwrap_or(0));
         }
         for (tag, until) in pauses {
-            out.u8(*tag).u16(TIME_BYTES).time(*until);
+            out.u8(tag).u16(TIME_BYTES).time(until);
         }
     }
 
@@ -73,8 +74,8 @@ impl Entry {
             let mut section = Reader(input.bytes(length.into())?);
             match tag {
                 LEASE => self.lease = Some(decode_lease(&mut section)?),
-                BACKOFF => self.backoff_until = decode_pause(&mut section)?,
-                SETTLE => self.settle_until = decode_pause(&mut section)?,
+                BACKOFF => self.backoff_until = Some(decode_pause(&mut section)?),
+                SETTLE => self.settle_until = Some(decode_pause(&mut section)?),
                 _ => return Err(Damaged("an entry has an unknown section")),
             }
             section.finish()?;
@@ -96,14 +97,14 @@ fn decode_pause(input: &mut Reader) -> Result<Millis, Damaged> {
 
 fn decode_lease(input: &mut Reader) -> Result<Lease, Damaged> {
     let lease = Lease {
-        generation: input.u64()?,
+        series: input.u64()?,
         holder: input.u64()?,
         granted_at: input.time()?,
-        held_until: input.time()?,
-        late_until: input.time()?,
-        released: input.u64()?,
+        held_until: unless_zero(input.time()?),
+        late_until: unless_zero(input.time()?),
+        released: unless_zero(input.u64()?),
     };
-    ensure(lease.held_until < FOREVER - GRACE, "a lease has no end")?;
+    ensure(lease.held_until < Some(FOREVER - GRACE), "a lease has no end")?;
     Ok(lease)
 }
 
@@ -117,15 +118,15 @@ mod tests {
 
     fn everything() -> Entry {
         let lease = Lease {
-            generation: 1,
+            series: 1,
             holder: 2,
             granted_at: 3,
-            held_until: 4,
-            late_until: 5,
-            released: 6,
+            held_until: Some(4),
+            late_until: Some(5),
+            released: Some(6),
         };
         let content = Content::Value { fresh_until: 7, until: FOREVER, early: 8 };
-        Entry { content, lease: Some(lease), backoff_until: 9, settle_until: 10 }
+        Entry { content, lease: Some(lease), backoff_until: Some(9), settle_until: Some(10) }
     }
 
     #[test]

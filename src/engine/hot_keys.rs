@@ -18,7 +18,7 @@ const READS_PER_WIDENING: u64 = 4096;
 const KEPT_EACH_SECOND: f32 = 0.75;
 
 #[derive(Clone, Copy, Default)]
-struct Slot {
+struct Tally {
     hash: u64,
     reads: f32,
     /// The seconds over which `reads` were counted, up to `aged_at`, faded as they are.
@@ -32,7 +32,7 @@ pub struct HotKeys {
     reads_this_second: u64,
     aged_at: Millis,
     seed: u64,
-    sets: Vec<[Slot; WAYS]>,
+    sets: Vec<[Tally; WAYS]>,
     /// A length, then the name.
     names: Vec<[u8; NAME_BYTES + 1]>,
 }
@@ -70,8 +70,8 @@ impl HotKeys {
 
         let (index, since_aged) = (hash as usize % SETS, self.seconds_since_aged(now));
         let set = &mut self.sets[index];
-        if let Some(slot) = set.iter_mut().find(|slot| slot.hash == hash) {
-            slot.reads += weight;
+        if let Some(tally) = set.iter_mut().find(|tally| tally.hash == hash) {
+            tally.reads += weight;
             return;
         }
         // Floats that are not negative order as their bits do.
@@ -80,7 +80,7 @@ impl HotKeys {
             set[weakest].reads -= weight;
             return;
         }
-        set[weakest] = Slot { hash, reads: weight, seconds: -since_aged };
+        set[weakest] = Tally { hash, reads: weight, seconds: -since_aged };
         let (name, length) = (&mut self.names[index * WAYS + weakest], key.len().min(NAME_BYTES));
         name[0] = length as u8;
         name[1..=length].copy_from_slice(&key[..length]);
@@ -93,11 +93,11 @@ impl HotKeys {
         let seconds = now.saturating_sub(self.aged_at) / SECOND;
         let kept = KEPT_EACH_SECOND.powi(seconds.min(1000) as i32);
         let gained = (1.0 - kept) * KEPT_EACH_SECOND / (1.0 - KEPT_EACH_SECOND);
-        for slot in self.sets.as_flattened_mut() {
-            slot.reads *= kept;
-            slot.seconds = slot.seconds * kept + gained;
-            if slot.reads < 0.1 {
-                *slot = Slot::default();
+        for tally in self.sets.as_flattened_mut() {
+            tally.reads *= kept;
+            tally.seconds = tally.seconds * kept + gained;
+            if tally.reads < 0.1 {
+                *tally = Tally::default();
             }
         }
         (self.aged_at, self.reads_this_second) = (now - now % SECOND, 0);
@@ -107,21 +107,21 @@ impl HotKeys {
         (now - self.aged_at) as f32 / SECOND as f32
     }
 
-    fn rate_of(&self, slot: &Slot, now: Millis) -> u64 {
-        (slot.reads / (slot.seconds + self.seconds_since_aged(now)).max(1.0)).round() as u64
+    fn rate_of(&self, tally: &Tally, now: Millis) -> u64 {
+        (tally.reads / (tally.seconds + self.seconds_since_aged(now)).max(1.0)).round() as u64
     }
 
     /// Reads a second; zero for a key that is not among the hottest.
     pub fn rate(&mut self, key: &[u8], now: Millis) -> u64 {
         self.age(now);
         let hash = xxh3_64_with_seed(key, self.seed);
-        let slot = self.sets[hash as usize % SETS].iter().find(|slot| slot.hash == hash);
-        slot.map_or(0, |slot| self.rate_of(slot, now))
+        let tally = self.sets[hash as usize % SETS].iter().find(|tally| tally.hash == hash);
+        tally.map_or(0, |tally| self.rate_of(tally, now))
     }
 
     pub fn hottest(&mut self, count: usize, now: Millis) -> Vec<(Vec<u8>, u64)> {
         self.age(now);
-        let rates = self.sets.as_flattened().iter().map(|slot| self.rate_of(slot, now));
+        let rates = self.sets.as_flattened().iter().map(|tally| self.rate_of(tally, now));
         let mut found: Vec<_> = rates.zip(&self.names).filter(|(rate, _)| *rate > 0).collect();
         found.sort_by_key(|(rate, _)| std::cmp::Reverse(*rate));
         found.truncate(count);

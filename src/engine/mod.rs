@@ -1,8 +1,12 @@
 //! Every decision. Nothing here knows the server, a clock or a global: time and chance come in as
-//! arguments, and outcomes go out as values.
+//! arguments, and keys through the `Keyspace` trait. `cache` has the operations, and the other
+//! modules have their parts.
 
+pub mod answer;
 pub mod breaker;
+pub mod cache;
 pub mod callers;
+pub mod clock;
 pub mod cluster_slot;
 pub mod codec;
 pub mod counters;
@@ -10,21 +14,26 @@ pub mod defence;
 pub mod duration;
 pub mod entry;
 pub mod entry_codec;
+mod error;
 pub mod filter;
 pub mod hot_keys;
+pub mod keyspace;
 pub mod lease;
+pub mod lost_leases;
+pub mod memory_limits;
 pub mod policy;
+pub mod policy_state;
+pub mod policy_states;
 pub mod queue;
-pub mod read;
 pub mod record;
 pub mod token;
 pub mod ttl;
 pub mod window;
-pub mod zone;
-pub mod zones;
 
 #[cfg(test)]
 mod simulation;
+
+pub use error::{Error, quoted};
 
 /// A length of time, or a moment counted from the Unix epoch, in milliseconds.
 pub type Millis = u64;

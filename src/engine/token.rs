@@ -18,14 +18,14 @@ const DIGITS: &[u8; 16] = b"0123456789abcdef";
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Token {
     /// Shared by every lease on a key between one fill or invalidation and the next.
-    pub generation: u64,
+    pub series: u64,
     pub holder: u64,
 }
 
 impl Token {
-    pub fn new(generation: Option<u64>, passage: Passage, rng: &mut impl Rng) -> Self {
-        let generation = generation.unwrap_or_else(|| rng.next_u64());
-        Self { generation, holder: rng.next_u64() & !PASSAGE_BITS | passage as u64 }
+    pub fn new(series: Option<u64>, passage: Passage, rng: &mut impl Rng) -> Self {
+        let series = series.unwrap_or_else(|| rng.next_u64());
+        Self { series, holder: rng.next_u64() & !PASSAGE_BITS | passage as u64 }
     }
 
     /// For locks and filter builds, which only compare the text.
@@ -43,7 +43,7 @@ impl Token {
 
     pub fn text(self) -> [u8; 32] {
         let mut text = [0; 32];
-        for (half, number) in text.chunks_mut(16).zip([self.generation, self.holder]) {
+        for (half, number) in text.chunks_mut(16).zip([self.series, self.holder]) {
             for (place, digit) in half.iter_mut().rev().enumerate() {
                 *digit = DIGITS[(number >> (4 * place)) as usize & 15];
             }
@@ -53,8 +53,8 @@ impl Token {
 
     /// `None` for text that no server made.
     pub fn parse(text: &[u8]) -> Option<Self> {
-        let (generation, holder) = <&[u8; 32]>::try_from(text).ok()?.split_at(16);
-        Some(Self { generation: parse_hex(generation)?, holder: parse_hex(holder)? })
+        let (series, holder) = <&[u8; 32]>::try_from(text).ok()?.split_at(16);
+        Some(Self { series: parse_hex(series)?, holder: parse_hex(holder)? })
     }
 }
 

@@ -40,24 +40,49 @@ pub struct Verdict {
 impl Window {
     /// Takes `cost` if it fits under `limit`. A refusal changes nothing.
     pub fn take(&mut self, now: Millis, limit: u64, span: Millis, cost: u64) -> Verdict {
-        let groups = &self.groups[..self.length];
-        // Times are whole milliseconds, so a group counts through the one in which it turns old.
-        let old = groups.iter().take_while(|group| group.last_at + span < now).count();
-        let used: u64 = groups[old..].iter().map(|group| group.count).sum();
+        let verdict = self.check(now, limit, span, cost);
+        if verdict.allowed && cost > 0 {
+            self.record(self.old_groups(now, span), now, span, cost);
+        }
+        verdict
+    }
+
+    /// What `take` would say.
+    #[inline]
+    pub fn check(&self, now: Millis, limit: u64, span: Millis, cost: u64) -> Verdict {
+        let groups = &self.groups[self.old_groups(now, span)..self.length];
+        let used: u64 = groups.iter().map(|group| group.count).sum();
         let remaining = limit.saturating_sub(used);
         if cost > remaining || limit == 0 {
             let mut still_used = used;
-            let enough = groups[old..].iter().find(|group| {
+            let enough = groups.iter().find(|group| {
                 still_used -= group.count;
                 still_used + cost <= limit
             });
             let retry_after = enough.map_or(span, |group| group.last_at + span + 1 - now);
             return Verdict { allowed: false, remaining, retry_after };
         }
-        if cost > 0 {
-            self.record(old, now, span, cost);
-        }
         Verdict { allowed: true, remaining: remaining - cost, retry_after: 0 }
+    }
+
+    /// Times are whole milliseconds, so a group counts through the one in which it turns old.
+    #[inline]
+    fn old_groups(&self, now: Millis, span: Millis) -> usize {
+        self.groups[..self.length].iter().take_while(|group| group.last_at + span < now).count()
+    }
+
+    /// After the clock is set back, moves the whole window so that its last admission was just now.
+    /// Returns whether it moved.
+    pub fn follow_clock(&mut self, now: Millis) -> bool {
+        let groups = &mut self.groups[..self.length];
+        let step = groups.last().map_or(0, |newest| newest.last_at.saturating_sub(now));
+        if step > 0 {
+            let times = groups.iter_mut().map(|group| &mut group.last_at);
+            for time in times.chain([&mut self.open_until, &mut self.expiry]) {
+                *time = time.saturating_sub(step);
+            }
+        }
+        step > 0
     }
 
     fn record(&mut self, old: usize, now: Millis, span: Millis, cost: u64) {
@@ -158,6 +183,15 @@ mod tests {
             let taken = calls.filter(|verdict| verdict.allowed).count() as u64 * cost;
             assert!(taken >= 90 * limit, "{taken} of 100 x {limit}");
         }
+    }
+
+    #[test]
+    fn a_window_goes_on_after_the_clock_is_set_back() {
+        let mut window = Window::default();
+        assert!(window.take(700_000, 1, 1000, 1).allowed);
+        assert!(window.follow_clock(100_000) && !window.follow_clock(100_000));
+        assert_eq!(window.take(100_000, 1, 1000, 1).retry_after, 1001);
+        assert!(window.take(101_001, 1, 1000, 1).allowed);
     }
 
     #[test]

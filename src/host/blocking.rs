@@ -3,28 +3,32 @@
 //! They block on the key, not on a bare handle, so that the server redirects them when its slot
 //! moves and frees them when they disconnect.
 
-use super::barrier::contain;
 use super::command::INTERNAL_ERROR;
 use super::events::{ServerEvent, on_server_event};
-use super::{Context, ERR, Global, OK, Str, server};
+use super::panic_guard::contain;
+use super::{Context, ERR, Global, OK, Str, must, server};
 use redis_module::raw;
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 
 pub trait Waiting {
     /// The key was signalled. Returns whether it replied. It must not write: that can hang the server.
-    fn signalled(ctx: &Context, ticket: u64, key: &Str) -> bool;
+    fn signalled(ctx: &mut Context, ticket: u64, key: &Str) -> bool;
 
     /// The wait is over, by `unblock`, the server's timeout or CLIENT UNBLOCK. It must reply.
-    fn ended(ctx: &Context, ticket: u64);
+    fn ended(ctx: &mut Context, ticket: u64);
 
     /// The client is gone, or has its reply. This may come more than once.
     fn forget(ticket: u64);
 }
 
 /// The clients that can still be unblocked.
-static HANDLES: Global<BTreeMap<u64, *mut raw::RedisModuleBlockedClient>> =
-    Global::new(BTreeMap::new());
+static HANDLES: Global<BTreeMap<u64, Handle>> = Global::new(BTreeMap::new());
+
+struct Handle(*mut raw::RedisModuleBlockedClient);
+
+// SAFETY: it is only passed back to the server, under the server's lock.
+unsafe impl Send for Handle {}
 
 /// Present between `unblock_after_timers` and the server's next sleep.
 static PUT_OFF: Global<Option<Vec<u64>>> = Global::new(None);
@@ -36,7 +40,7 @@ pub fn unblock_after_timers(ctx: &Context) {
         return;
     }
     let before_sleep =
-        |_: &Context| PUT_OFF.with(Option::take).into_iter().flatten().for_each(unblock);
+        |_: &mut Context| PUT_OFF.with(Option::take).into_iter().flatten().for_each(unblock);
     if on_server_event(ctx, ServerEvent::Sleep, before_sleep).is_ok() {
         PUT_OFF.with(|tickets| *tickets = tickets.take().or(Some(Vec::new())));
     }
@@ -64,16 +68,17 @@ pub fn block<W: Waiting>(ctx: &Context, key: &Str, ticket: u64, timeout_ms: u64)
         api!(RedisModule_SetDisconnectCallback)(handle, Some(disconnected::<W>));
         handle
     };
-    HANDLES.with(|handles| handles.insert(ticket, handle));
+    HANDLES.with(|handles| handles.insert(ticket, Handle(handle)));
     true
 }
 
 /// Leads to `ended`: at once on some servers, and before the next sleep on others.
 pub fn unblock(ticket: u64) {
     let is_put_off = PUT_OFF.with(|tickets| tickets.as_mut().map(|it| it.push(ticket)).is_some());
-    if !is_put_off && let Some(handle) = HANDLES.with(|handles| handles.remove(&ticket)) {
+    if !is_put_off && let Some(Handle(handle)) = HANDLES.with(|handles| handles.remove(&ticket)) {
         // SAFETY: a handle leaves the table before the server frees it.
-        unsafe { api!(RedisModule_UnblockClient)(handle, std::ptr::null_mut()) };
+        let status = unsafe { api!(RedisModule_UnblockClient)(handle, std::ptr::null_mut()) };
+        must(status, "unblock a client");
     }
 }
 
@@ -103,14 +108,14 @@ unsafe extern "C" fn signalled<W: Waiting>(
     _: c_int,
 ) -> c_int {
     // SAFETY: the server passes a blocked client's context, which names the key that is ready.
-    let (ticket, key, ctx) = unsafe {
-        (
-            ticket_of(ctx),
-            Str::from_raw(api!(RedisModule_GetBlockedClientReadyKey)(ctx)),
-            Context::from_raw(ctx),
-        )
+    let (ticket, key, mut ctx) = unsafe {
+        let key = api!(RedisModule_GetBlockedClientReadyKey)(ctx);
+        if key.is_null() {
+            return ERR;
+        }
+        (ticket_of(ctx), Str::from_raw(key), Context::from_raw(ctx))
     };
-    if contain(|| W::signalled(&ctx, ticket, key)) != Some(true) {
+    if contain(|| W::signalled(&mut ctx, ticket, key)) != Some(true) {
         return ERR;
     }
     retire::<W>(ticket);
@@ -123,8 +128,8 @@ unsafe extern "C" fn ended<W: Waiting>(
     _: c_int,
 ) -> c_int {
     // SAFETY: the server passes a blocked client's context.
-    let (ticket, ctx) = unsafe { (ticket_of(ctx), Context::from_raw(ctx)) };
-    if contain(|| W::ended(&ctx, ticket)).is_none() {
+    let (ticket, mut ctx) = unsafe { (ticket_of(ctx), Context::from_raw(ctx)) };
+    if contain(|| W::ended(&mut ctx, ticket)).is_none() {
         ctx.reply_error(INTERNAL_ERROR);
     }
     retire::<W>(ticket);

@@ -1,7 +1,7 @@
 //! Registering a command, and the call into its handler.
 
-use super::barrier::{conjure, contain};
 use super::command_info::describe;
+use super::panic_guard::{conjure, contain};
 use super::{Context, OK, Str, c_string, succeeded};
 use redis_module::raw;
 use std::ffi::{CStr, c_int};
@@ -56,7 +56,7 @@ impl Handler {
     /// `handler` gets the arguments after the name. It replies, or returns an error to be sent.
     pub const fn new<F, E>(_handler: F) -> Self
     where
-        F: Fn(&Context, &[&Str]) -> Result<(), E> + Copy,
+        F: Fn(&mut Context, &[&Str]) -> Result<(), E> + Copy,
         E: Display,
     {
         Self(Some(call::<F, E>))
@@ -69,14 +69,17 @@ unsafe extern "C" fn call<F, E>(
     argc: c_int,
 ) -> c_int
 where
-    F: Fn(&Context, &[&Str]) -> Result<(), E> + Copy,
+    F: Fn(&mut Context, &[&Str]) -> Result<(), E> + Copy,
     E: Display,
 {
     // SAFETY: the server passes this call's context and arguments, and `new` was given an `F`.
-    let (ctx, args, handler) =
+    let (mut ctx, args, handler) =
         unsafe { (Context::from_raw(ctx), Str::slice(argv, argc), conjure::<F>()) };
-    let run =
-        || handler(&ctx, &args[1..]).unwrap_or_else(|error| ctx.reply_error(&error.to_string()));
+    let run = || {
+        if let Err(error) = handler(&mut ctx, &args[1..]) {
+            ctx.reply_error(&error.to_string());
+        }
+    };
     if contain(run).is_none() {
         ctx.reply_error(INTERNAL_ERROR);
     }
@@ -113,6 +116,7 @@ fn register_one(ctx: &Context, family: &str, command: &Command) -> Result<(), St
         );
         succeeded(status, &format!("create {}", command.name))?;
         let handle = api!(RedisModule_GetCommand)(ctx.raw(), name.as_ptr());
+        succeeded(c_int::from(handle.is_null()), &format!("find {}", command.name))?;
         // Redis 7.0 cannot set categories.
         if let Some(categorise) = raw::RedisModule_SetCommandACLCategories {
             succeeded(categorise(handle, categories.as_ptr()), "set ACL categories")?;

@@ -1,6 +1,6 @@
 //! Module data types. In a dump, a value is a sequence of byte strings.
 
-use super::barrier::contain;
+use super::panic_guard::contain;
 use super::storage::Storage;
 use super::{Context, Str, server};
 use redis_module::raw;
@@ -133,7 +133,7 @@ pub(super) unsafe extern "C" fn take_back<T: DataType>(pointer: *mut c_void) {
     contain(|| T::count(value.value(), false));
 }
 
-/// Runs `callback` on the value, behind the panic barrier.
+/// Runs `callback` on the value, behind the panic guard.
 ///
 /// # Safety
 /// `pointer` must be one that the server holds for a `T`.
@@ -169,7 +169,9 @@ unsafe extern "C" fn save<T: DataType>(io: *mut raw::RedisModuleIO, pointer: *mu
         let piece = |bytes: &[u8]| {
             api!(RedisModule_SaveStringBuffer)(io, bytes.as_ptr().cast(), bytes.len())
         };
-        visit::<T, _>(pointer, |value| T::save(value, piece));
+        if visit::<T, _>(pointer, |value| T::save(value, piece)).is_none() {
+            fail(io);
+        }
     }
 }
 
@@ -193,7 +195,22 @@ unsafe extern "C" fn rewrite<T: DataType>(
     pointer: *mut c_void,
 ) {
     // SAFETY: the server passes an AOF that is being written, a key's name, and its value.
-    unsafe { visit::<T, _>(pointer, |value| T::rewrite(value, &Aof(io, Str::from_raw(key)))) };
+    unsafe {
+        if visit::<T, _>(pointer, |value| T::rewrite(value, &Aof(io, Str::from_raw(key)))).is_none()
+        {
+            fail(io);
+        }
+    }
+}
+
+/// Makes the server discard a file in which a value is cut short. The API's one way to mark it as
+/// failed, for a snapshot too, is to emit a command that does not exist.
+///
+/// # Safety
+/// `io` must be a dump or an AOF that is being written.
+unsafe fn fail(io: *mut raw::RedisModuleIO) {
+    // SAFETY: the caller vouches for `io`, and the format is empty.
+    unsafe { api!(RedisModule_EmitAOF)(io, c"(a value was cut short)".as_ptr(), c"".as_ptr()) };
 }
 
 unsafe extern "C" fn memory_usage<T: DataType>(pointer: *const c_void) -> usize {

@@ -1,9 +1,11 @@
 //! Calls from the server that no client asked for: events, the alarm and INFO.
 
-use super::barrier::{conjure, contain};
-use super::{Context, Global, OK, Str, c_string, server, succeeded};
+use super::panic_guard::{conjure, contain};
+use super::{Context, Global, OK, Str, c_string, must, server, succeeded};
 use redis_module::raw;
 use std::ffi::{c_char, c_int, c_void};
+
+const FIRST_VALKEY_THAT_STRAYS: c_int = 0x08_01_00;
 
 #[derive(Clone, Copy)]
 #[repr(u64)]
@@ -17,19 +19,19 @@ pub enum ServerEvent {
     Sleep = raw::REDISMODULE_EVENT_EVENTLOOP,
 }
 
-pub fn on_server_event<F: Fn(&Context) + Copy>(
+pub fn on_server_event<F: Fn(&mut Context) + Copy>(
     ctx: &Context,
     event: ServerEvent,
     _handler: F,
 ) -> Result<(), String> {
-    unsafe extern "C" fn call<F: Fn(&Context) + Copy>(
+    unsafe extern "C" fn call<F: Fn(&mut Context) + Copy>(
         ctx: *mut raw::RedisModuleCtx,
         _event: raw::RedisModuleEvent,
         _subevent: u64,
         _data: *mut c_void,
     ) {
         // SAFETY: the server passes this callback's context, and an `F` was given at registration.
-        contain(|| unsafe { conjure::<F>()(&Context::from_raw(ctx)) });
+        contain(|| unsafe { conjure::<F>()(&mut Context::from_raw(ctx)) });
     }
     let event = raw::RedisModuleEvent { id: event as u64, dataver: 1 };
     // SAFETY: the context is live.
@@ -40,8 +42,8 @@ pub fn on_server_event<F: Fn(&Context) + Copy>(
 
 /// Calls `handler` whenever any key changes. It must not touch the keyspace.
 ///
-/// Returns false on Valkey, where it is not safe: once a module listens, 9.1.0 leaves the sender of
-/// a MOVE or a COPY in the target database.
+/// Returns false where that is not safe: once a module listens, some versions of Valkey leave the
+/// sender of a MOVE or a COPY in the target database.
 pub fn on_key_change<F: Fn(&Context, &Str) + Copy>(ctx: &Context, _handler: F) -> bool {
     unsafe extern "C" fn call<F: Fn(&Context, &Str) + Copy>(
         ctx: *mut raw::RedisModuleCtx,
@@ -53,7 +55,7 @@ pub fn on_key_change<F: Fn(&Context, &Str) + Copy>(ctx: &Context, _handler: F) -
         contain(|| unsafe { conjure::<F>()(&Context::from_raw(ctx), Str::from_raw(key)) });
         OK
     }
-    if server::is_valkey() {
+    if server::valkey_version().is_some_and(|version| version >= FIRST_VALKEY_THAT_STRAYS) {
         return false;
     }
     // SAFETY: the context is live.
@@ -70,9 +72,9 @@ pub fn on_key_change<F: Fn(&Context, &Str) + Copy>(ctx: &Context, _handler: F) -
 /// When the module's one timer is due, and its id.
 static ALARM: Global<Option<(u64, raw::RedisModuleTimerID)>> = Global::new(None);
 
-/// Makes the alarm ring once, at `at` or before.
-pub fn ring_by<F: Fn(&Context) + Copy>(ctx: &Context, at: u64, _handler: F) {
-    unsafe extern "C" fn ring<F: Fn(&Context) + Copy>(
+/// Makes the alarm ring once, at `at` or before. `at` and `now` are on a clock of the caller's.
+pub fn ring_by<F: Fn(&mut Context) + Copy>(ctx: &Context, at: u64, now: u64, _handler: F) {
+    unsafe extern "C" fn ring<F: Fn(&mut Context) + Copy>(
         ctx: *mut raw::RedisModuleCtx,
         _data: *mut c_void,
     ) {
@@ -80,22 +82,27 @@ pub fn ring_by<F: Fn(&Context) + Copy>(ctx: &Context, at: u64, _handler: F) {
             // Forgotten first: stopping a timer from inside its own callback frees it twice.
             ALARM.with(Option::take);
             // SAFETY: the server passes this callback's context, and an `F` was given to `ring_by`.
-            unsafe { conjure::<F>()(&Context::from_raw(ctx)) }
+            unsafe { conjure::<F>()(&mut Context::from_raw(ctx)) }
         });
     }
-    let set = ALARM.with(|alarm| *alarm);
-    if set.is_some_and(|(due, _)| due <= at) {
+    if ALARM.with(|alarm| alarm.is_some_and(|(due, _)| due <= at)) {
         return;
     }
-    // SAFETY: the context is live, and the id is of a timer that has not fired.
+    stop_alarm(ctx);
+    let delay = at.saturating_sub(now) as i64;
+    // SAFETY: the context is live.
     let id = unsafe {
-        if let Some((_, id)) = set {
-            api!(RedisModule_StopTimer)(ctx.raw(), id, std::ptr::null_mut());
-        }
-        let delay = at.saturating_sub(server::now()) as i64;
         api!(RedisModule_CreateTimer)(ctx.raw(), delay, Some(ring::<F>), std::ptr::null_mut())
     };
     ALARM.with(|alarm| *alarm = Some((at, id)));
+}
+
+pub fn stop_alarm(ctx: &Context) {
+    if let Some((_, id)) = ALARM.with(Option::take) {
+        // SAFETY: the context is live, and the id is of a timer that has not fired.
+        let status = unsafe { api!(RedisModule_StopTimer)(ctx.raw(), id, std::ptr::null_mut()) };
+        must(status, "stop a timer");
+    }
 }
 
 /// The fields of the module's INFO section. The server puts the module's name before each.

@@ -1,12 +1,11 @@
-//! An open key. While one is open for writing, no other handle to the same key may exist.
+//! A key, which is opened when it is first needed. It borrows the context, so it has no rival.
 
 use super::data_type::{DataType, Value, hand_over, take_back};
 use super::memory::prefetch_following;
-use super::storage::Storage;
-use super::{Context, Str};
+use super::storage::{Blob, Storage};
+use super::{Context, Str, must};
 use redis_module::raw;
 use std::ffi::{c_int, c_void};
-use std::marker::PhantomData;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
@@ -24,30 +23,79 @@ pub enum Kind {
 }
 
 pub struct Key<'a> {
-    /// Null for an absent key that was opened for reading.
-    handle: *mut raw::RedisModuleKey,
-    kind: Kind,
-    context: PhantomData<&'a Context>,
+    ctx: &'a mut Context,
+    name: &'a Str,
+    open: Option<OpenKey>,
 }
 
 impl<'a> Key<'a> {
     #[inline]
-    pub fn open(ctx: &'a Context, name: &'a Str, access: Access) -> Self {
+    pub fn new(ctx: &'a mut Context, name: &'a Str) -> Self {
+        Self { ctx, name, open: None }
+    }
+
+    #[inline]
+    pub fn name(&self) -> &'a Str {
+        self.name
+    }
+
+    #[inline]
+    pub fn ctx(&self) -> &Context {
+        self.ctx
+    }
+
+    /// Keeps the handle that it has, unless that cannot write and must.
+    #[inline]
+    pub fn open(&mut self, access: Access) -> &mut OpenKey {
+        if access == Access::Write && self.open.as_ref().is_some_and(|open| !open.is_writable) {
+            self.open = None;
+        }
+        self.open.get_or_insert_with(|| OpenKey::new(self.ctx, self.name, access))
+    }
+
+    /// Gives the context back, for other keys and commands. The key can be opened again.
+    #[inline]
+    pub fn close(&mut self) -> &mut Context {
+        self.open = None;
+        self.ctx
+    }
+}
+
+pub struct OpenKey {
+    /// For replying with bytes that are borrowed from the key.
+    ctx: Context,
+    /// Null for an absent key that was opened for reading.
+    handle: *mut raw::RedisModuleKey,
+    kind: Kind,
+    is_writable: bool,
+}
+
+impl OpenKey {
+    #[inline]
+    fn new(ctx: &Context, name: &Str, access: Access) -> Self {
         let quiet = raw::REDISMODULE_OPEN_KEY_NOSTATS | raw::REDISMODULE_OPEN_KEY_NONOTIFY;
         let mode = match access {
             Access::Read => raw::REDISMODULE_READ,
             Access::Consult => raw::REDISMODULE_READ | quiet,
             Access::Write => raw::REDISMODULE_READ | raw::REDISMODULE_WRITE,
         };
-        // SAFETY: the context and the name outlive the handle.
-        let handle = unsafe { api!(RedisModule_OpenKey)(ctx.raw(), name.raw(), mode as c_int) };
-        // SAFETY: the handle is open or null, and the server accepts both.
-        let kind = match unsafe { api!(RedisModule_KeyType)(handle) } as isize {
+        // SAFETY: the `Key` that owns this borrows the context and the name. The server accepts a
+        // null handle.
+        let (ctx, handle, kind) = unsafe {
+            let handle = api!(RedisModule_OpenKey)(ctx.raw(), name.raw(), mode as c_int);
+            (Context::from_raw(ctx.raw()), handle, api!(RedisModule_KeyType)(handle))
+        };
+        let kind = match kind as isize {
             raw::REDISMODULE_KEYTYPE_EMPTY => Kind::Absent,
             raw::REDISMODULE_KEYTYPE_STRING => Kind::String,
             _ => Kind::Other,
         };
-        Self { handle, kind, context: PhantomData }
+        Self { ctx, handle, kind, is_writable: access == Access::Write }
+    }
+
+    #[inline]
+    pub fn ctx(&self) -> &Context {
+        &self.ctx
     }
 
     #[inline]
@@ -92,8 +140,13 @@ impl<'a> Key<'a> {
     }
 
     pub fn get_mut<T: DataType<Storage = Box<V>>, V>(&mut self) -> Option<&mut V> {
+        self.edit::<T, V>().map(|(_, value)| value)
+    }
+
+    /// As `get_mut`, for a change that needs the context meanwhile.
+    pub fn edit<T: DataType<Storage = Box<V>>, V>(&mut self) -> Option<(&Context, &mut V)> {
         // SAFETY: the pointer is a `Box<V>`'s, and this is the key's only handle.
-        self.pointer::<T>().map(|pointer| unsafe { &mut *pointer.cast() })
+        self.pointer::<T>().map(|pointer| (&self.ctx, unsafe { &mut *pointer.cast() }))
     }
 
     /// In Unix milliseconds.
@@ -106,22 +159,26 @@ impl<'a> Key<'a> {
     }
 
     fn writable(&mut self) -> *mut raw::RedisModuleKey {
-        assert!(!self.handle.is_null(), "a key that was opened for reading is being written");
+        assert!(self.is_writable, "a key that was opened for reading is being written");
         self.handle
     }
 
     pub fn set_expiry(&mut self, expiry: Option<u64>) {
         // SAFETY: the handle is open. -1 means no expiry.
-        unsafe {
+        let status = unsafe {
             api!(RedisModule_SetAbsExpire)(self.writable(), expiry.map_or(-1, |at| at as i64))
         };
+        must(status, "set an expiry");
     }
 
     /// Replaces whatever the key holds, and its expiry.
     pub fn set_string(&mut self, value: &Str, expiry: u64) {
         if !self.overwrite_in_place(value.bytes()) {
             // SAFETY: the handle is open, and the server takes its own reference to the value.
-            unsafe { api!(RedisModule_StringSet)(self.writable(), value.raw()) };
+            must(
+                unsafe { api!(RedisModule_StringSet)(self.writable(), value.raw()) },
+                "set a string",
+            );
             self.kind = Kind::String;
         }
         self.set_expiry(Some(expiry));
@@ -149,29 +206,40 @@ impl<'a> Key<'a> {
         // SAFETY: the handle is open. The server owns the new value from here, and we the old one.
         unsafe {
             if let Some(old) = old {
-                api!(RedisModule_ModuleTypeReplaceValue)(
-                    handle,
-                    T::handle().raw(),
-                    new,
-                    std::ptr::null_mut(),
-                );
+                let replace = api!(RedisModule_ModuleTypeReplaceValue);
+                must(replace(handle, T::handle().raw(), new, std::ptr::null_mut()), "swap a value");
                 take_back::<T>(old);
             } else {
-                api!(RedisModule_ModuleTypeSetValue)(handle, T::handle().raw(), new);
+                must(
+                    api!(RedisModule_ModuleTypeSetValue)(handle, T::handle().raw(), new),
+                    "set a value",
+                );
             }
         }
         self.kind = Kind::Other;
         self.set_expiry(expiry);
     }
 
+    /// Replaces the first `length` bytes of a `T` and moves none of the rest. False if `start` does
+    /// not fit.
+    pub fn replace_start<T: DataType<Storage = Blob>>(
+        &mut self,
+        length: usize,
+        start: &[u8],
+    ) -> bool {
+        self.writable();
+        // SAFETY: the pointer is a blob's, and this is the key's only handle.
+        self.pointer::<T>().is_some_and(|blob| unsafe { Blob::replace_start(blob, length, start) })
+    }
+
     pub fn delete(&mut self) {
         // SAFETY: the handle is open.
-        unsafe { api!(RedisModule_DeleteKey)(self.writable()) };
+        must(unsafe { api!(RedisModule_DeleteKey)(self.writable()) }, "delete a key");
         self.kind = Kind::Absent;
     }
 }
 
-impl Drop for Key<'_> {
+impl Drop for OpenKey {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: the handle is open or null, and is closed once.

@@ -1,11 +1,14 @@
 //! The entry point that the server calls at `loadmodule`.
 
-use super::barrier::{contain, log_panics};
-use super::{Context, ERR, OK, server};
+use super::panic_guard::{contain, log_panics};
+use super::{Context, ERR, OK, replication, server};
 use redis_module::raw;
 use std::ffi::{CStr, c_int};
 
-const OLDEST_SERVER: c_int = 0x07_00_00;
+/// The first that lets a module read and set an absolute expiry.
+const OLDEST_SERVER: c_int = 0x07_00_05;
+/// Valkey's option that allows CLUSTER MIGRATESLOTS. The keys arrive as a replica's do.
+const HANDLE_ATOMIC_SLOT_MIGRATION: u32 = 1 << 5;
 
 macro_rules! export_module {
     ($name:expr, $load:path) => {
@@ -58,7 +61,7 @@ fn version() -> c_int {
 
 fn prepare(ctx: &Context, argc: c_int) -> Result<(), String> {
     if server::version() < OLDEST_SERVER {
-        return Err("it needs Redis 7.0 or later, or Valkey".to_owned());
+        return Err("it needs Redis 7.0.5 or later, or Valkey".to_owned());
     }
     if argc > 0 {
         return Err(
@@ -67,9 +70,11 @@ fn prepare(ctx: &Context, argc: c_int) -> Result<(), String> {
     }
     server::name_the_log(ctx);
     log_panics();
+    replication::check_commands(ctx)?;
     let options = raw::REDISMODULE_OPTIONS_HANDLE_IO_ERRORS
         | raw::REDISMODULE_OPTIONS_HANDLE_REPL_ASYNC_LOAD
-        | raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED;
+        | raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED
+        | server::valkey_version().map_or(0, |_| HANDLE_ATOMIC_SLOT_MIGRATION);
     // SAFETY: the context is live.
     unsafe { api!(RedisModule_SetModuleOptions)(ctx.raw(), options as c_int) };
     Ok(())

@@ -3,8 +3,8 @@
 use super::{Context, Flags, OK, c_string};
 use redis_module::raw;
 use std::ffi::{CStr, c_int, c_void};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{LazyLock, OnceLock};
 
 /// Kept only so that log lines carry the module's name.
 static LOG_CONTEXT: AtomicPtr<raw::RedisModuleCtx> = AtomicPtr::new(std::ptr::null_mut());
@@ -38,12 +38,22 @@ pub(super) fn version() -> c_int {
     unsafe { raw::RedisModule_GetServerVersion.map_or(0, |version| version()) }
 }
 
-pub(super) fn is_valkey() -> bool {
+/// Valkey's own number, spelt as `version` is. `None` for Redis.
+pub(super) fn valkey_version() -> Option<c_int> {
     let mut function = std::ptr::null_mut::<c_void>();
     // SAFETY: the name is a C string, and the server writes at most one pointer.
-    unsafe {
-        api!(RedisModule_GetApi)(c"ValkeyModule_Alloc".as_ptr(), (&raw mut function).cast()) == OK
-    }
+    let status = unsafe {
+        api!(RedisModule_GetApi)(c"ValkeyModule_Alloc".as_ptr(), (&raw mut function).cast())
+    };
+    (status == OK).then(version)
+}
+
+/// The main thread is the first to ask, while the module loads.
+pub(super) fn is_main_thread() -> bool {
+    static MAIN: OnceLock<libc::pthread_t> = OnceLock::new();
+    // SAFETY: it has no preconditions.
+    let this = unsafe { libc::pthread_self() };
+    *MAIN.get_or_init(|| this) == this
 }
 
 /// Replicating anything while this holds crashes the server.

@@ -1,6 +1,6 @@
 //! Settings for redis.conf and CONFIG SET.
 
-use super::barrier::{conjure, contain};
+use super::panic_guard::{conjure, contain};
 use super::{Context, ERR, Global, OK, OwnedStr, Str, succeeded};
 use redis_module::raw;
 use std::ffi::{CStr, c_char, c_int, c_longlong, c_void};

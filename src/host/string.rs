@@ -1,19 +1,22 @@
 //! The server's strings: borrowed, as arguments are, or owned.
 
 use redis_module::raw::RedisModuleString;
+use std::cell::UnsafeCell;
 use std::ffi::c_int;
+use std::marker::{PhantomData, PhantomPinned};
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
 
-/// Only ever behind a reference, which is the server's own pointer.
-#[repr(transparent)]
-pub struct Str(RedisModuleString);
+/// Only ever behind a reference, which is the server's own pointer. It is opaque and claims no
+/// bytes, since the server changes the reference count behind it.
+#[repr(C)]
+pub struct Str(UnsafeCell<[u8; 0]>, PhantomData<(*mut RedisModuleString, PhantomPinned)>);
 
 impl Str {
     /// # Safety
     /// `string` must stay alive and unchanged for `'a`.
     pub(super) unsafe fn from_raw<'a>(string: *const RedisModuleString) -> &'a Self {
-        // SAFETY: `Str` is transparent, and the caller vouches for the lifetime.
+        // SAFETY: `Str` has no size or alignment, and the caller vouches for the lifetime.
         unsafe { &*string.cast() }
     }
 
@@ -50,6 +53,9 @@ impl AsRef<[u8]> for Str {
 }
 
 pub struct OwnedStr(NonNull<RedisModuleString>);
+
+// SAFETY: the string belongs to no context, and is used only under the server's lock.
+unsafe impl Send for OwnedStr {}
 
 impl OwnedStr {
     pub fn new(bytes: &[u8]) -> Self {

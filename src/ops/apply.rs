@@ -5,16 +5,17 @@
 
 use super::cpu::ThisCpu;
 use super::filter_key::FilterKey;
-use super::slot::Slot;
 use super::types::WindowType;
-use super::{Error, room, throttle};
+use super::{memory_limits, operation, throttle};
 use crate::engine::codec::ensure;
 use crate::engine::filter::{Filter, Outline};
 use crate::engine::record::Record;
-use crate::host::{Access, Context, KeyEvent, Kind, Str, server};
+use crate::engine::{Error, quoted};
+use crate::host::{Access, Context, Key, KeyEvent, Kind, Str, server};
 
-pub fn apply(ctx: &Context, key: &Str, encoded: &[u8], data: &[&Str]) -> Result<(), Error> {
-    let (record, flags) = (Record::decode(encoded)?, ctx.flags());
+pub fn apply(ctx: &mut Context, key: &Str, encoded: &[u8], data: &[&Str]) -> Result<(), Error> {
+    let record = Record::decode(encoded)?;
+    let flags = ctx.flags();
     let fits = match &record {
         Record::Entry(entry) => data.len() <= usize::from(entry.content.is_value()),
         Record::Bits { .. } => data.len() == 1,
@@ -23,7 +24,7 @@ pub fn apply(ctx: &Context, key: &Str, encoded: &[u8], data: &[&Str]) -> Result<
     };
     ensure(fits, "the record has the wrong number of arguments after it")?;
     if !flags.is_replay() {
-        room::ensure_some(flags)?;
+        memory_limits::read(ctx).ensure_room()?;
     }
     match follow(ctx, key, record, encoded, data) {
         // This copy has parted from the primary's, by its own eviction or for lack of memory. An
@@ -36,42 +37,41 @@ pub fn apply(ctx: &Context, key: &Str, encoded: &[u8], data: &[&Str]) -> Result<
 }
 
 fn follow(
-    ctx: &Context,
+    ctx: &mut Context,
     key: &Str,
     record: Record,
     encoded: &[u8],
     data: &[&Str],
 ) -> Result<(), Error> {
     match record {
-        Record::Entry(entry) => {
-            let mut slot = Slot::open(ctx, key, Access::Write);
-            let event = slot.put(entry, encoded, data.first().copied())?;
-            slot.close(&[event]);
-            Ok(())
-        }
+        Record::Entry(entry) => operation::run(ctx, key, |cache, key| {
+            entry.lease.inspect(|lease| cache.lease_replicated(*lease));
+            key.put(entry, encoded, data.first().copied())
+        }),
         Record::Window(window) => {
-            let (mut slot, expiry) = (Slot::open(ctx, key, Access::Write), window.expiry());
-            slot.key.set::<WindowType>(Box::new(window.into_owned()), Some(expiry));
-            slot.close(&[throttle::EVENT]);
+            let expiry = window.expiry();
+            let window = Box::new(window.into_owned());
+            Key::new(ctx, key).open(Access::Write).set::<WindowType>(window, Some(expiry));
+            ctx.announce(key, &[throttle::EVENT]);
             Ok(())
         }
-        Record::FilterStart(outline) => edit_filter(ctx, key, |filter| {
+        Record::FilterStart(outline) => edit_filter(ctx, key, |ctx, filter| {
             ensure_room(ctx, &Filter::default(), &outline)?;
             *filter = Filter::default();
             filter.adopt(outline.suspended());
             Ok(())
         }),
-        Record::FilterStep(outline) => edit_filter(ctx, key, |filter| {
+        Record::FilterStep(outline) => edit_filter(ctx, key, |ctx, filter| {
             let has_every_id = filter.missing_layers(&outline).iter().all(|(_, items)| *items == 0);
             ensure(has_every_id, "the record continues a filter that the key does not hold")?;
             ensure_room(ctx, filter, &outline)?;
             filter.adopt(outline);
             Ok(())
         }),
-        Record::Bits { role, layer, offset } => edit_filter(ctx, key, |filter| {
+        Record::Bits { role, layer, offset } => edit_filter(ctx, key, |_, filter| {
             Ok(data.iter().try_for_each(|bits| filter.merge(role, layer, offset, bits.bytes()))?)
         }),
-        Record::Ids { role, loaded_at } => edit_filter(ctx, key, |filter| {
+        Record::Ids { role, loaded_at } => edit_filter(ctx, key, |_, filter| {
             let added =
                 filter.generation_mut(role).map(|generation| generation.add(data, false, ThisCpu));
             ensure(added.is_some(), "the record adds to a generation that the key does not hold")?;
@@ -85,9 +85,9 @@ fn follow(
 
 /// `change` must leave the filter as it was when it fails.
 fn edit_filter(
-    ctx: &Context,
+    ctx: &mut Context,
     name: &Str,
-    change: impl FnOnce(&mut Filter) -> Result<(), Error>,
+    change: impl FnOnce(&Context, &mut Filter) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let mut key = FilterKey::open(ctx, name)?;
     key.edit(change)?;
@@ -98,18 +98,18 @@ fn edit_filter(
 fn ensure_room(ctx: &Context, filter: &Filter, outline: &Outline) -> Result<(), Error> {
     match filter.missing_layers(outline).iter().map(|(shape, _)| shape.bytes).sum() {
         0 => Ok(()),
-        new => room::ensure_for_filter(ctx.flags(), new, outline.largest_generation()),
+        new => memory_limits::ensure_for_filter(ctx, new, outline.largest_generation()),
     }
 }
 
-fn drop_copy(ctx: &Context, key: &Str, why: &Error) {
-    let mut slot = Slot::open(ctx, key, Access::Write);
-    if slot.key.kind() != Kind::Absent {
-        slot.key.delete();
-        slot.close(&[KeyEvent::DEL]);
+fn drop_copy(ctx: &mut Context, key: &Str, why: &Error) {
+    let mut copy = Key::new(ctx, key);
+    if copy.open(Access::Write).kind() != Kind::Absent {
+        copy.open(Access::Write).delete();
+        copy.close().announce(key, &[KeyEvent::DEL]);
         server::warn(&format!(
             "dropped {}, which cannot follow its primary: {why}",
-            super::quoted(key.bytes())
+            quoted(key.bytes())
         ));
     }
 }

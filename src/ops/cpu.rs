@@ -1,4 +1,4 @@
-//! Lends the filters what this processor can do.
+//! Passes the CPU's SIMD support and prefetching to the filters.
 
 use crate::engine::filter::{Block, Cpu, Portable};
 use crate::host::{memory, vector};

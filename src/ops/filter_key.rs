@@ -2,23 +2,22 @@
 
 use super::cpu::ThisCpu;
 use super::types::{FILTER_BYTES, FilterType};
-use super::{APPLY, Error, quoted, room};
-use crate::engine::Millis;
+use super::{APPLY, memory_limits};
 use crate::engine::filter::{Filter, Role};
 use crate::engine::record::Record;
-use crate::host::{Access, Context, Key, KeyEvent, Kind, Str, server};
+use crate::engine::{Error, Millis, quoted};
+use crate::host::{Access, Context, Key, KeyEvent, Kind, OpenKey, Str, server};
 use std::ffi::CStr;
 
 pub struct FilterKey<'a> {
-    ctx: &'a Context,
-    name: &'a Str,
     key: Key<'a>,
     was_nearly_full: Option<u64>,
     is_changed: bool,
 }
 
 /// `None` for a missing key.
-pub fn filter_in<'k>(key: &'k Key) -> Result<Option<&'k Filter>, Error> {
+#[inline]
+pub fn filter_in(key: &OpenKey) -> Result<Option<&Filter>, Error> {
     match key.get::<FilterType>() {
         None if key.kind() != Kind::Absent => Err(Error::WrongType("filter")),
         filter => Ok(filter),
@@ -26,67 +25,78 @@ pub fn filter_in<'k>(key: &'k Key) -> Result<Option<&'k Filter>, Error> {
 }
 
 impl<'a> FilterKey<'a> {
-    pub fn open(ctx: &'a Context, name: &'a Str) -> Result<Self, Error> {
-        let key = Key::open(ctx, name, Access::Write);
-        let was_nearly_full = filter_in(&key)?.and_then(Filter::nearly_full);
-        Ok(Self { ctx, name, key, was_nearly_full, is_changed: false })
+    pub fn open(ctx: &'a mut Context, name: &'a Str) -> Result<Self, Error> {
+        let mut key = Key::new(ctx, name);
+        let was_nearly_full = filter_in(key.open(Access::Write))?.and_then(Filter::nearly_full);
+        Ok(Self { key, was_nearly_full, is_changed: false })
     }
 
-    pub fn filter(&self) -> Option<&Filter> {
-        self.key.get::<FilterType>()
+    pub fn ctx(&self) -> &Context {
+        self.key.ctx()
+    }
+
+    pub fn filter(&mut self) -> Option<&Filter> {
+        self.writable().get::<FilterType>()
+    }
+
+    fn writable(&mut self) -> &mut OpenKey {
+        self.key.open(Access::Write)
     }
 
     /// Makes the key if need be, and deletes it if no generation is left. Replicates nothing.
-    pub fn edit<R>(&mut self, change: impl FnOnce(&mut Filter) -> R) -> R {
+    pub fn edit<R>(&mut self, change: impl FnOnce(&Context, &mut Filter) -> R) -> R {
         self.is_changed = true;
-        let Some(filter) = self.key.get_mut::<FilterType, _>() else {
+        let key = self.writable();
+        let Some((ctx, filter)) = key.edit::<FilterType, _>() else {
             let mut filter = Box::<Filter>::default();
-            let outcome = change(&mut filter);
+            let outcome = change(key.ctx(), &mut filter);
             if filter.current().is_some() {
-                self.key.set::<FilterType>(filter, None);
+                key.set::<FilterType>(filter, None);
             }
             return outcome;
         };
         FILTER_BYTES.shift(filter.bytes(), false);
-        let outcome = change(filter);
+        let outcome = change(ctx, filter);
         FILTER_BYTES.shift(filter.bytes(), true);
         if filter.current().is_none() {
-            self.key.delete();
+            key.delete();
         }
         outcome
     }
 
     /// Any change but an add. Replicas get the new outline.
     pub fn step(&mut self, change: impl FnOnce(&mut Filter)) {
-        self.edit(change);
-        match self.filter() {
-            Some(filter) => self.replicate(&Record::FilterStep(filter.outline()), &[]),
-            None => self.ctx.replicate_delete(self.name),
+        self.edit(|_, filter| change(filter));
+        match self.filter().map(Filter::outline) {
+            Some(outline) => self.replicate(&Record::FilterStep(outline), &[]),
+            None => self.ctx().replicate_delete(self.key.name()),
         }
     }
 
     /// Adds to one generation, growing it while that is allowed. Returns how many ids were new.
     pub fn add(&mut self, role: Role, mut ids: &[&Str], loaded_at: Millis) -> u64 {
-        let (mut new, mut may_grow) = (0, true);
+        let mut new = 0;
+        let mut may_grow = true;
         while let Some(generation) =
-            self.key.get_mut::<FilterType, _>().and_then(|it| it.generation_mut(role))
+            self.writable().get_mut::<FilterType, _>().and_then(|it| it.generation_mut(role))
         {
             let progress = generation.add(ids, may_grow, ThisCpu);
             let (taken, rest) = ids.split_at(progress.taken);
-            let growth = (!rest.is_empty()).then(|| (generation.next_layer(), generation.bytes()));
+            let growth = (!rest.is_empty())
+                .then(|| (generation.next_layers(rest.len() as u64), generation.bytes()));
             if progress.new > 0 || loaded_at > 0 {
                 self.is_changed = true;
                 self.replicate(&Record::Ids { role, loaded_at }, taken);
             }
-            (new, ids) = (new + progress.new, rest);
-            let Some((shape, bytes)) = growth else { break };
-            may_grow = room::ensure_for_filter(
-                self.ctx.flags(),
-                shape.bytes,
-                bytes.saturating_add(shape.bytes),
-            )
-            .is_ok();
-            if may_grow {
+            new += progress.new;
+            ids = rest;
+            let Some((mut shapes, bytes)) = growth else { break };
+            let shape = shapes.find(|shape| {
+                let total = bytes.saturating_add(shape.bytes);
+                memory_limits::ensure_for_filter(self.ctx(), shape.bytes, total).is_ok()
+            });
+            may_grow = shape.is_some();
+            if let Some(shape) = shape {
                 self.step(|filter| {
                     filter.generation_mut(role).into_iter().for_each(|it| it.grow(shape))
                 });
@@ -96,28 +106,27 @@ impl<'a> FilterKey<'a> {
     }
 
     fn replicate(&self, record: &Record, ids: &[&Str]) {
-        self.ctx.replicate_record(APPLY, self.name, &record.encode(), ids);
+        self.ctx().replicate_record(APPLY, self.key.name(), &record.encode(), ids);
     }
 
-    pub fn close(self, event: &'static CStr) {
+    pub fn close(mut self, event: &'static CStr) {
         if !self.is_changed {
             return;
         }
         let nearly_full = self.filter().and_then(Filter::nearly_full);
         let event = if self.filter().is_some() { KeyEvent::module(event) } else { KeyEvent::DEL };
-        drop(self.key);
+        let name = self.key.name();
+        let ctx = self.key.close();
         // Replaying the AOF goes through every fill again, and that is no news.
-        if nearly_full.is_some()
-            && nearly_full != self.was_nearly_full
-            && !self.ctx.flags().is_replay()
+        if nearly_full.is_some() && nearly_full != self.was_nearly_full && !ctx.flags().is_replay()
         {
-            let name = quoted(self.name.bytes());
             server::warn(&format!(
-                "filter {name} is over 70% of its reserved capacity; rebuild it larger"
+                "filter {} is over 70% of its reserved capacity; rebuild it larger",
+                quoted(name.bytes())
             ));
-            self.ctx.announce(self.name, &[event, KeyEvent::module(c"guard.nearly-full")]);
+            ctx.announce(name, &[event, KeyEvent::module(c"guard.nearly-full")]);
         } else {
-            self.ctx.announce(self.name, &[event]);
+            ctx.announce(name, &[event]);
         }
     }
 }

@@ -1,25 +1,29 @@
 //! The filter commands.
 
+use super::cpu::ThisCpu;
 use super::filter_key::{FilterKey, filter_in};
-use super::{Error, room, state};
-use crate::engine::filter::{Build, Filter, Generation, Opening, Recipe, Role};
+use super::{memory_limits, state};
+use crate::engine::filter::{Build, Filter, Gate, Generation, Opening, Recipe, Role};
 use crate::engine::token::Token;
-use crate::engine::zone::Gate;
-use crate::engine::{FOREVER, Millis};
+use crate::engine::{Error, FOREVER, Millis};
 use crate::host::{Access, Context, Key, Str, server};
 use rand::Rng;
 
 /// Lends the filter, or `None` for a missing key.
+#[inline]
 pub fn view<R>(
-    ctx: &Context,
+    ctx: &mut Context,
     name: &Str,
-    look: impl FnOnce(Option<&Filter>) -> R,
+    look: impl FnOnce(&Context, Option<&Filter>) -> R,
 ) -> Result<R, Error> {
-    filter_in(&Key::open(ctx, name, Access::Consult)).map(look)
+    let mut key = Key::new(ctx, name);
+    let open = &*key.open(Access::Consult);
+    filter_in(open).map(|filter| look(open.ctx(), filter))
 }
 
-pub fn gate(ctx: &Context, name: &Str, id: &[u8], now: Millis) -> Result<Gate, Error> {
-    view(ctx, name, |filter| filter.map_or(Gate::Open, |filter| filter.gate(id, now)))
+#[inline]
+pub fn gate(ctx: &mut Context, name: &Str, id: &[u8], now: Millis) -> Result<Gate, Error> {
+    view(ctx, name, |_, filter| filter.map_or(Gate::Open, |filter| filter.gate(id, now, ThisCpu)))
 }
 
 /// Whether a build is under way, and whether the live generation is inherited.
@@ -32,20 +36,20 @@ pub fn standing(ctx: &Context, filter: &Filter) -> (bool, bool) {
 }
 
 fn epoch() -> u64 {
-    state::with(|state| state.epoch)
+    state::with(|cache| cache.epoch)
 }
 
 fn new_generation(ctx: &Context, recipe: Recipe) -> Result<Generation, Error> {
     let shape = recipe.first_layer();
-    room::ensure_for_filter(ctx.flags(), shape.bytes, shape.bytes)?;
-    Ok(Generation::new(recipe, state::with(|state| state.rng.next_u64()), shape))
+    memory_limits::ensure_for_filter(ctx, shape.bytes, shape.bytes)?;
+    Ok(Generation::new(recipe, state::with(|cache| cache.rng.next_u64()), shape))
 }
 
 /// Returns how many ids were new to the generation that BFEXISTS reads.
-pub fn add(ctx: &Context, name: &Str, ids: &[&Str]) -> Result<u64, Error> {
+pub fn add(ctx: &mut Context, name: &Str, ids: &[&Str]) -> Result<u64, Error> {
     let mut key = FilterKey::open(ctx, name)?;
     if key.filter().is_none() {
-        let live = new_generation(ctx, Recipe::DEFAULT)?;
+        let live = new_generation(key.ctx(), Recipe::DEFAULT)?;
         key.step(|filter| *filter = Filter::ungated(live));
     }
     let new = feed_both(key, ids);
@@ -55,34 +59,36 @@ pub fn add(ctx: &Context, name: &Str, ids: &[&Str]) -> Result<u64, Error> {
     Ok(new)
 }
 
-pub fn add_if_present(ctx: &Context, name: &Str, id: &Str) -> Result<(), Error> {
+pub fn add_if_present(ctx: &mut Context, name: &Str, id: &Str) -> Result<(), Error> {
     feed_both(FilterKey::open(ctx, name)?, &[id]);
     Ok(())
 }
 
 fn feed_both(mut key: FilterKey, ids: &[&Str]) -> u64 {
     let has_live = key.filter().is_some_and(|filter| filter.generation(Role::Live).is_some());
-    let (live, building) = (key.add(Role::Live, ids, 0), key.add(Role::Building, ids, 0));
+    let live = key.add(Role::Live, ids, 0);
+    let building = key.add(Role::Building, ids, 0);
     key.close(c"guard.bfadd");
     if has_live { live } else { building }
 }
 
 /// The build's token, or `None` while another build is active.
 pub fn reserve(
-    ctx: &Context,
+    ctx: &mut Context,
     name: &Str,
     recipe: Recipe,
     token: Option<&[u8]>,
 ) -> Result<Option<Vec<u8>>, Error> {
     let mut key = FilterKey::open(ctx, name)?;
-    let made = || state::with(|state| Token::random(&mut state.rng)).text().to_vec();
-    let (token, now) = (token.map_or_else(made, <[u8]>::to_vec), server::now());
+    let made = || state::with(|cache| Token::random(&mut cache.rng)).text().to_vec();
+    let token = token.map_or_else(made, <[u8]>::to_vec);
+    let now = server::now();
     let build = Build { token: token.clone(), epoch: epoch(), active_at: now };
     match key.filter().map_or(Opening::Free, |filter| filter.opening(&build, &recipe)) {
         Opening::Taken => return Ok(None),
         Opening::Retry => key.step(|filter| filter.touch_build(now)),
         Opening::Free => {
-            let generation = new_generation(ctx, recipe)?;
+            let generation = new_generation(key.ctx(), recipe)?;
             key.step(|filter| filter.reserve(build, generation));
         }
     }
@@ -91,11 +97,11 @@ pub fn reserve(
 }
 
 fn open_build<'a>(
-    ctx: &'a Context,
+    ctx: &'a mut Context,
     name: &'a Str,
     token: &[u8],
 ) -> Result<Option<FilterKey<'a>>, Error> {
-    let key = FilterKey::open(ctx, name)?;
+    let mut key = FilterKey::open(ctx, name)?;
     Ok(key.filter().is_some_and(|filter| filter.is_built_by(token, epoch())).then_some(key))
 }
 
@@ -104,22 +110,28 @@ fn build_is_gone() -> Error {
     Error::Refused(format!("{why}; start again with GUARD.BFRESERVE"))
 }
 
-pub fn load(ctx: &Context, name: &Str, token: &[u8], ids: &[&Str]) -> Result<u64, Error> {
-    let (mut key, now) = (open_build(ctx, name, token)?.ok_or_else(build_is_gone)?, server::now());
-    key.edit(|filter| filter.touch_build(now));
+pub fn load(ctx: &mut Context, name: &Str, token: &[u8], ids: &[&Str]) -> Result<u64, Error> {
+    let mut key = open_build(ctx, name, token)?.ok_or_else(build_is_gone)?;
+    let now = server::now();
+    key.edit(|_, filter| filter.touch_build(now));
     let new = key.add(Role::Building, ids, now);
     key.close(c"guard.bfload");
     Ok(new)
 }
 
-pub fn commit(ctx: &Context, name: &Str, token: &[u8], trust: Option<Millis>) -> Result<(), Error> {
+pub fn commit(
+    ctx: &mut Context,
+    name: &Str,
+    token: &[u8],
+    trust: Option<Millis>,
+) -> Result<(), Error> {
     let mut key = open_build(ctx, name, token)?.ok_or_else(build_is_gone)?;
     key.step(|filter| filter.commit(trust.map_or(FOREVER, |trust| server::now() + trust)));
     key.close(c"guard.bfcommit");
     Ok(())
 }
 
-pub fn abort(ctx: &Context, name: &Str, token: &[u8]) -> Result<bool, Error> {
+pub fn abort(ctx: &mut Context, name: &Str, token: &[u8]) -> Result<bool, Error> {
     let Some(mut key) = open_build(ctx, name, token)? else { return Ok(false) };
     key.step(Filter::abort);
     key.close(c"guard.bfabort");
@@ -127,7 +139,7 @@ pub fn abort(ctx: &Context, name: &Str, token: &[u8]) -> Result<bool, Error> {
 }
 
 /// Returns whether the gate was on.
-pub fn suspend(ctx: &Context, name: &Str) -> Result<bool, Error> {
+pub fn suspend(ctx: &mut Context, name: &Str) -> Result<bool, Error> {
     let mut key = FilterKey::open(ctx, name)?;
     let was_gating = key.filter().is_some_and(|filter| filter.is_gating(server::now()));
     if was_gating {

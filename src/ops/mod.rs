@@ -1,25 +1,31 @@
-//! Each operation opens keys, asks the engine, applies the outcome, replicates it and wakes waiters.
+//! The engine on Redis: its keyspace, its stored types and its callbacks.
+//!
+//! Each module imports only from those above it in this list.
+
+pub mod cpu;
+mod state;
+
+pub mod replies;
+pub mod types;
+
+mod memory_limits;
+
+mod filter_key;
+
+pub mod filters;
+pub mod second_key;
+pub mod throttle;
+
+pub mod cache_key;
+
+pub mod operation;
 
 pub mod apply;
-pub mod cpu;
-mod error;
-pub mod events;
-mod filter_key;
-pub mod filters;
-pub mod locks;
-pub mod reads;
-mod room;
-pub mod second_key;
+pub mod blocked_clients;
 pub mod settings;
-mod slot;
-mod state;
-pub mod throttle;
-pub mod types;
-mod waiters;
-pub mod watching;
-pub mod writes;
+pub mod stats;
 
-pub use error::{Error, quoted};
+pub mod events;
 
 /// The internal command that carries an `engine::record::Record`.
 const APPLY: &std::ffi::CStr = c"GUARD.APPLY";

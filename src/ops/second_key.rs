@@ -3,8 +3,7 @@
 //! It finds that key by searching for the word, so a caller named `filter` misleads its ACL check.
 //! Redis 7 and Valkey also route a command by its first key alone.
 
-use super::Error;
-use crate::engine::cluster_slot;
+use crate::engine::{Error, cluster_slot};
 use crate::host::{Access, Context, Key, Kind, OwnedStr, Str, server};
 use std::ffi::CStr;
 
@@ -12,7 +11,7 @@ const KEYWORD: &[u8] = b"FILTER";
 
 #[inline]
 pub fn check_access(
-    ctx: &Context,
+    ctx: &mut Context,
     command: &CStr,
     key: &Str,
     filter: &Str,
@@ -38,9 +37,11 @@ pub fn check_slot(key: &Str, filter: &Str) -> Result<(), Error> {
 }
 
 /// While a slot moves, a filter that is missing here may be on the other node.
-pub fn check_not_moving(ctx: &Context, key: &Str, filter: &Str) -> Result<(), Error> {
-    let is_missing = || Key::open(ctx, filter, Access::Consult).kind() == Kind::Absent;
-    if server::is_cluster() && is_missing() && ctx.is_redirected(&[key, filter]) {
+pub fn check_not_moving(ctx: &mut Context, key: &Str, filter: &Str) -> Result<(), Error> {
+    if server::is_cluster()
+        && Key::new(ctx, filter).open(Access::Consult).kind() == Kind::Absent
+        && ctx.is_redirected(&[key, filter])
+    {
         return Err(Error::SlotIsMoving);
     }
     Ok(())

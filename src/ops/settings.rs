@@ -1,11 +1,9 @@
 //! `guard.policies` and `guard.filter-max-bytes`.
 
-use super::{events, state};
+use super::operation;
+use super::state::{self, FILTER_MAX_BYTES};
 use crate::engine::policy;
 use crate::host::{Context, settings};
-use std::sync::atomic::{AtomicU64, Ordering};
-
-static FILTER_MAX_BYTES: AtomicU64 = AtomicU64::new(512 << 20);
 
 pub fn register(ctx: &Context) -> Result<(), String> {
     settings::register_text(ctx, c"policies", set_policies)?;
@@ -13,14 +11,15 @@ pub fn register(ctx: &Context) -> Result<(), String> {
     settings::load(ctx)
 }
 
-pub fn filter_max_bytes() -> u64 {
-    FILTER_MAX_BYTES.load(Ordering::Relaxed)
-}
-
 fn set_policies(bytes: &[u8]) -> Result<String, String> {
     let text = policy::decode(bytes)?;
     let policies = policy::parse(&text)?;
-    state::with(|state| state.zones.reload(policies));
-    events::advance_defences();
+    let lines = state::with(|cache| {
+        state::count_lapses(cache);
+        cache.policies.reload(policies);
+        cache.tick();
+        cache.take_log()
+    });
+    lines.iter().for_each(operation::log);
     Ok(text)
 }

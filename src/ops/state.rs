@@ -1,62 +1,44 @@
-//! All that the module keeps outside the keyspace. None of it is saved or replicated.
+//! All that the module keeps outside the keyspace.
 
-use super::waiters::{Verdict, Wish};
-use crate::engine::Millis;
-use crate::engine::callers::Callers;
-use crate::engine::hot_keys::HotKeys;
-use crate::engine::queue::{Queue, Ticket};
-use crate::engine::zones::Zones;
-use crate::host::Global;
-use lazy_static::lazy_static;
-use rand::Rng;
-use rand::rngs::StdRng;
-use std::collections::BTreeMap;
+use crate::engine::cache::Cache;
+use crate::engine::counters::Event;
+use crate::host::{Global, server};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
-pub struct State {
-    pub zones: Zones,
-    pub hot_keys: HotKeys,
-    pub callers: Callers,
-    pub queue: Queue<Wish>,
-    /// For waiters that have been unblocked and not yet called back.
-    pub verdicts: BTreeMap<Ticket, Verdict>,
-    /// Whether the server reports changes to keys. `None` until the first waiter.
-    pub watches_keys: Option<bool>,
-    /// See `engine::filter`.
-    pub epoch: u64,
-    /// When the log may next say that a filter lacks an id.
-    pub next_audit_warning: Millis,
-    pub rng: StdRng,
-}
+static CACHE: LazyLock<Global<Cache>> = LazyLock::new(|| Global::new(Cache::new(rand::make_rng())));
+/// Keys whose leases have lapsed, until they are counted. The server can report one while the cache
+/// is in use.
+static LAPSES: Global<Vec<Box<[u8]>>> = Global::new(Vec::new());
 
-impl State {
-    fn new() -> Self {
-        let mut rng: StdRng = rand::make_rng();
-        let mut state = Self {
-            zones: Zones::default(),
-            hot_keys: HotKeys::new(rng.next_u64()),
-            callers: Callers::new(rng.next_u64()),
-            queue: Queue::default(),
-            verdicts: BTreeMap::new(),
-            watches_keys: None,
-            epoch: 0,
-            next_audit_warning: 0,
-            rng,
-        };
-        state.begin_epoch();
-        state
-    }
+pub static FILTER_MAX_BYTES: AtomicU64 = AtomicU64::new(512 << 20);
+/// The server's flags say the same, at a cost that a hit would feel.
+pub static IS_REPLICA: AtomicBool = AtomicBool::new(false);
 
-    pub fn begin_epoch(&mut self) {
-        self.epoch = self.rng.next_u64().max(1);
-    }
-}
-
-lazy_static! {
-    static ref STATE: Global<State> = Global::new(State::new());
-}
-
-/// `action` must not call into the server.
+/// Lends the cache, with its clock read. An operation on a key goes through `operation` instead.
 #[inline]
-pub fn with<R>(action: impl FnOnce(&mut State) -> R) -> R {
-    STATE.with(action)
+pub fn with<R>(action: impl FnOnce(&mut Cache) -> R) -> R {
+    CACHE.with(|cache| action(at_present(cache)))
+}
+
+/// For callbacks that an operation can cause. `None` during one.
+#[inline]
+pub fn try_with<R>(action: impl FnOnce(&mut Cache) -> R) -> Option<R> {
+    CACHE.try_with(|cache| action(at_present(cache)))
+}
+
+#[inline]
+fn at_present(cache: &mut Cache) -> &mut Cache {
+    cache.clock.set(server::now());
+    cache
+}
+
+pub fn note_lapse(key: &[u8]) {
+    LAPSES.with(|keys| keys.push(key.into()));
+}
+
+pub fn count_lapses(cache: &mut Cache) {
+    for key in LAPSES.with(std::mem::take) {
+        cache.policies.of(&key).counters.count(Event::LeaseLapsed);
+    }
 }

@@ -1,12 +1,11 @@
 //! GUARD.THROTTLE.
 
-use super::slot::Slot;
 use super::types::WindowType;
-use super::{APPLY, Error, room};
-use crate::engine::Millis;
+use super::{APPLY, memory_limits};
 use crate::engine::record::Record;
 use crate::engine::window::{Verdict, Window};
-use crate::host::{Access, Context, KeyEvent, Kind, Str, server};
+use crate::engine::{Error, Millis};
+use crate::host::{Access, Context, Key, KeyEvent, Kind, Str, server};
 use std::borrow::Cow;
 
 pub const EVENT: KeyEvent = KeyEvent::module(c"guard.throttle");
@@ -19,27 +18,31 @@ pub struct Throttle<A> {
     pub cost: u64,
 }
 
-pub fn throttle(ctx: &Context, call: &Throttle<&Str>) -> Result<Verdict, Error> {
+pub fn throttle(ctx: &mut Context, call: &Throttle<&Str>) -> Result<Verdict, Error> {
     let now = server::now();
-    let mut slot = Slot::open(ctx, call.key, Access::Write);
-    let (mut new, is_absent) = (None, slot.key.kind() == Kind::Absent);
-    let window = match slot.key.get_mut::<WindowType, _>() {
+    let mut key = Key::new(ctx, call.key);
+    let open = key.open(Access::Write);
+    let is_absent = open.kind() == Kind::Absent;
+    let mut new = None;
+    let window = match open.get_mut::<WindowType, _>() {
         Some(window) => window,
         None if is_absent => new.insert(Box::<Window>::default()),
         None => return Err(Error::WrongType("key")),
     };
+    let has_moved = window.follow_clock(now);
     let verdict = window.take(now, call.limit, call.span, call.cost);
-    if !verdict.allowed || call.cost == 0 {
+    if !has_moved && (!verdict.allowed || call.cost == 0) {
         return Ok(verdict);
     }
-    let (expiry, record) = (window.expiry(), Record::Window(Cow::Borrowed(window)).encode());
+    let expiry = window.expiry();
+    let record = Record::Window(Cow::Borrowed(window)).encode();
     if let Some(window) = new {
-        room::ensure_some(ctx.flags())?;
-        slot.key.set::<WindowType>(window, Some(expiry));
-    } else if slot.key.expiry() != Some(expiry) {
-        slot.key.set_expiry(Some(expiry));
+        memory_limits::read(open.ctx()).ensure_room()?;
+        open.set::<WindowType>(window, Some(expiry));
+    } else if open.expiry() != Some(expiry) {
+        open.set_expiry(Some(expiry));
     }
-    ctx.replicate_record(APPLY, call.key, &record, &[]);
-    slot.close(&[EVENT]);
+    open.ctx().replicate_record(APPLY, call.key, &record, &[]);
+    key.close().announce(call.key, &[EVENT]);
     Ok(verdict)
 }

@@ -1,14 +1,15 @@
 //! The three stored types, and the gauges that follow them.
 
-use super::{APPLY, slot};
+use super::{APPLY, state};
 use crate::engine::codec::{Damaged, VERSION, Writer, ensure};
 use crate::engine::entry::Entry;
 use crate::engine::entry_codec::is_null_marker;
 use crate::engine::filter::{Filter, Outline};
+use crate::engine::lease::Lease;
 use crate::engine::record::Record;
 use crate::engine::window::Window;
 use crate::host::data_type::{self, Aof, DataType, Dump, TypeHandle};
-use crate::host::{Blob, Context, memory};
+use crate::host::{Blob, Context, memory, server};
 use std::borrow::Cow;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -67,11 +68,11 @@ impl DataType for EntryType {
     }
 
     fn bytes(bytes: &[u8]) -> usize {
-        size_of::<u32>() + bytes.len()
+        Blob::size_with(bytes.len())
     }
 
     fn copy(bytes: &[u8]) -> Option<Blob> {
-        Blob::concat(bytes, &[])
+        Blob::concat(&[bytes])
     }
 
     fn count(bytes: &[u8], is_added: bool) {
@@ -81,7 +82,29 @@ impl DataType for EntryType {
     }
 
     fn unlinked(key: &[u8], bytes: &[u8]) {
-        slot::count_lapse(key, bytes);
+        count_lapse(key, bytes);
+        // The server does not say why a key goes. Our own deletions find the cache in use.
+        if let Some(lease) = lease_in(bytes)
+            && let flags = server::flags()
+            && flags.is_over_maxmemory()
+            && flags.evicts()
+        {
+            state::try_with(|cache| cache.lease_evicted(key, lease));
+        }
+    }
+}
+
+fn lease_in(entry: &[u8]) -> Option<Lease> {
+    Entry::decode(entry).ok()?.0.lease
+}
+
+/// Nothing runs when a lease lapses, so it is counted when its entry is next replaced or removed.
+pub fn count_lapse(key: &[u8], old_entry: &[u8]) {
+    if lease_in(old_entry).is_some_and(|lease| lease.has_just_lapsed(server::now())) {
+        let flags = server::flags();
+        if !flags.is_replica() && !flags.is_replay() {
+            state::note_lapse(key);
+        }
     }
 }
 

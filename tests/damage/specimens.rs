@@ -9,7 +9,7 @@ use testkit::Connection;
 
 pub type Args = Vec<Vec<u8>>;
 
-pub const HOLDER: Token = Token { generation: 0x1111, holder: 0x2220 };
+pub const HOLDER: Token = Token { series: 0x1111, holder: 0x2220 };
 const FAR_FUTURE: Millis = 5_000_000_000_000;
 
 pub struct Specimen {
@@ -51,7 +51,8 @@ impl Specimen {
 
 pub fn all() -> Vec<Specimen> {
     let held = Lease::after(None, HOLDER, 1000, FAR_FUTURE);
-    let lapsed = Lease { held_until: 0, late_until: FAR_FUTURE, released: 0x3330, ..held };
+    let lapsed =
+        Lease { held_until: None, late_until: Some(FAR_FUTURE), released: Some(0x3330), ..held };
     let stale = Content::Value { fresh_until: 1000, until: FAR_FUTURE, early: 0 };
     let nothing = Entry::default();
     let load = |recipe: &str| {
@@ -72,7 +73,7 @@ pub fn all() -> Vec<Specimen> {
         Specimen::applied("leased", Entry { lease: Some(held), ..nothing }),
         Specimen::applied("lapsed", Entry { lease: Some(lapsed), ..nothing }),
         Specimen::applied("refreshing", Entry { content: stale, lease: Some(held), ..nothing }),
-        Specimen::applied("failed", Entry { backoff_until: FAR_FUTURE, ..nothing }),
+        Specimen::applied("failed", Entry { backoff_until: Some(FAR_FUTURE), ..nothing }),
         Specimen::by("window", "GUARD.THROTTLE @ 10 36500d COST 3; GUARD.THROTTLE @ 10 36500d"),
         Specimen::by("blocked", &build("50")),
         Specimen::by("compact", &build("50 COMPACT")),

@@ -6,7 +6,7 @@
 use super::generation::MOST_LAYERS;
 use super::{Build, Control, Filter, Generation, Layout, Recipe, Role, Shape};
 use super::{LARGEST_CAPACITY, LARGEST_EXPANSION, LONGEST_TOKEN, LOWEST_ERROR_RATE};
-use crate::engine::codec::{Damaged, Reader, Writer, ensure};
+use crate::engine::codec::{Damaged, Reader, Writer, ensure, unless_zero};
 
 pub const CHUNK_BYTES: usize = 1 << 20;
 /// Bounds a layer's bytes and items, so that sums over layers cannot overflow.
@@ -100,7 +100,7 @@ impl Outline {
     }
 
     pub fn suspended(mut self) -> Self {
-        self.control.gating_until = 0;
+        self.control.gating_until = None;
         self
     }
 
@@ -108,7 +108,8 @@ impl Outline {
         let [live, building] = &self.plans;
         out.u8(live.is_some().into());
         if let Some(plan) = live {
-            plan.encode(out.time(self.control.gating_until).u64(self.control.committed_in));
+            out.time(self.control.gating_until.unwrap_or(0));
+            plan.encode(out.u64(self.control.committed_in.unwrap_or(0)));
         }
         out.u8(building.is_some().into());
         if let (Some(plan), Some(build)) = (building, &self.control.build) {
@@ -121,7 +122,8 @@ impl Outline {
         let (mut input, mut control) = (Reader(bytes), Control::default());
         let (mut live, mut building) = (None, None);
         if input.flag()? {
-            (control.gating_until, control.committed_in) = (input.time()?, input.u64()?);
+            control.gating_until = unless_zero(input.time()?);
+            control.committed_in = unless_zero(input.u64()?);
             live = Some(Plan::decode(&mut input)?);
         }
         if input.flag()? {

@@ -3,7 +3,7 @@
 //! Adding never grows it: `add` stops where a layer is needed, so that the caller can check its
 //! limits and replicate the step in its exact place among the ids.
 
-use super::cpu::{Cpu, Portable};
+use super::cpu::Cpu;
 use super::layer::{Layer, Layout, Shape};
 use super::sizing;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -13,6 +13,8 @@ pub const LARGEST_CAPACITY: u64 = 1_000_000_000_000;
 pub const LARGEST_EXPANSION: u16 = 32_768;
 pub const MOST_LAYERS: usize = 128;
 
+/// Every lookup probes every layer. So after this many, each at least doubles the filter.
+const LAYERS_BY_RECIPE: usize = 8;
 /// So many ids are hashed, and their memory requested, before the first is needed.
 const BATCH: usize = 32;
 /// A saturated generation asks again to grow after this many new ids.
@@ -77,8 +79,9 @@ impl Generation {
         layers.iter().rev().any(|layer| layer.contains::<C>(hash))
     }
 
-    pub fn contains(&self, id: &[u8]) -> bool {
-        Self::holds::<Portable>(&self.layers, self.hash(id))
+    #[inline]
+    pub fn contains<C: Cpu>(&self, id: &[u8], _: C) -> bool {
+        Self::holds::<C>(&self.layers, self.hash(id))
     }
 
     #[inline]
@@ -129,11 +132,21 @@ impl Generation {
         progress
     }
 
-    pub fn next_layer(&self) -> Shape {
-        let last = self.layers.last().map_or(self.recipe.capacity, |layer| layer.shape.capacity);
-        let capacity = last.saturating_mul(self.recipe.expansion.into()).clamp(1, LARGEST_CAPACITY);
+    /// The layers that could come next, best first, with `waiting` ids still to add. The last is the
+    /// one that the recipe asks for.
+    pub fn next_layers(&self, waiting: u64) -> impl Iterator<Item = Shape> + use<> {
+        let Recipe { layout, capacity, expansion, .. } = self.recipe;
+        let last = self.layers.last().map_or(capacity, |layer| layer.shape.capacity);
+        let least = last.saturating_mul(expansion.into()).clamp(1, LARGEST_CAPACITY);
+        let wanted = match self.layers.len() < LAYERS_BY_RECIPE {
+            true => least,
+            false => self.capacity().max(waiting).clamp(least, LARGEST_CAPACITY),
+        };
         let error_rate = self.recipe.error_rate * sizing::share(self.layers.len());
-        sizing::shape(self.recipe.layout, capacity, error_rate)
+        std::iter::successors(Some(wanted), move |size| {
+            (*size > least).then(|| least.max(size / 4))
+        })
+        .map(move |capacity| sizing::shape(layout, capacity, error_rate))
     }
 
     pub fn grow(&mut self, shape: Shape) {

@@ -21,7 +21,7 @@ pub use layer::{Layout, Shape};
 
 use super::Millis;
 use super::duration::MINUTE;
-use super::zone::Gate;
+use std::ffi::CStr;
 
 pub const LONGEST_TOKEN: usize = 1024;
 /// A build that has been silent for this long may be replaced.
@@ -38,10 +38,10 @@ pub struct Build {
 /// All of a filter that is not a generation.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Control {
-    /// Zero while the gate is off.
-    pub gating_until: Millis,
-    /// The epoch in which the live generation was committed; zero if it never was.
-    pub committed_in: u64,
+    /// `None` before a commit, and after a suspension.
+    pub gating_until: Option<Millis>,
+    /// The epoch in which the live generation was committed.
+    pub committed_in: Option<u64>,
     /// Present exactly when a generation is being built.
     pub build: Option<Build>,
 }
@@ -57,6 +57,28 @@ pub struct Filter {
     control: Control,
     /// By `Role`.
     generations: [Option<Generation>; 2],
+}
+
+/// What a read's filter says of its id.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Gate {
+    /// The filter is missing, or is not gating.
+    Open,
+    MayExist,
+    Absent,
+}
+
+impl Gate {
+    pub const ALL: [Self; 3] = [Self::Open, Self::MayExist, Self::Absent];
+
+    /// As GUARD.BFCHECK says it, and GUARD.GET takes it.
+    pub fn name(self) -> &'static CStr {
+        match self {
+            Self::Open => c"OPEN",
+            Self::MayExist => c"MAYBE",
+            Self::Absent => c"ABSENT",
+        }
+    }
 }
 
 /// What a BFRESERVE may do.
@@ -91,19 +113,29 @@ impl Filter {
     }
 
     pub fn is_gating(&self, now: Millis) -> bool {
-        now < self.control.gating_until
+        self.control.gating_until.is_some_and(|end| now < end)
     }
 
-    pub fn gate(&self, id: &[u8], now: Millis) -> Gate {
+    pub fn state(&self, now: Millis) -> &'static str {
+        match self.control {
+            _ if self.is_gating(now) => "gating",
+            Control { gating_until: Some(_), .. } => "lapsed",
+            Control { committed_in: Some(_), .. } => "suspended",
+            _ => "uncommitted",
+        }
+    }
+
+    #[inline]
+    pub fn gate(&self, id: &[u8], now: Millis, cpu: impl Cpu) -> Gate {
         match self.generation(Role::Live).filter(|_| self.is_gating(now)) {
-            Some(live) if live.contains(id) => Gate::MayExist,
+            Some(live) if live.contains(id, cpu) => Gate::MayExist,
             Some(_) => Gate::Absent,
             None => Gate::Open,
         }
     }
 
     pub fn is_inherited(&self, epoch: u64) -> bool {
-        ![0, epoch].contains(&self.control.committed_in)
+        self.control.committed_in.is_some_and(|committed_in| committed_in != epoch)
     }
 
     /// The seed of the current generation, if that is nearly full.
@@ -129,7 +161,10 @@ impl Filter {
                     Opening::Free
                 }
             }
-            Some(build) if wanted.active_at < build.active_at + ABANDONED_AFTER => Opening::Taken,
+            // Either way, since the clock may have been set back.
+            Some(build) if wanted.active_at.abs_diff(build.active_at) < ABANDONED_AFTER => {
+                Opening::Taken
+            }
             _ => Opening::Free,
         }
     }
@@ -147,7 +182,11 @@ impl Filter {
 
     pub fn commit(&mut self, gating_until: Millis) {
         if let Some(build) = self.control.build.take() {
-            self.control = Control { gating_until, committed_in: build.epoch, build: None };
+            self.control = Control {
+                gating_until: Some(gating_until),
+                committed_in: Some(build.epoch),
+                build: None,
+            };
             self.generations = [self.generations[Role::Building as usize].take(), None];
         }
     }
@@ -158,6 +197,6 @@ impl Filter {
     }
 
     pub fn suspend(&mut self) {
-        self.control.gating_until = 0;
+        self.control.gating_until = None;
     }
 }

@@ -25,7 +25,7 @@ fn add(generation: &mut Generation, range: Range<u64>) {
         if rest.is_empty() {
             return;
         }
-        generation.grow(generation.next_layer());
+        generation.grow(generation.next_layers(0).next().unwrap());
     }
 }
 
@@ -131,7 +131,7 @@ fn the_default_layout_is_within_fifteen_percent_of_redisblooms_size() {
     let mut generation = generation(Layout::Blocked, 0.01, 10_000, 2);
     for (ids, theirs) in [(10_000, 1.38), (100_000, 2.68), (1_000_000, 2.91)] {
         while generation.capacity() < ids {
-            generation.grow(generation.next_layer());
+            generation.grow(generation.next_layers(0).next().unwrap());
         }
         let ours = generation.bytes() as f64 / ids as f64;
         assert!(ours <= 1.15 * theirs, "{ours} bytes an id at {ids}");
@@ -218,7 +218,7 @@ fn an_id_added_since_the_live_generations_reserve_is_never_absent() {
                     next += 3;
                 }
             }
-            let is_absent = |id: &String| filter.gate(id.as_bytes(), 0) == Gate::Absent;
+            let is_absent = |id: &String| filter.gate(id.as_bytes(), 0, Portable) == Gate::Absent;
             assert!(!ids(live_from..next).iter().any(is_absent), "seed {seed}");
         }
     }

@@ -1,6 +1,7 @@
 //! The `guard.policies` document: its limits, and how a policy inherits from `""`.
 
 use super::Policy;
+use super::pattern::Compiler;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
@@ -39,15 +40,23 @@ pub fn parse(text: &str) -> Result<BTreeMap<String, Policy>, String> {
     }
     // Sorted, so that a fault in "" is blamed on it and not on a policy that inherits it.
     let sorted: BTreeMap<&String, &Value> = policies.iter().collect();
+    let mut compiler = Compiler::default();
     let read = |(prefix, own): (&String, &Value)| {
         if prefix.len() > LONGEST_PREFIX {
             let why = format!("the prefix is longer than {LONGEST_PREFIX} bytes");
             return Err(complaint([prefix.clone()], why));
         }
-        let policy =
-            serde_path_to_error::deserialize(inherit(own, policies.get(""))).map_err(|error| {
-                complaint([prefix.clone()].into_iter().chain(segments(error.path())), error.inner())
-            })?;
+        let mut policy: Policy = serde_path_to_error::deserialize(inherit(own, policies.get("")))
+            .map_err(|error| {
+            complaint([prefix.clone()].into_iter().chain(segments(error.path())), error.inner())
+        })?;
+        let strict = policy.defence.as_mut().and_then(|rule| rule.strict_id_pattern.as_mut());
+        let patterns =
+            [("id_pattern", policy.id_pattern.as_mut()), ("defence.strict_id_pattern", strict)];
+        for (field, pattern) in patterns {
+            let compiled = pattern.map_or(Ok(()), |pattern| compiler.compile(pattern));
+            compiled.map_err(|why| complaint([prefix.clone(), field.to_owned()], why))?;
+        }
         Ok((prefix.clone(), policy))
     };
     sorted.into_iter().map(read).collect()

@@ -1,28 +1,35 @@
 //! Commands for operators.
 
 use super::args::{leading, options, positional, whole};
+use crate::engine::Error;
 use crate::host::{Context, Str};
-use crate::ops::{Error, watching};
+use crate::ops::stats;
 
 const USUAL_HOT_KEYS: u64 = 10;
 
-pub(super) fn policy(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+pub(super) fn policy(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let ([key], _) = leading(args)?;
-    ctx.reply_bytes(watching::policy(key.bytes()).as_bytes());
+    ctx.reply_bytes(stats::policy(key.bytes()).as_bytes());
     Ok(())
 }
 
-pub(super) fn stats(ctx: &Context, _: &[&Str]) -> Result<(), Error> {
-    ctx.reply_bytes(watching::stats().as_bytes());
+pub(super) fn stats(ctx: &mut Context, _: &[&Str]) -> Result<(), Error> {
+    ctx.reply_bytes(stats::stats(ctx).as_bytes());
     Ok(())
 }
 
-pub(super) fn hot_keys(ctx: &Context, args: &[&Str]) -> Result<(), Error> {
+pub(super) fn reset(ctx: &mut Context, _: &[&Str]) -> Result<(), Error> {
+    stats::reset();
+    ctx.reply_status(c"OK");
+    Ok(())
+}
+
+pub(super) fn hot_keys(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let ([count], rest) = positional(args, &[]);
     options(rest, &[])?;
     let count =
         count.map_or(Ok(USUAL_HOT_KEYS), |count| whole("count", count, 0..=u32::MAX.into()))?;
-    let hottest = watching::hot_keys(count as usize);
+    let hottest = stats::hot_keys(count as usize);
     ctx.reply_array(hottest.len());
     for (key, rate) in hottest {
         ctx.reply_array(2);

@@ -1,6 +1,6 @@
 //! The errors that a client can get.
 
-use crate::engine::codec::Damaged;
+use super::codec::Damaged;
 
 const LONGEST_QUOTE: usize = 64;
 
@@ -19,6 +19,8 @@ pub enum Error {
     CrossSlot,
     #[error("TRYAGAIN Multiple keys request during rehashing of slot")]
     SlotIsMoving,
+    #[error("READONLY You can't write against a replica: redis-guard writes only on a primary.")]
+    Replica,
 }
 
 impl From<Damaged> for Error {

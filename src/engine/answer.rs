@@ -1,7 +1,7 @@
-//! What a read asks and is answered, and what an entry can answer by itself.
+//! What a read is answered, by which rule, and what an entry can answer by itself.
 
 use super::entry::{Content, Entry};
-use super::token::{Passage, Token};
+use super::token::Token;
 use super::{FOREVER, Millis};
 use std::ffi::CStr;
 
@@ -43,31 +43,61 @@ impl Status {
     }
 }
 
+/// What decided a read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rule {
+    Fresh,
+    Stale,
+    Marker,
+    Suspect,
+    CallerRate,
+    Pattern,
+    StrictPattern,
+    Filter,
+    Breaker,
+    Backoff,
+    Leased,
+    LeaseEvicted,
+    NoMemory,
+    Budget,
+    /// Nothing stands in the way of a load.
+    Free,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Answer {
-    pub status: Status,
+    pub rule: Rule,
     pub token: Option<Token>,
     /// `FOREVER` for a value that never expires.
     pub ms: Millis,
 }
 
 impl Answer {
-    pub fn new(status: Status, ms: Millis) -> Self {
-        Self { status, token: None, ms }
+    #[inline]
+    pub fn new(rule: Rule, ms: Millis) -> Self {
+        Self { rule, token: None, ms }
+    }
+
+    #[inline]
+    pub fn status(&self) -> Status {
+        match self.rule {
+            Rule::Fresh => Status::Hit,
+            Rule::Stale => Status::Stale,
+            Rule::Marker => Status::Null,
+            Rule::Suspect => Status::Challenge,
+            Rule::Pattern => Status::Invalid,
+            Rule::Filter => Status::Absent,
+            Rule::Breaker | Rule::Backoff => Status::Failed,
+            Rule::Leased | Rule::LeaseEvicted => Status::Busy,
+            Rule::CallerRate | Rule::StrictPattern | Rule::NoMemory | Rule::Budget => {
+                Status::Limited
+            }
+            Rule::Free => Status::Miss,
+        }
     }
 }
 
-/// The part of a read that a waiter repeats.
-#[derive(Clone, Copy, Debug)]
-pub struct Request {
-    pub fresh_only: bool,
-    pub lease: Option<Millis>,
-    pub passage: Passage,
-    /// The caller's fingerprint, under a policy with a defence.
-    pub caller: Option<u64>,
-}
-
-fn time_left(until: Millis, now: Millis) -> Millis {
+pub fn time_left(until: Millis, now: Millis) -> Millis {
     if until == FOREVER { FOREVER } else { until - now }
 }
 
@@ -77,28 +107,28 @@ impl Entry {
     pub fn cached(&self, now: Millis, fresh_only: bool) -> Option<Answer> {
         match self.content {
             Content::Value { fresh_until, .. } if now < fresh_until => {
-                Some(Answer::new(Status::Hit, time_left(fresh_until, now)))
+                Some(Answer::new(Rule::Fresh, time_left(fresh_until, now)))
             }
             Content::Value { fresh_until, .. } if !fresh_only => {
-                Some(Answer::new(Status::Stale, now - fresh_until))
+                Some(Answer::new(Rule::Stale, now - fresh_until))
             }
-            Content::Null { until } => Some(Answer::new(Status::Null, time_left(until, now))),
+            Content::Null { until } => Some(Answer::new(Rule::Marker, time_left(until, now))),
             _ => None,
         }
     }
 
     /// FAILED or BUSY, if the key itself rules out a new lease.
     pub fn obstacle(&self, now: Millis) -> Option<Answer> {
-        if self.backoff_until > 0 {
-            return Some(Answer::new(Status::Failed, self.backoff_until - now));
+        if let Some(until) = self.backoff_until {
+            return Some(Answer::new(Rule::Backoff, until - now));
         }
-        self.held_until().map(|until| Answer::new(Status::Busy, until - now))
+        self.held_until().map(|until| Answer::new(Rule::Leased, until - now))
     }
 
     /// The answer of a read that may not write.
     pub fn peek(&self, now: Millis) -> Answer {
         let answer = self.cached(now, false).or_else(|| self.obstacle(now));
-        answer.unwrap_or(Answer::new(Status::Miss, 0))
+        answer.unwrap_or(Answer::new(Rule::Free, 0))
     }
 
     /// Whether the reader who gets `cached` should also be asked to load the value again.
@@ -111,8 +141,8 @@ impl Entry {
     ) -> bool {
         let Content::Value { early, .. } = self.content else { return false };
         // While settling, an early refresh would expire at the same moment as what it replaced.
-        let is_due = cached.status == Status::Stale
-            || (self.settle_until == 0 && (cached.ms <= early || is_hot()));
+        let is_due = cached.rule == Rule::Stale
+            || (self.settle_until.is_none() && (cached.ms <= early || is_hot()));
         is_due && self.obstacle(now).is_none()
     }
 }

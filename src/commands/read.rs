@@ -1,0 +1,137 @@
+//! Reading, and explaining a read.
+
+use super::args::{Arg, Keyword, leading, one, options, parsed, some_duration, two};
+use crate::engine::Error;
+use crate::engine::cache::{GateSource, Read, Reading};
+use crate::engine::duration::Bounds;
+use crate::engine::filter::Gate;
+use crate::host::{Context, Str, server};
+use crate::ops::{blocked_clients, filters, operation, replies, second_key};
+use std::ffi::CStr;
+
+const GET: [Keyword; 7] = [
+    ("FILTER", 2),
+    ("BRIEF", 0),
+    ("WAIT", 1),
+    ("LEASE", 1),
+    ("FRESH", 0),
+    ("CALLER", 1),
+    ("GATE", 1),
+];
+const EXPLAIN: [Keyword; 3] = [("FILTER", 2), ("CALLER", 1), ("GATE", 1)];
+/// What `GATE` takes before the filter has been asked, and the status that then tells the caller to.
+const UNCHECKED: &CStr = c"UNCHECKED";
+
+#[inline]
+fn parse_gate<A: Arg>(
+    filter: Option<(A, A)>,
+    answer: Option<A>,
+) -> Result<Option<GateSource<A>>, Error> {
+    let checked = |word: &[u8]| {
+        let is = |name: &CStr| word.eq_ignore_ascii_case(name.to_bytes());
+        let gate = Gate::ALL.into_iter().find(|gate| is(gate.name())).map(GateSource::Checked);
+        gate.or(is(UNCHECKED).then_some(GateSource::Unchecked))
+            .ok_or("must be UNCHECKED, or GUARD.BFCHECK's OPEN, MAYBE or ABSENT")
+    };
+    match (filter, answer) {
+        (None, None) => Ok(None),
+        (Some((name, id)), None) => Ok(Some(GateSource::Filter { name, id })),
+        (None, Some(answer)) => parsed("GATE", answer, checked).map(Some),
+        _ => Err(Error::Refused("options FILTER and GATE exclude each other".to_owned())),
+    }
+}
+
+/// The key, and the rest of the call.
+#[inline]
+pub fn parse_get<A: Arg>(args: &[A]) -> Result<(A, Read<A>), Error> {
+    let ([key], rest) = leading(args)?;
+    let [filter, brief, wait, lease, fresh, caller, gate] = options(rest, &GET)?;
+    let read = Read {
+        gate: parse_gate(two(filter), one(gate))?,
+        wait: some_duration("WAIT", one(wait), Bounds::WAIT)?.unwrap_or(0),
+        lease: some_duration("LEASE", one(lease), Bounds::LEASE)?,
+        fresh_only: fresh.is_some(),
+        caller: one(caller),
+        is_brief: brief.is_some(),
+    };
+    Ok((key, read))
+}
+
+#[inline]
+fn check_filter(
+    ctx: &mut Context,
+    command: &CStr,
+    key: &Str,
+    read: &Read<&Str>,
+) -> Result<(), Error> {
+    match read.gate {
+        Some(GateSource::Filter { name, .. }) => {
+            second_key::check_access(ctx, command, key, name, read.caller)
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn get(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
+    let (name, read) = parse_get(args)?;
+    check_filter(ctx, c"GUARD.GET", name, &read)?;
+    let wait = operation::run_then(
+        ctx,
+        name,
+        |cache, key| cache.read(key, &read),
+        |reading, key| match reading? {
+            Reading::Answered(answer) => key.reply(answer, read.is_brief).map(|()| None),
+            Reading::Waiting(wait) => Ok(Some(wait)),
+            Reading::NeedsGate => {
+                replies::four_parts(key.ctx(), UNCHECKED, None, None, 0);
+                Ok(None)
+            }
+        },
+    )?;
+    if let Some(wait) = wait {
+        blocked_clients::block(ctx, name, wait);
+    }
+    Ok(())
+}
+
+pub(super) fn get_read_only(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
+    let ([name], _) = leading(args)?;
+    operation::run_then(
+        ctx,
+        name,
+        |cache, key| cache.read_only(key),
+        |answer, key| key.reply(answer?, false),
+    )
+}
+
+pub(super) fn explain(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
+    let ([name], rest) = leading(args)?;
+    let [filter, caller, gate] = options(rest, &EXPLAIN)?;
+    let gate = parse_gate(two(filter), one(gate))?;
+    let read = Read {
+        gate,
+        caller: one(caller),
+        wait: 0,
+        lease: None,
+        fresh_only: false,
+        is_brief: false,
+    };
+    check_filter(ctx, c"GUARD.EXPLAIN", name, &read)?;
+    let mut explanation = operation::run(ctx, name, |cache, key| cache.explain(key, &read))?;
+    if let Some((filter, _)) = two(filter) {
+        let state = filters::view(ctx, filter, |_, filter| {
+            filter.map_or("missing", |it| it.state(server::now()))
+        });
+        explanation.texts.push(("filter", state.unwrap_or("other").to_owned()));
+    }
+    ctx.reply_map(explanation.texts.len() + explanation.numbers.len());
+    for (name, text) in &explanation.texts {
+        ctx.reply_bytes(name.as_bytes());
+        ctx.reply_bytes(text.as_bytes());
+    }
+    for (name, number) in explanation.numbers {
+        ctx.reply_bytes(name.as_bytes());
+        replies::time(ctx, number);
+    }
+    Ok(())
+}

@@ -1,0 +1,166 @@
+//! GUARD.EXPLAIN: a read's decisions without their effects, and the facts behind them.
+
+use super::Cache;
+use super::read::{Decision, Read};
+use crate::engine::answer::{Answer, Rule, time_left};
+use crate::engine::breaker::Breaker;
+use crate::engine::entry::{Content, Entry};
+use crate::engine::filter::Gate;
+use crate::engine::keyspace::{Access, Keyspace, Kind};
+use crate::engine::{Error, Millis};
+
+pub struct Explanation {
+    /// First `status`, `reason` and `holds`.
+    pub texts: Vec<(&'static str, String)>,
+    /// A time that never ends is `FOREVER`.
+    pub numbers: Vec<(&'static str, u64)>,
+}
+
+const KEY_OF_ANOTHER_TYPE: &str =
+    "The key holds neither a string nor a cache entry; delete it, or read another key.";
+const FILTER_OF_ANOTHER_TYPE: &str =
+    "The key named after FILTER is no filter; delete it, or name another.";
+const GATE_IS_OPEN: &str = "Nothing is cached and the filter is not gating, so the next reader loads the row; committing a build turns the gate on.";
+
+impl Cache {
+    pub fn explain<K: Keyspace>(
+        &mut self,
+        keys: &mut K,
+        read: &Read<&K::Arg>,
+    ) -> Result<Explanation, Error> {
+        let now = self.clock.wall();
+        let mut caller = self.caller(keys.name(), read.caller.map(AsRef::as_ref));
+        let decision = self.decide(keys, Access::Consult, read, caller.as_mut(), |_, _| false);
+        let kind = keys.open(Access::Consult);
+        let entry = if kind == Kind::Other { Entry::default() } else { keys.entry(kind, now)? };
+        let mut numbers = times_of(&entry, now);
+        let mut tell = |answer: Answer| {
+            if matches!(
+                answer.rule,
+                Rule::CallerRate | Rule::StrictPattern | Rule::Breaker | Rule::Budget
+            ) {
+                numbers.push(("retry_ms", answer.ms));
+            }
+            (answer.status().name().to_string_lossy().into_owned(), reason_for(answer.rule))
+        };
+        let (status, reason) = match decision {
+            Ok(Decision::Cached { answer, .. } | Decision::TurnedAway(answer)) => tell(answer),
+            Ok(Decision::Admitted { gate, .. }) => match self.obstacle(keys, &entry) {
+                Some(obstacle) => tell(obstacle),
+                None if gate == Some(Gate::Open) => {
+                    (tell(Answer::new(Rule::Free, 0)).0, GATE_IS_OPEN)
+                }
+                None => tell(Answer::new(Rule::Free, 0)),
+            },
+            Ok(Decision::NeedsGate) => {
+                return Err(Error::Refused("GATE must be what the filter said".to_owned()));
+            }
+            Err(Error::WrongType(_)) if kind == Kind::Other => {
+                ("WRONGTYPE".to_owned(), KEY_OF_ANOTHER_TYPE)
+            }
+            Err(Error::WrongType(_)) => ("WRONGTYPE".to_owned(), FILTER_OF_ANOTHER_TYPE),
+            Err(error) => return Err(error),
+        };
+        let holds = match entry.content {
+            _ if kind == Kind::Other => "other",
+            Content::Nothing => "nothing",
+            Content::Value { .. } => "value",
+            Content::Null { .. } => "marker",
+        };
+        numbers
+            .extend(self.line_at(keys).map(|key| ("waiters", self.queue.waiters_on(&key) as u64)));
+        let texts =
+            vec![("status", status), ("reason", reason.to_owned()), ("holds", holds.to_owned())];
+        let mut explanation = Explanation { texts, numbers };
+        self.describe_policy(keys.name(), &mut explanation);
+        Ok(explanation)
+    }
+
+    fn describe_policy(&mut self, key: &[u8], explanation: &mut Explanation) {
+        let prefix = self.policies.of(key).prefix.clone();
+        let configured = self.policies.configured().iter().find(|state| state.prefix == prefix);
+        let Some(state) = configured else { return };
+        explanation.texts.push(("policy", prefix));
+        if state.policy.breaker.is_some() {
+            let breaker = match state.breaker {
+                Breaker::Closed(_) => "closed",
+                Breaker::Open { until } if self.clock.steady() < until => "open",
+                _ => "trial",
+            };
+            explanation.texts.push(("breaker", breaker.to_owned()));
+        }
+        if state.policy.defence.is_some() {
+            explanation.numbers.push(("level", state.defence.level().into()));
+        }
+    }
+}
+
+fn times_of(entry: &Entry, now: Millis) -> Vec<(&'static str, Millis)> {
+    let fresh_until = match entry.content {
+        Content::Value { fresh_until, .. } => Some(fresh_until.max(now)),
+        _ => None,
+    };
+    let ends = [
+        ("fresh_ms", fresh_until),
+        ("kept_ms", entry.content.until()),
+        ("backoff_ms", entry.backoff_until),
+        ("settle_ms", entry.settle_until),
+        ("lease_ms", entry.held_until()),
+    ];
+    let held = entry.lease.filter(|lease| lease.held_until.is_some());
+    let age = held.map(|lease| ("lease_age_ms", now.saturating_sub(lease.granted_at)));
+    ends.into_iter()
+        .filter_map(|(name, end)| Some((name, time_left(end?, now))))
+        .chain(age)
+        .collect()
+}
+
+fn reason_for(rule: Rule) -> &'static str {
+    match rule {
+        Rule::Fresh => {
+            "The key holds a fresh value, which is served until it ages or is invalidated."
+        }
+        Rule::Stale => {
+            "The value has aged or was softly invalidated, and is served until a reader reloads it or its time runs out."
+        }
+        Rule::Marker => {
+            "A null marker says that the row does not exist, until it expires or the key is invalidated."
+        }
+        Rule::Suspect => {
+            "The defence is at level 3 and this caller mostly asks for what does not exist; verify the caller, then read without CALLER."
+        }
+        Rule::CallerRate => {
+            "The defence is at level 2 or more and this caller has used up caller_per_second; it may read again within a second."
+        }
+        Rule::Pattern => {
+            "The id does not match the policy's id_pattern; if the row is real, change the pattern."
+        }
+        Rule::StrictPattern => {
+            "The defence is raised and the id does not match strict_id_pattern; it passes again at level 0."
+        }
+        Rule::Filter => {
+            "The filter is gating and lacks the id; if the row is real, add the id or rebuild the filter."
+        }
+        Rule::Breaker => {
+            "The policy's breaker is open after failed loads, until a trial load succeeds."
+        }
+        Rule::Backoff => {
+            "The last load of this key failed, so none is allowed until its back-off ends or the key is invalidated."
+        }
+        Rule::Leased => {
+            "Another caller holds the lease, until it fills the key, gives the lease back or lets it lapse."
+        }
+        Rule::LeaseEvicted => {
+            "Another caller is loading, and the server evicted its lease; free some memory or raise maxmemory."
+        }
+        Rule::NoMemory => {
+            "The server is at maxmemory and has no room for a lease; free some memory or raise maxmemory."
+        }
+        Rule::Budget => {
+            "The policy's node_loads_per_second is spent on this node; wait a moment, or raise it."
+        }
+        Rule::Free => {
+            "Nothing is cached and nothing stands in the way, so the next reader loads the row."
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! One node's cache: its operations, and all that it keeps outside the keyspace.
+//!
+//! The caller sets `clock` once, runs one operation on a `Keyspace`, replies with what that
+//! returns, and then does the `Errands`. Nothing here is saved or replicated.
+
+mod explain;
+mod locks;
+mod read;
+mod waiters;
+mod write;
+
+pub use explain::Explanation;
+pub use locks::{Lock, Locking, Release};
+pub use read::{GateSource, Read, Reading};
+pub use waiters::{Wait, WaitResult};
+pub use write::{Fill, Finding, Invalidation};
+
+use super::callers::Callers;
+use super::clock::Clock;
+use super::hot_keys::HotKeys;
+use super::lease::Lease;
+use super::lost_leases::{EvictedLeases, ReleasedLeases};
+use super::policy_states::{LevelChange, PolicyStates};
+use super::queue::{Queue, Ticket};
+use super::{Millis, quoted};
+use rand::Rng;
+use rand::rngs::StdRng;
+use std::collections::BTreeMap;
+use waiters::WaitRequest;
+
+pub struct Cache {
+    pub clock: Clock,
+    pub policies: PolicyStates,
+    pub hot_keys: HotKeys,
+    pub rng: StdRng,
+    /// See `engine::filter`.
+    pub epoch: u64,
+    callers: Callers,
+    evicted_leases: EvictedLeases,
+    released_leases: ReleasedLeases,
+    queue: Queue<WaitRequest>,
+    /// Of waiters that have been served, until the server calls them back.
+    results: BTreeMap<Ticket, WaitResult>,
+    /// The server does not report changes to keys, so waiters' keys are polled.
+    polls: bool,
+    /// When the log may next say that a filter lacks an id.
+    next_audit_warning: Millis,
+    errands: Option<Errands>,
+}
+
+/// What an operation leaves for later, because the server may call back while it is done. Whenever
+/// there are errands, the alarm must be set again too.
+#[derive(Default)]
+pub struct Errands {
+    pub unblock: Vec<Ticket>,
+    pub log: Vec<LogLine>,
+}
+
+pub enum LogLine {
+    Warning(String),
+    Notice(String),
+}
+
+impl Cache {
+    pub fn new(mut rng: StdRng) -> Self {
+        let mut cache = Self {
+            clock: Clock::default(),
+            policies: PolicyStates::default(),
+            hot_keys: HotKeys::new(rng.next_u64()),
+            callers: Callers::new(rng.next_u64()),
+            rng,
+            epoch: 0,
+            evicted_leases: EvictedLeases::default(),
+            released_leases: ReleasedLeases::default(),
+            queue: Queue::default(),
+            results: BTreeMap::new(),
+            polls: false,
+            next_audit_warning: 0,
+            errands: None,
+        };
+        cache.begin_epoch();
+        cache
+    }
+
+    pub fn begin_epoch(&mut self) {
+        self.epoch = self.rng.next_u64().max(1);
+    }
+
+    #[inline]
+    pub fn has_errands(&self) -> bool {
+        self.errands.is_some()
+    }
+
+    pub fn take_errands(&mut self) -> Option<Errands> {
+        self.errands.take()
+    }
+
+    /// The one errand that can be done at any time.
+    pub fn take_log(&mut self) -> Vec<LogLine> {
+        std::mem::take(&mut self.errands().log)
+    }
+
+    /// Leaves no errand but to set the alarm.
+    pub fn ask_for_alarm(&mut self) {
+        self.errands();
+    }
+
+    fn errands(&mut self) -> &mut Errands {
+        self.errands.get_or_insert_default()
+    }
+
+    fn log(&mut self, line: LogLine) {
+        self.errands().log.push(line);
+    }
+
+    /// What only time changes. It runs several times a second.
+    pub fn tick(&mut self) {
+        self.evicted_leases.drop_ended(self.clock.steady());
+        for LevelChange { prefix, from, to } in self.policies.advance(self.clock.steady()) {
+            let line =
+                format!("policy {}: defence level {to}, was {from}", quoted(prefix.as_bytes()));
+            self.log(if to > from { LogLine::Warning(line) } else { LogLine::Notice(line) });
+        }
+    }
+
+    /// The server has evicted a key with this lease. Its holder is still loading.
+    pub fn lease_evicted(&mut self, key: &[u8], lease: Lease) {
+        let now = self.clock.wall();
+        if let Some(end) = lease.at(now).and_then(|lease| lease.held_until) {
+            self.evicted_leases.insert(key, self.clock.steady() + (end - now));
+        }
+    }
+
+    /// The primary has stored this lease, and this node may take its place.
+    pub fn lease_replicated(&mut self, lease: Lease) {
+        if let Some(holder) = lease.released {
+            self.released_leases.insert(holder);
+        }
+    }
+}

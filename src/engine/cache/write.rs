@@ -1,0 +1,159 @@
+//! Fills, invalidation and expiry.
+
+use super::{Cache, LogLine};
+use crate::engine::counters::Event;
+use crate::engine::duration::SECOND;
+use crate::engine::entry::{Content, Entry};
+use crate::engine::keyspace::{Access, Keyspace, Kind};
+use crate::engine::token::{Passage, Token};
+use crate::engine::ttl::{Jitter, Lifetime};
+use crate::engine::{Error, Millis, quoted};
+
+/// What a loader found. `A` is an argument.
+pub enum Finding<A> {
+    Value(A, Lifetime),
+    Nothing { ttl: Option<Millis>, deleted: bool },
+}
+
+pub struct Fill<A> {
+    pub finding: Finding<A>,
+    pub token: Option<A>,
+}
+
+/// Both are lengths, and zero is as good as none.
+#[derive(Clone, Copy)]
+pub struct Invalidation {
+    pub soft: Millis,
+    pub settle: Millis,
+}
+
+impl Cache {
+    /// False if the token no longer holds.
+    pub fn fill<K: Keyspace>(&mut self, keys: &mut K, fill: &Fill<&K::Arg>) -> Result<bool, Error> {
+        let now = self.clock.wall();
+        // Whatever else the key holds is overwritten, as by SET, and holds no lease.
+        let mut entry = match keys.open(Access::Write) {
+            Kind::Entry => keys.entry(Kind::Entry, now)?,
+            _ => Entry::default(),
+        };
+        self.evicted_leases.remove(keys.name());
+        if let Some(text) = fill.token {
+            let found = matches!(fill.finding, Finding::Value(..));
+            if !self.accept_fill(keys.name(), &entry, Token::parse(text.as_ref()), found) {
+                // If its lease was evicted, readers have been waiting for this.
+                self.serve_waiters_now(keys);
+                return Ok(false);
+            }
+        }
+        let state = self.policies.of(keys.name());
+        match fill.finding {
+            Finding::Value(value, lifetime) => {
+                entry.fill(state.value_content(lifetime, now, &mut self.rng));
+                // A value that may get hot needs room for a lease.
+                match entry.is_plain() && state.policy.hot.is_none() {
+                    true => keys.set_string(value, entry.expiry()),
+                    false => keys.save(entry, Some(value))?,
+                }
+            }
+            Finding::Nothing { ttl, deleted } => {
+                entry.fill(state.null_content(ttl, deleted, now));
+                keys.save(entry, None)?;
+            }
+        }
+        self.serve_waiters_now(keys);
+        Ok(true)
+    }
+
+    /// Whether a fill with this token lands, counted either way. `None` is text that is no token.
+    fn accept_fill(
+        &mut self,
+        key: &[u8],
+        entry: &Entry,
+        token: Option<Token>,
+        found: bool,
+    ) -> bool {
+        let accepted = token.filter(|token| {
+            entry.lets_fill(*token) && !self.released_leases.contains(token.holder)
+        });
+        let state = self.policies.of(key);
+        state.counters.count(if accepted.is_some() { Event::Fill } else { Event::FillRefused });
+        if token.is_some_and(|token| state.breaker.loaded(token)) {
+            let line = format!("policy {}: breaker closed", quoted(state.prefix.as_bytes()));
+            self.log(LogLine::Notice(line));
+        }
+        accepted.inspect(|token| self.learn(key, *token, found)).is_some()
+    }
+
+    /// What a load shows of the filter, and of its caller.
+    fn learn(&mut self, key: &[u8], token: Token, found: bool) {
+        let now = self.clock.steady();
+        let state = self.policies.of(key);
+        if !found && state.policy.defence.is_some() {
+            state.defence.count_bogus();
+            self.callers.loaded_nothing(token, now);
+        }
+        match (token.passage(), found) {
+            (Passage::Passed, false) => state.counters.count(Event::FalsePositive),
+            (Passage::Audited, true) => {
+                state.counters.count(Event::FalseAbsent);
+                // A dry run on an empty filter would otherwise log every load.
+                if now >= self.next_audit_warning {
+                    self.next_audit_warning = now + SECOND;
+                    self.log(LogLine::Warning(format!(
+                        "false_absent: {} exists, but its filter lacks the id; rebuild it",
+                        quoted(key)
+                    )));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Returns whether the key held anything.
+    pub fn invalidate<K: Keyspace>(
+        &mut self,
+        keys: &mut K,
+        call: Invalidation,
+    ) -> Result<bool, Error> {
+        let now = self.clock.wall();
+        let kind = keys.open(Access::Write);
+        let mut entry = keys.entry(kind, now)?;
+        let held_anything = entry.invalidate(now, call.soft, call.settle);
+        keys.save(entry, None)?;
+        if !held_anything {
+            keys.replicate_nothing();
+        }
+        self.evicted_leases.remove(keys.name());
+        self.serve_waiters_now(keys);
+        Ok(held_anything)
+    }
+
+    /// False if there is no such key.
+    pub fn expire<K: Keyspace>(
+        &mut self,
+        keys: &mut K,
+        ttl: Millis,
+        jitter: Option<Jitter>,
+    ) -> Result<bool, Error> {
+        let now = self.clock.wall();
+        let kind = keys.open(Access::Write);
+        if kind == Kind::Absent {
+            return Ok(false);
+        }
+        let jitter = jitter.unwrap_or(self.policies.of(keys.name()).policy.jitter);
+        let mut end = now + jitter.spread(ttl, &mut self.rng);
+        if kind == Kind::Entry {
+            let mut entry = keys.entry(kind, now)?;
+            if entry.content != Content::Nothing {
+                entry.expire_at(end);
+                keys.save(entry, None)?;
+            }
+            // The key must outlast its settle window, which has the last word on its content.
+            if entry.settle_until.is_some() {
+                end = entry.expiry();
+            }
+        }
+        keys.set_expiry(end);
+        Ok(true)
+    }
+}

@@ -1,0 +1,51 @@
+//! Whether there is memory for something new.
+
+use super::Error;
+
+/// A server that evicts hovers around `maxmemory`, and is losing ground when it is this far past.
+const STUCK_RATIO: f32 = 1.05;
+/// The most of `maxmemory` that one new filter layer may claim by evicting other keys.
+const EVICTABLE_SHARE: f32 = 0.5;
+
+/// How the server stands against `maxmemory`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Memory {
+    Plenty,
+    Near,
+    /// `ratio` is used memory over the limit. A server that `evicts` is stuck when it finds
+    /// nothing to evict.
+    Over {
+        evicts: bool,
+        is_stuck: bool,
+        ratio: f32,
+    },
+}
+
+impl Memory {
+    /// For a lease or another small key.
+    pub fn has_room(self) -> bool {
+        match self {
+            Self::Plenty | Self::Near => true,
+            Self::Over { evicts, is_stuck, ratio } => evicts && !is_stuck && ratio < STUCK_RATIO,
+        }
+    }
+
+    pub fn ensure_room(self) -> Result<(), Error> {
+        let refusal =
+            || Error::NoMemory("command not allowed when used memory > 'maxmemory'.".to_owned());
+        self.has_room().then_some(()).ok_or_else(refusal)
+    }
+
+    pub fn evicts_anything_new(self) -> bool {
+        matches!(self, Self::Over { evicts: true, .. }) && !self.has_room()
+    }
+
+    pub fn is_over(self) -> bool {
+        matches!(self, Self::Over { .. })
+    }
+}
+
+/// Whether a filter layer that takes used memory from the ratio `before` to `after` may be made.
+pub fn fits_layer(memory: Memory, evicts: bool, before: f32, after: f32) -> bool {
+    after <= 1.0 || (evicts && memory.has_room() && after - before <= EVICTABLE_SHARE)
+}

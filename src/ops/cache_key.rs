@@ -1,0 +1,233 @@
+//! The engine's `Keyspace`, on one key of the server's.
+//!
+//! Writes are replicated at once, and announced by `close`: listeners may run any command.
+
+use super::types::{EntryType, count_lapse};
+use super::{APPLY, filters, memory_limits, replies, second_key};
+use crate::engine::answer::Answer;
+use crate::engine::entry::{Content, Entry};
+use crate::engine::filter::Gate;
+use crate::engine::keyspace::{Access, Keyspace, Kind, Writes};
+use crate::engine::memory_limits::Memory;
+use crate::engine::record::{PREAMBLE_BYTES, Record};
+use crate::engine::{Error, FOREVER, Millis};
+use crate::host::{self, Blob, Context, Key, KeyEvent, OpenKey, OwnedStr, Str, blocking, server};
+use smallvec::SmallVec;
+
+pub struct CacheKey<'a> {
+    key: Key<'a>,
+    name: &'a [u8],
+    /// The entry counts as deleted, and is still there in case a waiter's lease replaces it. Adding
+    /// the key again would make the server call back every waiter.
+    is_deleted: bool,
+    events: SmallVec<[KeyEvent; 4]>,
+}
+
+impl<'a> CacheKey<'a> {
+    #[inline]
+    pub fn new(ctx: &'a mut Context, name: &'a Str) -> Self {
+        Self {
+            key: Key::new(ctx, name),
+            name: name.bytes(),
+            is_deleted: false,
+            events: SmallVec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn ctx(&self) -> &Context {
+        self.key.ctx()
+    }
+
+    /// With the value that the key holds, if the answer has one.
+    #[inline]
+    pub fn reply(&mut self, answer: Answer, is_brief: bool) -> Result<(), Error> {
+        if !answer.status().has_value() {
+            replies::answer(self.ctx(), answer, None, is_brief);
+            return Ok(());
+        }
+        let key = &*self.key.open(host::Access::Consult);
+        let value = match key.string() {
+            Some(value) => value,
+            None => Entry::decode(key.get::<EntryType>().unwrap_or_default())?.1,
+        };
+        replies::answer(key.ctx(), answer, Some(value), is_brief);
+        Ok(())
+    }
+
+    /// The part of `set_entry` that a replica repeats. `record` is `entry`, encoded.
+    pub fn put(&mut self, entry: Entry, record: &[u8], value: Option<&Str>) -> Result<(), Error> {
+        let head = &record[PREAMBLE_BYTES..];
+        let expiry = Some(entry.expiry()).filter(|expiry| *expiry < FOREVER);
+        let key = self.key.open(host::Access::Write);
+        let old = key.get::<EntryType>();
+        let (kept, event) = match (entry.content, value) {
+            (Content::Value { .. }, Some(_)) => (None, c"guard.set"),
+            (Content::Value { .. }, None) => (Some(head_length(old)?), c"guard.update"),
+            (Content::Null { .. }, _) => (None, c"guard.setnull"),
+            (Content::Nothing, _) => (None, c"guard.update"),
+        };
+        old.inspect(|old| count_lapse(self.name, old));
+        // A large value stays where it is, so that a lease on it costs no more than on a small one.
+        if kept.is_some_and(|old_head| key.replace_start::<EntryType>(old_head, head)) {
+            key.set_expiry(expiry);
+        } else {
+            let rest = match kept.zip(key.get::<EntryType>()) {
+                Some((old_head, old)) => &old[old_head..],
+                None => value.map_or(&[][..], Str::bytes),
+            };
+            let too_long = || Error::Refused("a value with metadata must be under 4 GB".to_owned());
+            let blob = Blob::concat(&[head, rest]).ok_or_else(too_long)?;
+            key.set::<EntryType>(blob, expiry);
+        }
+        self.is_deleted = false;
+        self.events.push(KeyEvent::module(event));
+        Ok(())
+    }
+
+    /// Must run before the cache is released, or the deletion could pass for an eviction.
+    #[inline]
+    pub fn finish_deleting(&mut self) {
+        if std::mem::take(&mut self.is_deleted) {
+            self.writable().delete();
+        }
+    }
+
+    #[inline]
+    pub fn close(mut self) {
+        let name = self.key.name();
+        let ctx = self.key.close();
+        if !self.events.is_empty() {
+            ctx.announce(name, &self.events);
+        }
+    }
+
+    fn writable(&mut self) -> &mut OpenKey {
+        self.key.open(host::Access::Write)
+    }
+}
+
+/// Of an entry whose value is to be kept.
+fn head_length(old: Option<&[u8]>) -> Result<usize, Error> {
+    match old.zip(old.map(Entry::decode).transpose()?) {
+        Some((bytes, (entry, value))) if entry.content.is_value() => Ok(bytes.len() - value.len()),
+        _ => {
+            Err(Error::Refused("the record keeps the key's value, and the key has none".to_owned()))
+        }
+    }
+}
+
+impl Keyspace for CacheKey<'_> {
+    type Arg = Str;
+    type OwnedArg = OwnedStr;
+
+    fn new_arg(bytes: &[u8]) -> OwnedStr {
+        OwnedStr::new(bytes)
+    }
+
+    #[inline]
+    fn name(&self) -> &[u8] {
+        self.name
+    }
+
+    fn database(&self) -> i32 {
+        self.ctx().database()
+    }
+
+    #[inline]
+    fn open(&mut self, access: Access) -> Kind {
+        let key = self.key.open(match access {
+            Access::Read => host::Access::Read,
+            Access::Consult => host::Access::Consult,
+            Access::Write => host::Access::Write,
+        });
+        match key.kind() {
+            host::Kind::String => Kind::String,
+            host::Kind::Absent => Kind::Absent,
+            host::Kind::Other if self.is_deleted => Kind::Absent,
+            host::Kind::Other if key.get::<EntryType>().is_some() => Kind::Entry,
+            host::Kind::Other => Kind::Other,
+        }
+    }
+
+    #[inline]
+    fn bytes(&mut self) -> &[u8] {
+        let key = &*self.key.open(host::Access::Consult);
+        key.string().or_else(|| key.get::<EntryType>()).unwrap_or_default()
+    }
+
+    #[inline]
+    fn expiry(&mut self) -> Option<Millis> {
+        self.key.open(host::Access::Consult).expiry().filter(|_| !self.is_deleted)
+    }
+
+    fn set_string(&mut self, value: &Str, expiry: Millis) {
+        self.is_deleted = false;
+        self.writable().set_string(value, expiry);
+        self.ctx().replicate_set(self.key.name(), value, expiry);
+        self.events.extend_from_slice(&[KeyEvent::SET, KeyEvent::EXPIRE]);
+    }
+
+    fn set_entry(&mut self, entry: Entry, value: Option<&Str>) -> Result<(), Error> {
+        let record = Record::Entry(entry).encode();
+        self.put(entry, &record, value)?;
+        self.ctx().replicate_record(APPLY, self.key.name(), &record, value.as_slice());
+        Ok(())
+    }
+
+    fn set_expiry(&mut self, expiry: Millis) {
+        self.writable().set_expiry(Some(expiry));
+        self.ctx().replicate_expiry(self.key.name(), expiry);
+        self.events.push(KeyEvent::EXPIRE);
+    }
+
+    fn delete(&mut self) {
+        match self.open(Access::Write) {
+            Kind::Absent => return,
+            Kind::Entry => self.is_deleted = true,
+            Kind::String | Kind::Other => self.writable().delete(),
+        }
+        self.ctx().replicate_delete(self.key.name());
+        self.events.push(KeyEvent::DEL);
+    }
+
+    fn replicate_nothing(&mut self) {
+        self.ctx().replicate_for_wait();
+    }
+
+    #[inline]
+    fn gate(&mut self, filter: &Str, id: &[u8], now: Millis) -> Result<Gate, Error> {
+        let name = self.key.name();
+        let ctx = self.key.close();
+        let gate = filters::gate(ctx, filter, id, now)?;
+        if gate == Gate::Open {
+            second_key::check_not_moving(ctx, name, filter)?;
+        }
+        Ok(gate)
+    }
+
+    fn is_atomic(&self) -> bool {
+        self.ctx().flags().is_atomic()
+    }
+
+    #[inline]
+    fn memory(&self) -> Memory {
+        memory_limits::read(self.ctx())
+    }
+
+    /// A key that has just migrated is refused too: making it anew would grant it on two nodes.
+    fn writes(&mut self) -> Writes {
+        let name = self.key.name();
+        if server::writes_are_paused() {
+            Writes::Paused
+        } else if !self.ctx().flags().is_replica() && self.key.close().accepts_write(name) {
+            Writes::Allowed
+        } else {
+            Writes::Refused
+        }
+    }
+
+    fn wake_waiters(&mut self) {
+        blocking::signal(self.ctx(), self.key.name());
+    }
+}

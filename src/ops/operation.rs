@@ -1,0 +1,91 @@
+//! Runs one of the engine's operations on a key, then the errands that it leaves. The alarm is one
+//! of those errands, and runs operations in its turn.
+
+use super::cache_key::CacheKey;
+use super::state;
+use crate::engine::cache::{Cache, LogLine};
+use crate::engine::queue::DbKey;
+use crate::host::{Context, OwnedStr, Str, blocking, events, server};
+
+#[inline]
+pub fn run<R>(
+    ctx: &mut Context,
+    name: &Str,
+    operation: impl FnOnce(&mut Cache, &mut CacheKey) -> R,
+) -> R {
+    run_then(ctx, name, operation, |outcome, _| outcome)
+}
+
+/// `reply` has the key as the operation left it.
+#[inline]
+pub fn run_then<T, R>(
+    ctx: &mut Context,
+    name: &Str,
+    operation: impl FnOnce(&mut Cache, &mut CacheKey) -> T,
+    reply: impl FnOnce(T, &mut CacheKey) -> R,
+) -> R {
+    let mut key = CacheKey::new(ctx, name);
+    let (outcome, has_errands) = state::with(|cache| {
+        let outcome = operation(cache, &mut key);
+        key.finish_deleting();
+        (outcome, cache.has_errands())
+    });
+    let replied = reply(outcome, &mut key);
+    key.close();
+    if has_errands {
+        do_errands(ctx);
+    }
+    replied
+}
+
+/// For a change that is not to one key.
+pub fn on_cache<R>(ctx: &Context, change: impl FnOnce(&mut Cache) -> R) -> R {
+    let outcome = state::with(change);
+    do_errands(ctx);
+    outcome
+}
+
+#[inline(never)]
+pub fn do_errands(ctx: &Context) {
+    let Some(errands) = state::with(Cache::take_errands) else { return };
+    errands.log.iter().for_each(log);
+    errands.unblock.into_iter().for_each(blocking::unblock);
+    if let (Some(at), now) = state::with(|cache| (cache.next_alarm(), cache.clock.steady())) {
+        events::ring_by(ctx, at, now, alarm);
+    }
+}
+
+pub fn log(line: &LogLine) {
+    match line {
+        LogLine::Warning(text) => server::warn(text),
+        LogLine::Notice(text) => server::notice(text),
+    }
+}
+
+fn alarm(ctx: &mut Context) {
+    blocking::unblock_after_timers(ctx);
+    for key in state::with(|cache| cache.due_keys()) {
+        run_in_its_database(ctx, &key, |cache, key| cache.serve_waiters(key));
+    }
+    for (key, ticket) in state::with(|cache| cache.overdue_waiters()) {
+        run_in_its_database(ctx, &key, |cache, key| cache.give_up(key, ticket));
+    }
+    on_cache(ctx, Cache::ask_for_alarm);
+}
+
+fn run_in_its_database(
+    ctx: &mut Context,
+    key: &DbKey,
+    operation: impl FnOnce(&mut Cache, &mut CacheKey),
+) {
+    ctx.select(key.database);
+    run(ctx, &OwnedStr::new(&key.name), operation);
+}
+
+/// The server's timers are on the wall clock. When that is set back, one can be very late.
+pub fn replace_late_alarm(ctx: &Context) {
+    if state::with(|cache| cache.next_alarm().is_some_and(|at| at < cache.clock.steady())) {
+        events::stop_alarm(ctx);
+        on_cache(ctx, Cache::ask_for_alarm);
+    }
+}

@@ -1,0 +1,65 @@
+//! GUARD.STATS, INFO guard, GUARD.RESETSTAT, GUARD.HOTKEYS and GUARD.POLICY.
+
+use super::types::{FILTER_BYTES, NULL_MARKERS};
+use super::{operation, state};
+use crate::engine::cache::Cache;
+use crate::engine::policy_state::PolicyState;
+use crate::host::Context;
+use serde_json::{Map, Value, json};
+
+/// About what the server spends on a null marker with a short name: its share of two tables, the
+/// name, two object headers and the entry. A value is freed without its name, so this is not summed.
+const NULL_MARKER_BYTES: u64 = 128;
+
+fn is_breaker_open(cache: &Cache, state: &PolicyState) -> u64 {
+    state.breaker.pause(cache.clock.steady()).is_some().into()
+}
+
+pub fn totals(cache: &mut Cache) -> Vec<(String, u64)> {
+    state::count_lapses(cache);
+    let breakers = cache.policies.configured().iter().map(|state| is_breaker_open(cache, state));
+    let gauges = [
+        ("waiters", cache.waiters() as u64),
+        ("null_markers", NULL_MARKERS.get()),
+        ("null_marker_bytes", NULL_MARKERS.get() * NULL_MARKER_BYTES),
+        ("filter_bytes", FILTER_BYTES.get()),
+        ("breakers_open", breakers.sum()),
+    ];
+    let mut fields = cache.policies.total().named();
+    fields.extend(gauges.map(|(name, value)| (name.to_owned(), value)));
+    fields
+}
+
+pub fn stats(ctx: &Context) -> String {
+    operation::on_cache(ctx, |cache| {
+        cache.tick();
+        let total = Value::from_iter(totals(cache));
+        let describe = |state: &PolicyState| {
+            let gauges = [
+                ("level".to_owned(), state.defence.level().into()),
+                ("breaker_open".to_owned(), is_breaker_open(cache, state)),
+            ];
+            (
+                state.prefix.clone(),
+                Value::from_iter(state.counters.named().into_iter().chain(gauges)),
+            )
+        };
+        let policies: Map<_, _> = cache.policies.configured().iter().map(describe).collect();
+        json!({ "total": total, "policies": policies }).to_string()
+    })
+}
+
+pub fn reset() {
+    state::with(|cache| {
+        state::count_lapses(cache);
+        cache.policies.reset_counters();
+    });
+}
+
+pub fn hot_keys(count: usize) -> Vec<(Vec<u8>, u64)> {
+    state::with(|cache| cache.hot_keys.hottest(count, cache.clock.steady()))
+}
+
+pub fn policy(key: &[u8]) -> String {
+    state::with(|cache| json!(cache.policies.of(key).policy).to_string())
+}
