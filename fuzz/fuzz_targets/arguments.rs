@@ -5,7 +5,7 @@
 
 use rand::SeedableRng;
 use rand::rngs::StdRng;
-use redis_guard::commands::{cache, filters, locks, throttle};
+use redis_guard::commands::{filters, locks, read, throttle, write};
 use redis_guard::engine::duration::{HOUR, LONGEST, MINUTE};
 use redis_guard::engine::filter::Recipe;
 use redis_guard::engine::token::Token;
@@ -28,23 +28,23 @@ fn check_recipe(recipe: Recipe) {
 
 libfuzzer_sys::fuzz_target!(|line: &[u8]| {
     let args: &[&[u8]] = &line.split(|byte| *byte == b' ').collect::<Vec<_>>();
-    if let Some(read) = accepted(cache::parse_get(args)) {
+    if let Some((_, read)) = accepted(read::parse_get(args)) {
         assert!(read.wait <= MINUTE && read.lease.is_none_or(|it| (1..=HOUR).contains(&it)));
     }
-    for fill in [cache::parse_set_jitter(args), cache::parse_set_null(args)] {
-        let text = accepted(fill).and_then(|fill| fill.token).unwrap_or_default();
+    for fill in [write::parse_set_jitter(args), write::parse_set_null(args)] {
+        let text = accepted(fill).and_then(|(_, fill)| fill.token).unwrap_or_default();
         assert!(Token::parse(text).is_none_or(|token| token.text() == text));
     }
-    if let Some((_, ttl, jitter)) = accepted(cache::parse_expire_jitter(args)) {
+    if let Some((_, ttl, jitter)) = accepted(write::parse_expire_jitter(args)) {
         let jitter = jitter.unwrap_or(Jitter::DEFAULT);
         let life = jitter.spread(ttl, &mut StdRng::seed_from_u64(0));
         assert!(ttl > 0 && (ttl..=2 * LONGEST).contains(&life));
         assert_eq!(Jitter::parse(jitter.to_string().as_bytes()), Ok(jitter));
     }
-    if let Some(call) = accepted(cache::parse_invalidate(args)) {
-        assert!(call.soft.max(call.settle) <= LONGEST);
+    if let Some(call) = accepted(write::parse_invalidate(args)) {
+        assert!(call.invalidation.soft.max(call.invalidation.settle) <= LONGEST);
     }
-    if let Some(lock) = accepted(locks::parse_lock(args)) {
+    if let Some((_, lock)) = accepted(locks::parse_lock(args)) {
         assert!((1..=LONGEST).contains(&lock.length) && lock.wait <= MINUTE);
     }
     if let Some((_, recipe, _)) = accepted(filters::parse_reserve(args)) {

@@ -7,13 +7,14 @@
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use redis_guard::engine::Millis;
+use redis_guard::engine::cache::{Cache, Invalidation, Read, Reading, Release};
 use redis_guard::engine::entry::Entry;
 use redis_guard::engine::filter::{Filter, Outline, Portable, Role};
-use redis_guard::engine::read::Request;
+use redis_guard::engine::in_memory::Server;
+use redis_guard::engine::keyspace::{Access, Keyspace, Kind};
 use redis_guard::engine::record::Record;
-use redis_guard::engine::token::Passage;
 use redis_guard::engine::window::{LARGEST_LIMIT, Window};
-use redis_guard::engine::zone::Zone;
+use std::cell::RefCell;
 use std::borrow::Cow;
 
 const NOW: Millis = 1 << 41;
@@ -24,25 +25,34 @@ fn assert_loads_again(record: Record) {
     assert_eq!(Record::decode(&bytes).map(|again| again.encode()), Ok(bytes));
 }
 
-fn use_entry(stored: Entry) {
-    let mut entry = stored.at(NOW, stored.expiry());
-    let _ = entry.cached(NOW, false).map(|cached| entry.wants_refresh(cached, NOW, || true));
-    entry.peek(NOW);
-    let request = Request { fresh_only: true, lease: None, passage: Passage::Passed, caller: None };
-    let mut rng = StdRng::seed_from_u64(0);
-    if let Some(token) = Zone::default().lease(&mut entry, &request, true, NOW, &mut rng).token {
-        assert_loads_again(Record::Entry(entry));
-        assert!(entry.lets_fill(token) && entry.release(token, NOW, 1000));
+thread_local! {
+    /// Its tables are too large to make for each input.
+    static CACHE: RefCell<Cache> = RefCell::new(Cache::new(StdRng::seed_from_u64(0)));
+}
+
+/// Each operation decodes what the one before it stored.
+fn use_entry(cache: &mut Cache, stored: Entry) {
+    cache.clock.set(NOW);
+    let mut server = Server::at(NOW);
+    let keys = &mut server.key(b"k");
+    keys.set_entry(stored, Some(&b"value"[..]).filter(|_| stored.content.is_value())).unwrap();
+    cache.read_only(keys).unwrap();
+    let read = Read { fresh_only: true, ..Read::default() };
+    cache.explain(keys, &read).unwrap();
+    let Ok(Reading::Answered(answer)) = cache.read(keys, &read) else { panic!("no answer") };
+    if let Some(token) = answer.token {
+        let release = Release { token: &token.text()[..], backoff: Some(1000), batch: None };
+        assert_eq!(cache.unlock(keys, &release), Ok(true));
     }
-    entry.expire_at(NOW + 1);
-    assert_loads_again(Record::Entry(entry));
-    entry.invalidate(NOW, 1000, 1000);
-    assert!(entry.lease.is_none());
-    assert_loads_again(Record::Entry(entry));
+    cache.expire(keys, 1, None).unwrap();
+    cache.invalidate(keys, Invalidation { soft: 1000, settle: 1000 }).unwrap();
+    assert_eq!(keys.open(Access::Read), Kind::Entry);
+    assert_eq!(keys.entry(Kind::Entry, NOW).unwrap().lease, None);
 }
 
 fn use_window(mut window: Window) {
     for (limit, span, cost) in [(5, 1000, 1), (LARGEST_LIMIT, 1 << 41, 1), (LARGEST_LIMIT, 1, 99)] {
+        window.follow_clock(NOW);
         assert!(window.take(NOW, limit, span, cost).remaining <= limit);
         assert_loads_again(Record::Window(Cow::Borrowed(&window)));
     }
@@ -59,13 +69,12 @@ fn use_filter(outline: Outline) {
     for role in [Role::Live, Role::Building] {
         let Some(generation) = filter.generation_mut(role) else { continue };
         if generation.add(&ids, true, Portable).taken < ids.len() {
-            let shape = generation.next_layer();
-            if shape.bytes <= MOST_BYTES {
+            if let Some(shape) = generation.next_layers(4).find(|shape| shape.bytes <= MOST_BYTES) {
                 generation.grow(shape);
             }
             generation.add(&ids, false, Portable);
         }
-        assert!(ids.iter().all(|id| generation.contains(id.as_bytes())));
+        assert!(ids.iter().all(|id| generation.contains(id.as_bytes(), Portable)));
         assert!((0.0..=1.0).contains(&generation.estimated_error_rate()));
     }
     assert_loads_again(Record::FilterStep(filter.outline()));
@@ -77,7 +86,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(record) = Record::decode(bytes) else { return };
     assert_eq!(record.encode(), bytes);
     match record {
-        Record::Entry(entry) => use_entry(entry),
+        Record::Entry(entry) => CACHE.with_borrow_mut(|cache| use_entry(cache, entry)),
         Record::Window(window) => use_window(window.into_owned()),
         Record::FilterStart(outline) | Record::FilterStep(outline) => use_filter(outline),
         Record::Bits { .. } | Record::Ids { .. } => {}

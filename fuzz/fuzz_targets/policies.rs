@@ -5,29 +5,36 @@
 
 use rand::SeedableRng;
 use rand::rngs::StdRng;
-use redis_guard::engine::entry::Entry;
-use redis_guard::engine::read::Request;
+use redis_guard::engine::cache::{Cache, Fill, Finding, GateSource, Read, Reading, Release};
+use redis_guard::engine::filter::Gate;
+use redis_guard::engine::in_memory::Server;
 use redis_guard::engine::ttl::Lifetime;
-use redis_guard::engine::zone::{Gate, Zone};
-use redis_guard::engine::zones::Zones;
-use redis_guard::engine::{FOREVER, Millis, policy};
+use redis_guard::engine::{Millis, policy};
 use serde_json::json;
+use std::cell::RefCell;
 
 const NOW: Millis = 1 << 41;
 
-fn use_zone(zone: &mut Zone, key: &[u8]) {
-    let (mut entry, mut rng) = (Entry::default(), StdRng::seed_from_u64(0));
+thread_local! {
+    /// Its tables are too large to make for each input.
+    static CACHE: RefCell<Cache> = RefCell::new(Cache::new(StdRng::seed_from_u64(0)));
+}
+
+fn use_key(cache: &mut Cache, name: &[u8]) {
+    let mut server = Server::at(NOW);
+    let keys = &mut server.key(name);
     for gate in [Gate::Absent, Gate::MayExist] {
-        let Ok(passage) = zone.admit(key, gate, None, NOW, &mut rng) else { continue };
-        let request = Request { fresh_only: false, lease: None, passage, caller: None };
-        if let Some(token) = zone.lease(&mut entry, &request, true, NOW, &mut rng).token {
-            assert!(zone.release(&mut entry, token, Some(0), NOW));
+        let read = Read { gate: Some(GateSource::Checked(gate)), caller: Some(name), ..Read::default() };
+        let Ok(Reading::Answered(answer)) = cache.read(keys, &read) else { panic!("no answer") };
+        if let Some(token) = answer.token {
+            let release = Release { token: &token.text()[..], backoff: Some(0), batch: None };
+            assert_eq!(cache.unlock(keys, &release), Ok(true));
         }
     }
-    let lifetime = Lifetime { ttl: None, jitter: None, stale: None, early: None };
-    let value = zone.value_content(lifetime, NOW, &mut rng);
-    for content in [value, zone.null_content(None, false, NOW)] {
-        assert!((NOW + 1..=FOREVER).contains(&content.until()));
+    let marker = Finding::Nothing { ttl: None, deleted: false };
+    for finding in [Finding::Value(name, Lifetime::default()), marker] {
+        assert_eq!(cache.fill(keys, &Fill { finding, token: None }), Ok(true));
+        assert!(cache.read_only(keys).unwrap().ms > 0);
     }
 }
 
@@ -43,13 +50,19 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert_eq!((again[""].ttl, again[""].jitter), (policy.ttl, policy.jitter));
         assert_eq!((again[""].stale, again[""].lease), (policy.stale, policy.lease));
     }
-    let (prefixes, mut zones) = (Vec::from_iter(policies.keys().cloned()), Zones::default());
-    zones.reload(policies);
-    for prefix in prefixes {
-        assert_eq!(zones.of(prefix.as_bytes()).prefix, prefix);
-        let key = format!("{prefix}{{7}}:1234");
-        use_zone(zones.of(key.as_bytes()), key.as_bytes());
-    }
-    zones.advance(NOW);
-    zones.advance(NOW + 86_400_000);
+    CACHE.with_borrow_mut(|cache| {
+        let prefixes = Vec::from_iter(policies.keys().cloned());
+        cache.policies = Default::default();
+        cache.policies.reload(policies);
+        cache.clock = Default::default();
+        cache.clock.set(NOW);
+        for prefix in prefixes {
+            assert_eq!(cache.policies.of(prefix.as_bytes()).prefix, prefix);
+            use_key(cache, format!("{prefix}{{7}}:1234").as_bytes());
+        }
+        cache.tick();
+        cache.clock.set(NOW + 86_400_000);
+        cache.tick();
+        cache.take_errands();
+    });
 });

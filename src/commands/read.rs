@@ -108,14 +108,7 @@ pub(super) fn explain(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let ([name], rest) = leading(args)?;
     let [filter, caller, gate] = options(rest, &EXPLAIN)?;
     let gate = parse_gate(two(filter), one(gate))?;
-    let read = Read {
-        gate,
-        caller: one(caller),
-        wait: 0,
-        lease: None,
-        fresh_only: false,
-        is_brief: false,
-    };
+    let read = Read { gate, caller: one(caller), ..Read::default() };
     check_filter(ctx, c"GUARD.EXPLAIN", name, &read)?;
     let mut explanation = operation::run(ctx, name, |cache, key| cache.explain(key, &read))?;
     if let Some((filter, _)) = two(filter) {

@@ -109,8 +109,10 @@ impl Entry {
             Content::Value { fresh_until, .. } if now < fresh_until => {
                 Some(Answer::new(Rule::Fresh, time_left(fresh_until, now)))
             }
-            Content::Value { fresh_until, .. } if !fresh_only => {
-                Some(Answer::new(Rule::Stale, now - fresh_until))
+            Content::Value { fresh_until: since, .. } | Content::Outdated { since, .. }
+                if !fresh_only =>
+            {
+                Some(Answer::new(Rule::Stale, now.saturating_sub(since)))
             }
             Content::Null { until } => Some(Answer::new(Rule::Marker, time_left(until, now))),
             _ => None,
@@ -139,10 +141,14 @@ impl Entry {
         now: Millis,
         is_hot: impl FnOnce() -> bool,
     ) -> bool {
-        let Content::Value { early, .. } = self.content else { return false };
-        // While settling, an early refresh would expire at the same moment as what it replaced.
-        let is_due = cached.rule == Rule::Stale
-            || (self.settle_until.is_none() && (cached.ms <= early || is_hot()));
+        let is_due = match self.content {
+            _ if cached.rule == Rule::Stale => true,
+            // While settling, an early refresh would expire at the same moment as what it replaced.
+            Content::Value { early, .. } => {
+                self.settle_until.is_none() && (cached.ms <= early || is_hot())
+            }
+            _ => false,
+        };
         is_due && self.obstacle(now).is_none()
     }
 }

@@ -18,6 +18,11 @@ pub enum Content {
         until: Millis,
         early: Millis,
     },
+    /// Softly invalidated, and so stale whatever the clock says.
+    Outdated {
+        since: Millis,
+        until: Millis,
+    },
     Null {
         until: Millis,
     },
@@ -27,12 +32,14 @@ impl Content {
     pub fn until(self) -> Option<Millis> {
         match self {
             Self::Nothing => None,
-            Self::Value { until, .. } | Self::Null { until } => Some(until),
+            Self::Value { until, .. } | Self::Outdated { until, .. } | Self::Null { until } => {
+                Some(until)
+            }
         }
     }
 
     pub fn is_value(self) -> bool {
-        matches!(self, Self::Value { .. })
+        matches!(self, Self::Value { .. } | Self::Outdated { .. })
     }
 
     fn ending_by(self, end: Millis) -> Self {
@@ -41,7 +48,20 @@ impl Content {
             Self::Value { fresh_until, until, early } => {
                 Self::Value { fresh_until: fresh_until.min(end), until: until.min(end), early }
             }
+            Self::Outdated { since, until } => {
+                Self::Outdated { since: since.min(end), until: until.min(end) }
+            }
             Self::Null { until } => Self::Null { until: until.min(end) },
+        }
+    }
+
+    /// What a soft invalidation `at` that time leaves until `end`: a value, and never a marker.
+    pub fn outdated(self, at: Millis, end: Millis) -> Self {
+        match self {
+            Self::Value { fresh_until: since, until, .. } | Self::Outdated { since, until } => {
+                Self::Outdated { since: since.min(at), until }.ending_by(end)
+            }
+            Self::Nothing | Self::Null { .. } => Self::Nothing,
         }
     }
 }
@@ -117,14 +137,8 @@ impl Entry {
     /// Returns whether the key held anything. `soft` and `settle` are lengths, zero for none.
     pub fn invalidate(&mut self, now: Millis, soft: Millis, settle: Millis) -> bool {
         let held_anything = !Self { settle_until: None, ..*self }.is_empty();
-        let content = match self.content {
-            Content::Value { fresh_until, until, .. } if soft > 0 => Content::Value {
-                fresh_until: fresh_until.min(now),
-                until: until.min(now + soft),
-                early: 0,
-            },
-            _ => Content::Nothing,
-        };
+        let content =
+            if soft > 0 { self.content.outdated(now, now + soft) } else { Content::Nothing };
         let settle_until = self.settle_until.max((settle > 0).then_some(now + settle));
         *self = Self { content, settle_until, ..Self::default() };
         held_anything
@@ -150,6 +164,7 @@ impl Entry {
         match &mut self.content {
             Content::Nothing => {}
             Content::Null { until } => *until = end,
+            Content::Outdated { since, until } => (*since, *until) = (end.min(*since), end),
             Content::Value { fresh_until, until, .. } => {
                 *fresh_until = if fresh_until == until { end } else { end.min(*fresh_until) };
                 *until = end;

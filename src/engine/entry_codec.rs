@@ -12,6 +12,9 @@ const NOTHING: u8 = 0;
 const VALUE: u8 = 1;
 const NULL: u8 = 2;
 
+/// In place of the early window, which is never so long.
+const OUTDATED: Millis = FOREVER;
+
 const LEASE: u8 = 1;
 const BACKOFF: u8 = 2;
 const SETTLE: u8 = 3;
@@ -25,6 +28,9 @@ impl Entry {
             Content::Nothing => out.u8(NOTHING),
             Content::Value { fresh_until, until, early } => {
                 out.u8(VALUE).time(fresh_until).time(until).time(early)
+            }
+            Content::Outdated { since, until } => {
+                out.u8(VALUE).time(since).time(until).time(OUTDATED)
             }
             Content::Null { until } => out.u8(NULL).time(until),
         };
@@ -51,7 +57,10 @@ impl Entry {
             VALUE => {
                 let (fresh_until, until, early) = (input.time()?, input.time()?, input.time()?);
                 ensure(fresh_until <= until, "a value is fresh for longer than it lives")?;
-                Content::Value { fresh_until, until, early }
+                match early {
+                    OUTDATED => Content::Outdated { since: fresh_until, until },
+                    _ => Content::Value { fresh_until, until, early },
+                }
             }
             NULL => Content::Null { until: input.time()? },
             _ => return Err(Damaged("an entry is of an unknown kind")),

@@ -1,6 +1,6 @@
 //! The keyspace as one command sees it: its key, the filter that it names, and the server's condition.
 //!
-//! `ops::cache_key` implements it on Redis, and the simulation in memory.
+//! `ops::cache_key` implements it on Redis, and `in_memory` for the simulation and the fuzzers.
 
 use super::entry::Entry;
 use super::filter::Gate;

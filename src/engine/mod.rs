@@ -17,6 +17,7 @@ pub mod entry_codec;
 mod error;
 pub mod filter;
 pub mod hot_keys;
+pub mod in_memory;
 pub mod keyspace;
 pub mod lease;
 pub mod lost_leases;

@@ -62,10 +62,10 @@ impl<'a> CacheKey<'a> {
         let key = self.key.open(host::Access::Write);
         let old = key.get::<EntryType>();
         let (kept, event) = match (entry.content, value) {
-            (Content::Value { .. }, Some(_)) => (None, c"guard.set"),
-            (Content::Value { .. }, None) => (Some(head_length(old)?), c"guard.update"),
             (Content::Null { .. }, _) => (None, c"guard.setnull"),
             (Content::Nothing, _) => (None, c"guard.update"),
+            (_, Some(_)) => (None, c"guard.set"),
+            (_, None) => (Some(head_length(old)?), c"guard.update"),
         };
         old.inspect(|old| count_lapse(self.name, old));
         // A large value stays where it is, so that a lease on it costs no more than on a small one.

@@ -22,6 +22,16 @@ const FILTER_OF_ANOTHER_TYPE: &str =
     "The key named after FILTER is no filter; delete it, or name another.";
 const GATE_IS_OPEN: &str = "Nothing is cached and the filter is not gating, so the next reader loads the row; committing a build turns the gate on.";
 
+impl Explanation {
+    pub fn text(&self, field: &str) -> Option<&str> {
+        self.texts.iter().find(|(name, _)| *name == field).map(|(_, text)| text.as_str())
+    }
+
+    pub fn number(&self, field: &str) -> Option<u64> {
+        self.numbers.iter().find(|(name, _)| *name == field).map(|(_, number)| *number)
+    }
+}
+
 impl Cache {
     pub fn explain<K: Keyspace>(
         &mut self,
@@ -64,7 +74,7 @@ impl Cache {
         let holds = match entry.content {
             _ if kind == Kind::Other => "other",
             Content::Nothing => "nothing",
-            Content::Value { .. } => "value",
+            Content::Value { .. } | Content::Outdated { .. } => "value",
             Content::Null { .. } => "marker",
         };
         numbers
@@ -98,6 +108,7 @@ impl Cache {
 fn times_of(entry: &Entry, now: Millis) -> Vec<(&'static str, Millis)> {
     let fresh_until = match entry.content {
         Content::Value { fresh_until, .. } => Some(fresh_until.max(now)),
+        Content::Outdated { .. } => Some(now),
         _ => None,
     };
     let ends = [

@@ -25,6 +25,12 @@ pub struct Read<A> {
     pub is_brief: bool,
 }
 
+impl<A> Default for Read<A> {
+    fn default() -> Self {
+        Self { gate: None, wait: 0, lease: None, fresh_only: false, caller: None, is_brief: false }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum GateSource<A> {
     Filter {

@@ -1,1 +1,55 @@
+//! The shipped operations on a virtual clock, in seeded orders: readers, waiters, slow and dying
+//! loaders, lockers and every kind of invalidation, on a server that pauses, fences itself, fills
+//! up, evicts and has its clock set back. An oracle that knows every caller checks the promises.
 
+mod callers;
+mod faults;
+mod oracle;
+mod world;
+
+use std::collections::BTreeMap;
+use world::World;
+
+/// Each must be common, or the oracle would have nothing to judge.
+const SIGHTS: [&str; 27] = [
+    "Fresh",
+    "Stale",
+    "Marker",
+    "Filter",
+    "Breaker",
+    "Backoff",
+    "Leased",
+    "LeaseEvicted",
+    "NoMemory",
+    "Budget",
+    "Free",
+    "fill",
+    "late fill",
+    "refused fill",
+    "fill after release",
+    "plain string",
+    "woken",
+    "timeout",
+    "lock",
+    "lock in turn",
+    "lock refused",
+    "unlock",
+    "pause with waiters",
+    "let go by a fence",
+    "eviction",
+    "step back",
+    "explained",
+];
+
+#[test]
+fn the_promises_hold_in_every_seeded_history() {
+    let mut seen = BTreeMap::<String, u64>::new();
+    for seed in 0..300 {
+        println!("seed {seed}");
+        let mut world = World::new(seed);
+        (0..3000).for_each(|_| world.step());
+        world.seen.into_iter().for_each(|(what, count)| *seen.entry(what).or_default() += count);
+    }
+    let is_common = |sight: &&str| seen.get(*sight).is_some_and(|count| *count >= 50);
+    assert!(SIGHTS.iter().all(is_common), "too tame: {seen:?}");
+}
