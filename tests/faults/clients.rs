@@ -2,7 +2,7 @@
 
 use crate::rig::replicas::assert_same_data;
 use crate::rig::{Setup, faults};
-use testkit::{Server, eventually};
+use testkit::{Server, Setting, eventually, without};
 
 #[test]
 fn promises_hold_through_write_pauses() {
@@ -37,6 +37,7 @@ fn promises_hold_while_waiters_are_killed_and_unblocked() {
 
 #[test]
 fn promises_hold_through_demotion_and_back() {
+    without(&[Setting::Cluster], "a cluster has no FAILOVER command");
     let first = Server::start();
     let second = first.replica(&[]);
     Setup::on([&first, &second]).check(|run| {
@@ -49,6 +50,7 @@ fn promises_hold_through_demotion_and_back() {
 
 #[test]
 fn a_demoted_primary_frees_its_waiters_and_grants_nothing() {
+    without(&[Setting::Cluster], "a cluster has no REPLICAOF");
     let (server, other) = (Server::start(), Server::start());
     let [mut admin, mut reader, mut locker] = [(); 3].map(|()| server.connect());
     admin.pipeline(["GUARD.GET row LEASE 1h", "GUARD.LOCK lock 1h"]);

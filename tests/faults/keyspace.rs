@@ -2,10 +2,11 @@
 
 use crate::rig::replicas::assert_same_data;
 use crate::rig::{Setup, faults};
-use testkit::{Server, eventually};
+use testkit::{Server, Setting, eventually, without};
 
 #[test]
 fn promises_hold_while_keys_are_flushed_and_taken_away() {
+    without(&[Setting::Cluster], "it needs a second database");
     let primary = Server::start();
     let replica = primary.replica(&[]);
     Setup::on([&primary]).check(|run| {
@@ -17,6 +18,7 @@ fn promises_hold_while_keys_are_flushed_and_taken_away() {
 
 #[test]
 fn nothing_is_lost_when_keys_go_away_and_come_back() {
+    without(&[Setting::Cluster], "it needs a second database");
     let primary = Server::start();
     let replica = primary.replica(&[]);
     Setup::on([&primary]).check(|run| {
@@ -30,6 +32,7 @@ fn nothing_is_lost_when_keys_go_away_and_come_back() {
 /// Under load, the next call on a key would hide a lost wake-up. Here there is none.
 #[test]
 fn a_lone_waiter_follows_what_happens_to_its_key() {
+    without(&[Setting::Cluster], "it needs a second database");
     let cases = [
         ("FLUSHALL", "MISS"),
         ("FLUSHDB ASYNC", "MISS"),
@@ -57,6 +60,7 @@ fn a_lone_waiter_follows_what_happens_to_its_key() {
 /// Valkey 9.1.0 leaves the client in the target database if any module listens to key events.
 #[test]
 fn move_and_copy_leave_a_client_in_its_own_database_after_someone_has_waited() {
+    without(&[Setting::Cluster], "it needs a second database");
     let server = Server::start();
     let mut client = server.connect();
     client.pipeline(["GUARD.LOCK lock 1h", "GUARD.LOCK lock 1h WAIT 1ms", "MSET here 0 moved 1"]);

@@ -2,7 +2,7 @@
 //! repairs it.
 
 use crate::rig::replicas::await_online;
-use testkit::{Connection, Server, eventually};
+use testkit::{Connection, Server, Setting, eventually, without};
 
 const BUILD: [&str; 3] =
     ["GUARD.BFRESERVE ids 1e-9 100 TOKEN t", "GUARD.BFLOAD ids t 1 2", "GUARD.BFCOMMIT ids t"];
@@ -10,33 +10,38 @@ const BUILD: [&str; 3] =
 /// Row 1 is cached, row 2 is being loaded, and a second build has begun. Returns row 2's token.
 fn write_what_survives(client: &mut Connection) -> String {
     client.pipeline(BUILD);
-    client.pipeline(["GUARD.SETJITTER row:1 old 1h", "GUARD.BFRESERVE ids 1e-9 100 TOKEN begun"]);
-    client.call("GUARD.GET row:2 LEASE 1h").at(2).to_string()
+    client.pipeline([
+        "GUARD.SETJITTER row:{ids}:1 old 1h",
+        "GUARD.BFRESERVE ids 1e-9 100 TOKEN begun",
+    ]);
+    client.call("GUARD.GET row:{ids}:2 LEASE 1h").at(2).to_string()
 }
 
 /// Rows 1 and 2 change, row 3 is created, row 4 is being loaded, and a lock is taken. Returns
 /// row 4's token.
 fn write_what_is_lost(client: &mut Connection) -> String {
     for row in 1..=3 {
-        assert!(!client.call(format!("GUARD.INVALIDATE row:{row} FILTER ids {row}")).is_error());
+        assert!(
+            !client.call(format!("GUARD.INVALIDATE row:{{ids}}:{row} FILTER ids {row}")).is_error()
+        );
     }
     assert_eq!(client.call("GUARD.LOCK lock 1h TOKEN first"), "first");
-    client.call("GUARD.GET row:4 LEASE 1h").at(2).to_string()
+    client.call("GUARD.GET row:{ids}:4 LEASE 1h").at(2).to_string()
 }
 
 fn assert_losses_then_repair(client: &mut Connection, voided: &str, forgotten: &str) {
     let read = |client: &mut Connection, row: u32| {
-        let reply = client.call(format!("GUARD.GET row:{row} FILTER ids {row}"));
+        let reply = client.call(format!("GUARD.GET row:{{ids}}:{row} FILTER ids {row}"));
         format!("{} {}", reply.at(0), reply.at(1))
     };
     assert_eq!(read(client, 1), "HIT old", "an invalidated value is back");
-    let fill = format!("GUARD.SETJITTER row:2 old TOKEN {voided}");
+    let fill = format!("GUARD.SETJITTER row:{{ids}}:2 old TOKEN {voided}");
     assert_eq!(client.call(fill), "OK", "a voided token fills");
     assert_eq!(read(client, 3), "ABSENT nil", "a real row is turned away");
     assert_eq!(client.call("GUARD.LOCK lock 1h TOKEN second"), "second", "a lock has two holders");
 
     // What was lost fails safe wherever the server can tell.
-    assert_eq!(client.call(format!("GUARD.SETJITTER row:4 v TOKEN {forgotten}")), "nil");
+    assert_eq!(client.call(format!("GUARD.SETJITTER row:{{ids}}:4 v TOKEN {forgotten}")), "nil");
     assert_eq!(client.call("GUARD.UNLOCK lock first"), "0");
     assert!(client.call("GUARD.BFCOMMIT ids begun").to_string().contains("build is gone"));
     assert_eq!(client.call("GUARD.BFINFO ids").field("inherited"), "1");
@@ -44,7 +49,7 @@ fn assert_losses_then_repair(client: &mut Connection, voided: &str, forgotten: &
     assert_eq!(client.call("GUARD.BFSUSPEND ids"), "1");
     assert_eq!(client.call("GUARD.BFCHECK ids 3"), "1");
     client.pipeline([BUILD[0], "GUARD.BFLOAD ids t 1 2 3", BUILD[2]]);
-    client.pipeline(["GUARD.INVALIDATE row:1", "GUARD.INVALIDATE row:2"]);
+    client.pipeline(["GUARD.INVALIDATE row:{ids}:1", "GUARD.INVALIDATE row:{ids}:2"]);
     assert_eq!([1, 2, 3].map(|row| read(client, row)), ["MISS nil"; 3]);
     assert_eq!(read(client, 9), "ABSENT nil");
     assert_eq!(client.call("GUARD.BFINFO ids").field("inherited"), "0");
@@ -52,6 +57,7 @@ fn assert_losses_then_repair(client: &mut Connection, voided: &str, forgotten: &
 
 #[test]
 fn a_failover_loses_what_the_replica_lacked_and_the_remedy_repairs_it() {
+    without(&[Setting::MinReplicas], "the promoted replica has none");
     let mut primary = Server::start();
     let replica = primary.replica(&[]);
     let mut client = primary.connect();
@@ -69,6 +75,7 @@ fn a_failover_loses_what_the_replica_lacked_and_the_remedy_repairs_it() {
 
 #[test]
 fn an_old_snapshot_loses_the_same_and_has_the_same_remedy() {
+    without(&[Setting::Aof], "the server would load that instead");
     let mut server = Server::start();
     let mut client = server.connect();
     let voided = write_what_survives(&mut client);
@@ -80,6 +87,7 @@ fn an_old_snapshot_loses_the_same_and_has_the_same_remedy() {
 
 #[test]
 fn a_failover_loses_nothing_that_wait_confirmed() {
+    without(&[Setting::MinReplicas], "the promoted replica has none");
     let mut primary = Server::start();
     let replica = primary.replica(&[]);
     let mut client = primary.connect();
@@ -90,10 +98,10 @@ fn a_failover_loses_nothing_that_wait_confirmed() {
     primary.kill();
     let mut client = replica.connect();
     assert_eq!(client.call("REPLICAOF NO ONE"), "OK");
-    assert_eq!(client.call("GUARD.GET row:1 FILTER ids 1").at(0), "MISS");
-    assert_eq!(client.call(format!("GUARD.SETJITTER row:2 old TOKEN {voided}")), "nil");
-    assert_eq!(client.call("GUARD.GET row:3 FILTER ids 3").at(0), "MISS");
-    assert_eq!(client.call(format!("GUARD.SETJITTER row:4 v TOKEN {granted}")), "OK");
+    assert_eq!(client.call("GUARD.GET row:{ids}:1 FILTER ids 1").at(0), "MISS");
+    assert_eq!(client.call(format!("GUARD.SETJITTER row:{{ids}}:2 old TOKEN {voided}")), "nil");
+    assert_eq!(client.call("GUARD.GET row:{ids}:3 FILTER ids 3").at(0), "MISS");
+    assert_eq!(client.call(format!("GUARD.SETJITTER row:{{ids}}:4 v TOKEN {granted}")), "OK");
     assert_eq!(client.call("GUARD.LOCK lock 1h TOKEN second"), "nil");
 }
 
@@ -107,11 +115,14 @@ fn stall(replica: &Server, primary: &Server) {
 /// From Redis 7.2, WAIT covers a client's commands only up to the last that replicated something.
 #[test]
 fn wait_covers_a_retry_that_finds_its_work_already_done() {
-    let commands =
-        ["GUARD.INVALIDATE row FILTER ids 3", "GUARD.BFADD ids 4", "GUARD.LOCK lock 1h TOKEN mine"];
+    let commands = [
+        "GUARD.INVALIDATE row:{ids} FILTER ids 3",
+        "GUARD.BFADD ids 4",
+        "GUARD.LOCK lock 1h TOKEN mine",
+    ];
     let primary = Server::start();
     let replica = primary.replica(&[]);
-    primary.connect().pipeline(BUILD.iter().chain(&["GUARD.SETJITTER row old"]));
+    primary.connect().pipeline(BUILD.iter().chain(&["GUARD.SETJITTER row:{ids} old"]));
     stall(&replica, &primary);
     for command in commands {
         for attempt in ["first", "second"] {

@@ -2,12 +2,13 @@
 
 use std::fs;
 use std::process::Command;
-use testkit::{Server, eventually, module_path};
+use testkit::{Server, Setting, eventually, module_path, without};
 
 const MANUAL: &str = include_str!("../../docs/operations.md");
 
 #[test]
 fn a_running_cache_takes_the_module_and_stays_warm() {
+    without(&[Setting::Cluster], "the manual's keys have no hash tags");
     let server = Server::without_module(&["--enable-module-command", "yes"]);
     let (mut old_code, mut new_code) = (server.connect(), server.connect());
     old_code.call("SET order:1 cached EX 3600");
@@ -28,6 +29,8 @@ fn a_running_cache_takes_the_module_and_stays_warm() {
 }
 
 fn server_with_data(args: &[&str]) -> Server {
+    without(&[Setting::Tls], "the manual's script runs plain redis-cli");
+    without(&[Setting::Cluster], "it needs a second database");
     let server = Server::with_config("guard.policies '{\"row:\": {\"ttl\": \"1h\"}}'", args);
     for database in [0, 5] {
         let replies = server.connect().pipeline([
@@ -82,6 +85,7 @@ fn assert_the_rest_is_there(server: &Server) {
 
 #[test]
 fn a_snapshot_loads_without_the_module_once_its_keys_are_deleted() {
+    without(&[Setting::Aof], "the server would load that instead");
     let mut server = server_with_data(&[]);
     delete_the_modules_keys(&server);
     assert_eq!(server.connect().call("SAVE"), "OK");
@@ -104,6 +108,7 @@ fn an_aof_loads_without_the_module_once_it_is_rewritten() {
 
 #[test]
 fn skipping_the_steps_stops_the_server_and_harms_no_file() {
+    without(&[Setting::Aof], "it tries the server with and without one");
     for (args, complaint) in [(&[][..], "guard-"), (&["--appendonly", "yes"], "GUARD.APPLY")] {
         let mut server = server_with_data(args);
         assert_eq!(server.connect().call("SAVE"), "OK");

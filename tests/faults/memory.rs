@@ -2,7 +2,7 @@
 
 use crate::rig::replicas::assert_same_data;
 use crate::rig::{Effect, Setup, faults};
-use testkit::{Connection, Server, eventually};
+use testkit::{Connection, Server, Setting, eventually, skip, without};
 
 /// Other keys, with a TTL so that every policy may take them.
 fn add_ballast(admin: &mut Connection, batch: usize) {
@@ -16,10 +16,12 @@ fn limit_memory(admin: &mut Connection, headroom: i64) {
 }
 
 fn holds_under_eviction(policy: &str) {
+    without(&[Setting::Eviction], "it sets its own limit");
     let primary = Server::start();
     let mut admin = primary.connect();
     if admin.call(format!("CONFIG SET maxmemory-policy {policy}")).is_error() {
-        return assert!(policy.ends_with("lrm") && primary.version() < (8, 8), "no {policy}");
+        assert!(policy.ends_with("lrm") && primary.version() < (8, 6), "no {policy}");
+        return skip("everything", "this server lacks the policy");
     }
     let replica = primary.replica(&[]);
     Setup::on([&primary]).check(|run| {
@@ -54,6 +56,7 @@ mod promises_hold_under {
 
 #[test]
 fn a_full_server_that_may_not_evict_loses_no_lock_lease_or_id() {
+    without(&[Setting::Eviction], "it needs noeviction");
     let server = Server::with(&["--maxmemory-policy", "noeviction"]);
     let mut admin = server.connect();
     Setup::on([&server]).check(|run| {
@@ -69,6 +72,7 @@ fn a_full_server_that_may_not_evict_loses_no_lock_lease_or_id() {
 
 #[test]
 fn eviction_voids_a_lease_opens_the_gate_and_drops_a_lock() {
+    without(&[Setting::Eviction], "it sets its own limit");
     let server = Server::with(&["--maxmemory-policy", "allkeys-lru"]);
     let (mut admin, mut waiter) = (server.connect(), server.connect());
     admin.pipeline(["GUARD.BFRESERVE ids 1e-6 100 TOKEN t", "GUARD.BFCOMMIT ids t"]);
@@ -83,7 +87,7 @@ fn eviction_voids_a_lease_opens_the_gate_and_drops_a_lock() {
     assert_eq!(admin.call("CONFIG SET maxmemory 0"), "OK");
 
     assert_eq!(admin.call(format!("GUARD.SETJITTER row v TOKEN {token}")), "nil");
-    assert_eq!(admin.call("GUARD.GET row FILTER ids 1").at(0), "MISS");
+    assert_eq!(admin.call("GUARD.GET row{ids} FILTER ids 1").at(0), "MISS");
     assert_eq!(admin.call("GUARD.LOCK lock 1h TOKEN yours"), "yours");
 }
 
@@ -96,8 +100,7 @@ fn promises_hold_while_values_are_defragmented() {
     assert_eq!(admin.call(format!("CONFIG SET {eager}")), "OK");
     let probe = admin.pipeline(["CONFIG SET activedefrag yes", "CONFIG SET activedefrag no"]);
     if probe[0].is_error() {
-        eprintln!("skipped, since this server cannot defragment: {}", probe[0]);
-        return;
+        return skip("everything", "this build cannot defragment");
     }
     let replica = primary.replica(&[]);
     let make = |key: usize| match key % 3 {

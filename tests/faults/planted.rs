@@ -2,9 +2,13 @@
 
 use crate::rig::table::{self, HOT_ROWS, LOCKS, SHARDS};
 use crate::rig::{Promise, Setup, check, faults};
-use testkit::{Connection, Server, eventually, sleep_ms};
+use testkit::{Connection, Server, Setting, eventually, sleep_ms, without};
 
 fn assert_caught(promise: Promise, what: &str, sabotage: impl Fn(&mut Connection)) {
+    without(
+        &[Setting::Eviction, Setting::Cluster],
+        "only the sabotage may take keys, and it crosses slots",
+    );
     let server = Server::start();
     let mut admin = server.connect();
     eventually(&format!("the checker reports '{what}'"), || {

@@ -1,7 +1,7 @@
 //! kill -9, and a new process on the same files.
 
 use crate::rig::{Effect, Setup, faults};
-use testkit::{Server, eventually};
+use testkit::{Server, Setting, eventually, without};
 
 fn survives_kills_with_aof(preamble: &str) {
     // A write reaches the kernel before its reply, and the kernel outlives the process.
@@ -38,6 +38,7 @@ fn promises_hold_across_kills_with_an_aof_of_commands_alone() {
 
 #[test]
 fn promises_hold_again_once_an_old_snapshot_is_repaired() {
+    without(&[Setting::Aof], "the server would load that instead");
     let mut server = Server::start();
     Setup::on([&server]).check(|run| {
         assert_eq!(run.fault(Effect::Interrupts, || server.connect().call("SAVE")), "OK");

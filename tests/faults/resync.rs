@@ -2,16 +2,17 @@
 
 use crate::rig::replicas::{assert_same_data, await_online};
 use crate::rig::{Effect, Setup, faults};
-use testkit::Server;
+use testkit::{Server, Setting, without};
 
 /// Returns the replica's log.
 fn resyncs_and_takes_over(primary_config: &str, replica_args: &[&str]) -> String {
+    without(&[Setting::Cluster], "a cluster has no FAILOVER command");
     let primary = Server::with_config(primary_config, &[]);
     let replica = primary.replica(replica_args);
     Setup::on([&primary, &replica]).check(|run| {
-        faults::resync_fully(&primary, &replica);
+        faults::resync_fully(run, &primary, &replica);
         run.work(300);
-        faults::resync_partly(&primary, &replica);
+        faults::resync_partly(run, &primary, &replica);
         run.fault(Effect::Interrupts, || assert_same_data(&primary, &replica));
         faults::swap_roles(run, &primary, &replica);
     });

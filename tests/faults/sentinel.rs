@@ -2,15 +2,17 @@
 
 use crate::rig::replicas::{assert_same_data, follow};
 use crate::rig::{Effect, Setup, Topology, faults};
-use testkit::{Sentinel, Server, eventually};
+use testkit::{Sentinel, Server, Setting, eventually, without};
 
 #[test]
 fn promises_hold_through_a_failover_for_writes_that_wait_confirmed() {
+    without(&[Setting::MinReplicas], "the primary must take writes with its replica cut off");
+    without(&[Setting::Cluster], "Sentinel is for servers outside a cluster");
     let mut primary = Server::start();
     let replica = primary.replica(&[]);
     let sentinel = Sentinel::watching(&primary);
-    let setup = Setup::new(Topology::Sentinel(sentinel.server.port));
-    Setup { waits_for_replica: true, ..setup }.check(|run| {
+    let topology = Topology::Sentinel(sentinel.server.port);
+    Setup { topology, waits_for_replica: true, ..Setup::on([&primary]) }.check(|run| {
         // The replica falls behind first, so that there are writes to lose.
         let mut lagging = replica.connect();
         run.fault(Effect::LosesUnconfirmed, || {

@@ -7,7 +7,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use std::time::{Duration, Instant};
-use testkit::{Server, eventually, sleep_ms};
+use testkit::{Server, Setting, eventually, sleep_ms, without};
 
 type Fault = fn(&Run, &Server, &Server);
 
@@ -18,8 +18,8 @@ const FAULTS: [Fault; 9] = [
     |run, primary, _| faults::flush(run, primary),
     |run, primary, _| faults::take_keys_away(run, primary),
     |run, primary, _| faults::juggle_keys(run, primary),
-    |_, primary, replica| faults::resync_partly(primary, replica),
-    |_, primary, replica| faults::resync_fully(primary, replica),
+    faults::resync_partly,
+    faults::resync_fully,
     faults::swap_roles,
 ];
 
@@ -100,6 +100,7 @@ impl Soak {
 
 #[test]
 fn promises_hold_through_a_round_of_every_fault() {
+    without(&[Setting::Cluster], "a cluster has no FAILOVER command");
     let round = Soak::new(250, 4, 100).round(seed());
     assert!(round.operations > 1000 && round.most_waiters >= 250);
 }

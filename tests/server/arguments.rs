@@ -34,7 +34,7 @@ fn each_mistake_is_named_and_changes_nothing() {
         GUARD.EXPIREJITTER plain 10 1 NX            => -ERR unknown option 'NX'
         GUARD.SETNULL plain 6m                      => -ERR from 1ms to 5m
         GUARD.INVALIDATE plain SOFT 5               => -ERR SOFT
-        GUARD.INVALIDATE plain FILTER grown z SETTLE x => -ERR SETTLE
+        GUARD.INVALIDATE {grown}k FILTER grown z SETTLE x => -ERR SETTLE
         GUARD.LOCK k 3000                           => -ERR 3000ms
         GUARD.LOCK k 0                              => -ERR duration must be
         GUARD.LOCK k 1s TOKEN                       => -ERR option TOKEN needs a value

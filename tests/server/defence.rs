@@ -14,7 +14,7 @@ fn defended(settings: &str) -> (Server, Script) {
 }
 
 fn read(id: u64, caller: &str) -> String {
-    format!("GUARD.GET u:{id} FILTER f {id} {caller}")
+    format!("GUARD.GET u:{{f}}:{id} FILTER f {id} {caller}")
 }
 
 /// Inside MULTI, so that they fall in one second.
@@ -39,18 +39,18 @@ fn level_one_tightens_the_pattern_and_the_null_ttl() {
 #[test]
 fn level_two_rations_each_callers_uncached_reads() {
     let (_server, mut script) = defended(r#""level": 2"#);
-    script.run("SET u:0 v");
+    script.run("SET u:{f}:0 v");
     let uncached = (1..21).map(|id| read(id, "CALLER a"));
     let others = [read(0, "CALLER a"), read(30, "CALLER b"), read(31, "")];
     let got = burst(&mut script, uncached.chain(others));
     assert_eq!(got, [&["MISS"; 5][..], &["LIMITED"; 15], &["HIT", "MISS", "MISS"]].concat());
-    script.run("EXISTS u:20 => 0");
+    script.run("EXISTS u:{f}:20 => 0");
 }
 
 #[test]
 fn a_scanner_is_limited_then_challenged_while_a_customer_is_served() {
     let (server, mut script) = defended(r#""step": "300ms""#);
-    script.run("SET u:0 v");
+    script.run("SET u:{f}:0 v");
     let (mut seen, mut bogus) = (Vec::new(), 1_000_000..);
     eventually("the scanner is challenged", || {
         let scan =

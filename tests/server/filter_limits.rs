@@ -2,10 +2,11 @@
 
 use crate::script::{Script, run};
 use crate::support::{build_filter, ids, members, rewrite_aof};
-use testkit::Server;
+use testkit::{Server, Setting, without};
 
 #[test]
 fn a_filter_that_may_not_grow_takes_every_id_and_says_so() {
+    without(&[Setting::Eviction], "it needs noeviction");
     for (recipe, limit) in [
         ("0.01 1000 NONSCALING", "PING"),
         ("0.01 1000 NONSCALING COMPACT", "PING"),
@@ -50,6 +51,7 @@ fn sizes_that_cannot_be_had_are_refused() {
 
 #[test]
 fn a_hundred_million_ids_fit_the_textbook_size_when_compact() {
+    without(&[Setting::Eviction], "the filter is larger than maxmemory");
     let server = Server::start();
     let mut script = Script::on(&server);
     script.run("GUARD.BFRESERVE f 0.01 100000000 NONSCALING COMPACT");

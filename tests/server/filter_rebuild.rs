@@ -16,7 +16,7 @@ fn no_real_id_is_rejected_while_rebuilds_commit_and_are_abandoned() {
             let mut redis = server.connect();
             while !is_done.load(SeqCst) {
                 let id = committed.fetch_add(1, SeqCst);
-                redis.call(format!("GUARD.INVALIDATE row:{id} FILTER f {id}")).int();
+                redis.call(format!("GUARD.INVALIDATE row:{{f}}:{id} FILTER f {id}")).int();
                 known.store(id + 1, SeqCst);
             }
         });
@@ -43,7 +43,7 @@ fn no_real_id_is_rejected_while_rebuilds_commit_and_are_abandoned() {
         assert!(outcomes.iter().all(|outcome| *outcome == "OK" || *outcome == "1"));
     });
     let (mut redis, rows) = (server.connect(), known.load(SeqCst));
-    let read = |id| format!("GUARD.GET row:{id} FILTER f {id}");
+    let read = |id| format!("GUARD.GET row:{{f}}:{id} FILTER f {id}");
     assert_eq!(count(&statuses(&mut redis, (0..rows).map(read)), "ABSENT"), 0);
     assert!(count(&statuses(&mut redis, (rows..rows + 100).map(read)), "ABSENT") > 95);
 }

@@ -32,7 +32,7 @@ fn the_live_generation_gates_until_the_next_is_committed() {
         GUARD.BFRESERVE f 0.000001 100     => $second
         GUARD.BFLOAD f $second kept loaded => 2
         GUARD.BFADD f added                => 1
-        GUARD.INVALIDATE k FILTER f created
+        GUARD.INVALIDATE {f}k FILTER f created
         GUARD.BFCHECK f z                  => 0
         GUARD.BFMEXISTS f old kept loaded added created   => [1 1 0 1 1]
         GUARD.BFCOMMIT f $second           => OK

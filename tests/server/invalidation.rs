@@ -54,16 +54,16 @@ fn it_says_whether_the_key_held_anything() {
 #[test]
 fn it_adds_the_id_to_a_filter_but_makes_none() {
     run("
-        GUARD.INVALIDATE k FILTER f 1      => 0
-        EXISTS f                           => 0
-        GUARD.BFRESERVE f 0.01 100         => $b
-        GUARD.BFCOMMIT f $b
-        GUARD.GET k FILTER f 1             => [ABSENT nil nil 0]
-        GUARD.INVALIDATE k FILTER f 1      => 0
-        GUARD.GET k FILTER f 1             => [MISS nil * 3000]
-        SET text v
-        GUARD.INVALIDATE k FILTER text 1   => -WRONGTYPE (filter)
-        EXISTS k                           => 0
+        GUARD.INVALIDATE k FILTER {k}f 1      => 0
+        EXISTS {k}f                           => 0
+        GUARD.BFRESERVE {k}f 0.01 100         => $b
+        GUARD.BFCOMMIT {k}f $b
+        GUARD.GET k FILTER {k}f 1             => [ABSENT nil nil 0]
+        GUARD.INVALIDATE k FILTER {k}f 1      => 0
+        GUARD.GET k FILTER {k}f 1             => [MISS nil * 3000]
+        SET {k}text v
+        GUARD.INVALIDATE k FILTER {k}text 1   => -WRONGTYPE (filter)
+        EXISTS k                              => 0
     ");
 }
 

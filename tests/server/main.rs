@@ -19,6 +19,7 @@ mod reading;
 mod replication;
 mod script;
 mod second_key;
+mod settings;
 mod stats;
 mod support;
 mod throttle;

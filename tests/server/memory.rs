@@ -2,39 +2,42 @@
 
 use crate::script::Script;
 use crate::support::{EVERY_STATE, EVERY_STATE_WORKS, snapshot, total};
-use testkit::{Connection, Server, eventually};
+use testkit::{Connection, Server, Setting, eventually, skip, without};
 
 #[test]
 fn at_maxmemory_hits_invalidation_and_unlocking_still_work() {
+    without(&[Setting::Eviction], "it needs noeviction");
     let server = Server::start();
     Script::on(&server).run(EVERY_STATE).run(
         "
         GUARD.SETJITTER stale v 1ms 0 STALE 1h
         CONFIG SET maxmemory 1
         sleep 3
-        GUARD.GET plain                              => [HIT v nil *]
-        GUARD.GET null                               => [NULL nil nil *]
-        GUARD.GET stale                              => [STALE v nil *]
-        GUARD.GET k FILTER grown z                   => [ABSENT nil nil 0]
-        GUARD.GET k                                  => [LIMITED nil nil 1..60000]
-        GUARD.SETJITTER k v                          => -OOM
-        GUARD.LOCK k 1s                              => -OOM
-        GUARD.THROTTLE k 1 1s                        => -OOM
-        GUARD.BFRESERVE k 0.01 100                   => -OOM
-        EXISTS k                                     => 0
-        GUARD.INVALIDATE plain FILTER grown z        => 1
-        GUARD.INVALIDATE entry SOFT 1m SETTLE 1m     => 1
-        GUARD.BFADD grown y                          => 1
-        GUARD.BFMEXISTS grown y z                    => [1 1]
-        GUARD.RENEW lock $lock 1m                    => 1
-        GUARD.UNLOCK lock $lock                      => 1
-        GUARD.UNLOCK leased $lease                   => 1
+        GUARD.GET plain                            => [HIT v nil *]
+        GUARD.GET null                             => [NULL nil nil *]
+        GUARD.GET stale                            => [STALE v nil *]
+        GUARD.GET {grown}k FILTER grown z          => [ABSENT nil nil 0]
+        GUARD.GET k                                => [LIMITED nil nil 1..60000]
+        GUARD.SETJITTER k v                        => -OOM
+        GUARD.LOCK k 1s                            => -OOM
+        GUARD.THROTTLE k 1 1s                      => -OOM
+        GUARD.BFRESERVE k 0.01 100                 => -OOM
+        EXISTS k                                   => 0
+        GUARD.INVALIDATE plain                     => 1
+        GUARD.INVALIDATE {grown}k FILTER grown z   => 0
+        GUARD.INVALIDATE entry SOFT 1m SETTLE 1m   => 1
+        GUARD.BFADD grown y                        => 1
+        GUARD.BFMEXISTS grown y z                  => [1 1]
+        GUARD.RENEW lock $lock 1m                  => 1
+        GUARD.UNLOCK lock $lock                    => 1
+        GUARD.UNLOCK leased $lease                 => 1
     ",
     );
 }
 
 #[test]
 fn an_evicting_server_goes_on_granting_leases() {
+    without(&[Setting::Eviction], "it sets its own limit");
     let server = Server::with(&["--maxmemory", "6mb", "--maxmemory-policy", "allkeys-lru"]);
     let (mut redis, value) = (server.connect(), "v".repeat(2000));
     for n in 0..5000 {
@@ -57,6 +60,10 @@ fn bytes_each(redis: &mut Connection, command: &str, keys: i64) -> f64 {
 
 #[test]
 fn an_entry_takes_at_most_a_fifth_more_than_a_string() {
+    without(
+        &[Setting::Eviction, Setting::Replica, Setting::MinReplicas],
+        "it measures used_memory",
+    );
     let cost = |options: &str| {
         let command = format!("GUARD.SETJITTER # {} {options}", "v".repeat(100));
         bytes_each(&mut Server::start().connect(), &command, 30_000)
@@ -67,6 +74,10 @@ fn an_entry_takes_at_most_a_fifth_more_than_a_string() {
 
 #[test]
 fn the_estimate_of_null_markers_bytes_is_close() {
+    without(
+        &[Setting::Eviction, Setting::Replica, Setting::MinReplicas],
+        "it measures used_memory",
+    );
     let server = Server::start();
     let mut redis = server.connect();
     let measured = bytes_each(&mut redis, "GUARD.SETNULL # 5m", 30_000) * 30_000.0;
@@ -76,6 +87,7 @@ fn the_estimate_of_null_markers_bytes_is_close() {
 
 #[test]
 fn defragmentation_moves_values_and_keeps_them_whole() {
+    without(&[Setting::Cluster], "it needs a second database");
     let server = Server::start();
     let mut script = Script::on(&server);
     script.run(EVERY_STATE).run("SELECT 1");
@@ -83,10 +95,11 @@ fn defragmentation_moves_values_and_keeps_them_whole() {
     script.pipeline((0..20_000).filter(|n| n % 10 > 0).map(|n| format!("DEL order:{n:07}")));
     let before = snapshot(&mut script);
     script.run("CONFIG SET active-defrag-ignore-bytes 1 active-defrag-threshold-lower 0");
-    // A server built on the system's allocator cannot defragment.
-    if script.call("CONFIG SET active-defrag-cycle-min 25 activedefrag yes") == "OK" {
-        eventually("values have moved", || script.info_int("active_defrag_hits") > 1000);
+    let switch = script.call("CONFIG SET active-defrag-cycle-min 25 activedefrag yes");
+    if switch.is_error() {
+        return skip("everything", "this build cannot defragment");
     }
+    eventually("values have moved", || script.info_int("active_defrag_hits") > 1000);
     assert_eq!(snapshot(&mut script), before);
     script.run("SELECT 0").run(EVERY_STATE_WORKS);
 }

@@ -4,7 +4,7 @@ use crate::script::Script;
 use crate::support::{
     EVERY_KEY, EVERY_STATE, EVERY_STATE_WORKS, build_filter, members, rewrite_aof, snapshot, total,
 };
-use testkit::{Connection, Server};
+use testkit::{Connection, Server, Setting, without};
 
 const AOF: [&str; 4] = ["--appendonly", "yes", "--appendfsync", "always"];
 
@@ -26,6 +26,7 @@ fn survives_a_restart(args: &[&str], save: impl Fn(&mut Connection)) {
 
 #[test]
 fn in_an_rdb_file() {
+    without(&[Setting::Aof], "the server would load that instead");
     survives_a_restart(&[], |redis| assert_eq!(redis.call("SAVE"), "OK"));
 }
 

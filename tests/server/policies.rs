@@ -54,18 +54,18 @@ fn a_pattern_must_match_the_whole_id() {
 fn past_the_budget_readers_get_the_stale_value_or_limited() {
     let (_server, mut script) = with_policies(r#"{"a": {"node_loads_per_second": 2}}"#);
     script.run("
-        SET a0 old
-        GUARD.INVALIDATE a0 SOFT 1m
+        SET a{s}0 old
+        GUARD.INVALIDATE a{s}0 SOFT 1m
         MULTI
-        GUARD.GET a1
-        GUARD.GET a2
-        GUARD.GET a3
-        GUARD.GET a0
-        GUARD.GET b
-        EXEC         => [[MISS nil * *] [MISS nil * *] [LIMITED nil nil 1..1100] [STALE old nil *] [MISS nil * *]]
-        EXISTS a3    => 0
+        GUARD.GET a{s}1
+        GUARD.GET a{s}2
+        GUARD.GET a{s}3
+        GUARD.GET a{s}0
+        GUARD.GET b{s}
+        EXEC           => [[MISS nil * *] [MISS nil * *] [LIMITED nil nil 1..1100] [STALE old nil *] [MISS nil * *]]
+        EXISTS a{s}3   => 0
     ");
-    eventually("the budget returns", || script.call("GUARD.GET a3").at(0) == "MISS");
+    eventually("the budget returns", || script.call("GUARD.GET a{s}3").at(0) == "MISS");
 }
 
 #[test]
@@ -75,23 +75,23 @@ fn the_breaker_opens_and_one_trial_closes_it() {
     );
     script.run(
         "
-        SET stale old
-        GUARD.INVALIDATE stale SOFT 1m
-        GUARD.GET a                    => [MISS nil $a *]
-        GUARD.UNLOCK a $a BACKOFF 0    => 1
-        GUARD.GET b                    => [MISS nil $b *]
+        SET {s}stale old
+        GUARD.INVALIDATE {s}stale SOFT 1m
+        GUARD.GET a                   => [MISS nil $a *]
+        GUARD.UNLOCK a $a BACKOFF 0   => 1
+        GUARD.GET {s}b                => [MISS nil $b *]
         MULTI
-        GUARD.UNLOCK b $b BACKOFF 0
-        GUARD.GET c
-        GUARD.GET stale
-        EXEC                           => [1 [FAILED nil nil 1..200] [STALE old nil *]]
+        GUARD.UNLOCK {s}b $b BACKOFF 0
+        GUARD.GET {s}c
+        GUARD.GET {s}stale
+        EXEC                          => [1 [FAILED nil nil 1..200] [STALE old nil *]]
         sleep 220
-        GUARD.GET c                    => [MISS nil $trial *]
-        GUARD.GET d                    => [FAILED nil nil *]
+        GUARD.GET {s}c                => [MISS nil $trial *]
+        GUARD.GET d                   => [FAILED nil nil *]
     ",
     );
-    let mut waiter = blocked(&server, "GUARD.GET c WAIT 60s");
-    script.run("GUARD.SETJITTER c v TOKEN $trial").expect(&mut waiter, "[HIT v nil *]");
+    let mut waiter = blocked(&server, "GUARD.GET {s}c WAIT 60s");
+    script.run("GUARD.SETJITTER {s}c v TOKEN $trial").expect(&mut waiter, "[HIT v nil *]");
     script.run("GUARD.GET d => [MISS nil * *]\nGUARD.GET e => [MISS nil * *]");
 }
 
@@ -102,15 +102,15 @@ fn an_audit_finds_ids_that_the_filter_lacks() {
     build_filter(&mut script, "f", "0.000001 100", 0..1);
     script.run(
         "
-        GUARD.GET all:1 FILTER f 1 LEASE 1m    => [MISS nil $real *]
-        GUARD.SETJITTER all:1 v TOKEN $real    => OK
-        GUARD.GET all:2 FILTER f 2 LEASE 1m    => [MISS nil $bogus *]
-        GUARD.SETNULL all:2 TOKEN $bogus       => OK
+        GUARD.GET all:{f}:1 FILTER f 1 LEASE 1m   => [MISS nil $real *]
+        GUARD.SETJITTER all:{f}:1 v TOKEN $real   => OK
+        GUARD.GET all:{f}:2 FILTER f 2 LEASE 1m   => [MISS nil $bogus *]
+        GUARD.SETNULL all:{f}:2 TOKEN $bogus      => OK
     ",
     );
     assert_eq!(["false_absent", "false_positives"].map(|it| total(&mut script, it)), [1, 0]);
-    assert!(server.log().contains("false_absent: 'all:1' exists"));
-    let reads = (1..=4000).map(|id| format!("GUARD.GET some:{id} FILTER f {id}"));
+    assert!(server.log().contains("false_absent: 'all:{f}:1' exists"));
+    let reads = (1..=4000).map(|id| format!("GUARD.GET some:{{f}}:{id} FILTER f {id}"));
     assert!((800..1200).contains(&count(&statuses(&mut script, reads), "MISS")));
 }
 

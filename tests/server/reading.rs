@@ -1,7 +1,7 @@
 //! GUARD.GET and GUARD.GET_RO.
 
 use crate::script::{Script, run};
-use testkit::Server;
+use testkit::{Server, Setting, without};
 
 #[test]
 fn a_miss_takes_the_lease_and_its_fill_is_a_plain_string() {
@@ -97,26 +97,26 @@ fn the_gate_turns_back_unknown_ids_and_writes_nothing() {
         GUARD.BFRESERVE f 0.000001 100   => $b
         GUARD.BFLOAD f $b 1
         GUARD.BFCOMMIT f $b
-        GUARD.GET k:2 FILTER f 2         => [ABSENT nil nil 0]
+        GUARD.GET {f}:2 FILTER f 2       => [ABSENT nil nil 0]
         DBSIZE                           => 1
-        GUARD.GET k:1 FILTER f 1         => [MISS nil $t 3000]
-        SET k:2 cached
-        GUARD.GET k:2 FILTER f 2         => [HIT cached nil -1]
+        GUARD.GET {f}:1 FILTER f 1       => [MISS nil $t 3000]
+        SET {f}:2 cached
+        GUARD.GET {f}:2 FILTER f 2       => [HIT cached nil -1]
     ");
 }
 
 #[test]
 fn a_filter_that_is_not_gating_lets_reads_through() {
     run("
-        GUARD.GET a FILTER missing 1     => [MISS nil * 3000]
+        GUARD.GET {missing}a FILTER missing 1   => [MISS nil * 3000]
         GUARD.BFADD made 9
-        GUARD.GET b FILTER made 1        => [MISS nil * 3000]
-        GUARD.BFRESERVE f 0.01 100       => $b
-        GUARD.GET c FILTER f 1           => [MISS nil * 3000]
+        GUARD.GET {made}b FILTER made 1         => [MISS nil * 3000]
+        GUARD.BFRESERVE f 0.01 100              => $b
+        GUARD.GET {f}c FILTER f 1               => [MISS nil * 3000]
         GUARD.BFCOMMIT f $b
-        GUARD.GET d FILTER f 1           => [ABSENT nil nil 0]
-        GUARD.BFSUSPEND f                => 1
-        GUARD.GET d FILTER f 1           => [MISS nil * 3000]
+        GUARD.GET {f}d FILTER f 1               => [ABSENT nil nil 0]
+        GUARD.BFSUSPEND f                       => 1
+        GUARD.GET {f}d FILTER f 1               => [MISS nil * 3000]
     ");
 }
 
@@ -124,13 +124,13 @@ fn a_filter_that_is_not_gating_lets_reads_through() {
 fn keys_of_other_types_are_refused_and_left_alone() {
     run("
         RPUSH list a
-        GUARD.GET list              => -WRONGTYPE (key)
-        GUARD.GET_RO list           => -WRONGTYPE (key)
-        GUARD.GET k FILTER list 1   => -WRONGTYPE (filter)
-        GUARD.INVALIDATE list       => -WRONGTYPE (key)
+        GUARD.GET list                    => -WRONGTYPE (key)
+        GUARD.GET_RO list                 => -WRONGTYPE (key)
+        GUARD.GET {list}k FILTER list 1   => -WRONGTYPE (filter)
+        GUARD.INVALIDATE list             => -WRONGTYPE (key)
         GUARD.BFADD f 1
-        GUARD.GET f FILTER f 1      => -WRONGTYPE (key)
-        DBSIZE                      => 2
+        GUARD.GET f FILTER f 1            => -WRONGTYPE (key)
+        DBSIZE                            => 2
     ");
 }
 
@@ -152,6 +152,7 @@ fn the_read_only_form_never_takes_a_token() {
 
 #[test]
 fn the_read_only_form_works_on_a_primary_that_refuses_writes() {
+    without(&[Setting::Replica, Setting::MinReplicas], "it needs a primary with no replica");
     run("
         SET k v
         CONFIG SET min-replicas-to-write 1

@@ -2,7 +2,7 @@
 
 use crate::script::Script;
 use crate::support::{EVERY_STATE, EVERY_STATE_WORKS, blocked, build_filter, ids, snapshot};
-use testkit::Server;
+use testkit::{Server, Setting, without};
 
 #[track_caller]
 fn assert_same(primary: &Server, replica: &Server) {
@@ -25,7 +25,8 @@ fn every_state_arrives_by_the_stream_and_by_a_full_sync() {
         GUARD.RENEW soft $refresh 20m
         GUARD.BFABORT grown $build
         GUARD.BFSUSPEND compact
-        GUARD.INVALIDATE null FILTER ungated new
+        GUARD.INVALIDATE null
+        GUARD.INVALIDATE {ungated}k FILTER ungated new
     ",
     );
     for replica in [&early, &late, &chained] {
@@ -35,6 +36,7 @@ fn every_state_arrives_by_the_stream_and_by_a_full_sync() {
 
 #[test]
 fn a_replica_serves_reads_and_once_promoted_everything() {
+    without(&[Setting::MinReplicas], "the promoted replica has none");
     let primary = Server::start();
     let (replica, mut script) = (primary.replica(&[]), Script::on(&primary));
     script.run(EVERY_STATE);

@@ -51,7 +51,7 @@ pub const EVERY_STATE_WORKS: &str = "
     GUARD.THROTTLE window 5 1h COST 2         => [0 1 *]
     GUARD.BFEXISTS ungated a                  => 1
     GUARD.BFMEXISTS grown a b c d e f g h z   => [1 1 1 1 1 1 1 1 0]
-    GUARD.GET k FILTER grown z                => [ABSENT nil nil 0]
+    GUARD.GET {grown}k FILTER grown z         => [ABSENT nil nil 0]
     GUARD.BFMEXISTS compact a b c d e z       => [1 1 1 1 1 0]
 ";
 

@@ -10,8 +10,8 @@ fn nothing_blocks_inside_multi() {
         MULTI
         GUARD.GET k LEASE 1m
         GUARD.GET k WAIT 60s
-        GUARD.LOCK lock 1m
-        GUARD.LOCK lock 1m WAIT 60s
+        GUARD.LOCK {k}lock 1m
+        GUARD.LOCK {k}lock 1m WAIT 60s
         EXEC => [[MISS nil $t 60000] [BUSY nil nil ~60000] $lock nil]
     ");
 }
@@ -60,8 +60,8 @@ fn watch_is_dirtied_by_changes_and_by_nothing_else() {
         ("GUARD.THROTTLE k 1 1h", false),
         ("DEL k\nGUARD.BFADD k 1", true),
         ("GUARD.BFADD k 1", false),
-        ("GUARD.GET other FILTER k 1", false),
-        ("GUARD.INVALIDATE other FILTER k 2", true),
+        ("GUARD.GET {k}other FILTER k 1", false),
+        ("GUARD.INVALIDATE {k}other FILTER k 2", true),
     ] {
         watcher.call("WATCH k");
         script.run(command);

@@ -3,7 +3,7 @@
 use crate::script::Script;
 use crate::support::{blocked, crowd, total};
 use std::time::Instant;
-use testkit::{Server, eventually};
+use testkit::{Server, Setting, eventually, without};
 
 const WAIT: &str = "GUARD.GET k WAIT 60s LEASE 1m";
 
@@ -67,7 +67,7 @@ fn a_released_or_voided_lease_goes_to_one_waiter() {
 #[test]
 fn any_write_of_a_value_answers_the_waiters() {
     let server = Server::start();
-    for write in ["SET k v", "GUARD.SETJITTER k v STALE 1m", "SET j v\nRENAME j k"] {
+    for write in ["SET k v", "GUARD.SETJITTER k v STALE 1m", "SET {k}j v\nRENAME {k}j k"] {
         let mut script = leased(&server);
         let mut waiter = blocked(&server, WAIT);
         script.run(write).expect(&mut waiter, "[HIT v nil *]").run("DEL k");
@@ -128,11 +128,12 @@ fn a_waiter_is_told_when_its_key_changes_type() {
     let server = Server::start();
     let mut script = leased(&server);
     let mut waiter = blocked(&server, WAIT);
-    script.run("RPUSH list a\nRENAME list k").expect(&mut waiter, "-WRONGTYPE");
+    script.run("RPUSH {k}list a\nRENAME {k}list k").expect(&mut waiter, "-WRONGTYPE");
 }
 
 #[test]
 fn waiters_keep_to_their_own_database_and_their_pipeline() {
+    without(&[Setting::Cluster], "it needs a second database");
     let server = Server::start();
     let mut script = leased(&server);
     let mut waiter = blocked(&server, WAIT);

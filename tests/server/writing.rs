@@ -27,18 +27,18 @@ fn jitter_spreads_a_batch_evenly_even_inside_one_multi() {
     let mut redis = server.connect();
     let each =
         |command: &'static str| (0..10_000).map(move |n| command.replace('#', &n.to_string()));
-    for write in ["GUARD.SETJITTER # v 300 60", "GUARD.EXPIREJITTER # 300 20%"] {
+    for write in ["GUARD.SETJITTER {s}# v 300 60", "GUARD.EXPIREJITTER {s}# 300 20%"] {
         redis.call("MULTI");
         redis.pipeline(each(write));
         redis.call("EXEC");
-        let expiries = redis.pipeline(each("PEXPIRETIME #"));
+        let expiries = redis.pipeline(each("PEXPIRETIME {s}#"));
         let first = expiries.iter().map(|at| at.int()).min().unwrap();
         for tenth in 0..10 {
             let share = expiries.iter().filter(|at| (at.int() - first) / 6000 == tenth).count();
             assert!((750..1250).contains(&share), "{write}: {share} in tenth {tenth}");
         }
         replica.catch_up_with(&server);
-        assert!(replica.connect().pipeline(each("PEXPIRETIME #")) == expiries);
+        assert!(replica.connect().pipeline(each("PEXPIRETIME {s}#")) == expiries);
     }
 }
 
@@ -104,7 +104,8 @@ fn a_token_is_good_for_its_own_key_and_until_released() {
         GUARD.SETJITTER a v TOKEN junk   => nil
         GUARD.UNLOCK a $a                => 1
         GUARD.SETJITTER a v TOKEN $a     => nil
-        EXISTS a c                       => 0
+        EXISTS a                         => 0
+        EXISTS c                         => 0
     ");
 }
 
@@ -143,22 +144,25 @@ fn a_value_of_the_same_length_replaces_nothing_but_its_own_key() {
     // The server shares small numbers, and a transaction keeps its arguments for the replica.
     for length in [1, 30, 100, 100_000] {
         let [old, new] = ["1", "2"].map(|digit| digit.repeat(length));
-        redis.call(format!("MSET k {old} twin {old}"));
+        redis.call(format!("MSET k {old} {{k}}twin {old}"));
         let replies = redis.pipeline([
             "MULTI".to_owned(),
             format!("GUARD.SETJITTER k {new} 1d 0"),
-            format!("GUARD.SETJITTER fresh {old}"),
-            "GET fresh".to_owned(),
-            "COPY fresh copy REPLACE".to_owned(),
-            format!("GUARD.SETJITTER fresh {new}"),
+            format!("GUARD.SETJITTER {{k}}fresh {old}"),
+            "GET {k}fresh".to_owned(),
+            "COPY {k}fresh {k}copy REPLACE".to_owned(),
+            format!("GUARD.SETJITTER {{k}}fresh {new}"),
             "EXEC".to_owned(),
         ]);
         assert_eq!(replies[6].at(2), old.as_str());
         replica.catch_up_with(&server);
         for mut node in [server.connect(), replica.connect()] {
-            assert_eq!(node.call("MGET k fresh twin copy"), &*format!("[{new} {new} {old} {old}]"));
+            assert_eq!(
+                node.call("MGET k {k}fresh {k}twin {k}copy"),
+                &*format!("[{new} {new} {old} {old}]")
+            );
             assert!(node.call("TTL k").int() > 86_000);
         }
-        redis.call("DEL fresh");
+        redis.call("DEL {k}fresh");
     }
 }

@@ -1,6 +1,7 @@
 //! A Redis Cluster with its slots spread evenly.
 
-use crate::{Server, eventually, free_port};
+use crate::server::load_line;
+use crate::{Server, Setting, Settings, eventually, free_port, module_path};
 
 const SLOTS: usize = 16_384;
 
@@ -13,7 +14,9 @@ impl Cluster {
     pub fn start(primaries: usize, with_replicas: bool, args: &[&str]) -> Self {
         let count = if with_replicas { primaries * 2 } else { primaries };
         let bus_ports: Vec<u16> = (0..count).map(|_| free_port()).collect();
-        let nodes: Vec<Server> = bus_ports.iter().map(|port| start_node(*port, args)).collect();
+        let settings = Settings::current().without(&[Setting::Cluster]);
+        let nodes: Vec<Server> =
+            bus_ports.iter().map(|port| start_node(*port, args, settings)).collect();
         for (index, node) in nodes.iter().enumerate() {
             let mut admin = node.connect();
             if index < primaries {
@@ -40,6 +43,14 @@ impl Cluster {
                     && known.matches("slave").count() == count - primaries
             });
         }
+        for primary in &nodes[..primaries] {
+            if with_replicas {
+                primary.await_writable();
+            } else {
+                primary.start_follower();
+            }
+            primary.reach_maxmemory();
+        }
         Self { nodes }
     }
 
@@ -48,7 +59,7 @@ impl Cluster {
     }
 }
 
-fn start_node(bus_port: u16, args: &[&str]) -> Server {
+fn start_node(bus_port: u16, args: &[&str], settings: Settings) -> Server {
     let config = format!("cluster-enabled yes\ncluster-port {bus_port}\ncluster-node-timeout 3000");
-    Server::with_config(&config, args)
+    Server::launch(&format!("{}\n{config}", load_line(module_path())), args, settings)
 }

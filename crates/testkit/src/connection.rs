@@ -1,6 +1,6 @@
 //! A blocking connection that can send now and read later. Error replies are values.
 
-use crate::{PATIENCE, Reply};
+use crate::{PATIENCE, Reply, tls};
 use redis::RedisResult;
 use std::sync::mpsc::{Receiver, channel};
 
@@ -8,7 +8,9 @@ pub struct Connection(pub redis::Connection);
 
 impl Connection {
     pub fn open(url: &str) -> RedisResult<Self> {
-        let connection = redis::Client::open(url)?.get_connection_with_timeout(PATIENCE)?;
+        let client =
+            if url.starts_with("rediss:") { tls::client(url) } else { redis::Client::open(url) };
+        let connection = client?.get_connection_with_timeout(PATIENCE)?;
         connection.set_read_timeout(Some(PATIENCE))?;
         Ok(Self(connection))
     }

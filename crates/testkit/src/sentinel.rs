@@ -1,6 +1,6 @@
 //! One Sentinel, with a quorum of one.
 
-use crate::{Server, eventually};
+use crate::{Server, Setting, eventually};
 
 pub struct Sentinel {
     pub server: Server,
@@ -18,7 +18,8 @@ impl Sentinel {
              sentinel failover-timeout {service} 5000",
             primary.port
         );
-        let server = Server::launch_exactly(&config, &["--sentinel"]);
+        let server =
+            Server::launch_exactly(&config, &["--sentinel"], primary.settings().only(Setting::Tls));
         let mut admin = server.connect();
         eventually("Sentinel sees a linked replica", || {
             let replicas = admin.call(format!("SENTINEL REPLICAS {service}")).items();

@@ -1,12 +1,13 @@
 //! One server process, with its own directory and configuration file.
 
-use crate::{Connection, PATIENCE, eventually, sleep_ms};
+use crate::{Connection, PATIENCE, Setting, Settings, eventually, production, sleep_ms, tls};
 use std::env;
 use std::fs;
 use std::net::TcpListener;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 use tempfile::TempDir;
 
@@ -21,6 +22,9 @@ pub struct Server {
     dir: TempDir,
     args: Vec<String>,
     process: Child,
+    settings: Settings,
+    /// The replica that the settings ask for, unless the test has started one of its own.
+    pub(crate) follower: Mutex<Option<Box<Server>>>,
 }
 
 impl Server {
@@ -35,60 +39,86 @@ impl Server {
 
     /// The same, with further lines in its redis.conf.
     pub fn with_config(config: &str, args: &[&str]) -> Self {
-        Self::launch(&format!("loadmodule \"{}\"\n{config}", module_path().display()), args)
+        Self::with_library(module_path(), config, args)
+    }
+
+    /// The same, with another build of the module.
+    pub fn with_library(library: &Path, config: &str, args: &[&str]) -> Self {
+        Self::launch_alone(&format!("{}\n{config}", load_line(library)), args)
     }
 
     pub fn without_module(args: &[&str]) -> Self {
-        Self::launch("", args)
+        Self::launch_alone("", args)
     }
 
-    fn launch(config: &str, args: &[&str]) -> Self {
+    /// A server that is not one of a `Cluster`'s nodes, with all that its settings put around it.
+    fn launch_alone(config: &str, args: &[&str]) -> Self {
+        let server = Self::launch(config, args, Settings::current());
+        server.take_every_slot();
+        server.start_follower();
+        server.reach_maxmemory();
+        server
+    }
+
+    /// A test's own lines come last, so that they win over those of the settings.
+    pub(crate) fn launch(config: &str, args: &[&str], settings: Settings) -> Self {
         let defaults = "save \"\"\nenable-debug-command yes\nrepl-diskless-sync-delay 0";
-        Self::launch_exactly(&format!("{defaults}\n{config}"), args)
+        let config = format!("{defaults}\n{}\n{config}", production::config(settings));
+        let server = Self::launch_exactly(&config, args, settings);
+        server.switch_on_what_only_some_builds_have();
+        server
     }
 
-    pub(crate) fn launch_exactly(config: &str, args: &[&str]) -> Self {
+    pub(crate) fn launch_exactly(config: &str, args: &[&str], settings: Settings) -> Self {
         // Crowds of waiters need more sockets than the usual soft limit.
         rlimit::increase_nofile_limit(u64::MAX).expect("the soft limit can be raised");
         let args: Vec<String> = args.iter().map(|arg| (*arg).to_owned()).collect();
         loop {
             let dir = TempDir::new().expect("a temporary directory");
-            let port = free_port();
-            let text = format!("port {port}\nbind 127.0.0.1\n{config}\n");
+            let (port, bus_port) = (free_port(), free_port());
+            let mut listen = if settings.has(Setting::Tls) {
+                tls::config(dir.path(), port)
+            } else {
+                format!("port {port}")
+            };
+            if settings.has(Setting::Cluster) {
+                listen += &format!("\ncluster-port {bus_port}");
+            }
+            let text = format!("{listen}\nbind 127.0.0.1\n{config}\n");
             fs::write(dir.path().join(CONFIG), text).expect("redis.conf is written");
+            let is_taken =
+                |log: &str, port| log.contains(&format!(":{port}: bind: Address already"));
             match spawn(dir.path(), &args) {
-                Ok(process) => return Self { port, dir, args, process },
-                // Another process took the port first.
-                Err(log) if log.contains(&format!(":{port}: bind: Address already")) => {}
+                Ok(process) => {
+                    return Self { port, dir, args, process, settings, follower: Mutex::default() };
+                }
+                // Another process took a port first.
+                Err(log) if is_taken(&log, port) || is_taken(&log, bus_port) => {}
                 Err(log) => panic!("the server did not start:\n{log}"),
             }
         }
     }
 
-    /// A replica of this server, already in step with it.
-    pub fn replica(&self, args: &[&str]) -> Self {
-        let replica = Self::with_config(&format!("replicaof 127.0.0.1 {}", self.port), args);
-        replica.catch_up_with(self);
-        replica
+    pub fn settings(&self) -> Settings {
+        self.settings
     }
 
-    pub fn catch_up_with(&self, primary: &Server) {
-        let (mut ours, mut theirs) = (self.connect(), primary.connect());
-        eventually("the replica is linked", || ours.info("master_link_status") == "up");
-        let offset = theirs.info_int("master_repl_offset");
-        eventually("the replica has caught up", || ours.info_int("slave_repl_offset") >= offset);
-    }
-
+    /// For the default user, who may do anything.
     pub fn url(&self) -> String {
-        format!("redis://127.0.0.1:{}", self.port)
+        self.settings.url(self.port)
     }
 
     pub fn connect(&self) -> Connection {
-        Connection::open(&self.url()).expect("the server accepts a connection")
+        self.connect_with("")
     }
 
     pub fn connect_resp3(&self) -> Connection {
-        Connection::open(&format!("{}?protocol=resp3", self.url())).expect("a RESP3 connection")
+        self.connect_with("?protocol=resp3")
+    }
+
+    fn connect_with(&self, query: &str) -> Connection {
+        let url = production::log_in(self.settings, &self.url()) + query;
+        Connection::open(&url).expect("the server accepts a connection")
     }
 
     /// Major and minor version of Redis. Valkey answers 7.2.
@@ -133,12 +163,19 @@ impl Server {
     pub fn try_restart(&mut self) -> Result<(), String> {
         self.kill();
         self.process = spawn(self.dir(), &self.args)?;
+        self.switch_on_what_only_some_builds_have();
+        self.await_slots();
+        self.await_follower();
         Ok(())
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
+        // A failed comparison is raised only once the process is stopped.
+        let is_running = matches!(self.process.try_wait(), Ok(None));
+        let comparison = (is_running && !std::thread::panicking())
+            .then(|| catch_unwind(AssertUnwindSafe(|| self.compare_follower())));
         // A leak checker reports only at a normal exit.
         if env::var_os("STOP_GRACEFULLY").is_some() && matches!(self.process.try_wait(), Ok(None)) {
             Command::new("sh").args(["-c", &format!("kill {}", self.pid())]).status().ok();
@@ -148,7 +185,14 @@ impl Drop for Server {
             }
         }
         self.kill();
+        if let Some(Err(failure)) = comparison {
+            resume_unwind(failure);
+        }
     }
+}
+
+pub(crate) fn load_line(library: &Path) -> String {
+    format!("loadmodule \"{}\"", library.display())
 }
 
 /// Returns the log if the server exits before it is ready.

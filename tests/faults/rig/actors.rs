@@ -34,7 +34,7 @@ fn gated(row: usize) -> String {
 
 impl<'a> Actor<'a> {
     pub fn new(run: &'a Run, seed: u64) -> Self {
-        let client = Client::new(&run.setup.topology);
+        let client = Client::new(&run.setup.topology, run.setup.settings);
         Self { run, client, rng: StdRng::seed_from_u64(seed), history: History::default() }
     }
 

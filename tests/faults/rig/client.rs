@@ -3,8 +3,7 @@
 
 use super::table::SHARDS;
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-use testkit::{Connection, Reply, Sentinel, sleep_ms};
+use testkit::{Connection, Reply, Sentinel, Setting, Settings, sleep_ms};
 
 /// The errors that faults may cause. Any other fails the test.
 const EXPECTED: [&str; 8] = [
@@ -18,6 +17,11 @@ const EXPECTED: [&str; 8] = [
     "-ASK",
 ];
 
+/// Who the application is under the `acl` setting.
+const USER: &str = "ACL SETUSER app on >secret ~row:* ~rows:* ~lock:* +set +del +unlink +wait \
+    +asking +guard.get +guard.setjitter +guard.setnull +guard.invalidate +guard.lock +guard.unlock \
+    +guard.bfadd +guard.bfreserve +guard.bfload +guard.bfcommit";
+
 #[derive(Clone)]
 pub enum Topology {
     /// Ports to try in turn: one server, a primary and its replica, or a cluster's nodes.
@@ -27,6 +31,7 @@ pub enum Topology {
 
 pub struct Client {
     topology: Topology,
+    settings: Settings,
     connections: HashMap<u16, Connection>,
     homes: [Option<u16>; SHARDS],
     /// Where the last call went.
@@ -34,9 +39,9 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(topology: &Topology) -> Self {
+    pub fn new(topology: &Topology, settings: Settings) -> Self {
         let homes = [None; SHARDS];
-        Self { topology: topology.clone(), connections: HashMap::new(), homes, port: 0 }
+        Self { topology: topology.clone(), settings, connections: HashMap::new(), homes, port: 0 }
     }
 
     /// `None` if the call failed, with or without effect.
@@ -65,6 +70,8 @@ impl Client {
         let Some(port) = self.homes[shard] else { return Vec::new() };
         self.port = port;
         let replies = self.exchange(lines).unwrap_or_default();
+        let is_denied = |reply: &Reply| reply.is_error() && reply.to_string().contains("NOPERM");
+        assert!(!replies.iter().any(is_denied), "{replies:?}");
         replies.into_iter().map(|reply| Some(reply).filter(|it| !it.is_error())).collect()
     }
 
@@ -83,7 +90,9 @@ impl Client {
         if error.starts_with("-TRYAGAIN") || error.contains("build is gone") {
             return reply;
         }
-        let is_expected = error.is_empty() || EXPECTED.iter().any(|it| error.starts_with(it));
+        let is_expected = error.is_empty()
+            || EXPECTED.iter().any(|it| error.starts_with(it))
+            || (error.starts_with("-NOREPLICAS") && self.settings.has(Setting::MinReplicas));
         assert!(is_expected, "unexpected reply {error}");
         self.homes[shard] = None;
         sleep_ms(5);
@@ -101,14 +110,22 @@ impl Client {
         }
     }
 
+    fn connect(&self) -> Option<Connection> {
+        let mut connection = Connection::open(&self.settings.url(self.port)).ok()?;
+        let is_sentinel = matches!(self.topology, Topology::Sentinel(port) if port == self.port);
+        if self.settings.has(Setting::Acl) && !is_sentinel {
+            // A server forgets the user when it restarts.
+            let replies = connection.try_pipeline([USER, "AUTH app secret"]).ok()?;
+            assert!(replies.iter().all(|reply| *reply == "OK"), "{replies:?}");
+        }
+        Some(connection)
+    }
+
     fn exchange(&mut self, lines: &[impl AsRef<str>]) -> Option<Vec<Reply>> {
-        let connection = match self.connections.entry(self.port) {
-            Entry::Occupied(open) => open.into_mut(),
-            Entry::Vacant(place) => {
-                place.insert(Connection::open(&format!("redis://127.0.0.1:{}", self.port)).ok()?)
-            }
-        };
-        let replies = connection.try_pipeline(lines);
+        if !self.connections.contains_key(&self.port) {
+            self.connections.insert(self.port, self.connect()?);
+        }
+        let replies = self.connections.get_mut(&self.port)?.try_pipeline(lines);
         if let Err(error) = &replies {
             assert!(!error.is_timeout(), "no reply to {}", lines[0].as_ref());
             self.connections.remove(&self.port);

@@ -3,7 +3,7 @@
 use super::replicas::{await_online, is_primary};
 use super::table::{self, HOT_ROWS, LOCKS, SHARDS};
 use super::{Effect, Run};
-use testkit::{Connection, Server, eventually, sleep_ms};
+use testkit::{Connection, Server, Setting, eventually, sleep_ms};
 
 /// The keys that hold leases, locks and filters all the time.
 pub fn busy_keys() -> Vec<String> {
@@ -103,19 +103,27 @@ pub fn juggle_keys(run: &Run, server: &Server) {
     }
 }
 
-pub fn resync_partly(primary: &Server, replica: &Server) {
-    resync(primary, replica, "sync_partial_ok", &[]);
+pub fn resync_partly(run: &Run, primary: &Server, replica: &Server) {
+    resync(run, primary, replica, "sync_partial_ok", &[]);
 }
 
-pub fn resync_fully(primary: &Server, replica: &Server) {
-    resync(primary, replica, "sync_full", &["DEBUG CHANGE-REPL-ID"]);
+pub fn resync_fully(run: &Run, primary: &Server, replica: &Server) {
+    resync(run, primary, replica, "sync_full", &["DEBUG CHANGE-REPL-ID"]);
 }
 
-fn resync(primary: &Server, replica: &Server, counter: &str, first: &[&str]) {
+fn resync(run: &Run, primary: &Server, replica: &Server, counter: &str, first: &[&str]) {
     await_online(replica, primary);
     let mut admin = primary.connect();
     let before = admin.info_int(counter);
-    admin.pipeline(first.iter().chain(&["CLIENT KILL TYPE replica"]));
-    eventually(&format!("{counter} rises"), || admin.info_int(counter) > before);
-    await_online(replica, primary);
+    let mut cut_the_link = || {
+        admin.pipeline(first.iter().chain(&["CLIENT KILL TYPE replica"]));
+        eventually(&format!("{counter} rises"), || admin.info_int(counter) > before);
+        await_online(replica, primary);
+    };
+    if run.setup.settings.has(Setting::MinReplicas) {
+        // Nothing is granted until the replica is back.
+        run.fault(Effect::Interrupts, cut_the_link);
+    } else {
+        cut_the_link();
+    }
 }

@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread;
 use std::time::Instant;
-use testkit::{Server, eventually};
+use testkit::{Server, Settings, eventually, fill_memory};
 
 /// It fixes what each thread asks and which faults are drawn, but not how threads interleave.
 pub fn seed() -> u64 {
@@ -39,6 +39,7 @@ const MILESTONES: usize = Milestone::Release as usize + 1;
 #[derive(Clone)]
 pub struct Setup {
     pub topology: Topology,
+    pub settings: Settings,
     /// Writers and lockers count on nothing until Redis's WAIT says that a replica has it.
     pub waits_for_replica: bool,
     /// Reads in a pipeline.
@@ -47,12 +48,14 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn new(topology: Topology) -> Self {
-        Self { topology, waits_for_replica: false, batch: 4, seed: seed() }
-    }
-
     pub fn on<'a>(servers: impl IntoIterator<Item = &'a Server>) -> Self {
-        Self::new(Topology::Nodes(servers.into_iter().map(|server| server.port).collect()))
+        let servers = Vec::from_iter(servers);
+        let settings = servers[0].settings();
+        if settings.evicts_any_key() {
+            servers.iter().copied().for_each(fill_memory);
+        }
+        let topology = Topology::Nodes(servers.iter().map(|server| server.port).collect());
+        Self { topology, settings, waits_for_replica: false, batch: 4, seed: seed() }
     }
 
     /// Runs `faults` under load. Panics if a promise broke, or the application did not recover.
@@ -96,7 +99,11 @@ impl Setup {
             }
             faults(run);
         });
-        std::mem::take(&mut run.history.lock().expect("no thread panicked"))
+        let mut history = std::mem::take(&mut *run.history.lock().expect("no thread panicked"));
+        if run.setup.settings.evicts_any_key() {
+            history.faults.push((Effect::DropsKeys, Span { start: 0, end: run.now() }));
+        }
+        history
     }
 }
 
