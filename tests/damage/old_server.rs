@@ -4,8 +4,8 @@ use std::process::{Command, Stdio};
 use testkit::{eventually, free_port, module_path, server_binary};
 
 #[test]
-#[ignore = "needs REDIS_SERVER to be Redis 6.2: make test-matrix"]
-fn a_server_before_7_0_gets_a_clear_refusal() {
+#[ignore = "needs REDIS_SERVER to be Redis 6.2 or 7.0.4: make test-old-servers"]
+fn a_server_before_7_0_5_gets_a_clear_refusal() {
     let dir = tempfile::tempdir().expect("a temporary directory");
     let mut server = Command::new(server_binary())
         .args(["--bind", "127.0.0.1", "--port", &free_port().to_string(), "--logfile", "log"])
@@ -21,5 +21,5 @@ fn a_server_before_7_0_gets_a_clear_refusal() {
     });
     server.kill().ok();
     assert_eq!(server.wait().expect("the server has ended").code(), Some(1), "{}", log());
-    assert!(log().contains("cannot load redis-guard: it needs Redis 7.0 or later"), "{}", log());
+    assert!(log().contains("cannot load redis-guard: it needs Redis 7.0.5 or later"), "{}", log());
 }

@@ -6,6 +6,7 @@ use testkit::{Server, Setting, eventually, without};
 
 #[test]
 fn promises_hold_while_keys_are_flushed_and_taken_away() {
+    without(&[Setting::Eviction], "FLUSHALL takes the ballast");
     without(&[Setting::Cluster], "it needs a second database");
     let primary = Server::start();
     let replica = primary.replica(&[]);
@@ -32,6 +33,7 @@ fn nothing_is_lost_when_keys_go_away_and_come_back() {
 /// Under load, the next call on a key would hide a lost wake-up. Here there is none.
 #[test]
 fn a_lone_waiter_follows_what_happens_to_its_key() {
+    without(&[Setting::Eviction], "FLUSHALL takes the ballast");
     without(&[Setting::Cluster], "it needs a second database");
     let cases = [
         ("FLUSHALL", "MISS"),

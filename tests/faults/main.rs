@@ -8,6 +8,7 @@ mod keyspace;
 mod lost_writes;
 mod manual;
 mod memory;
+mod old_module;
 mod planted;
 mod restarts;
 mod resync;

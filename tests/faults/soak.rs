@@ -100,6 +100,7 @@ impl Soak {
 
 #[test]
 fn promises_hold_through_a_round_of_every_fault() {
+    without(&[Setting::Eviction], "FLUSHALL takes the ballast");
     without(&[Setting::Cluster], "a cluster has no FAILOVER command");
     let round = Soak::new(250, 4, 100).round(seed());
     assert!(round.operations > 1000 && round.most_waiters >= 250);

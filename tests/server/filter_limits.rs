@@ -60,6 +60,7 @@ fn a_hundred_million_ids_fit_the_textbook_size_when_compact() {
 
 #[test]
 fn a_filter_larger_than_the_protocol_limit_replicates_and_is_rewritten() {
+    without(&[Setting::Eviction], "the filter is larger than the ballast");
     let small_protocol = ["--proto-max-bulk-len", "1mb", "--client-query-buffer-limit", "2mb"];
     let aof = ["--appendonly", "yes", "--aof-use-rdb-preamble", "no"];
     let primary = Server::with(&small_protocol);

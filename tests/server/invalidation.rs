@@ -1,10 +1,11 @@
 //! GUARD.INVALIDATE, and everything else that voids a token.
 
 use crate::script::{Script, run};
-use testkit::Server;
+use testkit::{Server, Setting, without};
 
 #[test]
 fn no_fill_lands_after_an_invalidation_of_any_kind() {
+    without(&[Setting::Eviction], "FLUSHALL takes the ballast");
     let server = Server::start();
     for invalidation in [
         "GUARD.INVALIDATE k",

@@ -74,6 +74,7 @@ fn an_entry_takes_at_most_a_fifth_more_than_a_string() {
 
 #[test]
 fn the_estimate_of_null_markers_bytes_is_close() {
+    without(&[Setting::Cluster], "each slot has tables of its own");
     without(
         &[Setting::Eviction, Setting::Replica, Setting::MinReplicas],
         "it measures used_memory",

@@ -2,7 +2,7 @@
 
 use crate::script::Script;
 use crate::support::{blocked, build_filter, count, statuses, total, with_policies};
-use testkit::{Server, eventually};
+use testkit::{Server, Setting, eventually, without};
 
 #[test]
 fn the_call_overrides_the_longest_prefix_which_overrides_the_catch_all() {
@@ -136,6 +136,7 @@ fn example(name: &str) -> (Server, Script) {
 
 #[test]
 fn the_payments_example_is_never_stale() {
+    without(&[Setting::Eviction], "the example sets noeviction");
     let (_server, mut script) = example("payments");
     script.run(
         "

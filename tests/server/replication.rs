@@ -68,6 +68,7 @@ fn what_a_woken_waiter_takes_is_replicated() {
 
 #[test]
 fn a_lease_does_not_resend_the_value_and_a_hit_sends_nothing() {
+    without(&[Setting::Eviction], "evictions would add to the stream");
     let primary = Server::start();
     let (_replica, mut script) = (primary.replica(&[]), Script::on(&primary));
     script.run(&format!("GUARD.SETJITTER k {} 100 0 EARLY 100s", "v".repeat(100_000)));

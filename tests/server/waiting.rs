@@ -15,6 +15,7 @@ fn leased(server: &Server) -> Script {
 
 #[test]
 fn a_thousand_readers_of_a_cold_key_cause_one_load_and_no_polling() {
+    without(&[Setting::Eviction], "the clients take more memory than the ballast");
     let server = Server::start();
     let mut script = leased(&server);
     let mut waiters = crowd(&server, WAIT, 1000);
@@ -42,6 +43,7 @@ fn a_dead_loaders_lease_goes_to_the_oldest_waiter_with_no_other_traffic() {
 
 #[test]
 fn a_released_or_voided_lease_goes_to_one_waiter() {
+    without(&[Setting::Eviction], "FLUSHALL takes the ballast");
     let server = Server::start();
     for ending in [
         "GUARD.UNLOCK k $t",

@@ -1,7 +1,7 @@
 //! SETJITTER, EXPIREJITTER and SETNULL, and which tokens may fill.
 
 use crate::script::run;
-use testkit::Server;
+use testkit::{Server, Setting, without};
 
 #[test]
 fn lifetimes_take_units_and_bare_seconds() {
@@ -128,6 +128,7 @@ fn a_lease_can_be_renewed_and_a_failure_reported() {
 
 #[test]
 fn tokens_do_not_repeat_after_a_restart() {
+    without(&[Setting::Aof], "the restart must lose the lease");
     let mut server = Server::start();
     let first = server.connect().call("GUARD.GET k").at(2);
     server.restart();
