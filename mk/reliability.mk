@@ -1,6 +1,10 @@
 # The checks behind docs/reliability.md.
 
-SERVERS ?= redis-7.0 redis-7.2 redis-8.8 valkey-9.1
+SERVERS ?= redis-7.0 redis-7.2 redis-7.4 redis-8.6 redis-8.8 valkey-9.1
+OLD_SERVERS := redis-6.2 redis-7.0.4
+FIRST_RELEASE := 21b5276
+OLD_MODULE := $(TARGET_DIR)/old-module/$(FIRST_RELEASE)/$(LIBRARY)
+CARGO_FUZZ := $(TARGET_DIR)/tools/bin/cargo-fuzz
 FUZZ_TARGETS := arguments codec policies
 FUZZ_SECONDS ?= 120
 # With --workspace, these are the test programs that `make test` has already built.
@@ -9,23 +13,39 @@ TEST_RELEASE_MODULE := env GUARD_MODULE=$(MODULE) cargo test --locked --workspac
 VALGRIND_TESTS := reading:: writing:: invalidation:: locks:: waiting:: filters:: transactions:: \
 	persistence:: replication::
 
-.PHONY: test-matrix soak fuzz valgrind
+.PHONY: release-check test-matrix test-old-servers test-old-module soak fuzz valgrind
 
-test-matrix: build ## Run the server suite on Redis 7.0, 7.2, 8.8 and Valkey 9.1 (SERVERS picks some)
-	@set -e; for name in $(SERVERS); do \
+# One at a time even under -j, since each wants the whole machine.
+release-check: ## Run the matrix, old servers, the old module, the soak, the fuzzers and valgrind
+	$(MAKE) -j1 --keep-going test-matrix test-old-servers test-old-module soak fuzz valgrind
+
+test-matrix: build ## Run the suites on six servers set up as in production (SERVERS and ROWS pick some)
+	scripts/matrix.sh '$(SERVERS)' '$(ROWS)' $(TEST_RELEASE_MODULE)
+
+test-old-servers: build ## Check that Redis 6.2 and 7.0.4 get a clear refusal
+	@set -e; for name in $(OLD_SERVERS); do \
 		server=$$(scripts/servers.sh $$name); \
 		$$server --version; \
-		REDIS_SERVER=$$server $(TEST_RELEASE_MODULE) --quiet --test server --test faults --test damage; \
+		REDIS_SERVER=$$server $(TEST_RELEASE_MODULE) --quiet --test damage -- --ignored old_server; \
 	done
-	server=$$(scripts/servers.sh redis-6.2) && \
-		REDIS_SERVER=$$server $(TEST_RELEASE_MODULE) --quiet --test damage -- --ignored old_server
+
+$(OLD_MODULE): | tools
+	@scripts/need.sh git
+	scripts/old-module.sh $(FIRST_RELEASE) $@
+
+test-old-module: build $(OLD_MODULE) ## Check that the first release follows this build and opens its files
+	OLD_MODULE=$(OLD_MODULE) $(TEST_RELEASE_MODULE) --test faults -- --ignored old_module
 
 soak: build ## Run ten minutes of load and faults, with 10,000 waiters (SEED=1)
 	$(TEST_RELEASE_MODULE) --test faults -- --ignored --nocapture soak
 
-fuzz: ## Fuzz the argument parser, the stored codec and policies (FUZZ_SECONDS each)
-	@cargo +nightly fuzz --version || { \
-		echo 'This needs: rustup toolchain install nightly && cargo install cargo-fuzz' >&2; exit 1; }
+$(CARGO_FUZZ): | tools
+	cargo install --locked --root $(TARGET_DIR)/tools cargo-fuzz
+
+fuzz: export PATH := $(dir $(CARGO_FUZZ)):$(PATH)
+fuzz: $(CARGO_FUZZ) ## Fuzz the argument parser, the stored codec and policies (FUZZ_SECONDS each)
+	@scripts/need.sh c++ libclang
+	@rustup toolchain list | grep -q '^nightly-[a-z]' || rustup toolchain install nightly --profile minimal
 	@set -e; for target in $(FUZZ_TARGETS); do \
 		mkdir -p fuzz/corpus/$$target; \
 		cargo +nightly fuzz run --sanitizer none --release --debug-assertions $$target \

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: need.sh THING...
-# Says which of the things are missing and installs them with the system's package manager.
-# Where it may not, it prints the command to run and fails.
+# Installs whichever of the things are missing, with apt. Where it cannot, it names their packages
+# and fails.
 set -euo pipefail
 
 here=$(dirname "$0")
@@ -40,27 +40,21 @@ if [ -n "${REDIS_SERVER:-}" ] && [[ " ${missing[*]} " == *" redis-server "* ]]; 
   exit 1
 fi
 
-if has apt-get; then
-  column=2 install='apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends'
-elif has dnf; then
-  column=3 install='dnf install -y'
-elif has pacman; then
-  column=4 install='pacman -S --needed --noconfirm'
-elif has brew; then
-  column=5 install='brew install'
-else
-  echo "Found none of apt-get, dnf, pacman and brew. Install the above, then run this again." >&2
+packages=''
+for thing in "${missing[@]}"; do
+  names=$(awk -v thing="$thing" '$1 == thing { $1 = ""; print }' "$here/packages.txt")
+  packages+=${names:- $thing}
+done
+
+if ! has apt-get; then
+  echo "Install what Debian calls$packages, then try again." >&2
   exit 1
 fi
 
-for thing in "${missing[@]}"; do
-  install+=" $(awk -v thing="$thing" -v column="$column" \
-    '$1 == thing { name = $column } END { gsub(",", " ", name); print name ? name : thing }' \
-    "$here/packages.txt")"
-done
-
+install="apt-get update -qq && DEBIAN_FRONTEND=noninteractive"
+install+=" apt-get install -y -qq --no-install-recommends$packages"
 echo "Installing: $install" >&2
-if [ "$(id -u)" -eq 0 ] || [[ $install == brew* ]]; then
+if [ "$(id -u)" -eq 0 ]; then
   sh -c "$install"
 elif has sudo && { sudo -n true 2>/dev/null || { [ -t 0 ] && sudo -v; }; }; then
   sudo sh -c "$install"
