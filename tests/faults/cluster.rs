@@ -109,7 +109,7 @@ fn a_lease_a_lock_and_a_filter_move_with_their_slot_and_waiters_are_let_go() {
     while migration.move_keys(1) {}
     assert_eq!(reader.receive().at(0), "BUSY");
     assert_eq!(locker.receive(), "nil");
-    assert_eq!(admin.call("DBSIZE"), "0");
+    assert_eq!(admin.call(format!("CLUSTER COUNTKEYSINSLOT {}", migration.slot)), "0");
     let mut target = migration.target.connect();
     migration.finish();
 

@@ -93,6 +93,7 @@ fn eviction_voids_a_lease_opens_the_gate_and_drops_a_lock() {
 
 #[test]
 fn promises_hold_while_values_are_defragmented() {
+    without(&[Setting::Eviction], "every key must stay");
     let primary = Server::start();
     let mut admin = primary.connect();
     let eager = "active-defrag-ignore-bytes 1 active-defrag-threshold-lower 0 \

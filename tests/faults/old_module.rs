@@ -83,7 +83,7 @@ fn opens(config: &str, save: &str) {
     change_the_states(&server);
     let mut admin = server.connect();
     assert!(!admin.call(save).is_error());
-    let unfinished = ["aof_rewrite_in_progress", "aof_rewrite_scheduled", "aof_buffer_length"];
+    let unfinished = ["aof_rewrite_in_progress", "aof_rewrite_scheduled"];
     eventually("the files are written", || unfinished.iter().all(|it| admin.info_int(it) == 0));
     let digest = admin.call("DEBUG DIGEST");
 
@@ -105,7 +105,7 @@ fn it_opens_a_snapshot() {
 #[test]
 #[ignore = "needs OLD_MODULE: make test-old-module"]
 fn it_opens_an_aof_as_it_was_logged_and_as_it_was_rewritten() {
-    opens("appendonly yes", "PING");
+    opens("appendonly yes\nappendfsync always", "PING");
     opens("appendonly yes", "BGREWRITEAOF");
     opens("appendonly yes\naof-use-rdb-preamble no", "BGREWRITEAOF");
 }
