@@ -13,12 +13,12 @@ results=() status=0
 for server in "${servers[@]}"; do
   binary=$("$here/servers.sh" "$server")
   for row in "${rows[@]}"; do
-    if ! read -r _ suites settings < <(grep "^$row " <<<"$table"); then
+    if ! read -r _ settings selection < <(grep "^$row " <<<"$table"); then
       echo "scripts/matrix.txt has no row '$row'" >&2
       exit 2
     fi
     echo "== $server, $row: $settings"
-    read -ra tests <<<"--test ${suites//,/ --test }"
+    read -ra tests <<<"$selection"
     # The tests mostly wait, and longest for a cluster, which is down for its first two seconds.
     threads=$(($(getconf _NPROCESSORS_ONLN) * 2))
     [[ $settings != *cluster* ]] || threads=$((threads * 2))

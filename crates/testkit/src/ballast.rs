@@ -2,9 +2,10 @@
 
 use crate::{Server, Setting, eventually};
 
-pub const MAXMEMORY: usize = 24 << 20;
+pub const MAXMEMORY: usize = 16 << 20;
 const VALUE_BYTES: usize = 16_000;
 const BATCH: usize = 100;
+const SELECT: &str = "SELECT 15";
 /// Under `volatile-ttl`, leases and locks go before the ballast, and lasting values after it.
 const TTL_MS: &[u8] = b"1800000";
 
@@ -15,9 +16,9 @@ pub fn fill_memory(server: &Server) {
     }
     let mut admin = server.connect();
     // Out of sight of KEYS and DBSIZE, but for a cluster, which has one database.
-    admin.call("SELECT 15");
-    let tag = (0..).find(|tag| !admin.call(format!("EXISTS {tag}")).to_string().contains("MOVED"));
-    let name = format!("ballast:{{{}}}", tag.expect("the server has a slot"));
+    admin.call(SELECT);
+    let is_here = |name: &String| !admin.call(format!("EXISTS {name}")).is_error();
+    let name = (0..100).map(|tag| format!("{{ballast{tag}}}")).find(is_here).expect("it has slots");
     let make = [format!("SETRANGE {name} {VALUE_BYTES} x"), format!("DUMP {name}")];
     let dump = admin.pipeline(make)[1].bytes();
     admin.call(format!("DEL {name}"));
@@ -34,4 +35,14 @@ pub fn fill_memory(server: &Server) {
         (0..BATCH).for_each(|_| assert_eq!(admin.receive(), "OK"));
         admin.info_int("evicted_keys") > evicted
     });
+}
+
+/// Its digest would take longer than most tests.
+pub fn discard(server: &Server) {
+    if server.settings().has(Setting::Eviction) {
+        let mut admin = server.connect();
+        if admin.call(SELECT) == "OK" {
+            admin.call("FLUSHDB");
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! Replicas: those that a test starts, and the follower that the settings give every primary.
 
 use crate::server::load_line;
-use crate::{Server, Setting, eventually, module_path};
+use crate::{Server, Setting, ballast, eventually, module_path};
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::MutexGuard;
@@ -91,6 +91,7 @@ impl Server {
     pub(crate) fn compare_follower(&self) {
         let follower = self.follower().take();
         if let Some(follower) = follower {
+            ballast::discard(self);
             follower.assert_same_as(self);
         }
     }
