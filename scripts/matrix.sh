@@ -19,9 +19,8 @@ for server in "${servers[@]}"; do
     fi
     echo "== $server, $row: $settings"
     read -ra tests <<<"$selection"
-    # The tests mostly wait, and longest for a cluster, which is down for its first two seconds.
+    # Tests spend much of their time waiting: for a replica, or for a cluster's first two seconds.
     threads=$(($(getconf _NPROCESSORS_ONLN) * 2))
-    [[ $settings != *cluster* ]] || threads=$((threads * 2))
     SECONDS=0 result=ok
     REDIS_SERVER=$binary SERVER_SETTINGS=$settings RUST_TEST_THREADS=${RUST_TEST_THREADS:-$threads} \
       "$@" --quiet --no-fail-fast "${tests[@]}" || result=FAILED status=1

@@ -60,11 +60,10 @@ pub fn snapshot(connection: &mut Connection) -> Vec<String> {
     let mut keys: Vec<String> =
         connection.call("KEYS *").items().iter().map(ToString::to_string).collect();
     keys.sort();
-    let describe = |key: &String| {
-        let digest = connection.call(format!("DEBUG DIGEST-VALUE {key}"));
-        format!("{key} {digest} {}", connection.call(format!("PEXPIRETIME {key}")))
-    };
-    keys.iter().map(describe).collect()
+    let [digests, expiries] = ["DEBUG DIGEST-VALUE", "PEXPIRETIME"]
+        .map(|command| connection.pipeline(keys.iter().map(|key| format!("{command} {key}"))));
+    let describe = |(index, key)| format!("{key} {} {}", digests[index], expiries[index]);
+    keys.iter().enumerate().map(describe).collect()
 }
 
 pub fn with_policies(document: &str) -> (Server, Script) {

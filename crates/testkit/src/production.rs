@@ -39,8 +39,9 @@ pub fn log_in(settings: Settings, url: &str) -> String {
 impl Server {
     /// In redis.conf, these would stop the other builds from starting.
     pub(crate) fn switch_on_what_only_some_builds_have(&self) {
-        if self.settings().has(Setting::IoThreads) {
-            // Valkey otherwise leaves its threads asleep until it is busy.
+        if self.settings().has(Setting::IoThreads) && self.is_primary() {
+            // Valkey otherwise leaves its threads asleep until it is busy. They spin while awake,
+            // so replicas are spared this.
             let reply = self.connect().call("CONFIG SET io-threads-always-active yes");
             assert!(reply == "OK" || reply.to_string().contains("Unknown option"), "{reply}");
         }
