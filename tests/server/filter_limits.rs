@@ -2,10 +2,11 @@
 
 use crate::script::{Script, run};
 use crate::support::{build_filter, ids, members, rewrite_aof};
-use testkit::Server;
+use testkit::{Server, Setting, without};
 
 #[test]
 fn a_filter_that_may_not_grow_takes_every_id_and_says_so() {
+    without(&[Setting::Eviction], "it needs noeviction");
     for (recipe, limit) in [
         ("0.01 1000 NONSCALING", "PING"),
         ("0.01 1000 NONSCALING COMPACT", "PING"),
@@ -50,6 +51,7 @@ fn sizes_that_cannot_be_had_are_refused() {
 
 #[test]
 fn a_hundred_million_ids_fit_the_textbook_size_when_compact() {
+    without(&[Setting::Eviction], "the filter is larger than maxmemory");
     let server = Server::start();
     let mut script = Script::on(&server);
     script.run("GUARD.BFRESERVE f 0.01 100000000 NONSCALING COMPACT");
@@ -58,6 +60,7 @@ fn a_hundred_million_ids_fit_the_textbook_size_when_compact() {
 
 #[test]
 fn a_filter_larger_than_the_protocol_limit_replicates_and_is_rewritten() {
+    without(&[Setting::Eviction], "the filter is larger than the ballast");
     let small_protocol = ["--proto-max-bulk-len", "1mb", "--client-query-buffer-limit", "2mb"];
     let aof = ["--appendonly", "yes", "--aof-use-rdb-preamble", "no"];
     let primary = Server::with(&small_protocol);

@@ -51,7 +51,7 @@ pub const EVERY_STATE_WORKS: &str = "
     GUARD.THROTTLE window 5 1h COST 2         => [0 1 *]
     GUARD.BFEXISTS ungated a                  => 1
     GUARD.BFMEXISTS grown a b c d e f g h z   => [1 1 1 1 1 1 1 1 0]
-    GUARD.GET k FILTER grown z                => [ABSENT nil nil 0]
+    GUARD.GET {grown}k FILTER grown z         => [ABSENT nil nil 0]
     GUARD.BFMEXISTS compact a b c d e z       => [1 1 1 1 1 0]
 ";
 
@@ -60,11 +60,10 @@ pub fn snapshot(connection: &mut Connection) -> Vec<String> {
     let mut keys: Vec<String> =
         connection.call("KEYS *").items().iter().map(ToString::to_string).collect();
     keys.sort();
-    let describe = |key: &String| {
-        let digest = connection.call(format!("DEBUG DIGEST-VALUE {key}"));
-        format!("{key} {digest} {}", connection.call(format!("PEXPIRETIME {key}")))
-    };
-    keys.iter().map(describe).collect()
+    let [digests, expiries] = ["DEBUG DIGEST-VALUE", "PEXPIRETIME"]
+        .map(|command| connection.pipeline(keys.iter().map(|key| format!("{command} {key}"))));
+    let describe = |(index, key)| format!("{key} {} {}", digests[index], expiries[index]);
+    keys.iter().enumerate().map(describe).collect()
 }
 
 pub fn with_policies(document: &str) -> (Server, Script) {
