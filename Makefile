@@ -37,6 +37,7 @@ lint: ## Run rustfmt, clippy and shellcheck
 	shellcheck scripts/*.sh .ci/run
 
 bench: build ## Measure command costs (ROWS picks some; PEER_BLOOM adds RedisBloom)
+	cargo build --locked --release --package test-module
 	GUARD_MODULE=$(MODULE) cargo run --locked --release --quiet --package bench --bin bench -- $(ROWS)
 
 include $(wildcard mk/*.mk)

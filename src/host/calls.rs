@@ -6,10 +6,16 @@ use std::ffi::CStr;
 
 const CLUSTER_ERRORS: [i32; 3] = [libc::EPERM, libc::ENETDOWN, libc::EROFS];
 
+struct Refusal {
+    /// It says nothing if the command ran.
+    errno: i32,
+    text: Vec<u8>,
+}
+
 impl Context {
     /// Whether a cluster would refuse one command on these keys here.
     pub fn is_redirected(&mut self, keys: &[&Str]) -> bool {
-        self.call(c"EXISTS", c"v", keys).is_err_and(|code| CLUSTER_ERRORS.contains(&code))
+        self.call(c"EXISTS", c"Ev", keys).is_err()
     }
 
     /// Whether a client could write this key now: the server has its replicas and a working disk,
@@ -17,27 +23,15 @@ impl Context {
     pub fn accepts_write(&mut self, key: &Str) -> bool {
         // No expiry is earlier than zero, so this changes nothing. `S` makes a script's checks.
         let args = [key, &OwnedStr::new(b"0"), &OwnedStr::new(b"GT")];
-        self.call(c"PEXPIREAT", c"Sv", &args).is_ok()
+        self.call(c"PEXPIREAT", c"SEv", &args).is_ok()
     }
 
     /// Whether the server could not evict its way under `maxmemory` before its latest command.
     pub fn refuses_to_grow(&self) -> bool {
+        // `M` checks memory, and with `W` the SET never runs.
         let word = OwnedStr::new(b"");
-        // SAFETY: the arguments match the format: two strings. With `W` the SET never runs, and
-        // with `E` the reason is a reply, which is read before it is freed.
-        unsafe {
-            let (call, format) = (api!(RedisModule_Call), c"MWEss".as_ptr());
-            let reply = call(self.raw(), c"SET".as_ptr(), format, word.raw(), word.raw());
-            if reply.is_null() {
-                return false;
-            }
-            let mut length = 0;
-            let start = api!(RedisModule_CallReplyStringPtr)(reply, &mut length);
-            let is_oom = !start.is_null()
-                && std::slice::from_raw_parts(start.cast::<u8>(), length).starts_with(b"OOM");
-            api!(RedisModule_FreeCallReply)(reply);
-            is_oom
-        }
+        self.call(c"SET", c"MWEv", &[&word, &word])
+            .is_err_and(|error| error.text.starts_with(b"OOM"))
     }
 
     pub(super) fn has_command(&self, name: &CStr) -> bool {
@@ -49,11 +43,14 @@ impl Context {
         errno() != libc::ENOENT
     }
 
-    /// Whether the caller's ACL allows this command, which must do nothing when it runs.
-    pub fn acl_allows(&mut self, command: &CStr, args: &[&Str]) -> bool {
-        // Another module's call has no user, and the server would not check it either.
-        let came_past_the_acl = |code| code == libc::ENOTSUP || CLUSTER_ERRORS.contains(&code);
-        self.call(command, c"Cv", args).map_or_else(came_past_the_acl, |()| true)
+    /// Whether the caller's ACL allows this command, whose handler must answer it with `error`.
+    pub fn acl_allows(&mut self, command: &CStr, args: &[&Str], error: &str) -> bool {
+        self.call(command, c"CEv", args).is_err_and(|refusal| {
+            // Another module's call has no user, and the server would not check it either.
+            refusal.text == error.as_bytes()
+                || refusal.errno == libc::ENOTSUP
+                || CLUSTER_ERRORS.contains(&refusal.errno)
+        })
     }
 
     /// A change that wakes a client also ends its CLIENT TRACKING of the key. This renews that,
@@ -69,23 +66,32 @@ impl Context {
             client
         };
         if client.flags & u64::from(raw::REDISMODULE_CLIENTINFO_FLAG_TRACKING) != 0 {
-            self.call(c"EXISTS", c"v", &[key]).ok();
+            self.call(c"EXISTS", c"Ev", &[key]).ok();
         }
     }
 
-    /// `format` is flags, then `v`. The error is the errno of a command that was not run.
-    fn call(&mut self, command: &CStr, format: &CStr, args: &[&Str]) -> Result<(), i32> {
-        // SAFETY: the arguments match the format: a vector of strings. The reply is freed once.
+    /// `format` is flags, then `v`. They must include `E`, for refusals as error replies: without
+    /// it, some refusals crash Valkey 9.1.
+    fn call(&self, command: &CStr, format: &CStr, args: &[&Str]) -> Result<(), Refusal> {
+        // SAFETY: the arguments match the format: a vector of strings. The reply is read before it is freed.
         unsafe {
             let call = api!(RedisModule_Call);
             let reply =
                 call(self.raw(), command.as_ptr(), format.as_ptr(), args.as_ptr(), args.len());
+            let errno = errno();
             if reply.is_null() {
-                return Err(errno());
+                return Err(Refusal { errno, text: Vec::new() });
             }
+            let is_error =
+                api!(RedisModule_CallReplyType)(reply) as isize == raw::REDISMODULE_REPLY_ERROR;
+            let refusal = is_error.then(|| {
+                let mut length = 0;
+                let start = api!(RedisModule_CallReplyStringPtr)(reply, &mut length);
+                Refusal { errno, text: std::slice::from_raw_parts(start.cast(), length).to_vec() }
+            });
             api!(RedisModule_FreeCallReply)(reply);
+            refusal.map_or(Ok(()), Err)
         }
-        Ok(())
     }
 }
 

@@ -8,6 +8,7 @@ use crate::host::{Access, Context, Key, Kind, OwnedStr, Str, server};
 use std::ffi::CStr;
 
 const KEYWORD: &[u8] = b"FILTER";
+const NO_ID: &str = "ERR option FILTER needs two values";
 
 #[inline]
 pub fn check_access(
@@ -21,7 +22,7 @@ pub fn check_access(
     let start = caller.and_then(|name| name.bytes().get(..KEYWORD.len()));
     // Without its id, the call ends in our own parser.
     if start.is_some_and(|start| start.eq_ignore_ascii_case(KEYWORD))
-        && !ctx.acl_allows(command, &[key, &OwnedStr::new(KEYWORD), filter])
+        && !ctx.acl_allows(command, &[key, &OwnedStr::new(KEYWORD), filter], NO_ID)
     {
         return Err(Error::NoPermission);
     }

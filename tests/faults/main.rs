@@ -2,6 +2,7 @@
 
 mod rig;
 
+mod atomic_migration;
 mod clients;
 mod cluster;
 mod keyspace;

@@ -73,3 +73,15 @@ fn categories_cover_the_commands_from_redis_7_2() {
     }
     script.run("GUARD.APPLY k record => -NOPERM\nGUARD.HOTKEYS => -NOPERM");
 }
+
+#[test]
+fn a_user_who_may_only_read_takes_no_lease_and_resets_nothing() {
+    run("
+        ACL SETUSER reader on nopass ~* +@read
+        AUTH reader any
+        GUARD.GET k LEASE 1h    => -NOPERM
+        GUARD.LOCK k 1h         => -NOPERM
+        GUARD.RESETSTAT         => -NOPERM
+        EXISTS k                => 0
+    ");
+}

@@ -74,3 +74,21 @@ fn a_filter_larger_than_the_protocol_limit_replicates_and_is_rewritten() {
     replica.restart();
     assert_eq!(members(&mut replica.connect(), "f", 0..10_000), 5000);
 }
+
+#[test]
+fn a_filter_that_is_far_too_small_stays_few_in_layers() {
+    let server = Server::start();
+    let mut redis = server.connect();
+    for (name, batch) in [("at-once", 100_000), ("by-hundreds", 100)] {
+        build_filter(&mut redis, name, "0.01 10 EXPANSION 1", 0..1);
+        for first in (0..100_000).step_by(batch) {
+            redis.call(format!("GUARD.BFADD {name} {}", ids(first..first + batch as u64))).int();
+        }
+        let info = redis.call(format!("GUARD.BFINFO {name}"));
+        assert!(info.field("layers").int() <= if batch == 100 { 20 } else { 9 }, "{info}");
+        assert_eq!(
+            (info.field("saturated").int(), members(&mut redis, name, 0..100_000)),
+            (0, 100_000)
+        );
+    }
+}

@@ -2,11 +2,15 @@
 
 mod acl;
 mod arguments;
+mod clock;
 mod crashes;
 mod defence;
+mod explain;
+mod fences;
 mod filter_limits;
 mod filter_rebuild;
 mod filters;
+mod full_server;
 mod introspection;
 mod invalidation;
 mod locks;
@@ -15,6 +19,7 @@ mod notifications;
 mod persistence;
 mod policies;
 mod policy_documents;
+mod read_options;
 mod reading;
 mod replication;
 mod script;

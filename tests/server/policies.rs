@@ -176,3 +176,25 @@ fn the_profiles_example_checks_ids_and_caps_loads() {
     assert_eq!(policy["node_loads_per_second"], 1000);
     assert_eq!(policy["defence"]["caller_per_second"], 10);
 }
+
+#[test]
+fn a_batch_fails_once_and_an_open_breaker_is_logged_and_exported() {
+    let (server, mut script) =
+        with_policies(r#"{"k": {"breaker": {"failures": 3, "open": "1h"}}}"#);
+    let tokens: Vec<_> =
+        (0..101).map(|n| script.call(format!("GUARD.GET k{n} LEASE 1m")).at(2)).collect();
+    let gauges = |script: &mut Script| {
+        let stats = script.call("GUARD.STATS").json();
+        let ours = &stats["policies"]["k"];
+        [&ours["breaker_open"], &ours["breaker_trips"], &stats["total"]["breakers_open"]]
+            .map(|it| it.as_i64().unwrap())
+    };
+    for (n, token) in tokens[..100].iter().enumerate() {
+        script.run(&format!("GUARD.UNLOCK k{n} {token} BACKOFF 1s BATCH {} => 1", n % 2));
+    }
+    assert_eq!(gauges(&mut script), [0, 0, 0]);
+    script.run(&format!("GUARD.UNLOCK k100 {} BATCH b => -ERR BATCH needs BACKOFF", tokens[100]));
+    script.run(&format!("GUARD.UNLOCK k100 {} BACKOFF 0 => 1", tokens[100]));
+    assert_eq!(gauges(&mut script), [1, 1, 1]);
+    assert!(server.log().contains("policy 'k': breaker open, after 3 failed loads in 10s"));
+}

@@ -1,6 +1,6 @@
 //! SETJITTER, EXPIREJITTER and SETNULL, and which tokens may fill.
 
-use crate::script::run;
+use crate::script::{Script, run};
 use testkit::{Server, Setting, without};
 
 #[test]
@@ -166,4 +166,55 @@ fn a_value_of_the_same_length_replaces_nothing_but_its_own_key() {
         }
         redis.call("DEL {k}fresh");
     }
+}
+
+#[test]
+fn no_token_that_was_given_back_fills_while_a_lapsed_one_may() {
+    without(&[Setting::Cluster, Setting::MinReplicas], "it promotes a lone replica");
+    let primary = Server::start();
+    let replica = primary.replica(&[]);
+    let mut script = Script::on(&primary);
+    script.run("GUARD.GET k LEASE 1ms => [MISS nil $a 1]\nsleep 3");
+    for holder in ["$b", "$c", "$d"] {
+        script.run(&format!(
+            "GUARD.GET k LEASE 1m => [MISS nil {holder} *]\nGUARD.UNLOCK k {holder} => 1"
+        ));
+    }
+    let refused = "GUARD.SETJITTER k v TOKEN $b => nil\nGUARD.SETNULL k TOKEN $c => nil";
+    script.run(refused);
+    replica.catch_up_with(&primary);
+    script
+        .move_to(&replica)
+        .run("REPLICAOF NO ONE")
+        .run(refused)
+        .run("GUARD.SETJITTER k v TOKEN $a => OK");
+}
+
+#[test]
+fn expirejitter_neither_outlasts_nor_ends_a_settle_window() {
+    run("
+        GUARD.INVALIDATE k SETTLE 1m
+        GUARD.SETJITTER k v 1h
+        GUARD.EXPIREJITTER k 1h 0    => 1
+        GUARD.GET k                  => [HIT v nil ~60000]
+        PTTL k                       => ~60000
+        GUARD.EXPIREJITTER k 1ms 0   => 1
+        sleep 3
+        GUARD.GET_RO k               => [MISS nil nil 0]
+        GUARD.SETJITTER k v 1h
+        PTTL k                       => ~60000
+    ");
+}
+
+#[test]
+fn a_large_value_stays_whole_while_its_head_is_rewritten_in_place() {
+    without(&[Setting::Eviction], "it needs room for a large value");
+    let primary = Server::start();
+    let mut script = Script::on(&primary);
+    let value = "v".repeat(4 << 20);
+    script.run(&format!("GUARD.SETJITTER k {value} 1ms 0 STALE 1h\nsleep 3"));
+    let token = script.call("GUARD.GET k LEASE 1m").at(2);
+    script.run(&format!("GUARD.RENEW k {token} 2m => 1\nGUARD.UNLOCK k {token} BACKOFF 1m => 1"));
+    script.run("GUARD.INVALIDATE k SOFT 1h SETTLE 1h");
+    assert!(script.call("GUARD.GET k").at(1) == value.as_str());
 }

@@ -2,6 +2,7 @@
 
 use crate::{Connection, PATIENCE, Setting, Settings, eventually, production, sleep_ms, tls};
 use std::env;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::net::TcpListener;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -21,6 +22,7 @@ pub struct Server {
     pub port: u16,
     dir: TempDir,
     args: Vec<String>,
+    environment: Vec<(String, OsString)>,
     process: Child,
     settings: Settings,
     /// The replica that the settings ask for, unless the test has started one of its own.
@@ -88,9 +90,17 @@ impl Server {
             fs::write(dir.path().join(CONFIG), text).expect("redis.conf is written");
             let is_taken =
                 |log: &str, port| log.contains(&format!(":{port}: bind: Address already"));
-            match spawn(dir.path(), &args) {
+            match spawn(dir.path(), &args, &[]) {
                 Ok(process) => {
-                    return Self { port, dir, args, process, settings, follower: Mutex::default() };
+                    return Self {
+                        port,
+                        dir,
+                        args,
+                        environment: Vec::new(),
+                        process,
+                        settings,
+                        follower: Mutex::default(),
+                    };
                 }
                 // Another process took a port first.
                 Err(log) if is_taken(&log, port) || is_taken(&log, bus_port) => {}
@@ -159,10 +169,16 @@ impl Server {
         self.try_restart().unwrap_or_else(|log| panic!("the server did not restart:\n{log}"));
     }
 
+    pub fn restart_with_environment(&mut self, variables: &[(&str, &OsStr)]) {
+        self.environment =
+            variables.iter().map(|(name, value)| (name.to_string(), value.into())).collect();
+        self.restart();
+    }
+
     /// Returns the log if the new process refuses to start.
     pub fn try_restart(&mut self) -> Result<(), String> {
         self.kill();
-        self.process = spawn(self.dir(), &self.args)?;
+        self.process = spawn(self.dir(), &self.args, &self.environment)?;
         self.switch_on_what_only_some_builds_have();
         self.await_slots();
         self.await_follower();
@@ -196,12 +212,13 @@ pub(crate) fn load_line(library: &Path) -> String {
 }
 
 /// Returns the log if the server exits before it is ready.
-fn spawn(dir: &Path, args: &[String]) -> Result<Child, String> {
+fn spawn(dir: &Path, args: &[String], environment: &[(String, OsString)]) -> Result<Child, String> {
     let log = fs::File::create(dir.join(LOG)).expect("the log is created");
     let binary = server_binary();
     let mut process = Command::new(&binary)
         .arg(dir.join(CONFIG))
         .args(args)
+        .envs(environment.iter().cloned())
         .current_dir(dir)
         .stdin(Stdio::null())
         .stderr(log.try_clone().expect("the log is shared"))

@@ -1,10 +1,12 @@
-//! Server CPU of each command, beside the native command or the Lua that it replaces.
+//! Server CPU of each command, beside the native command or the Lua that it replaces, and beside
+//! its floor: a handler in `crates/test-module` that makes the same calls with no logic.
 
 use crate::Scale;
 use crate::compare::{Numbers, Rounds, Row};
 use crate::driver::Operation;
 use crate::filters;
-use testkit::{Server, sleep_ms};
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use testkit::{Server, module_path, sleep_ms};
 
 /// A database for each kind of key, so that each holds the same number.
 const PLAIN: u8 = 0;
@@ -14,12 +16,16 @@ const WINDOWS: u8 = 3;
 /// Apart from `PLAIN`: overwriting scatters values in memory, which would slow the baseline alone.
 const OVERWRITTEN: u8 = 4;
 const RESIZED: u8 = 5;
-const SCRATCH: u8 = 6;
+const FLOOR_ENTRIES: u8 = 6;
+const FLOOR_MARKERS: u8 = 7;
+const SCRATCH: u8 = 8;
 
 pub const MISS: &str = "*4\r\n+MISS";
 pub const NULL: &str = "*4\r\n+NULL";
 pub const ABSENT: &str = "*4\r\n+ABSENT";
 const HIT: &str = "*4\r\n+HIT\r\n$100";
+const BARE: &str = "$100";
+const FILTER: &str = "FILTER orders #";
 const TOKEN: &str = "0123456789abcdef0123456789abcdef";
 
 /// The caller draws the token and the jitter, and a hit has no time left: all in Lua's favour.
@@ -54,7 +60,8 @@ pub fn main_rows(scale: Scale) {
 type Family = fn(&Server, u64) -> Vec<Row>;
 
 fn compare(scale: Scale, depth: usize, families: &[Family]) {
-    let server = Server::start();
+    let floors = module_path().with_file_name(format!("{DLL_PREFIX}test_module{DLL_SUFFIX}"));
+    let server = Server::with(&["--loadmodule", &floors.to_string_lossy()]);
     let rows: Vec<Row> = families.iter().flat_map(|family| family(&server, scale.keys)).collect();
     finish_rehashing(&server);
     let operations = scale.keys.min(if depth == 1 { 2_000 } else { 20_000 });
@@ -85,6 +92,8 @@ fn reads(server: &Server, keys: u64) -> Vec<Row> {
         (PLAIN, format!("GUARD.SETJITTER order:# {} 1d", value())),
         (ENTRIES, format!("GUARD.SETJITTER order:# {} 1d STALE 1h EARLY 1s", value())),
         (MARKERS, "GUARD.SETNULL order:# DELETED".to_owned()),
+        (FLOOR_ENTRIES, format!("FLOOR.STORE order:# {}", value())),
+        (FLOOR_MARKERS, "FLOOR.STORE order:#".to_owned()),
     ] {
         Operation::new(database, &line).gets("+OK").run(server, 100, 0..keys);
     }
@@ -95,23 +104,30 @@ fn reads(server: &Server, keys: u64) -> Vec<Row> {
     let row = |name, database, line: &str, reply| {
         Row::new(name, "GET", Numbers::Random(0..keys), Operation::new(database, line).gets(reply))
     };
-    let (bare, filtered) = ("GUARD.GET order:#", "GUARD.GET order:# FILTER orders #");
+    let read = |name, (database, floor_database), floor, options: &str, reply| {
+        let floor = Operation::new(floor_database, &format!("FLOOR.{floor} order:# {options}"));
+        row(name, database, &format!("GUARD.GET order:# {options}"), reply).over(floor.gets(reply))
+    };
+    let (plain, entries) = ((PLAIN, PLAIN), (ENTRIES, FLOOR_ENTRIES));
     let lua = format!("{} 2 order:# lease:# {TOKEN}", script(server, LUA_READ));
     let absent =
-        Operation::new(PLAIN, filtered).gets(ABSENT).follows(MISS, "GUARD.UNLOCK order:# $", ":1");
+        |command| Operation::new(PLAIN, &format!("{command} order:# {FILTER}")).gets(ABSENT);
+    let released = absent("GUARD.GET").follows(MISS, "GUARD.UNLOCK order:# $", ":1");
     vec![
-        row("GET", PLAIN, "GET order:#", "$100"),
-        row("hit, plain", PLAIN, bare, HIT),
-        row("hit, entry", ENTRIES, bare, HIT),
-        row("hit, plain, FILTER", PLAIN, filtered, HIT),
-        row("hit, entry, FILTER", ENTRIES, filtered, HIT),
-        Row { around: hundred_policies(), ..row("hit, 100 policies", PLAIN, bare, HIT) },
+        row("GET", PLAIN, "GET order:#", BARE),
+        read("hit, plain", plain, "HIT", "", HIT),
+        read("hit, plain, FILTER", plain, "HIT", FILTER, HIT),
+        read("hit, plain, BRIEF", plain, "BRIEF", "BRIEF", BARE),
+        read("hit, plain, FILTER, BRIEF", plain, "BRIEF", &format!("{FILTER} BRIEF"), BARE),
+        read("hit, entry", entries, "ENTRY", "", HIT),
+        read("hit, entry, FILTER", entries, "ENTRY", FILTER, HIT),
+        Row { around: hundred_policies(), ..read("hit, 100 policies", plain, "HIT", "", HIT) },
         Row {
             baseline: "hit, plain".to_owned(),
             ..row("hit in Lua", PLAIN, &lua, "*2\r\n$3\r\nHIT")
         },
-        row("NULL", MARKERS, bare, NULL),
-        Row::new("ABSENT", "GET", Numbers::New(known), absent),
+        read("NULL", (MARKERS, FLOOR_MARKERS), "ENTRY", "", NULL),
+        Row::new("ABSENT", "GET", Numbers::New(known), released).over(absent("FLOOR.ABSENT")),
     ]
 }
 
@@ -125,28 +141,27 @@ fn hundred_policies() -> [Vec<String>; 2] {
 
 fn sets(server: &Server, keys: u64) -> Vec<Row> {
     let set = |database, line: &str| Operation::new(database, line).gets("+OK");
-    let lines = |value: &str| {
-        [
-            format!("SET order:# {value} EX 86400"),
-            format!("GUARD.SETJITTER order:# {value} 86400 60"),
-        ]
-    };
     let mut rows = Vec::new();
     for (case, database, value) in [
         ("same length", OVERWRITTEN, value()),
         ("other length", RESIZED, "~".to_owned()),
         ("new key", SCRATCH, value()),
     ] {
-        let (lines, native) = (lines(&value), format!("SET EX, {case}"));
+        let native = format!("SET EX, {case}");
+        let native_line = format!("SET order:# {value} EX 86400");
         if database != SCRATCH {
-            set(database, &lines[0]).run(server, 100, 0..keys);
+            set(database, &native_line).run(server, 100, 0..keys);
         }
-        for (name, line) in [native.clone(), format!("SETJITTER, {case}")].iter().zip(lines) {
-            rows.push(match database {
-                SCRATCH => on_new_keys(name, &native, set(database, &line)),
-                _ => Row::new(name, &native, Numbers::Random(0..keys), set(database, &line)),
-            });
-        }
+        let row = |name: &str, line: &str| match database {
+            SCRATCH => on_new_keys(name, &native, set(database, line)),
+            _ => Row::new(name, &native, Numbers::Random(0..keys), set(database, line)),
+        };
+        let ours = row(
+            &format!("SETJITTER, {case}"),
+            &format!("GUARD.SETJITTER order:# {value} 86400 60"),
+        );
+        let floor = set(database, &format!("FLOOR.SET order:# {value} 86400 60"));
+        rows.extend([row(&native, &native_line), ours.over(floor)]);
     }
     rows
 }
@@ -161,36 +176,35 @@ fn others(server: &Server, keys: u64) -> Vec<Row> {
     throttle.run(server, 100, 0..keys);
     let [read, fill, unlock] =
         [LUA_READ, LUA_FILL, LUA_UNLOCK].map(|source| script(server, source));
-    let pair = |name, baseline, [first, second]: [&str; 2], [start, end]: [&'static str; 2]| {
-        on_new_keys(name, baseline, Operation::new(SCRATCH, first).follows(start, second, end))
+    let pair = |[first, second]: [&str; 2], [start, end]: [&'static str; 2]| {
+        Operation::new(SCRATCH, first).follows(start, second, end)
     };
     let (lua_pair, lua_lock) = ("miss and fill in Lua", "SET NX and a Lua unlock");
     let lua_keys = format!("2 order:# lease:# {TOKEN}");
-    vec![
-        Row::new("THROTTLE", "GET", Numbers::Random(0..keys), throttle),
+    let lua_load = [format!("{read} {lua_keys}"), format!("{fill} {lua_keys} {} 330000", value())];
+    let load = |read: &str, fill: &str| {
+        let fill = format!("{fill} order:# {} 300 60 TOKEN $", value());
+        pair([&format!("{read} order:#"), &fill], [MISS, "+OK"])
+    };
+    let lua_locking =
+        [format!("SET lock:# {TOKEN} NX PX 3000"), format!("{unlock} 1 lock:# {TOKEN}")];
+    let lock = |module: &str| {
         pair(
-            lua_pair,
-            lua_pair,
-            [&format!("{read} {lua_keys}"), &format!("{fill} {lua_keys} {} 330000", value())],
-            ["*1\r\n$4\r\nMISS", "+OK"],
-        ),
-        pair(
-            "miss and fill",
-            lua_pair,
-            ["GUARD.GET order:#", &format!("GUARD.SETJITTER order:# {} 300 60 TOKEN $", value())],
-            [MISS, "+OK"],
-        ),
-        pair(
-            lua_lock,
-            lua_lock,
-            [&format!("SET lock:# {TOKEN} NX PX 3000"), &format!("{unlock} 1 lock:# {TOKEN}")],
-            ["+OK", ":1"],
-        ),
-        pair(
-            "LOCK and UNLOCK",
-            lua_lock,
-            ["GUARD.LOCK lock:# 3s", "GUARD.UNLOCK lock:# $"],
+            [&format!("{module}.LOCK lock:# 3s"), &format!("{module}.UNLOCK lock:# $")],
             ["$32", ":1"],
+        )
+    };
+    let floor = Operation::new(FLOOR_ENTRIES, "FLOOR.THROTTLE order:# 1000000 1d").gets("*3\r\n:1");
+    vec![
+        Row::new("THROTTLE", "GET", Numbers::Random(0..keys), throttle).over(floor),
+        on_new_keys(
+            lua_pair,
+            lua_pair,
+            pair([&lua_load[0], &lua_load[1]], ["*1\r\n$4\r\nMISS", "+OK"]),
         ),
+        on_new_keys("miss and fill", lua_pair, load("GUARD.GET", "GUARD.SETJITTER"))
+            .over(load("FLOOR.MISS", "FLOOR.SET")),
+        on_new_keys(lua_lock, lua_lock, pair([&lua_locking[0], &lua_locking[1]], ["+OK", ":1"])),
+        on_new_keys("LOCK and UNLOCK", lua_lock, lock("GUARD")).over(lock("FLOOR")),
     ]
 }
