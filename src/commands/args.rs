@@ -1,6 +1,8 @@
 //! Reading arguments. Every error names the argument and what it accepts.
 
 use crate::engine::duration::Bounds;
+use crate::engine::tags::MOST_TAGS;
+use crate::engine::token::Token;
 use crate::engine::{Error, Millis, quoted};
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -11,6 +13,8 @@ impl<A: AsRef<[u8]> + Copy> Arg for A {}
 
 /// A keyword, and how many values follow it.
 pub type Keyword = (&'static str, usize);
+/// In place of that number, for TAGS, whose first value says it.
+pub const COUNTED: usize = usize::MAX;
 
 /// The first `N` arguments, and the rest.
 #[inline]
@@ -52,6 +56,7 @@ pub fn options<'a, A: Arg, const N: usize>(
         let index =
             find(keywords, word.as_ref()).ok_or_else(|| unknown(word.as_ref(), keywords))?;
         let (name, count) = keywords[index];
+        let count = if count == COUNTED { length_of_tags(rest, keywords)? } else { count };
         let (values, rest) = rest.split_at_checked(count).ok_or_else(|| incomplete(name, count))?;
         if found[index].replace(values).is_some() {
             return Err(Error::Refused(format!("option {name} is given twice")));
@@ -59,6 +64,26 @@ pub fn options<'a, A: Arg, const N: usize>(
         args = rest;
     }
     Ok(found)
+}
+
+/// How many values follow TAGS: its count, and so many tags. `rest` starts at the count.
+fn length_of_tags<A: Arg>(rest: &[A], keywords: &[Keyword]) -> Result<usize, Error> {
+    let Some((count, rest)) = rest.split_first() else { return Ok(1) };
+    let count = whole("the count of TAGS", *count, 1..=MOST_TAGS as u64)? as usize;
+    // Taken for tags, a token would make the fill unconditional.
+    let is_token = |pair: &[A]| {
+        pair[0].as_ref().eq_ignore_ascii_case(b"TOKEN") && Token::parse(pair[1].as_ref()).is_some()
+    };
+    let agrees = rest.split_at_checked(count).is_some_and(|(tags, after)| {
+        !tags.windows(2).any(is_token)
+            && after.first().is_none_or(|word| find(keywords, word.as_ref()).is_some())
+    });
+    let disagreement = || {
+        Error::Refused(format!(
+            "the count of TAGS is {count}, and exactly so many tags must follow it"
+        ))
+    };
+    agrees.then_some(1 + count).ok_or_else(disagreement)
 }
 
 #[cold]

@@ -7,6 +7,7 @@ pub mod filters;
 pub mod locks;
 pub mod read;
 mod stats;
+pub mod tags;
 pub mod throttle;
 pub mod write;
 
@@ -72,18 +73,21 @@ const TABLE: &[Command] = table! {
     "guard.explain" "key [FILTER filter id] [CALLER name] [GATE answer]",
         READ, READS_AND_FILTER, read::explain,
         "Says what GUARD.GET would answer and why, and changes nothing.";
-    "guard.setjitter" "key value [ttl [jitter]] [STALE duration|FOREVER] [EARLY duration] [TOKEN token]",
+    "guard.setjitter" "key value [ttl [jitter]] [STALE duration|FOREVER] [EARLY duration] [TOKEN token] [TAGS count tag [tag ...]]",
         STORE, WRITES, write::set_jitter,
         "Caches a value for its TTL plus a random part.";
     "guard.expirejitter" "key ttl [jitter]",
         WRITE, WRITES, write::expire_jitter,
         "Sets a key's TTL, plus a random part.";
-    "guard.setnull" "key [ttl] [DELETED] [TOKEN token]",
+    "guard.setnull" "key [ttl] [DELETED] [TOKEN token] [TAGS count tag [tag ...]]",
         STORE, WRITES, write::set_null,
         "Records that a row does not exist.";
     "guard.invalidate" "key [FILTER filter id] [SOFT duration] [SETTLE duration]",
         WRITE, WRITES_AND_FILTER, write::invalidate,
         "Drops a cached value, voids its tokens and adds its id to a filter.";
+    "guard.invalidatetag" "tag [SOFT duration] [SETTLE duration]",
+        WRITE, Keys::AllShards, tags::invalidate,
+        "Drops every value and marker with a tag, and stops loads in flight from putting one back.";
     "guard.lock" "key duration [WAIT duration] [TOKEN token]",
         STORE, BOTH, locks::lock,
         "Takes a lock, waiting in turn if asked to.";
@@ -141,6 +145,9 @@ const TABLE: &[Command] = table! {
     "guard.apply" "key record [data]",
         RAW, WRITES, apply,
         "Internal: carries a key's state to replicas and the AOF.";
+    "guard.applytag" "record",
+        RAW, Keys::None, tags::apply,
+        "Internal: carries the history of tags to replicas.";
 };
 
 pub(crate) fn register(ctx: &Context) -> Result<(), String> {

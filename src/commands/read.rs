@@ -2,6 +2,7 @@
 
 use super::args::{Arg, Keyword, leading, one, options, parsed, some_duration, two};
 use crate::engine::Error;
+use crate::engine::answer::{Answer, Rule};
 use crate::engine::cache::{GateSource, Read, Reading};
 use crate::engine::duration::Bounds;
 use crate::engine::filter::Gate;
@@ -83,7 +84,7 @@ pub(super) fn get(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
             Reading::Answered(answer) => key.reply(answer, read.is_brief).map(|()| None),
             Reading::Waiting(wait) => Ok(Some(wait)),
             Reading::NeedsGate => {
-                replies::four_parts(key.ctx(), UNCHECKED, None, None, 0);
+                replies::array(key.ctx(), UNCHECKED, None, Answer::new(Rule::Free, 0));
                 Ok(None)
             }
         },

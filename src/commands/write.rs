@@ -3,6 +3,7 @@
 use super::args::{
     Arg, Keyword, duration, leading, one, options, parsed, positional, some_duration, two,
 };
+use super::tags::{TAGS, parse_invalidation, parse_tags};
 use crate::engine::cache::{Fill, Finding, Invalidation};
 use crate::engine::duration::Bounds;
 use crate::engine::ttl::{Jitter, Lifetime, parse_stale};
@@ -11,8 +12,8 @@ use crate::host::{Context, Str};
 use crate::ops::{filters, operation, second_key};
 
 const INVALIDATE: [Keyword; 3] = [("FILTER", 2), ("SOFT", 1), ("SETTLE", 1)];
-const SET_JITTER: [Keyword; 3] = [("STALE", 1), ("EARLY", 1), ("TOKEN", 1)];
-const SET_NULL: [Keyword; 2] = [("DELETED", 0), ("TOKEN", 1)];
+const SET_JITTER: [Keyword; 4] = [("STALE", 1), ("EARLY", 1), ("TOKEN", 1), TAGS];
+const SET_NULL: [Keyword; 3] = [("DELETED", 0), ("TOKEN", 1), TAGS];
 
 fn parse_jitter(arg: Option<impl Arg>) -> Result<Option<Jitter>, Error> {
     arg.map(|arg| parsed("jitter", arg, Jitter::parse)).transpose()
@@ -23,7 +24,7 @@ pub fn parse_set_jitter<A: Arg>(args: &[A]) -> Result<(A, Fill<A>), Error> {
     let ([key, value], rest) = leading(args)?;
     let ([ttl, jitter], rest) = positional(rest, &SET_JITTER);
     let (ttl, jitter) = (some_duration("ttl", ttl, Bounds::TTL)?, parse_jitter(jitter)?);
-    let [stale, early, token] = options(rest, &SET_JITTER)?;
+    let [stale, early, token, tags] = options(rest, &SET_JITTER)?;
     let stale = one(stale).map(|arg| parsed("STALE", arg, parse_stale)).transpose()?;
     let early = some_duration("EARLY", one(early), Bounds::ANY)?;
     Ok((
@@ -31,6 +32,7 @@ pub fn parse_set_jitter<A: Arg>(args: &[A]) -> Result<(A, Fill<A>), Error> {
         Fill {
             finding: Finding::Value(value, Lifetime { ttl, jitter, stale, early }),
             token: one(token),
+            tag_hashes: parse_tags(tags)?,
         },
     ))
 }
@@ -38,14 +40,18 @@ pub fn parse_set_jitter<A: Arg>(args: &[A]) -> Result<(A, Fill<A>), Error> {
 pub fn parse_set_null<A: Arg>(args: &[A]) -> Result<(A, Fill<A>), Error> {
     let ([key], rest) = leading(args)?;
     let ([ttl], rest) = positional(rest, &SET_NULL);
-    let [deleted, token] = options(rest, &SET_NULL)?;
+    let [deleted, token, tags] = options(rest, &SET_NULL)?;
     let ttl = match deleted {
         Some(_) => some_duration("ttl", ttl, Bounds::TTL)?,
         None => some_duration("ttl, without DELETED,", ttl, Bounds::NULL_TTL)?,
     };
     Ok((
         key,
-        Fill { finding: Finding::Nothing { ttl, deleted: deleted.is_some() }, token: one(token) },
+        Fill {
+            finding: Finding::Nothing { ttl, deleted: deleted.is_some() },
+            token: one(token),
+            tag_hashes: parse_tags(tags)?,
+        },
     ))
 }
 
@@ -90,10 +96,7 @@ pub struct Invalidate<A> {
 pub fn parse_invalidate<A: Arg>(args: &[A]) -> Result<Invalidate<A>, Error> {
     let ([key], rest) = leading(args)?;
     let [filter, soft, settle] = options(rest, &INVALIDATE)?;
-    let invalidation = Invalidation {
-        soft: some_duration("SOFT", one(soft), Bounds::ANY)?.unwrap_or(0),
-        settle: some_duration("SETTLE", one(settle), Bounds::ANY)?.unwrap_or(0),
-    };
+    let invalidation = parse_invalidation(soft, settle)?;
     Ok(Invalidate { key, filter: two(filter), invalidation })
 }
 

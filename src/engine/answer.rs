@@ -70,12 +70,14 @@ pub struct Answer {
     pub token: Option<Token>,
     /// `FOREVER` for a value that never expires.
     pub ms: Millis,
+    /// How many the value or the marker has.
+    pub tags: u16,
 }
 
 impl Answer {
     #[inline]
     pub fn new(rule: Rule, ms: Millis) -> Self {
-        Self { rule, token: None, ms }
+        Self { rule, token: None, ms, tags: 0 }
     }
 
     #[inline]
@@ -105,7 +107,7 @@ impl Entry {
     /// HIT, STALE or NULL, if there is something to serve.
     #[inline]
     pub fn cached(&self, now: Millis, fresh_only: bool) -> Option<Answer> {
-        match self.content {
+        let answer = match self.content {
             Content::Value { fresh_until, .. } if now < fresh_until => {
                 Some(Answer::new(Rule::Fresh, time_left(fresh_until, now)))
             }
@@ -116,7 +118,8 @@ impl Entry {
             }
             Content::Null { until } => Some(Answer::new(Rule::Marker, time_left(until, now))),
             _ => None,
-        }
+        };
+        Some(Answer { tags: self.tags.map_or(0, |tags| tags.count), ..answer? })
     }
 
     /// FAILED or BUSY, if the key itself rules out a new lease.

@@ -56,7 +56,7 @@ impl CallerRecord {
 pub struct Callers {
     seed: u64,
     sets: Vec<[CallerRecord; WAYS]>,
-    /// Who holds recent leases, as holder and fingerprint: a fill does not name its caller.
+    /// Who holds recent leases, as token's id and fingerprint: a fill does not name its caller.
     loads: Vec<(u64, u64)>,
 }
 
@@ -101,13 +101,13 @@ impl Callers {
     }
 
     pub fn granted(&mut self, token: Token, fingerprint: u64) {
-        *self.load(token) = (token.holder, fingerprint);
+        *self.load(token) = (token.id(), fingerprint);
     }
 
     /// A read that was counted as real turned out to be for nothing.
     pub fn loaded_nothing(&mut self, token: Token, now: Millis) {
-        let (holder, fingerprint) = *self.load(token);
-        if holder == token.holder {
+        let (id, fingerprint) = *self.load(token);
+        if id == token.id() {
             let record = self.record(fingerprint, now);
             record.real = record.real.saturating_sub(1);
             record.count(true);
@@ -115,7 +115,7 @@ impl Callers {
     }
 
     fn load(&mut self, token: Token) -> &mut (u64, u64) {
-        &mut self.loads[(token.holder >> 32) as usize % LOADS]
+        &mut self.loads[(token.id() >> 2) as usize % LOADS]
     }
 }
 

@@ -28,4 +28,12 @@ impl Clock {
     pub fn steady(self) -> Millis {
         self.wall + self.lost
     }
+
+    pub fn to_wall(self, steady: Millis) -> Millis {
+        steady.saturating_sub(self.lost)
+    }
+
+    pub fn to_steady(self, wall: Millis) -> Millis {
+        wall + self.lost
+    }
 }

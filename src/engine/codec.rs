@@ -2,8 +2,9 @@
 
 use super::Millis;
 
-/// The version of every stored format. Released formats never change: add a version instead.
+/// The version of all that has no tags. Released formats never change: add a version instead.
 pub const VERSION: u8 = 1;
+pub const TAGS_VERSION: u8 = 2;
 
 const TIME_BYTES: usize = 6;
 
@@ -91,6 +92,14 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn time(&mut self) -> Result<Millis, Damaged> {
         self.number(TIME_BYTES)
+    }
+
+    /// A flag, and the field if that is set.
+    pub fn optional<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<T, Damaged>,
+    ) -> Result<Option<T>, Damaged> {
+        self.flag()?.then(|| read(self)).transpose()
     }
 
     pub fn finish(self) -> Result<(), Damaged> {

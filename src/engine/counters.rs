@@ -14,10 +14,11 @@ pub enum Event {
     FalsePositive,
     FalseAbsent,
     BreakerTrip,
+    TagMiss,
 }
 
 /// In the order of `Event`'s variants.
-const EVENT_NAMES: [&str; 10] = [
+const EVENT_NAMES: [&str; 11] = [
     "reads",
     "loads",
     "fills",
@@ -28,6 +29,7 @@ const EVENT_NAMES: [&str; 10] = [
     "false_positives",
     "false_absent",
     "breaker_trips",
+    "tag_misses",
 ];
 
 #[derive(Clone, Default)]

@@ -5,6 +5,7 @@
 //! key is the default entry, and a plain string is `Entry::plain`.
 
 use super::lease::Lease;
+use super::tags::Tags;
 use super::token::Token;
 use super::{FOREVER, Millis};
 
@@ -69,6 +70,8 @@ impl Content {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Entry {
     pub content: Content,
+    /// Only while there is content.
+    pub tags: Option<Tags>,
     pub lease: Option<Lease>,
     /// No lease is granted before then.
     pub backoff_until: Option<Millis>,
@@ -95,7 +98,7 @@ impl Entry {
     pub fn at(mut self, now: Millis, key_expiry: Millis) -> Self {
         self.content = self.content.ending_by(key_expiry);
         if self.content.until().is_some_and(|end| end <= now) {
-            self.content = Content::Nothing;
+            self.set_content(Content::Nothing);
         }
         self.backoff_until = self.backoff_until.filter(|end| now < *end);
         if self.settle_until.take_if(|end| *end <= now).is_some() {
@@ -104,6 +107,12 @@ impl Entry {
         }
         self.lease = self.lease.and_then(|lease| lease.at(now));
         self
+    }
+
+    #[inline]
+    pub fn set_content(&mut self, content: Content) {
+        self.content = content;
+        self.tags = self.tags.filter(|_| content != Content::Nothing);
     }
 
     /// When the key may go.
@@ -128,10 +137,10 @@ impl Entry {
     }
 
     /// Stores a value or a marker, and voids every token.
-    pub fn fill(&mut self, content: Content) {
+    pub fn fill(&mut self, content: Content, tags: Option<Tags>) {
         let settle_until = self.settle_until;
         let content = settle_until.map_or(content, |end| content.ending_by(end));
-        *self = Self { content, settle_until, ..Self::default() };
+        *self = Self { content, tags, settle_until, ..Self::default() };
     }
 
     /// Returns whether the key held anything. `soft` and `settle` are lengths, zero for none.
@@ -140,7 +149,8 @@ impl Entry {
         let content =
             if soft > 0 { self.content.outdated(now, now + soft) } else { Content::Nothing };
         let settle_until = self.settle_until.max((settle > 0).then_some(now + settle));
-        *self = Self { content, settle_until, ..Self::default() };
+        *self = Self { tags: self.tags, settle_until, ..Self::default() };
+        self.set_content(content);
         held_anything
     }
 

@@ -1,16 +1,20 @@
-//! An entry as bytes: a head, then the value. Memory, dumps and replication all use this form.
+//! An entry as bytes: a head, then a body of its tags' hashes and its value. Memory, dumps and replication all use this form.
 //!
-//! The head is a kind and its times, a count of sections, and the sections, each with a tag and a
+//! The head is a kind and its fields, a count of sections, and the sections, each with a number and a
 //! length. A value at rest has no sections, which keeps its head to 20 bytes.
 
 use super::codec::{Damaged, Reader, Writer, ensure, unless_zero};
 use super::entry::{Content, Entry};
 use super::lease::{GRACE, Lease};
+use super::tags::{HASH_BYTES, MOST_TAGS, Stamp, Tags};
 use super::{FOREVER, Millis};
 
 const NOTHING: u8 = 0;
 const VALUE: u8 = 1;
 const NULL: u8 = 2;
+/// Format version 2. Their tags' stamp and count follow their times.
+const TAGGED_VALUE: u8 = 3;
+const TAGGED_NULL: u8 = 4;
 
 /// In place of the early window, which is never so long.
 const OUTDATED: Millis = FOREVER;
@@ -22,20 +26,55 @@ const SETTLE: u8 = 3;
 const LEASE_BYTES: u16 = 42;
 const TIME_BYTES: u16 = 6;
 
+#[derive(Debug, PartialEq)]
+pub struct Body<'a> {
+    pub hashes: &'a [u8],
+    pub value: &'a [u8],
+}
+
 impl Entry {
+    /// Those of the two that it has, in their stored order.
+    pub fn body_parts<T>(&self, hashes: T, value: T) -> impl Iterator<Item = T> + use<T> {
+        self.tags.map(|_| hashes).into_iter().chain(self.content.is_value().then_some(value))
+    }
+
+    pub fn has_body(&self) -> bool {
+        self.tags.is_some() || self.content.is_value()
+    }
+
+    pub fn is_body(&self, parts: &[impl AsRef<[u8]>]) -> bool {
+        self.body_parts((), ()).count() == parts.len()
+            && self.tags.is_none_or(|_| parts[0].as_ref().len() == self.hash_bytes())
+    }
+
+    pub fn has_the_same_body_as(&self, other: &Self) -> bool {
+        self.content.is_value() == other.content.is_value()
+            && self.hash_bytes() == other.hash_bytes()
+    }
+
+    #[inline]
+    fn hash_bytes(&self) -> usize {
+        self.tags.map_or(0, |tags| usize::from(tags.count) * HASH_BYTES)
+    }
+
     pub fn encode_head(&self, out: &mut Writer) {
+        let (value, null) =
+            if self.tags.is_some() { (TAGGED_VALUE, TAGGED_NULL) } else { (VALUE, NULL) };
         match self.content {
             Content::Nothing => out.u8(NOTHING),
             Content::Value { fresh_until, until, early } => {
-                out.u8(VALUE).time(fresh_until).time(until).time(early)
+                out.u8(value).time(fresh_until).time(until).time(early)
             }
             Content::Outdated { since, until } => {
-                out.u8(VALUE).time(since).time(until).time(OUTDATED)
+                out.u8(value).time(since).time(until).time(OUTDATED)
             }
-            Content::Null { until } => out.u8(NULL).time(until),
+            Content::Null { until } => out.u8(null).time(until),
         };
+        if let Some(tags) = self.tags {
+            tags.stamp.encode(out).u16(tags.count);
+        }
         let pauses = [(BACKOFF, self.backoff_until), (SETTLE, self.settle_until)];
-        let pauses = pauses.into_iter().filter_map(|(tag, until)| Some((tag, until?)));
+        let pauses = pauses.into_iter().filter_map(|(number, until)| Some((number, until?)));
         out.u8(u8::from(self.lease.is_some()) + pauses.clone().count() as u8);
         if let Some(lease) = self.lease {
             out.u8(LEASE).u16(LEASE_BYTES).u64(lease.series).u64(lease.holder);
@@ -43,18 +82,29 @@ impl Entry {
             out.time(lease.held_until.unwrap_or(0)).time(lease.late_until.unwrap_or(0));
             out.u64(lease.released.unwrap_or(0));
         }
-        for (tag, until) in pauses {
-            out.u8(tag).u16(TIME_BYTES).time(until);
+        for (number, until) in pauses {
+            out.u8(number).u16(TIME_BYTES).time(until);
         }
     }
 
-    /// The entry, and the value's bytes that follow its head.
     #[inline]
-    pub fn decode(bytes: &[u8]) -> Result<(Self, &[u8]), Damaged> {
+    pub fn decode(bytes: &[u8]) -> Result<(Self, Body<'_>), Damaged> {
         let mut input = Reader(bytes);
-        let content = match input.u8()? {
+        let entry = Self::decode_head(&mut input)?;
+        let hashes = input.bytes(entry.hash_bytes())?;
+        ensure(
+            entry.content.is_value() || input.0.is_empty(),
+            "bytes follow an entry with no value",
+        )?;
+        Ok((entry, Body { hashes, value: input.0 }))
+    }
+
+    #[inline]
+    pub fn decode_head(input: &mut Reader) -> Result<Self, Damaged> {
+        let kind = input.u8()?;
+        let content = match kind {
             NOTHING => Content::Nothing,
-            VALUE => {
+            VALUE | TAGGED_VALUE => {
                 let (fresh_until, until, early) = (input.time()?, input.time()?, input.time()?);
                 ensure(fresh_until <= until, "a value is fresh for longer than it lives")?;
                 match early {
@@ -62,26 +112,33 @@ impl Entry {
                     _ => Content::Value { fresh_until, until, early },
                 }
             }
-            NULL => Content::Null { until: input.time()? },
+            NULL | TAGGED_NULL => Content::Null { until: input.time()? },
             _ => return Err(Damaged("an entry is of an unknown kind")),
         };
         let mut entry = Self { content, ..Self::default() };
+        if kind >= TAGGED_VALUE {
+            let tags = Tags { stamp: Stamp::decode(input)?, count: input.u16()? };
+            ensure(
+                (1..=MOST_TAGS).contains(&tags.count.into()),
+                "an entry's number of tags is out of range",
+            )?;
+            entry.tags = Some(tags);
+        }
         let sections = input.u8()?;
         if sections > 0 {
-            entry.decode_sections(&mut input, sections)?;
+            entry.decode_sections(input, sections)?;
         }
-        ensure(content.is_value() || input.0.is_empty(), "bytes follow an entry with no value")?;
-        Ok((entry, input.0))
+        Ok(entry)
     }
 
     fn decode_sections(&mut self, input: &mut Reader, count: u8) -> Result<(), Damaged> {
         let mut previous = 0;
         for _ in 0..count {
-            let (tag, length) = (input.u8()?, input.u16()?);
-            ensure(tag > previous, "an entry's sections are out of order")?;
-            previous = tag;
+            let (number, length) = (input.u8()?, input.u16()?);
+            ensure(number > previous, "an entry's sections are out of order")?;
+            previous = number;
             let mut section = Reader(input.bytes(length.into())?);
-            match tag {
+            match number {
                 LEASE => self.lease = Some(decode_lease(&mut section)?),
                 BACKOFF => self.backoff_until = Some(decode_pause(&mut section)?),
                 SETTLE => self.settle_until = Some(decode_pause(&mut section)?),
@@ -95,7 +152,11 @@ impl Entry {
 
 /// Whether an encoded entry is a null marker, without decoding it.
 pub fn is_null_marker(bytes: &[u8]) -> bool {
-    bytes.first() == Some(&NULL)
+    matches!(bytes.first(), Some(&(NULL | TAGGED_NULL)))
+}
+
+pub fn is_tagged(bytes: &[u8]) -> bool {
+    matches!(bytes.first(), Some(&(TAGGED_VALUE | TAGGED_NULL)))
 }
 
 fn decode_pause(input: &mut Reader) -> Result<Millis, Damaged> {
@@ -135,13 +196,22 @@ mod tests {
             released: Some(6),
         };
         let content = Content::Value { fresh_until: 7, until: FOREVER, early: 8 };
-        Entry { content, lease: Some(lease), backoff_until: Some(9), settle_until: Some(10) }
+        Entry {
+            content,
+            lease: Some(lease),
+            backoff_until: Some(9),
+            settle_until: Some(10),
+            tags: Some(Tags { stamp: Stamp { epoch: 11, sequence: 12 }, count: 1 }),
+        }
     }
 
     #[test]
     fn an_entry_and_its_value_round_trip() {
-        let bytes = [head_of(everything()), b"value".to_vec()].concat();
-        assert_eq!(Entry::decode(&bytes), Ok((everything(), &b"value"[..])));
+        let bytes = [head_of(everything()), b"one hash".to_vec(), b"value".to_vec()].concat();
+        assert_eq!(
+            Entry::decode(&bytes),
+            Ok((everything(), Body { hashes: b"one hash", value: b"value" }))
+        );
     }
 
     #[test]

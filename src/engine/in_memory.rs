@@ -70,7 +70,7 @@ impl Key<'_> {
     /// The bytes that a HIT or a STALE would be sent with.
     pub fn value(&self) -> Result<&[u8], Error> {
         match self.stored() {
-            Some(Stored { kind: Kind::Entry, bytes, .. }) => Ok(Entry::decode(bytes)?.1),
+            Some(Stored { kind: Kind::Entry, bytes, .. }) => Ok(Entry::decode(bytes)?.1.value),
             stored => Ok(stored.map_or(&[], |stored| &stored.bytes)),
         }
     }
@@ -112,12 +112,13 @@ impl Keyspace for Key<'_> {
         }));
     }
 
-    fn set_entry(&mut self, entry: Entry, value: Option<&[u8]>) -> Result<(), Error> {
-        let kept = if entry.content.is_value() { self.value()? } else { &[] };
-        let bytes = Writer::collect(|out| {
-            entry.encode_head(out);
-            out.bytes(value.unwrap_or(kept));
-        });
+    fn set_entry(&mut self, entry: Entry, body: &[&[u8]]) -> Result<(), Error> {
+        let mut bytes = Writer::collect(|out| entry.encode_head(out));
+        if body.is_empty() && entry.has_body() {
+            let (_, kept) = Entry::decode(self.bytes())?;
+            bytes.extend([kept.hashes, kept.value].concat());
+        }
+        bytes.extend(body.concat());
         let expiry = Some(entry.expiry()).filter(|expiry| *expiry < FOREVER);
         self.write(Some(Stored { kind: Kind::Entry, bytes, expiry }));
         Ok(())

@@ -5,7 +5,7 @@
 use super::entry::Entry;
 use super::filter::Gate;
 use super::memory_limits::Memory;
-use super::{Error, FOREVER, Millis};
+use super::{Error, Millis};
 use std::ops::Deref;
 
 /// Why a key is looked at. The server counts only `Read` as a cache lookup.
@@ -50,8 +50,8 @@ pub trait Keyspace {
     fn expiry(&mut self) -> Option<Millis>;
 
     fn set_string(&mut self, value: &Self::Arg, expiry: Millis);
-    /// Without a `value`, an entry that has one keeps that of the entry that it replaces.
-    fn set_entry(&mut self, entry: Entry, value: Option<&Self::Arg>) -> Result<(), Error>;
+    /// `body` is `Entry::body_parts`, or nothing to keep that of the entry that this replaces.
+    fn set_entry(&mut self, entry: Entry, body: &[&Self::Arg]) -> Result<(), Error>;
     fn set_expiry(&mut self, expiry: Millis);
     fn delete(&mut self);
     /// For a write that found its work done, so that Redis's WAIT covers it.
@@ -66,28 +66,15 @@ pub trait Keyspace {
     /// Has `Cache::answer_woken` called for each of the key's waiters, after this command.
     fn wake_waiters(&mut self);
 
-    /// What is in force at `now` in the open key, which is of this `kind`.
-    #[inline]
-    fn entry(&mut self, kind: Kind, now: Millis) -> Result<Entry, Error> {
-        let expiry = self.expiry().map_or(FOREVER, |expiry| expiry.min(FOREVER));
-        match kind {
-            Kind::String if now < expiry => Ok(Entry::plain(expiry)),
-            Kind::String | Kind::Absent => Ok(Entry::default()),
-            Kind::Entry => Ok(Entry::decode(self.bytes())?.0.at(now, expiry)),
-            Kind::Other => Err(Error::WrongType("key")),
-        }
-    }
-
-    /// Stores `entry`, or deletes the key if that is empty. Without a `value`, it keeps the key's.
-    fn save(&mut self, entry: Entry, value: Option<&Self::Arg>) -> Result<(), Error> {
+    /// Stores a change that keeps the key's value and tags, or deletes the key if nothing is left.
+    fn save(&mut self, entry: Entry) -> Result<(), Error> {
         if entry.is_empty() {
             self.delete();
             return Ok(());
         }
         // A replica keeps only an entry's value, so a string that becomes an entry is sent again.
-        let keeps_string =
-            value.is_none() && entry.content.is_value() && self.open(Access::Write) == Kind::String;
+        let keeps_string = entry.content.is_value() && self.open(Access::Write) == Kind::String;
         let string = keeps_string.then(|| Self::new_arg(self.bytes()));
-        self.set_entry(entry, value.or(string.as_deref()))
+        self.set_entry(entry, string.as_deref().as_slice())
     }
 }

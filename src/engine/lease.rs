@@ -59,7 +59,12 @@ impl Lease {
     }
 
     pub fn is_held_by(&self, token: Token) -> bool {
-        self.held_until.is_some() && token == Token { series: self.series, holder: self.holder }
+        self.held_until.is_some() && token == self.token()
+    }
+
+    /// The latest holder's.
+    pub fn token(&self) -> Token {
+        Token { series: self.series, holder: self.holder }
     }
 
     pub fn lets_fill(&self, token: Token) -> bool {

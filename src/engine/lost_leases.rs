@@ -2,6 +2,7 @@
 //! forgetting costs one more load or lets a harmless fill land.
 
 use super::Millis;
+use super::token::Token;
 use std::collections::{HashMap, HashSet, VecDeque};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -44,12 +45,14 @@ impl EvictedLeases {
 /// Holders who gave up while a lapsed token could still fill. An entry has room for the last alone.
 #[derive(Default)]
 pub struct ReleasedLeases {
+    /// The ids of their tokens.
     holders: HashSet<u64>,
     oldest_first: VecDeque<u64>,
 }
 
 impl ReleasedLeases {
-    pub fn insert(&mut self, holder: u64) {
+    pub fn insert(&mut self, token: Token) {
+        let holder = token.id();
         if self.holders.insert(holder) {
             self.oldest_first.push_back(holder);
         }
@@ -61,7 +64,7 @@ impl ReleasedLeases {
     }
 
     #[inline]
-    pub fn contains(&self, holder: u64) -> bool {
-        self.holders.contains(&holder)
+    pub fn contains(&self, token: Token) -> bool {
+        self.holders.contains(&token.id())
     }
 }

@@ -27,6 +27,7 @@ pub mod policy_state;
 pub mod policy_states;
 pub mod queue;
 pub mod record;
+pub mod tags;
 pub mod token;
 pub mod ttl;
 pub mod window;

@@ -3,7 +3,7 @@
 //! Bulk data (a value, a chunk of bits, ids) follows as further arguments, so it is never copied here.
 
 use super::Millis;
-use super::codec::{Damaged, Reader, VERSION, Writer, ensure};
+use super::codec::{Damaged, Reader, TAGS_VERSION, VERSION, Writer, ensure};
 use super::entry::Entry;
 use super::filter::{Outline, Role};
 use super::window::Window;
@@ -20,7 +20,7 @@ const IDS: u8 = b'I';
 pub const PREAMBLE_BYTES: usize = 2;
 
 pub enum Record<'a> {
-    /// Followed by the value, or by nothing if the key keeps the value that it has.
+    /// Followed by its body, or by nothing if the key keeps the one that it has.
     Entry(Entry),
     Window(Cow<'a, Window>),
     /// An empty filter of this outline, with its gate off until a step follows its bits.
@@ -40,9 +40,18 @@ pub enum Record<'a> {
 }
 
 impl Record<'_> {
+    /// The lowest that can say it, so that an older replica follows until tags are used.
+    fn version(&self) -> u8 {
+        if matches!(self, Self::Entry(Entry { tags: Some(_), .. })) {
+            TAGS_VERSION
+        } else {
+            VERSION
+        }
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         Writer::collect(|out| {
-            out.u8(VERSION);
+            out.u8(self.version());
             match self {
                 Self::Entry(entry) => entry.encode_head(out.u8(ENTRY)),
                 Self::Window(window) => window.encode(out.u8(WINDOW)),
@@ -60,14 +69,20 @@ impl Record<'_> {
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Damaged> {
         let mut input = Reader(bytes);
-        ensure(input.u8()? == VERSION, "the record's version is not one that this module knows")?;
+        let version = input.u8()?;
+        ensure(
+            [VERSION, TAGS_VERSION].contains(&version),
+            "the record's version is not one that this module knows",
+        )?;
+        let record = Self::decode_fields(input)?;
+        ensure(record.version() == version, "the record is not of its version")?;
+        Ok(record)
+    }
+
+    fn decode_fields(mut input: Reader) -> Result<Self, Damaged> {
         let role = |input: &mut Reader| Ok(if input.flag()? { Role::Building } else { Role::Live });
         let record = match input.u8()? {
-            ENTRY => {
-                let (entry, rest) = Entry::decode(input.0)?;
-                input = Reader(rest);
-                Self::Entry(entry)
-            }
+            ENTRY => Self::Entry(Entry::decode_head(&mut input)?),
             WINDOW => return Ok(Self::Window(Cow::Owned(Window::decode(input.0)?))),
             FILTER_START => return Outline::decode(input.0).map(Self::FilterStart),
             FILTER_STEP => return Outline::decode(input.0).map(Self::FilterStep),

@@ -1,4 +1,7 @@
-//! Server-made tokens: 126 random bits, written as 32 hexadecimal digits.
+//! Server-made tokens: two numbers, written as 32 hexadecimal digits.
+//!
+//! A lease's series is random. Its holder is, from the top, the position in the history of tags at
+//! which it was granted (48 bits), its turn in the series (14), and its passage (2).
 
 use rand::Rng;
 
@@ -13,6 +16,9 @@ pub enum Passage {
 }
 
 const PASSAGE_BITS: u64 = 3;
+const TURN_BITS: u64 = 0xfffc;
+const POSITION_SHIFT: u32 = 16;
+pub const POSITION_MASK: u64 = u64::MAX >> POSITION_SHIFT;
 const DIGITS: &[u8; 16] = b"0123456789abcdef";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,14 +29,30 @@ pub struct Token {
 }
 
 impl Token {
-    pub fn new(series: Option<u64>, passage: Passage, rng: &mut impl Rng) -> Self {
-        let series = series.unwrap_or_else(|| rng.next_u64());
-        Self { series, holder: rng.next_u64() & !PASSAGE_BITS | passage as u64 }
+    /// `previous` is the last token of the series, if there is one.
+    pub fn after(
+        previous: Option<Self>,
+        position: u64,
+        passage: Passage,
+        rng: &mut impl Rng,
+    ) -> Self {
+        let Self { series, holder } = previous.unwrap_or_else(|| Self::random(rng));
+        let turn = (holder | PASSAGE_BITS).wrapping_add(1) & TURN_BITS;
+        Self { series, holder: position << POSITION_SHIFT | turn | passage as u64 }
     }
 
     /// For locks and filter builds, which only compare the text.
     pub fn random(rng: &mut impl Rng) -> Self {
-        Self::new(None, Passage::Ungated, rng)
+        Self { series: rng.next_u64(), holder: rng.next_u64() }
+    }
+
+    pub fn position(self) -> u64 {
+        self.holder >> POSITION_SHIFT
+    }
+
+    /// Tells it from other tokens, in all of its bits.
+    pub fn id(self) -> u64 {
+        self.series ^ self.holder
     }
 
     pub fn passage(self) -> Passage {
@@ -78,9 +100,9 @@ mod tests {
     fn a_token_and_its_passage_survive_as_text() {
         let mut rng = StdRng::seed_from_u64(1);
         for passage in [Passage::Ungated, Passage::Passed, Passage::Audited] {
-            let token = Token::new(None, passage, &mut rng);
+            let token = Token::after(None, 7, passage, &mut rng);
             assert_eq!(Token::parse(&token.text()), Some(token));
-            assert_eq!(token.passage(), passage);
+            assert_eq!((token.passage(), token.position()), (passage, 7));
         }
     }
 

@@ -32,6 +32,8 @@ impl KeyUse {
 #[derive(Clone, Copy)]
 pub enum Keys {
     None,
+    /// None either, and a cluster client must send it to every primary.
+    AllShards,
     First(KeyUse),
     /// The first argument, and the one after a keyword. The server's search for the keyword can be
     /// fooled by a value, and some servers route by the first key alone: the handler must check both.
@@ -98,7 +100,7 @@ pub fn register(ctx: &Context, family: &str, commands: &[Command]) -> Result<(),
 
 fn register_one(ctx: &Context, family: &str, command: &Command) -> Result<(), String> {
     // Never `getkeys-api`: servers with io-threads would call the handler on those, and crash.
-    let first = c_int::from(!matches!(command.keys, Keys::None));
+    let first = c_int::from(!matches!(command.keys, Keys::None | Keys::AllShards));
     let name = c_string(command.name);
     let flags = c_string(command.flags);
     let categories = c_string(format!("{} {family}", command.categories).trim());

@@ -43,7 +43,10 @@ pub unsafe fn describe(
         complexity: std::ptr::null(),
         since: c"0.1.0".as_ptr(),
         history: std::ptr::null_mut(),
-        tips: std::ptr::null(),
+        tips: match command.keys {
+            Keys::AllShards => c"request_policy:all_shards response_policy:all_succeeded".as_ptr(),
+            _ => std::ptr::null(),
+        },
         arity: if command.syntax.contains('[') { -required } else { required },
         key_specs: if key_specs.len() > 1 { key_specs.as_mut_ptr() } else { std::ptr::null_mut() },
         args: builder.list(args),
@@ -72,7 +75,7 @@ fn key_specs(keys: Keys) -> Vec<KeySpec> {
         spec
     };
     match keys {
-        Keys::None => vec![end],
+        Keys::None | Keys::AllShards => vec![end],
         Keys::First(usage) => vec![first(usage), end],
         Keys::FirstAndAfter(usage, keyword, other) => {
             vec![first(usage), after(keyword, other), end]

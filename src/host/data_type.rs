@@ -77,9 +77,10 @@ impl Dump {
 pub struct Aof<'a>(*mut raw::RedisModuleIO, &'a Str);
 
 impl Aof<'_> {
-    /// Writes `command key record [data]`.
-    pub fn emit(&self, command: &CStr, record: &[u8], data: Option<&[u8]>) {
-        let (format, data) = data.map_or((c"sb", &[][..]), |data| (c"sbb", data));
+    /// Writes `command key record data...`, with at most two of the last.
+    pub fn emit(&self, command: &CStr, record: &[u8], data: &[&[u8]]) {
+        let format = [c"sb", c"sbb", c"sbbb"][data.len()];
+        let [first, second] = [0, 1].map(|index| data.get(index).copied().unwrap_or_default());
         // SAFETY: the arguments match the format, and the server ignores any beyond it.
         unsafe {
             let (emit, key) = (api!(RedisModule_EmitAOF), self.1.raw());
@@ -90,8 +91,10 @@ impl Aof<'_> {
                 key,
                 record.as_ptr(),
                 record.len(),
-                data.as_ptr(),
-                data.len(),
+                first.as_ptr(),
+                first.len(),
+                second.as_ptr(),
+                second.len(),
             );
         }
     }

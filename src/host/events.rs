@@ -11,7 +11,9 @@ const FIRST_VALKEY_THAT_STRAYS: c_int = 0x08_01_00;
 #[repr(u64)]
 pub enum ServerEvent {
     RoleChanged = raw::REDISMODULE_EVENT_REPLICATION_ROLE_CHANGED,
-    Flush = raw::REDISMODULE_EVENT_FLUSHDB,
+    ReplicaChanged = raw::REDISMODULE_EVENT_REPLICA_CHANGE,
+    /// When a snapshot, an AOF or a full sync begins to load, and when it ends.
+    Loading = raw::REDISMODULE_EVENT_LOADING,
     SwapDatabases = raw::REDISMODULE_EVENT_SWAPDB,
     /// `hz` times a second.
     Tick = raw::REDISMODULE_EVENT_CRON_LOOP,
@@ -33,10 +35,38 @@ pub fn on_server_event<F: Fn(&mut Context) + Copy>(
         // SAFETY: the server passes this callback's context, and an `F` was given at registration.
         contain(|| unsafe { conjure::<F>()(&mut Context::from_raw(ctx)) });
     }
-    let event = raw::RedisModuleEvent { id: event as u64, dataver: 1 };
+    subscribe(ctx, event as u64, Some(call::<F>))
+}
+
+/// `handler` is told whether the flush is of every database.
+pub fn on_flush<F: Fn(&mut Context, bool) + Copy>(
+    ctx: &Context,
+    _handler: F,
+) -> Result<(), String> {
+    unsafe extern "C" fn call<F: Fn(&mut Context, bool) + Copy>(
+        ctx: *mut raw::RedisModuleCtx,
+        _event: raw::RedisModuleEvent,
+        _subevent: u64,
+        data: *mut c_void,
+    ) {
+        // SAFETY: the server passes this callback's context and the flush's details, and an `F` was
+        // given at registration.
+        contain(|| unsafe {
+            let is_all = (*data.cast::<raw::RedisModuleFlushInfoV1>()).dbnum == -1;
+            conjure::<F>()(&mut Context::from_raw(ctx), is_all)
+        });
+    }
+    subscribe(ctx, raw::REDISMODULE_EVENT_FLUSHDB, Some(call::<F>))
+}
+
+fn subscribe(
+    ctx: &Context,
+    id: u64,
+    callback: raw::RedisModuleEventCallback,
+) -> Result<(), String> {
+    let event = raw::RedisModuleEvent { id, dataver: 1 };
     // SAFETY: the context is live.
-    let status =
-        unsafe { api!(RedisModule_SubscribeToServerEvent)(ctx.raw(), event, Some(call::<F>)) };
+    let status = unsafe { api!(RedisModule_SubscribeToServerEvent)(ctx.raw(), event, callback) };
     succeeded(status, "report its events")
 }
 

@@ -41,6 +41,16 @@ impl Context {
         must(status, "replicate a record");
     }
 
+    /// Sends `command bytes` to replicas, and not to the AOF.
+    pub fn tell_replicas(&self, command: &CStr, bytes: &[u8]) {
+        // SAFETY: the arguments match the format: the flag for no AOF, and a buffer.
+        let status = unsafe {
+            let replicate = api!(RedisModule_Replicate);
+            replicate(self.raw(), command.as_ptr(), c"Ab".as_ptr(), bytes.as_ptr(), bytes.len())
+        };
+        must(status, "replicate a record");
+    }
+
     pub fn replicate_set(&self, key: &Str, value: &Str, expiry: u64) {
         // SAFETY: the arguments match the format: two strings, a C string and a long long.
         let status = unsafe {

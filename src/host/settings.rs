@@ -33,25 +33,39 @@ where
     succeeded(status, "register a setting")
 }
 
-/// A size such as `512mb`, whose default is what `bytes` holds now.
-pub fn register_bytes(ctx: &Context, name: &CStr, bytes: &'static AtomicU64) -> Result<(), String> {
-    let (default, data) =
-        (bytes.load(Ordering::Relaxed) as i64, ptr::from_ref(bytes).cast_mut().cast());
-    // SAFETY: the context is live, the server copies the name, and `bytes` lives for ever.
+pub enum Number {
+    /// A size such as `512mb`.
+    Bytes,
+    Count {
+        least: u32,
+    },
+}
+
+/// Its default is what `value` holds now.
+pub fn register_number(
+    ctx: &Context,
+    name: &CStr,
+    kind: Number,
+    value: &'static AtomicU64,
+) -> Result<(), String> {
+    let (flags, least) = match kind {
+        Number::Bytes => (raw::REDISMODULE_CONFIG_MEMORY, 1),
+        Number::Count { least } => (0, least.into()),
+    };
+    let default = value.load(Ordering::Relaxed) as i64;
+    // SAFETY: the context is live, the server copies the name, and `value` lives for ever.
     let status = unsafe {
-        let (register, flags) =
-            (api!(RedisModule_RegisterNumericConfig), raw::REDISMODULE_CONFIG_MEMORY);
-        register(
+        api!(RedisModule_RegisterNumericConfig)(
             ctx.raw(),
             name.as_ptr(),
             default,
             flags,
-            1,
+            least,
             i64::MAX,
-            Some(get_bytes),
-            Some(set_bytes),
+            Some(get_number),
+            Some(set_number),
             None,
-            data,
+            ptr::from_ref(value).cast_mut().cast(),
         )
     };
     succeeded(status, "register a setting")
@@ -93,18 +107,18 @@ unsafe extern "C" fn set_text<F: Fn(&[u8]) -> Result<String, String> + Copy>(
     ERR
 }
 
-unsafe extern "C" fn get_bytes(_name: *const c_char, bytes: *mut c_void) -> c_longlong {
+unsafe extern "C" fn get_number(_name: *const c_char, number: *mut c_void) -> c_longlong {
     // SAFETY: the server passes back the pointer that was registered.
-    unsafe { &*bytes.cast::<AtomicU64>() }.load(Ordering::Relaxed) as c_longlong
+    unsafe { &*number.cast::<AtomicU64>() }.load(Ordering::Relaxed) as c_longlong
 }
 
-unsafe extern "C" fn set_bytes(
+unsafe extern "C" fn set_number(
     _name: *const c_char,
     value: c_longlong,
-    bytes: *mut c_void,
+    number: *mut c_void,
     _error: *mut *mut raw::RedisModuleString,
 ) -> c_int {
     // SAFETY: the server passes back the pointer that was registered.
-    unsafe { &*bytes.cast::<AtomicU64>() }.store(value as u64, Ordering::Relaxed);
+    unsafe { &*number.cast::<AtomicU64>() }.store(value as u64, Ordering::Relaxed);
     OK
 }

@@ -17,7 +17,7 @@ pub fn apply(ctx: &mut Context, key: &Str, encoded: &[u8], data: &[&Str]) -> Res
     let record = Record::decode(encoded)?;
     let flags = ctx.flags();
     let fits = match &record {
-        Record::Entry(entry) => data.len() <= usize::from(entry.content.is_value()),
+        Record::Entry(entry) => data.is_empty() || entry.is_body(data),
         Record::Bits { .. } => data.len() == 1,
         Record::Ids { .. } => true,
         Record::Window(_) | Record::FilterStart(_) | Record::FilterStep(_) => data.is_empty(),
@@ -46,7 +46,7 @@ fn follow(
     match record {
         Record::Entry(entry) => operation::run(ctx, key, |cache, key| {
             entry.lease.inspect(|lease| cache.lease_replicated(*lease));
-            key.put(entry, encoded, data.first().copied())
+            key.put(entry, encoded, data)
         }),
         Record::Window(window) => {
             let expiry = window.expiry();

@@ -26,14 +26,11 @@ pub fn block(ctx: &mut Context, key: &Str, wait: Wait) {
 
 /// During an operation this can only be an expiry, for which the key's waiters have their alarm.
 fn key_changed(ctx: &Context, key: &Str) {
-    let has_errands = state::try_with(|cache| {
-        if cache.waiters() > 0 {
-            cache.key_changed(ctx.database(), key.bytes());
-        }
-        cache.has_errands()
+    let has_waiters = state::try_with(|cache| {
+        cache.waiters() > 0 && cache.key_changed(ctx.database(), key.bytes())
     });
-    if has_errands == Some(true) {
-        operation::do_errands(ctx);
+    if has_waiters == Some(true) {
+        operation::set_alarm(ctx);
     }
 }
 

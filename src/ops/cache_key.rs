@@ -49,35 +49,39 @@ impl<'a> CacheKey<'a> {
         let key = &*self.key.open(host::Access::Consult);
         let value = match key.string() {
             Some(value) => value,
-            None => Entry::decode(key.get::<EntryType>().unwrap_or_default())?.1,
+            None => Entry::decode(key.get::<EntryType>().unwrap_or_default())?.1.value,
         };
         replies::answer(key.ctx(), answer, Some(value), is_brief);
         Ok(())
     }
 
     /// The part of `set_entry` that a replica repeats. `record` is `entry`, encoded.
-    pub fn put(&mut self, entry: Entry, record: &[u8], value: Option<&Str>) -> Result<(), Error> {
+    pub fn put(&mut self, entry: Entry, record: &[u8], body: &[&Str]) -> Result<(), Error> {
         let head = &record[PREAMBLE_BYTES..];
         let expiry = Some(entry.expiry()).filter(|expiry| *expiry < FOREVER);
         let key = self.key.open(host::Access::Write);
         let old = key.get::<EntryType>();
-        let (kept, event) = match (entry.content, value) {
-            (Content::Null { .. }, _) => (None, c"guard.setnull"),
-            (Content::Nothing, _) => (None, c"guard.update"),
-            (_, Some(_)) => (None, c"guard.set"),
-            (_, None) => (Some(head_length(old)?), c"guard.update"),
+        let event = match entry.content {
+            Content::Null { .. } => c"guard.setnull",
+            _ if body.is_empty() => c"guard.update",
+            _ => c"guard.set",
         };
+        let kept =
+            (body.is_empty() && entry.has_body()).then(|| head_length(old, &entry)).transpose()?;
         old.inspect(|old| count_lapse(self.name, old));
         // A large value stays where it is, so that a lease on it costs no more than on a small one.
         if kept.is_some_and(|old_head| key.replace_start::<EntryType>(old_head, head)) {
             key.set_expiry(expiry);
         } else {
-            let rest = match kept.zip(key.get::<EntryType>()) {
-                Some((old_head, old)) => &old[old_head..],
-                None => value.map_or(&[][..], Str::bytes),
+            let parts = match kept.zip(key.get::<EntryType>()) {
+                Some((old_head, old)) => [head, &old[old_head..], &[]],
+                None => {
+                    let part = |index: usize| body.get(index).map_or(&[][..], |part| part.bytes());
+                    [head, part(0), part(1)]
+                }
             };
             let too_long = || Error::Refused("a value with metadata must be under 4 GB".to_owned());
-            let blob = Blob::concat(&[head, rest]).ok_or_else(too_long)?;
+            let blob = Blob::concat(&parts).ok_or_else(too_long)?;
             key.set::<EntryType>(blob, expiry);
         }
         self.is_deleted = false;
@@ -107,10 +111,12 @@ impl<'a> CacheKey<'a> {
     }
 }
 
-/// Of an entry whose value is to be kept.
-fn head_length(old: Option<&[u8]>) -> Result<usize, Error> {
+/// Of an entry whose body is to be kept by the `new` one.
+fn head_length(old: Option<&[u8]>, new: &Entry) -> Result<usize, Error> {
     match old.zip(old.map(Entry::decode).transpose()?) {
-        Some((bytes, (entry, value))) if entry.content.is_value() => Ok(bytes.len() - value.len()),
+        Some((bytes, (entry, body))) if entry.has_the_same_body_as(new) => {
+            Ok(bytes.len() - body.hashes.len() - body.value.len())
+        }
         _ => {
             Err(Error::Refused("the record keeps the key's value, and the key has none".to_owned()))
         }
@@ -168,10 +174,10 @@ impl Keyspace for CacheKey<'_> {
         self.events.extend_from_slice(&[KeyEvent::SET, KeyEvent::EXPIRE]);
     }
 
-    fn set_entry(&mut self, entry: Entry, value: Option<&Str>) -> Result<(), Error> {
+    fn set_entry(&mut self, entry: Entry, body: &[&Str]) -> Result<(), Error> {
         let record = Record::Entry(entry).encode();
-        self.put(entry, &record, value)?;
-        self.ctx().replicate_record(APPLY, self.key.name(), &record, value.as_slice());
+        self.put(entry, &record, body)?;
+        self.ctx().replicate_record(APPLY, self.key.name(), &record, body);
         Ok(())
     }
 

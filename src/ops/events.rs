@@ -1,35 +1,53 @@
 //! What the module does when time passes or the server changes.
 
 use super::state::{self, IS_REPLICA};
+use super::types::TAGGED_ENTRIES;
 use super::{operation, stats};
 use crate::engine::Error;
 use crate::engine::cache::Cache;
-use crate::host::Context;
-use crate::host::events::{ServerEvent, on_info, on_server_event};
+use crate::host::events::{ServerEvent, on_flush, on_info, on_server_event};
+use crate::host::{Context, server};
 use std::sync::atomic::Ordering;
 
 pub fn subscribe(ctx: &Context) -> Result<(), String> {
-    note_role(ctx);
-    on_server_event(ctx, ServerEvent::Tick, |ctx| {
-        operation::on_cache(ctx, |cache| {
-            state::count_lapses(cache);
-            cache.tick();
-        });
-        operation::replace_late_alarm(ctx);
+    operation::on_cache(ctx, Cache::dataset_replaced);
+    role_changed(ctx);
+    on_server_event(ctx, ServerEvent::Tick, tick)?;
+    on_server_event(ctx, ServerEvent::RoleChanged, |ctx| role_changed(ctx))?;
+    on_server_event(ctx, ServerEvent::ReplicaChanged, |_| state::with(Cache::replicas_changed))?;
+    on_server_event(ctx, ServerEvent::Loading, |_| state::with(Cache::dataset_replaced))?;
+    on_server_event(ctx, ServerEvent::SwapDatabases, |ctx| {
+        operation::on_cache(ctx, Cache::any_key_changed)
     })?;
-    let all_changed = |ctx: &mut Context| operation::on_cache(ctx, Cache::any_key_changed);
-    on_server_event(ctx, ServerEvent::Flush, all_changed)?;
-    on_server_event(ctx, ServerEvent::SwapDatabases, all_changed)?;
-    on_server_event(ctx, ServerEvent::RoleChanged, |ctx| {
-        note_role(ctx);
-        state::with(Cache::begin_epoch);
-        operation::on_cache(ctx, Cache::any_key_changed);
+    on_flush(ctx, |ctx, is_all| {
+        operation::on_cache(ctx, |cache| {
+            // A node that is reset and joins a cluster anew must not vouch for its old shard's values.
+            if is_all {
+                cache.dataset_replaced();
+            }
+            cache.any_key_changed();
+        })
     })?;
     on_info(ctx, || state::with(stats::totals))
 }
 
-fn note_role(ctx: &Context) {
-    IS_REPLICA.store(ctx.flags().is_replica(), Ordering::Relaxed);
+fn tick(ctx: &mut Context) {
+    let may_write =
+        !ctx.flags().is_replica() && !ctx.flags().is_replay() && !server::writes_are_paused();
+    operation::on_cache(ctx, |cache| {
+        state::count_lapses(cache);
+        cache.tick();
+        if may_write {
+            cache.tick_as_primary(TAGGED_ENTRIES.get() > 0);
+        }
+    });
+    operation::replace_late_alarm(ctx);
+}
+
+fn role_changed(ctx: &Context) {
+    let is_replica = ctx.flags().is_replica();
+    IS_REPLICA.store(is_replica, Ordering::Relaxed);
+    operation::on_cache(ctx, |cache| cache.set_role(is_replica));
 }
 
 /// With `replica-read-only no`, the server would let a replica grant leases and locks of its own.

@@ -2,10 +2,11 @@
 //! of those errands, and runs operations in its turn.
 
 use super::cache_key::CacheKey;
-use super::state;
+use super::state::{self, TAGS_MAX};
 use crate::engine::cache::{Cache, LogLine};
 use crate::engine::queue::DbKey;
 use crate::host::{Context, OwnedStr, Str, blocking, events, server};
+use std::sync::atomic::Ordering;
 
 #[inline]
 pub fn run<R>(
@@ -40,16 +41,26 @@ pub fn run_then<T, R>(
 
 /// For a change that is not to one key.
 pub fn on_cache<R>(ctx: &Context, change: impl FnOnce(&mut Cache) -> R) -> R {
-    let outcome = state::with(change);
+    let outcome = state::with(|cache| {
+        cache.most_tags = TAGS_MAX.load(Ordering::Relaxed) as usize;
+        change(cache)
+    });
     do_errands(ctx);
     outcome
 }
 
 #[inline(never)]
-pub fn do_errands(ctx: &Context) {
+fn do_errands(ctx: &Context) {
     let Some(errands) = state::with(Cache::take_errands) else { return };
     errands.log.iter().for_each(log);
+    for record in errands.replicate {
+        ctx.tell_replicas(c"GUARD.APPLYTAG", &record.encode());
+    }
     errands.unblock.into_iter().for_each(blocking::unblock);
+    set_alarm(ctx);
+}
+
+pub fn set_alarm(ctx: &Context) {
     if let (Some(at), now) = state::with(|cache| (cache.next_alarm(), cache.clock.steady())) {
         events::ring_by(ctx, at, now, alarm);
     }
@@ -70,7 +81,7 @@ fn alarm(ctx: &mut Context) {
     for (key, ticket) in state::with(|cache| cache.overdue_waiters()) {
         run_in_its_database(ctx, &key, |cache, key| cache.give_up(key, ticket));
     }
-    on_cache(ctx, Cache::ask_for_alarm);
+    set_alarm(ctx);
 }
 
 fn run_in_its_database(
@@ -86,6 +97,6 @@ fn run_in_its_database(
 pub fn replace_late_alarm(ctx: &Context) {
     if state::with(|cache| cache.next_alarm().is_some_and(|at| at < cache.clock.steady())) {
         events::stop_alarm(ctx);
-        on_cache(ctx, Cache::ask_for_alarm);
+        set_alarm(ctx);
     }
 }

@@ -8,25 +8,30 @@ use std::ffi::CStr;
 
 #[inline]
 pub fn answer(ctx: &Context, answer: Answer, value: Option<&[u8]>, is_brief: bool) {
-    if let (true, Rule::Fresh, None, Some(value)) = (is_brief, answer.rule, answer.token, value) {
-        return ctx.reply_bytes(value);
+    match value {
+        Some(value)
+            if is_brief
+                && answer.rule == Rule::Fresh
+                && answer.token.is_none()
+                && answer.tags == 0 =>
+        {
+            ctx.reply_bytes(value);
+        }
+        _ => array(ctx, answer.status().name(), value, answer),
     }
-    four_parts(ctx, answer.status().name(), value, answer.token, answer.ms);
 }
 
+/// `status` stands in for the answer's own.
 #[inline]
-pub fn four_parts(
-    ctx: &Context,
-    status: &CStr,
-    value: Option<&[u8]>,
-    token: Option<Token>,
-    ms: Millis,
-) {
-    ctx.reply_array(4);
+pub fn array(ctx: &Context, status: &CStr, value: Option<&[u8]>, answer: Answer) {
+    ctx.reply_array(if answer.tags > 0 { 5 } else { 4 });
     ctx.reply_status(status);
     ctx.reply_bytes_or_nil(value);
-    ctx.reply_bytes_or_nil(token.map(Token::text));
-    time(ctx, ms);
+    ctx.reply_bytes_or_nil(answer.token.map(Token::text));
+    time(ctx, answer.ms);
+    if answer.tags > 0 {
+        ctx.reply_integer(answer.tags);
+    }
 }
 
 #[inline]

@@ -1,13 +1,15 @@
-//! `guard.policies` and `guard.filter-max-bytes`.
+//! `guard.policies`, `guard.filter-max-bytes` and `guard.tags-max`.
 
 use super::operation;
-use super::state::{self, FILTER_MAX_BYTES};
+use super::state::{self, FILTER_MAX_BYTES, TAGS_MAX};
 use crate::engine::policy;
-use crate::host::{Context, settings};
+use crate::host::Context;
+use crate::host::settings::{self, Number};
 
 pub fn register(ctx: &Context) -> Result<(), String> {
     settings::register_text(ctx, c"policies", set_policies)?;
-    settings::register_bytes(ctx, c"filter-max-bytes", &FILTER_MAX_BYTES)?;
+    settings::register_number(ctx, c"filter-max-bytes", Number::Bytes, &FILTER_MAX_BYTES)?;
+    settings::register_number(ctx, c"tags-max", Number::Count { least: 1000 }, &TAGS_MAX)?;
     settings::load(ctx)
 }
 

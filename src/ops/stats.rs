@@ -1,6 +1,6 @@
 //! GUARD.STATS, INFO guard, GUARD.RESETSTAT, GUARD.HOTKEYS and GUARD.POLICY.
 
-use super::types::{FILTER_BYTES, NULL_MARKERS};
+use super::types::{FILTER_BYTES, NULL_MARKERS, TAGGED_ENTRIES};
 use super::{operation, state};
 use crate::engine::cache::Cache;
 use crate::engine::policy_state::PolicyState;
@@ -24,6 +24,10 @@ pub fn totals(cache: &mut Cache) -> Vec<(String, u64)> {
         ("null_marker_bytes", NULL_MARKERS.get() * NULL_MARKER_BYTES),
         ("filter_bytes", FILTER_BYTES.get()),
         ("breakers_open", breakers.sum()),
+        ("tag_invalidations", cache.tag_invalidations),
+        ("tags_remembered", cache.tag_history.tags() as u64),
+        ("tag_history_ms", cache.tag_history.reach(cache.clock)),
+        ("tagged_entries", TAGGED_ENTRIES.get()),
     ];
     let mut fields = cache.policies.total().named();
     fields.extend(gauges.map(|(name, value)| (name.to_owned(), value)));
@@ -53,6 +57,7 @@ pub fn reset() {
     state::with(|cache| {
         state::count_lapses(cache);
         cache.policies.reset_counters();
+        cache.tag_invalidations = 0;
     });
 }
 

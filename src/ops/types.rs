@@ -3,7 +3,7 @@
 use super::{APPLY, state};
 use crate::engine::codec::{Damaged, VERSION, Writer, ensure};
 use crate::engine::entry::Entry;
-use crate::engine::entry_codec::is_null_marker;
+use crate::engine::entry_codec::{is_null_marker, is_tagged};
 use crate::engine::filter::{Filter, Outline};
 use crate::engine::lease::Lease;
 use crate::engine::record::Record;
@@ -15,6 +15,7 @@ use std::ffi::CStr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub static NULL_MARKERS: Gauge = Gauge(AtomicU64::new(0));
+pub static TAGGED_ENTRIES: Gauge = Gauge(AtomicU64::new(0));
 pub static FILTER_BYTES: Gauge = Gauge(AtomicU64::new(0));
 
 /// Atomic, because values can be freed on a background thread.
@@ -58,13 +59,9 @@ impl DataType for EntryType {
     }
 
     fn rewrite(bytes: &[u8], aof: &Aof) {
-        if let Ok((entry, value)) = Entry::decode(bytes) {
-            aof.emit(
-                APPLY,
-                &Record::Entry(entry).encode(),
-                entry.content.is_value().then_some(value),
-            );
-        }
+        let (entry, body) = Entry::decode(bytes).expect("an entry is checked before it is stored");
+        let data: Vec<&[u8]> = entry.body_parts(body.hashes, body.value).collect();
+        aof.emit(APPLY, &Record::Entry(entry).encode(), &data);
     }
 
     fn bytes(bytes: &[u8]) -> usize {
@@ -78,6 +75,9 @@ impl DataType for EntryType {
     fn count(bytes: &[u8], is_added: bool) {
         if is_null_marker(bytes) {
             NULL_MARKERS.shift(1, is_added);
+        }
+        if is_tagged(bytes) {
+            TAGGED_ENTRIES.shift(1, is_added);
         }
     }
 
@@ -141,14 +141,14 @@ impl DataType for FilterType {
     }
 
     fn rewrite(filter: &Filter, aof: &Aof) {
-        aof.emit(APPLY, &Record::FilterStart(filter.outline()).encode(), None);
+        aof.emit(APPLY, &Record::FilterStart(filter.outline()).encode(), &[]);
         for chunk in filter.chunks().iter().filter(|chunk| chunk.bits.iter().any(|byte| *byte != 0))
         {
             let record =
                 Record::Bits { role: chunk.role, layer: chunk.layer, offset: chunk.offset };
-            aof.emit(APPLY, &record.encode(), Some(chunk.bits));
+            aof.emit(APPLY, &record.encode(), &[chunk.bits]);
         }
-        aof.emit(APPLY, &Record::FilterStep(filter.outline()).encode(), None);
+        aof.emit(APPLY, &Record::FilterStep(filter.outline()).encode(), &[]);
     }
 
     fn bytes(filter: &Filter) -> usize {
@@ -184,7 +184,7 @@ impl DataType for WindowType {
     }
 
     fn rewrite(window: &Window, aof: &Aof) {
-        aof.emit(APPLY, &Record::Window(Cow::Borrowed(window)).encode(), None);
+        aof.emit(APPLY, &Record::Window(Cow::Borrowed(window)).encode(), &[]);
     }
 
     fn bytes(_: &Window) -> usize {

@@ -2,11 +2,13 @@
 
 use super::Cache;
 use super::read::{Decision, Read};
+use super::tags::Look;
 use crate::engine::answer::{Answer, Rule, time_left};
 use crate::engine::breaker::Breaker;
 use crate::engine::entry::{Content, Entry};
 use crate::engine::filter::Gate;
 use crate::engine::keyspace::{Access, Keyspace, Kind};
+use crate::engine::tags::Standing;
 use crate::engine::{Error, Millis};
 
 pub struct Explanation {
@@ -42,7 +44,8 @@ impl Cache {
         let mut caller = self.caller(keys.name(), read.caller.map(AsRef::as_ref));
         let decision = self.decide(keys, Access::Consult, read, caller.as_mut(), |_, _| false);
         let kind = keys.open(Access::Consult);
-        let entry = if kind == Kind::Other { Entry::default() } else { keys.entry(kind, now)? };
+        let Look { entry, tags } =
+            self.look(keys, if kind == Kind::Other { Kind::Absent } else { kind })?;
         let mut numbers = times_of(&entry, now);
         let mut tell = |answer: Answer| {
             if matches!(
@@ -54,8 +57,10 @@ impl Cache {
             (answer.status().name().to_string_lossy().into_owned(), reason_for(answer.rule))
         };
         let (status, reason) = match decision {
-            Ok(Decision::Cached { answer, .. } | Decision::TurnedAway(answer)) => tell(answer),
-            Ok(Decision::Admitted { gate, .. }) => match self.obstacle(keys, &entry) {
+            Ok(
+                Decision::Cached { answer, .. } | Decision::Uncached { admitted: Err(answer), .. },
+            ) => tell(answer),
+            Ok(Decision::Uncached { gate, .. }) => match self.obstacle(keys, &entry) {
                 Some(obstacle) => tell(obstacle),
                 None if gate == Some(Gate::Open) => {
                     (tell(Answer::new(Rule::Free, 0)).0, GATE_IS_OPEN)
@@ -71,6 +76,11 @@ impl Cache {
             Err(Error::WrongType(_)) => ("WRONGTYPE".to_owned(), FILTER_OF_ANOTHER_TYPE),
             Err(error) => return Err(error),
         };
+        let standing = tags.map(|(_, standing)| standing);
+        let reason = standing
+            .filter(|_| ["MISS", "STALE"].contains(&&*status))
+            .and_then(reason_for_tags)
+            .unwrap_or(reason);
         let holds = match entry.content {
             _ if kind == Kind::Other => "other",
             Content::Nothing => "nothing",
@@ -82,6 +92,10 @@ impl Cache {
         let texts =
             vec![("status", status), ("reason", reason.to_owned()), ("holds", holds.to_owned())];
         let mut explanation = Explanation { texts, numbers };
+        if let Some((count, standing)) = tags {
+            explanation.numbers.push(("tags", count.into()));
+            explanation.texts.push(("tag_state", name_of(standing).to_owned()));
+        }
         self.describe_policy(keys.name(), &mut explanation);
         Ok(explanation)
     }
@@ -124,6 +138,30 @@ fn times_of(entry: &Entry, now: Millis) -> Vec<(&'static str, Millis)> {
         .filter_map(|(name, end)| Some((name, time_left(end?, now))))
         .chain(age)
         .collect()
+}
+
+fn name_of(standing: Standing) -> &'static str {
+    match standing {
+        Standing::Valid => "valid",
+        Standing::Outdated { .. } => "outdated",
+        Standing::Invalidated => "invalidated",
+        Standing::Unknown => "unknown",
+    }
+}
+
+fn reason_for_tags(standing: Standing) -> Option<&'static str> {
+    Some(match standing {
+        Standing::Valid => return None,
+        Standing::Outdated { .. } => {
+            "One of its tags was softly invalidated, so the next reader reloads it; a value is served as stale until then, or until the window ends."
+        }
+        Standing::Invalidated => {
+            "One of its tags was invalidated after it was loaded, so the next reader loads it again."
+        }
+        Standing::Unknown => {
+            "It has tags, and this node's history of them does not reach back to its fill, so the next reader loads it again; if that is common, raise guard.tags-max."
+        }
+    })
 }
 
 fn reason_for(rule: Rule) -> &'static str {

@@ -4,6 +4,7 @@ use super::waiters::{Wait, WaitRequest};
 use super::{Cache, LogLine};
 use crate::engine::counters::Event;
 use crate::engine::duration::{self, Bounds};
+use crate::engine::entry::Entry;
 use crate::engine::keyspace::{Access, Keyspace, Kind};
 use crate::engine::queue::Lane;
 use crate::engine::token::Token;
@@ -133,15 +134,11 @@ impl Cache {
         kind: Kind,
         call: &Release<&K::Arg>,
     ) -> Result<bool, Error> {
-        let mut entry = keys.entry(kind, self.clock.wall())?;
+        let entry = self.entry(keys, kind)?;
         let Some(token) = Token::parse(call.token.as_ref()) else { return Ok(false) };
         let is_holder = entry.is_held_by(token);
         if is_holder {
-            entry.release(self.clock.wall(), call.backoff.unwrap_or(0));
-            keys.save(entry, None)?;
-        }
-        if is_holder && entry.lease.is_some() {
-            self.released_leases.insert(token.holder);
+            self.end_lease(keys, entry, token, call.backoff.unwrap_or(0))?;
         }
         let now = self.clock.steady();
         let state = self.policies.of(keys.name());
@@ -163,6 +160,21 @@ impl Cache {
         Ok(is_holder)
     }
 
+    /// `token` is the holder's.
+    pub(super) fn end_lease<K: Keyspace>(
+        &mut self,
+        keys: &mut K,
+        mut entry: Entry,
+        token: Token,
+        backoff: Millis,
+    ) -> Result<(), Error> {
+        entry.release(self.clock.wall(), backoff);
+        if entry.lease.is_some() {
+            self.released_leases.insert(token);
+        }
+        keys.save(entry)
+    }
+
     /// False unless the token is the holder's.
     pub fn renew<K: Keyspace>(
         &mut self,
@@ -179,7 +191,7 @@ impl Cache {
             }
             return Ok(is_holder);
         }
-        let mut entry = keys.entry(kind, now)?;
+        let mut entry = self.entry(keys, kind)?;
         let Some(token) = Token::parse(token).filter(|token| entry.is_held_by(*token)) else {
             return Ok(false);
         };
@@ -187,7 +199,7 @@ impl Cache {
             .check(length)
             .map_err(|why| Error::Refused(format!("a lease's duration {why}")))?;
         entry.renew(now + length);
-        keys.save(entry, None)?;
+        keys.save(entry)?;
         self.policies.of(keys.name()).breaker.lease_now_ends(token, self.clock.steady() + length);
         Ok(true)
     }

@@ -6,6 +6,7 @@
 mod explain;
 mod locks;
 mod read;
+mod tags;
 mod waiters;
 mod write;
 
@@ -22,6 +23,8 @@ use super::lease::Lease;
 use super::lost_leases::{EvictedLeases, ReleasedLeases};
 use super::policy_states::{LevelChange, PolicyStates};
 use super::queue::{Queue, Ticket};
+use super::tags::{History, TagRecord};
+use super::token::Token;
 use super::{Millis, quoted};
 use rand::Rng;
 use rand::rngs::StdRng;
@@ -35,6 +38,12 @@ pub struct Cache {
     pub rng: StdRng,
     /// See `engine::filter`.
     pub epoch: u64,
+    pub tag_history: History,
+    pub most_tags: usize,
+    pub tag_invalidations: u64,
+    /// When a tagged fill next tells replicas where that history stands.
+    tell_replicas_at: Millis,
+    has_untold_replica: bool,
     callers: Callers,
     evicted_leases: EvictedLeases,
     released_leases: ReleasedLeases,
@@ -52,6 +61,7 @@ pub struct Cache {
 /// there are errands, the alarm must be set again too.
 #[derive(Default)]
 pub struct Errands {
+    pub replicate: Vec<TagRecord>,
     pub unblock: Vec<Ticket>,
     pub log: Vec<LogLine>,
 }
@@ -63,13 +73,18 @@ pub enum LogLine {
 
 impl Cache {
     pub fn new(mut rng: StdRng) -> Self {
-        let mut cache = Self {
+        Self {
             clock: Clock::default(),
             policies: PolicyStates::default(),
             hot_keys: HotKeys::new(rng.next_u64()),
             callers: Callers::new(rng.next_u64()),
+            epoch: rng.next_u64().max(1),
+            tag_history: History::new(rng.next_u64(), Clock::default()),
+            most_tags: usize::MAX,
+            tag_invalidations: 0,
+            tell_replicas_at: 0,
+            has_untold_replica: true,
             rng,
-            epoch: 0,
             evicted_leases: EvictedLeases::default(),
             released_leases: ReleasedLeases::default(),
             queue: Queue::default(),
@@ -77,13 +92,14 @@ impl Cache {
             polls: false,
             next_audit_warning: 0,
             errands: None,
-        };
-        cache.begin_epoch();
-        cache
+        }
     }
 
-    pub fn begin_epoch(&mut self) {
+    pub fn set_role(&mut self, is_replica: bool) {
         self.epoch = self.rng.next_u64().max(1);
+        self.tag_history.set_role(is_replica, self.rng.next_u64(), self.clock);
+        self.replicas_changed();
+        self.any_key_changed();
     }
 
     #[inline]
@@ -101,7 +117,7 @@ impl Cache {
     }
 
     /// Leaves no errand but to set the alarm.
-    pub fn ask_for_alarm(&mut self) {
+    fn ask_for_alarm(&mut self) {
         self.errands();
     }
 
@@ -115,6 +131,7 @@ impl Cache {
 
     /// What only time changes. It runs several times a second.
     pub fn tick(&mut self) {
+        self.trim_tags();
         self.evicted_leases.drop_ended(self.clock.steady());
         for LevelChange { prefix, from, to } in self.policies.advance(self.clock.steady()) {
             let line =
@@ -134,7 +151,7 @@ impl Cache {
     /// The primary has stored this lease, and this node may take its place.
     pub fn lease_replicated(&mut self, lease: Lease) {
         if let Some(holder) = lease.released {
-            self.released_leases.insert(holder);
+            self.released_leases.insert(Token { holder, ..lease.token() });
         }
     }
 }

@@ -1,6 +1,7 @@
 //! GUARD.GET and GUARD.GET_RO. After either, the key is still open for the value to be sent.
 
 use super::Cache;
+use super::tags::Look;
 use super::waiters::{Wait, WaitRequest};
 use crate::engine::answer::{Answer, Rule, Status};
 use crate::engine::callers::CallerRecord;
@@ -62,10 +63,17 @@ pub(super) struct LeaseRequest {
 
 /// How far a read gets before it needs a lease.
 pub(super) enum Decision {
-    Cached { answer: Answer, wants_refresh: bool },
+    Cached {
+        answer: Answer,
+        wants_refresh: bool,
+    },
     NeedsGate,
-    TurnedAway(Answer),
-    Admitted { passage: Passage, gate: Option<Gate> },
+    /// The error is the answer of a read that is turned away.
+    Uncached {
+        admitted: Result<Passage, Answer>,
+        gate: Option<Gate>,
+        is_tag_miss: bool,
+    },
 }
 
 impl Cache {
@@ -92,8 +100,9 @@ impl Cache {
             Decision::Cached { .. } => {
                 (self.lease_in_turn(keys, &request(Passage::Ungated, None))?, false)
             }
-            Decision::TurnedAway(answer) => (answer, true),
-            Decision::Admitted { passage, gate } => {
+            Decision::Uncached { admitted: Err(answer), .. } => (answer, true),
+            Decision::Uncached { admitted: Ok(passage), gate, is_tag_miss } => {
+                self.count_tag_miss(keys.name(), is_tag_miss);
                 if gate == Some(Gate::Open) {
                     self.policies.of(keys.name()).counters.count(Event::GateOpen);
                 }
@@ -117,7 +126,9 @@ impl Cache {
 
     pub fn read_only<K: Keyspace>(&mut self, keys: &mut K) -> Result<Answer, Error> {
         let kind = keys.open(Access::Read);
-        let answer = keys.entry(kind, self.clock.wall())?.peek(self.clock.wall());
+        let look = self.look(keys, kind)?;
+        let answer = look.entry.peek(self.clock.wall());
+        self.count_tag_miss(keys.name(), look.is_lost_to_a_tag());
         self.observe(keys.name(), None);
         self.count(keys.name(), answer, answer.rule == Rule::Marker);
         Ok(answer)
@@ -137,10 +148,11 @@ impl Cache {
         let now = self.clock.wall();
         let kind = keys.open(access);
         // Finding a string's expiry costs the server a lookup.
-        let entry = match kind {
-            Kind::String if read.is_brief => Entry::plain(FOREVER),
-            _ => keys.entry(kind, now)?,
+        let look = match kind {
+            Kind::String if read.is_brief => Look { entry: Entry::plain(FOREVER), tags: None },
+            _ => self.look(keys, kind)?,
         };
+        let entry = &look.entry;
         if let Some(answer) = entry.cached(now, read.fresh_only) {
             if let Some(caller) = caller {
                 caller.count(answer.rule == Rule::Marker);
@@ -159,8 +171,7 @@ impl Cache {
         let is_audited = |share| is_audited(&mut self.rng, share);
         let admitted =
             self.policies.of(keys.name()).admit(keys.name(), gate, caller, is_audited, self.clock);
-        Ok(admitted
-            .map_or_else(Decision::TurnedAway, |passage| Decision::Admitted { passage, gate }))
+        Ok(Decision::Uncached { admitted, gate, is_tag_miss: look.is_lost_to_a_tag() })
     }
 
     /// Whether a value with so much freshness left is read fast enough to be refreshed now.
@@ -191,7 +202,7 @@ impl Cache {
     ) -> Result<Answer, Error> {
         let now = self.clock.wall();
         let kind = keys.open(Access::Write);
-        let mut entry = keys.entry(kind, now)?;
+        let mut entry = self.entry(keys, kind)?;
         let cached = entry.cached(now, request.fresh_only);
         if let Some(answer) = cached.filter(|_| kind == Kind::String) {
             return Ok(answer);
@@ -199,12 +210,17 @@ impl Cache {
         if let Some(obstacle) = self.obstacle(keys, &entry) {
             return Ok(cached.unwrap_or(obstacle));
         }
+        self.end_tag_settles();
         let state = self.policies.of(keys.name());
         let length = request.length.unwrap_or(state.policy.lease);
-        let token =
-            Token::new(entry.lease.map(|lease| lease.series), request.passage, &mut self.rng);
+        let token = Token::after(
+            entry.lease.map(|lease| lease.token()),
+            self.tag_history.position(),
+            request.passage,
+            &mut self.rng,
+        );
         entry.lease = Some(Lease::after(entry.lease, token, now, length));
-        keys.save(entry, None)?;
+        keys.save(entry)?;
         state.granted(token, length, self.clock);
         if let Some(caller) = request.caller {
             self.callers.granted(token, caller);
@@ -226,6 +242,12 @@ impl Cache {
         state.policy.defence.as_ref()?;
         let fingerprint = self.callers.fingerprint(&state.prefix, name);
         Some(self.callers.look_up(fingerprint, self.clock.steady()))
+    }
+
+    fn count_tag_miss(&mut self, key: &[u8], is_tag_miss: bool) {
+        if is_tag_miss {
+            self.policies.of(key).counters.count(Event::TagMiss);
+        }
     }
 
     #[inline]

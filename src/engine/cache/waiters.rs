@@ -91,11 +91,11 @@ impl Cache {
         self.ask_for_alarm();
     }
 
-    pub fn key_changed(&mut self, database: i32, name: &[u8]) {
+    /// Returns whether anyone waits on it.
+    pub fn key_changed(&mut self, database: i32, name: &[u8]) -> bool {
         let key = DbKey { database, name: name.into() };
-        if self.queue.waiters_on(&key) > 0 {
-            self.check_within(&key, 0);
-        }
+        self.queue.check_by(&key, self.clock.steady());
+        self.queue.waiters_on(&key) > 0
     }
 
     pub fn any_key_changed(&mut self) {
@@ -169,7 +169,7 @@ impl Cache {
     ) -> Result<Attempt, Error> {
         let now = self.clock.wall();
         let kind = keys.open(Access::Consult);
-        let entry = keys.entry(kind, now)?;
+        let entry = self.entry(keys, kind)?;
         if entry.cached(now, request.fresh_only).is_some() {
             keys.wake_waiters();
             // By then they have left, unless the value went again before their callbacks.
@@ -220,7 +220,7 @@ impl Cache {
     fn busy<K: Keyspace>(&self, keys: &mut K) -> WaitResult {
         let now = self.clock.wall();
         let kind = keys.open(Access::Consult);
-        let held_until = keys.entry(kind, now).ok().and_then(|entry| entry.held_until());
+        let held_until = self.entry(keys, kind).ok().and_then(|entry| entry.held_until());
         WaitResult::Read(Answer::new(Rule::Leased, held_until.map_or(0, |until| until - now)))
     }
 
@@ -272,7 +272,7 @@ impl Cache {
             return None;
         };
         let kind = keys.open(Access::Consult);
-        let entry = keys.entry(kind, self.clock.wall()).ok()?;
+        let entry = self.entry(keys, kind).ok()?;
         let answer = entry.cached(self.clock.wall(), request.fresh_only)?;
         self.leave(ticket, answer.status());
         Some((answer, is_brief))

@@ -5,6 +5,7 @@ use crate::engine::counters::Event;
 use crate::engine::duration::SECOND;
 use crate::engine::entry::{Content, Entry};
 use crate::engine::keyspace::{Access, Keyspace, Kind};
+use crate::engine::tags::{HASH_BYTES, Tags};
 use crate::engine::token::{Passage, Token};
 use crate::engine::ttl::{Jitter, Lifetime};
 use crate::engine::{Error, Millis, quoted};
@@ -18,6 +19,8 @@ pub enum Finding<A> {
 pub struct Fill<A> {
     pub finding: Finding<A>,
     pub token: Option<A>,
+    /// Empty for no tags.
+    pub tag_hashes: Vec<u8>,
 }
 
 /// Both are lengths, and zero is as good as none.
@@ -33,47 +36,58 @@ impl Cache {
         let now = self.clock.wall();
         // Whatever else the key holds is overwritten, as by SET, and holds no lease.
         let mut entry = match keys.open(Access::Write) {
-            Kind::Entry => keys.entry(Kind::Entry, now)?,
+            Kind::Entry => self.entry(keys, Kind::Entry)?,
             _ => Entry::default(),
         };
         self.evicted_leases.remove(keys.name());
-        if let Some(text) = fill.token {
-            let found = matches!(fill.finding, Finding::Value(..));
-            if !self.accept_fill(keys.name(), &entry, Token::parse(text.as_ref()), found) {
-                // If its lease was evicted, readers have been waiting for this.
-                self.serve_waiters_now(keys);
-                return Ok(false);
-            }
-        }
+        let token = fill.token.and_then(|text| Token::parse(text.as_ref()));
         let state = self.policies.of(keys.name());
-        match fill.finding {
+        let (mut content, value) = match fill.finding {
             Finding::Value(value, lifetime) => {
-                entry.fill(state.value_content(lifetime, now, &mut self.rng));
-                // A value that may get hot needs room for a lease.
-                match entry.is_plain() && state.policy.hot.is_none() {
-                    true => keys.set_string(value, entry.expiry()),
-                    false => keys.save(entry, Some(value))?,
-                }
+                (state.value_content(lifetime, now, &mut self.rng), Some(value))
             }
-            Finding::Nothing { ttl, deleted } => {
-                entry.fill(state.null_content(ttl, deleted, now));
-                keys.save(entry, None)?;
+            Finding::Nothing { ttl, deleted } => (state.null_content(ttl, deleted, now), None),
+        };
+        // A value that may get hot needs room for a lease.
+        let may_be_string = state.policy.hot.is_none();
+        let mut tags = None;
+        if !fill.tag_hashes.is_empty() {
+            let (standing, stamp) = self.judge_fill(token, &fill.tag_hashes);
+            content = content.judged(standing, now);
+            tags = Some(Tags { stamp, count: (fill.tag_hashes.len() / HASH_BYTES) as u16 });
+        }
+        if fill.token.is_some() && !self.accept_fill(keys.name(), &entry, token, content) {
+            // A tag has outdated the holder's load, so the next waiter must make another.
+            if let Some(holder) = token.filter(|token| entry.is_held_by(*token)) {
+                self.end_lease(keys, entry, holder, 0)?;
             }
+            self.serve_waiters_now(keys);
+            return Ok(false);
+        }
+        entry.fill(content, tags);
+        match (value, tags.map(|_| K::new_arg(&fill.tag_hashes))) {
+            (Some(value), None) if may_be_string && entry.is_plain() => {
+                keys.set_string(value, entry.expiry())
+            }
+            (Some(value), Some(hashes)) => keys.set_entry(entry, &[&hashes, value])?,
+            (value, hashes) => keys.set_entry(entry, value.or(hashes.as_deref()).as_slice())?,
         }
         self.serve_waiters_now(keys);
         Ok(true)
     }
 
-    /// Whether a fill with this token lands, counted either way. `None` is text that is no token.
+    /// Whether a fill with a token lands, counted either way. `None` is text that is no token, and
+    /// `content` is what its tags have left of it.
     fn accept_fill(
         &mut self,
         key: &[u8],
         entry: &Entry,
         token: Option<Token>,
-        found: bool,
+        content: Content,
     ) -> bool {
         let accepted = token.filter(|token| {
-            entry.lets_fill(*token) && !self.released_leases.contains(token.holder)
+            let is_late = entry.lets_fill(*token) && !self.released_leases.contains(*token);
+            content != Content::Nothing && (entry.is_held_by(*token) || is_late)
         });
         let state = self.policies.of(key);
         state.counters.count(if accepted.is_some() { Event::Fill } else { Event::FillRefused });
@@ -81,7 +95,7 @@ impl Cache {
             let line = format!("policy {}: breaker closed", quoted(state.prefix.as_bytes()));
             self.log(LogLine::Notice(line));
         }
-        accepted.inspect(|token| self.learn(key, *token, found)).is_some()
+        accepted.inspect(|token| self.learn(key, *token, content.is_value())).is_some()
     }
 
     /// What a load shows of the filter, and of its caller.
@@ -117,9 +131,9 @@ impl Cache {
     ) -> Result<bool, Error> {
         let now = self.clock.wall();
         let kind = keys.open(Access::Write);
-        let mut entry = keys.entry(kind, now)?;
+        let mut entry = self.entry(keys, kind)?;
         let held_anything = entry.invalidate(now, call.soft, call.settle);
-        keys.save(entry, None)?;
+        keys.save(entry)?;
         if !held_anything {
             keys.replicate_nothing();
         }
@@ -143,10 +157,10 @@ impl Cache {
         let jitter = jitter.unwrap_or(self.policies.of(keys.name()).policy.jitter);
         let mut end = now + jitter.spread(ttl, &mut self.rng);
         if kind == Kind::Entry {
-            let mut entry = keys.entry(kind, now)?;
+            let mut entry = self.entry(keys, kind)?;
             if entry.content != Content::Nothing {
                 entry.expire_at(end);
-                keys.save(entry, None)?;
+                keys.save(entry)?;
             }
             // The key must outlast its settle window, which has the last word on its content.
             if entry.settle_until.is_some() {

@@ -144,8 +144,11 @@ impl World {
             true => Finding::Value(text.as_bytes(), lifetime),
             false => Finding::Nothing { ttl, deleted: false },
         };
-        let has_landed =
-            self.run(ROWS[row], |cache, key| cache.fill(key, &Fill { finding, token })).unwrap();
+        let has_landed = self
+            .run(ROWS[row], |cache, key| {
+                cache.fill(key, &Fill { finding, token, tag_hashes: Vec::new() })
+            })
+            .unwrap();
         self.oracle.rows[row].evicted_lease_until = 0;
         if has_landed {
             self.oracle.rows[row].marker_version = version;
