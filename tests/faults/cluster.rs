@@ -3,7 +3,7 @@
 use crate::rig::replicas::{assert_same_data, await_online, is_primary};
 use crate::rig::table::{self, SHARDS};
 use crate::rig::{Effect, Setup, faults};
-use testkit::{Cluster, Connection, Server, Setting, Settings, eventually, skip};
+use testkit::{Cluster, Connection, Server, eventually};
 
 /// Moves a slot a few keys at a time, as `redis-cli --cluster reshard` does.
 struct Migration<'a> {
@@ -63,12 +63,7 @@ fn start(with_replicas: bool) -> Cluster {
 #[test]
 fn promises_hold_through_resharding_and_failover() {
     let mut cluster = start(true);
-    let relax =
-        |node: &&Server| node.connect().call("CONFIG SET io-threads-always-active no") == "OK";
-    if Settings::current().has(Setting::IoThreads) && cluster.nodes.iter().filter(relax).count() > 0
-    {
-        skip("io-threads-always-active", "six nodes' spinning threads would starve the clients");
-    }
+    cluster.nodes.iter().for_each(Server::let_threads_sleep);
     let mut failed = 0;
     Setup { waits_for_replica: true, ..Setup::on(&cluster.nodes) }.check(|run| {
         let (primaries, replicas) = cluster.nodes.split_at_mut(3);

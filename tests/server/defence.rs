@@ -50,6 +50,7 @@ fn level_two_rations_each_callers_uncached_reads() {
 #[test]
 fn a_scanner_is_limited_then_challenged_while_a_customer_is_served() {
     let (server, mut script) = defended(r#""step": "300ms""#);
+    server.let_threads_sleep();
     script.run("SET u:{f}:0 v");
     let (mut seen, mut bogus) = (Vec::new(), 1_000_000..);
     eventually("the scanner is challenged", || {
@@ -91,7 +92,8 @@ fn without_a_filter_null_fills_expose_the_scanner() {
 
 #[test]
 fn distinct_callers_and_keys_grow_no_memory_and_frame_nobody() {
-    let (_server, mut script) = defended(r#""level": 3"#);
+    let (server, mut script) = defended(r#""level": 3"#);
+    server.let_threads_sleep();
     let mut flood = |from: u64| {
         for batch in (from..from + 50_000).step_by(500) {
             let reads = (batch..batch + 500).map(|id| read(id, &format!("CALLER {id}")));

@@ -93,6 +93,7 @@ fn a_wait_for_a_lock_runs_out() {
 #[test]
 fn contending_clients_never_hold_it_together() {
     let server = Server::start();
+    server.let_threads_sleep();
     std::thread::scope(|scope| {
         for _ in 0..8 {
             scope.spawn(|| {

@@ -39,6 +39,7 @@ fn at_maxmemory_hits_invalidation_and_unlocking_still_work() {
 fn an_evicting_server_goes_on_granting_leases() {
     without(&[Setting::Eviction], "it sets its own limit");
     let server = Server::with(&["--maxmemory", "6mb", "--maxmemory-policy", "allkeys-lru"]);
+    server.let_threads_sleep();
     let (mut redis, value) = (server.connect(), "v".repeat(2000));
     for n in 0..5000 {
         let miss = redis.call(format!("GUARD.GET {n}"));
@@ -66,7 +67,9 @@ fn an_entry_takes_at_most_a_fifth_more_than_a_string() {
     );
     let cost = |options: &str| {
         let command = format!("GUARD.SETJITTER # {} {options}", "v".repeat(100));
-        bytes_each(&mut Server::start().connect(), &command, 30_000)
+        let server = Server::start();
+        server.let_threads_sleep();
+        bytes_each(&mut server.connect(), &command, 30_000)
     };
     let (entry, string) = (cost("STALE 1m EARLY 1s"), cost(""));
     assert!(entry <= 1.2 * string, "{entry} against {string}");
@@ -80,6 +83,7 @@ fn the_estimate_of_null_markers_bytes_is_close() {
         "it measures used_memory",
     );
     let server = Server::start();
+    server.let_threads_sleep();
     let mut redis = server.connect();
     let measured = bytes_each(&mut redis, "GUARD.SETNULL # 5m", 30_000) * 30_000.0;
     let ratio = total(&mut redis, "null_marker_bytes") as f64 / measured;
@@ -90,6 +94,7 @@ fn the_estimate_of_null_markers_bytes_is_close() {
 fn defragmentation_moves_values_and_keeps_them_whole() {
     without(&[Setting::Cluster], "it needs a second database");
     let server = Server::start();
+    server.let_threads_sleep();
     let mut script = Script::on(&server);
     script.run(EVERY_STATE).run("SELECT 1");
     bytes_each(&mut script, &format!("GUARD.SETJITTER # {} STALE 1h", "v".repeat(300)), 20_000);

@@ -17,6 +17,7 @@ fn leased(server: &Server) -> Script {
 fn a_thousand_readers_of_a_cold_key_cause_one_load_and_no_polling() {
     without(&[Setting::Eviction], "the clients take more memory than the ballast");
     let server = Server::start();
+    server.let_threads_sleep();
     let mut script = leased(&server);
     let mut waiters = crowd(&server, WAIT, 1000);
     script.run("GUARD.SETJITTER k v 100 0 TOKEN $t => OK");

@@ -37,6 +37,16 @@ pub fn log_in(settings: Settings, url: &str) -> String {
 }
 
 impl Server {
+    /// For a test of very many round trips. Where cores are few, Valkey's spinning threads add
+    /// milliseconds to each. They will still wake when the server is busy.
+    pub fn let_threads_sleep(&self) {
+        if self.settings().has(Setting::IoThreads)
+            && self.connect().call("CONFIG SET io-threads-always-active no") == "OK"
+        {
+            skip("io-threads-always-active", "it would slow so many round trips");
+        }
+    }
+
     /// In redis.conf, these would stop the other builds from starting.
     pub(crate) fn switch_on_what_only_some_builds_have(&self) {
         if self.settings().has(Setting::IoThreads) && self.is_primary() {
