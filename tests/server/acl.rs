@@ -1,10 +1,11 @@
 //! ACLs see every key, and the commands have categories where the server allows it.
 
 use crate::script::{Script, run};
-use testkit::Server;
+use testkit::{Server, Setting, without};
 
 #[test]
 fn the_filter_is_a_key_wherever_it_stands() {
+    without(&[Setting::Cluster], "its keys are in several slots");
     run("
         COMMAND GETKEYS GUARD.GET k                                 => [k]
         COMMAND GETKEYS GUARD.GET k FRESH filter f 1                => [k f]

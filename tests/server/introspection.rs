@@ -3,7 +3,7 @@
 use crate::script::{Script, run};
 use crate::support::{EVERY_KEY, EVERY_STATE, EVERY_STATE_WORKS, snapshot};
 use std::collections::HashSet;
-use testkit::Server;
+use testkit::{Server, Setting, without};
 
 #[test]
 fn every_command_has_a_summary_and_stands_in_the_manual() {
@@ -47,6 +47,7 @@ fn types_have_names_and_sizes() {
 
 #[test]
 fn a_copy_is_the_same_and_lives_its_own_life() {
+    without(&[Setting::Cluster], "it needs a second database");
     let server = Server::start();
     let mut script = Script::on(&server);
     let before = snapshot(script.run(EVERY_STATE));

@@ -2,10 +2,12 @@
 
 use crate::script::Script;
 use crate::support::build_filter;
-use testkit::{Cluster, Server};
+use testkit::{Cluster, Server, Setting, without};
 
 #[test]
 fn a_key_and_a_filter_in_two_slots_are_refused_and_nothing_changes() {
+    without(&[Setting::Acl], "the server takes FILTER for a key after CALLER filter");
+    without(&[Setting::Eviction], "DBSIZE would count the ballast");
     let cluster = Cluster::start(1, false, &[]);
     Script::on(&cluster.nodes[0]).run(
         "

@@ -3,33 +3,33 @@
 use crate::script::Script;
 use crate::support::{blocked, build_filter, total, with_policies};
 use serde_json::json;
-use testkit::{Server, eventually};
+use testkit::{Server, Setting, eventually, without};
 
 #[test]
 fn every_read_is_counted_once_under_its_policy() {
     let (server, mut script) = with_policies(r#"{"a:": {"id_pattern": "\\d+", "lease": "1m"}}"#);
     build_filter(&mut script, "f", "0.000001 100", 0..10);
-    script.run("GUARD.GET a:1 FILTER f 1 LEASE 1m => [MISS nil $dies *]");
-    let [mut first, mut second] = [(); 2].map(|()| blocked(&server, "GUARD.GET a:1 WAIT 60s"));
-    script.run("GUARD.RENEW a:1 $dies 1ms").expect(&mut first, "[MISS nil $t *]");
-    script.run("GUARD.SETJITTER a:1 v TOKEN $t").expect(&mut second, "[HIT v nil *]");
+    script.run("GUARD.GET a:{f}:1 FILTER f 1 LEASE 1m => [MISS nil $dies *]");
+    let [mut first, mut second] = [(); 2].map(|()| blocked(&server, "GUARD.GET a:{f}:1 WAIT 60s"));
+    script.run("GUARD.RENEW a:{f}:1 $dies 1ms").expect(&mut first, "[MISS nil $t *]");
+    script.run("GUARD.SETJITTER a:{f}:1 v TOKEN $t").expect(&mut second, "[HIT v nil *]");
     script.run(
         "
-        GUARD.SETJITTER a:1 v TOKEN $dies    => nil
-        GUARD.GET_RO a:1                     => [HIT v nil *]
-        GUARD.GET a:2 FILTER f 2             => [MISS nil $null *]
-        GUARD.GET a:2 WAIT 1ms               => [BUSY nil nil *]
-        GUARD.SETNULL a:2 5m TOKEN $null     => OK
-        GUARD.GET a:2                        => [NULL nil nil *]
-        GUARD.GET a:99 FILTER f 99           => [ABSENT nil nil 0]
-        GUARD.GET a:x                        => [INVALID nil nil 0]
-        GUARD.GET a:3 FILTER missing 3       => [MISS nil $fails *]
-        GUARD.UNLOCK a:3 $fails BACKOFF 1m
-        GUARD.GET a:3                        => [FAILED nil nil *]
-        GUARD.INVALIDATE a:1 SOFT 1m
-        GUARD.GET a:1                        => [STALE v * *]
+        GUARD.SETJITTER a:{f}:1 v TOKEN $dies   => nil
+        GUARD.GET_RO a:{f}:1                    => [HIT v nil *]
+        GUARD.GET a:{f}:2 FILTER f 2            => [MISS nil $null *]
+        GUARD.GET a:{f}:2 WAIT 1ms              => [BUSY nil nil *]
+        GUARD.SETNULL a:{f}:2 5m TOKEN $null    => OK
+        GUARD.GET a:{f}:2                       => [NULL nil nil *]
+        GUARD.GET a:{f}:99 FILTER f 99          => [ABSENT nil nil 0]
+        GUARD.GET a:{f}:x                       => [INVALID nil nil 0]
+        GUARD.GET a:{f}:3 FILTER {f}missing 3   => [MISS nil $fails *]
+        GUARD.UNLOCK a:{f}:3 $fails BACKOFF 1m
+        GUARD.GET a:{f}:3                       => [FAILED nil nil *]
+        GUARD.INVALIDATE a:{f}:1 SOFT 1m
+        GUARD.GET a:{f}:1                       => [STALE v * *]
         GUARD.GET other
-        GUARD.GET other NONSENSE             => -ERR
+        GUARD.GET other NONSENSE                => -ERR
     ",
     );
     let stats = script.call("GUARD.STATS").json();
@@ -61,6 +61,7 @@ fn a_lapse_is_counted_when_nobody_comes_back_for_the_key() {
 
 #[test]
 fn gauges_follow_keys_however_they_come_and_go() {
+    without(&[Setting::Cluster], "it copies keys across slots");
     let server = Server::start();
     let mut script = Script::on(&server);
     build_filter(&mut script, "f", "0.01 100", 0..1000);
