@@ -5,7 +5,7 @@
 
 use rand::SeedableRng;
 use rand::rngs::StdRng;
-use redis_guard::commands::{filters, locks, read, throttle, write};
+use redis_guard::commands::{filters, locks, read, tags, throttle, write};
 use redis_guard::engine::duration::{HOUR, LONGEST, MINUTE};
 use redis_guard::engine::filter::Recipe;
 use redis_guard::engine::token::Token;
@@ -32,7 +32,9 @@ libfuzzer_sys::fuzz_target!(|line: &[u8]| {
         assert!(read.wait <= MINUTE && read.lease.is_none_or(|it| (1..=HOUR).contains(&it)));
     }
     for fill in [write::parse_set_jitter(args), write::parse_set_null(args)] {
-        let text = accepted(fill).and_then(|(_, fill)| fill.token).unwrap_or_default();
+        let Some((_, fill)) = accepted(fill) else { continue };
+        assert!(fill.tag_hashes.len() <= 256 * 8);
+        let text = fill.token.unwrap_or_default();
         assert!(Token::parse(text).is_none_or(|token| token.text() == text));
     }
     if let Some((_, ttl, jitter)) = accepted(write::parse_expire_jitter(args)) {
@@ -43,6 +45,9 @@ libfuzzer_sys::fuzz_target!(|line: &[u8]| {
     }
     if let Some(call) = accepted(write::parse_invalidate(args)) {
         assert!(call.invalidation.soft.max(call.invalidation.settle) <= LONGEST);
+    }
+    if let Some((tag, invalidation)) = accepted(tags::parse_invalidate_tag(args)) {
+        assert!(tag.len() <= 1024 && invalidation.soft.max(invalidation.settle) <= LONGEST);
     }
     if let Some((_, lock)) = accepted(locks::parse_lock(args)) {
         assert!((1..=LONGEST).contains(&lock.length) && lock.wait <= MINUTE);

@@ -8,14 +8,17 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use redis_guard::engine::Millis;
 use redis_guard::engine::cache::{Cache, Invalidation, Read, Reading, Release};
+use redis_guard::engine::clock::Clock;
+use redis_guard::engine::codec::Writer;
 use redis_guard::engine::entry::Entry;
 use redis_guard::engine::filter::{Filter, Outline, Portable, Role};
 use redis_guard::engine::in_memory::Server;
 use redis_guard::engine::keyspace::{Access, Keyspace, Kind};
 use redis_guard::engine::record::Record;
+use redis_guard::engine::tags::{History, TagRecord};
 use redis_guard::engine::window::{LARGEST_LIMIT, Window};
-use std::cell::RefCell;
 use std::borrow::Cow;
+use std::cell::RefCell;
 
 const NOW: Millis = 1 << 41;
 const MOST_BYTES: u64 = 1 << 16;
@@ -35,7 +38,8 @@ fn use_entry(cache: &mut Cache, stored: Entry) {
     cache.clock.set(NOW);
     let mut server = Server::at(NOW);
     let keys = &mut server.key(b"k");
-    keys.set_entry(stored, Some(&b"value"[..]).filter(|_| stored.content.is_value())).unwrap();
+    let hashes = vec![7; 8 * stored.tags.map_or(0, |tags| usize::from(tags.count))];
+    keys.set_entry(stored, &Vec::from_iter(stored.body_parts(&hashes[..], b"value"))).unwrap();
     cache.read_only(keys).unwrap();
     let read = Read { fresh_only: true, ..Read::default() };
     cache.explain(keys, &read).unwrap();
@@ -47,7 +51,7 @@ fn use_entry(cache: &mut Cache, stored: Entry) {
     cache.expire(keys, 1, None).unwrap();
     cache.invalidate(keys, Invalidation { soft: 1000, settle: 1000 }).unwrap();
     assert_eq!(keys.open(Access::Read), Kind::Entry);
-    assert_eq!(keys.entry(Kind::Entry, NOW).unwrap().lease, None);
+    assert_eq!(Entry::decode(keys.bytes()).unwrap().0.lease, None);
 }
 
 fn use_window(mut window: Window) {
@@ -82,7 +86,31 @@ fn use_filter(outline: Outline) {
     assert_loads_again(Record::FilterStep(filter.outline()));
 }
 
+/// A replica follows it, is promoted, and goes on from there.
+fn use_tag_record(record: TagRecord) {
+    let mut clock = Clock::default();
+    clock.set(NOW);
+    let mut history = History::new(1, clock);
+    history.set_role(true, 2, clock);
+    history.follow(record, clock);
+    assert_eq!(history.present(), record.stamp);
+    history.set_role(false, 3, clock);
+    history.trim(0, 1);
+    history.standing(record.stamp, &[7; 8], clock);
+    while history.end_a_settle(clock).is_some() {}
+    history.record(clock).encode();
+}
+
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    if let Ok(record) = TagRecord::decode(bytes) {
+        assert_eq!(record.encode(), bytes);
+        use_tag_record(record);
+    }
+    // As a dump holds it: with its body.
+    if let Ok((entry, body)) = Entry::decode(bytes) {
+        let head = Writer::collect(|out| entry.encode_head(out));
+        assert_eq!([&head, body.hashes, body.value].concat(), bytes);
+    }
     let Ok(record) = Record::decode(bytes) else { return };
     assert_eq!(record.encode(), bytes);
     match record {

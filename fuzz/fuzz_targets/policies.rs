@@ -24,7 +24,8 @@ fn use_key(cache: &mut Cache, name: &[u8]) {
     let mut server = Server::at(NOW);
     let keys = &mut server.key(name);
     for gate in [Gate::Absent, Gate::MayExist] {
-        let read = Read { gate: Some(GateSource::Checked(gate)), caller: Some(name), ..Read::default() };
+        let read =
+            Read { gate: Some(GateSource::Checked(gate)), caller: Some(name), ..Read::default() };
         let Ok(Reading::Answered(answer)) = cache.read(keys, &read) else { panic!("no answer") };
         if let Some(token) = answer.token {
             let release = Release { token: &token.text()[..], backoff: Some(0), batch: None };
@@ -33,7 +34,10 @@ fn use_key(cache: &mut Cache, name: &[u8]) {
     }
     let marker = Finding::Nothing { ttl: None, deleted: false };
     for finding in [Finding::Value(name, Lifetime::default()), marker] {
-        assert_eq!(cache.fill(keys, &Fill { finding, token: None }), Ok(true));
+        assert_eq!(
+            cache.fill(keys, &Fill { finding, token: None, tag_hashes: Vec::new() }),
+            Ok(true)
+        );
         assert!(cache.read_only(keys).unwrap().ms > 0);
     }
 }

@@ -10,20 +10,25 @@ use std::collections::BTreeSet;
 const CASES_PER_COMMAND: usize = 150;
 
 /// Sound calls with every option. `@` stands for a specimen's key.
-const CALLS: [&str; 24] = [
-    "GUARD.GET @ FILTER @ 1 WAIT 1ms LEASE 3s FRESH CALLER me",
+const CALLS: [&str; 29] = [
+    "GUARD.GET @ FILTER @ 1 WAIT 1ms LEASE 3s FRESH CALLER me BRIEF",
+    "GUARD.GET @ GATE ABSENT",
+    "GUARD.EXPLAIN @ FILTER @ 1 CALLER me",
+    "GUARD.INVALIDATETAG a SOFT 1m SETTLE 1ms",
+    "GUARD.RESETSTAT",
+    "GUARD.APPLYTAG \x02epoch---\x01\0\0\0\0\0\0\0\0\0\0",
     "GUARD.GET_RO @",
-    "GUARD.SETJITTER @ v 300 10% STALE 1m EARLY 1s TOKEN 00000000000011110000000000002220",
+    "GUARD.SETJITTER @ v 300 10% STALE 1m EARLY 1s TAGS 2 a b TOKEN 00000000000011110000000000002220",
     "GUARD.EXPIREJITTER @ 300 60",
-    "GUARD.SETNULL @ 30 DELETED TOKEN 00000000000011110000000000002220",
+    "GUARD.SETNULL @ 30 DELETED TAGS 1 a TOKEN 00000000000011110000000000002220",
     "GUARD.INVALIDATE @ FILTER @ 1 SOFT 1m SETTLE 1m",
     "GUARD.LOCK @ 3s WAIT 1ms TOKEN t",
-    "GUARD.UNLOCK @ 00000000000011110000000000002220 BACKOFF 1m",
+    "GUARD.UNLOCK @ 00000000000011110000000000002220 BACKOFF 1m BATCH b",
     "GUARD.RENEW @ 00000000000011110000000000002220 1m",
     "GUARD.BFADD @ 1 x",
     "GUARD.BFEXISTS @ 1",
     "GUARD.BFMEXISTS @ 1 x",
-    "GUARD.BFCHECK @ 1",
+    "GUARD.BFCHECK @ 1 GATE",
     "GUARD.BFRESERVE @ 0.01 100 EXPANSION 2 COMPACT TOKEN t",
     "GUARD.BFLOAD @ t 1 x",
     "GUARD.BFCOMMIT @ t TRUST 1h",
@@ -42,7 +47,7 @@ const ODD_WORDS: &str = "0 -0 -1 +1 1 2 0.5 .5 1. 1e-9 1e-10 1e309 0.99999999999
     9223372036854775808 18446744073709551615 18446744073709551616 0ms 1ms 0.1ms -1s 1.5s 60001ms \
     1h 36500d 36501d 99999999999999999999d 1w ms % 0% 1000% 1001% -5% %s%n \0 1\0 \u{663} \
     FOREVER FILTER WAIT LEASE FRESH CALLER STALE EARLY TOKEN DELETED SOFT SETTLE BACKOFF \
-    EXPANSION NONSCALING COMPACT TRUST COST";
+    EXPANSION NONSCALING COMPACT TRUST COST BRIEF GATE BATCH TAGS 256 257";
 
 fn spoil(args: &mut Args, words: &Args, rng: &mut StdRng) {
     // The name stays, or the call would not reach the module.
@@ -70,7 +75,8 @@ fn the_calls_cover_every_command() {
 
 #[test]
 fn bad_arguments_get_an_error_and_change_nothing() {
-    let (mut patient, mut rng, specimens) = (Patient::start(), seeded(), specimens::all());
+    let (mut patient, mut rng, specimens) =
+        (Patient::start(), seeded(), specimens::of_every_version());
     let mut words = split(ODD_WORDS);
     words.extend([vec![], b"a\r\n+OK".to_vec(), vec![0xff; 9], vec![b'9'; 70_000]]);
     for call in CALLS.iter().flat_map(|call| [call; CASES_PER_COMMAND]) {

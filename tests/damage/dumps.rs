@@ -61,7 +61,7 @@ fn dumps(client: &mut Connection) -> Vec<Dump> {
         specimen.make(client);
         Dump::parse(&client.call(format!("DUMP {}", specimen.key)).bytes())
     };
-    specimens::all().iter().filter_map(dump).collect()
+    specimens::of_every_version().iter().filter_map(dump).collect()
 }
 
 fn restore(client: &mut Connection, payload: &[u8]) -> Reply {

@@ -1,4 +1,4 @@
-//! Files in format version 1, written by Redis 7.0. Every later release must open them, so they
+//! Files in each format version, written by Redis 7.0. Every later release must open them, so they
 //! are never written again: a new format gets a new directory.
 
 use crate::specimens::{self, HOLDER};
@@ -36,7 +36,11 @@ const FILTERS: [(&str, &str); 9] = [
 ];
 
 fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/v1").join(name)
+    fixture_of("v1", name)
+}
+
+fn fixture_of(version: &str, name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(version).join(name)
 }
 
 fn assert_holds_the_specimens(client: &mut Connection) {
@@ -90,26 +94,63 @@ fn a_version_1_aof_opens_as_it_was_logged_and_as_it_was_rewritten() {
     }
 }
 
-#[test]
-fn version_1_dumps_restore() {
-    let server = Server::start();
-    let mut client = server.connect();
-    for file in fs::read_dir(fixture("dumps")).expect("the fixtures exist").flatten() {
+fn restore_all(client: &mut Connection, dumps: &Path) {
+    for file in fs::read_dir(dumps).expect("the fixtures exist").flatten() {
         let (key, dump) = (file.file_name(), fs::read(file.path()).expect("the fixture is read"));
         assert_eq!(client.call_args(&[b"RESTORE", key.as_encoded_bytes(), b"0", &dump]), "OK");
     }
-    assert_holds_the_specimens(&mut client);
+}
+
+#[test]
+fn version_1_dumps_restore() {
+    let server = Server::start();
+    restore_all(&mut server.connect(), &fixture("dumps"));
+    assert_holds_the_specimens(&mut server.connect());
+}
+
+/// No node knows their history, so they are misses, and their digests show that they are whole.
+fn assert_holds_the_tagged_specimens(client: &mut Connection) {
+    for specimen in specimens::tagged() {
+        let facts = client.call(format!("GUARD.EXPLAIN {}", specimen.key));
+        assert_eq!(format!("{} {}", facts.field("tags"), facts.field("tag_state")), "2 unknown");
+        let digest = format!("DEBUG DIGEST-VALUE {}", specimen.key);
+        // The digest covers whether there is a TTL, which RESTORE was not given.
+        client.call(format!("PEXPIRE {} 5000000000000", specimen.key));
+        let loaded = client.call(&digest);
+        specimen.make(client);
+        assert_eq!(client.call(&digest), loaded, "{}", specimen.key);
+    }
+}
+
+#[test]
+fn version_2_files_open() {
+    let fixture = |name| fixture_of("v2", name);
+    let mut server = Server::start();
+    fs::copy(fixture("dump.rdb"), server.dir().join("dump.rdb")).expect("the fixture is copied");
+    server.restart();
+    assert_holds_the_tagged_specimens(&mut server.connect());
+    for name in ["aof-logged", "aof-rewritten"] {
+        let mut server = Server::with(&AOF);
+        server.kill();
+        copy_files(&fixture(name), &server.dir().join("appendonlydir"));
+        server.restart();
+        assert_holds_the_tagged_specimens(&mut server.connect());
+    }
+    let server = Server::start();
+    restore_all(&mut server.connect(), &fixture("dumps"));
+    assert_holds_the_tagged_specimens(&mut server.connect());
 }
 
 #[test]
 #[ignore = "writes the fixtures of a new format version"]
 fn write_the_fixtures() {
+    let fixture = |name| fixture_of("v2", name);
     fs::create_dir(fixture("")).expect("this version has no fixtures yet");
     let server = Server::with(&AOF);
     assert_eq!(server.version(), (7, 0), "newer servers write files that older ones refuse");
     let (mut client, aof) = (server.connect(), server.dir().join("appendonlydir"));
     fs::create_dir(fixture("dumps")).expect("the directory is made");
-    for specimen in specimens::all() {
+    for specimen in specimens::tagged() {
         specimen.make(&mut client);
         let dump = client.call(format!("DUMP {}", specimen.key)).bytes();
         fs::write(fixture("dumps").join(specimen.key), dump).expect("the fixture is written");

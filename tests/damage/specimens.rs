@@ -4,6 +4,7 @@ use redis_guard::engine::Millis;
 use redis_guard::engine::entry::{Content, Entry};
 use redis_guard::engine::lease::Lease;
 use redis_guard::engine::record::Record;
+use redis_guard::engine::tags::{self, Stamp, Tags};
 use redis_guard::engine::token::Token;
 use testkit::Connection;
 
@@ -36,7 +37,8 @@ impl Specimen {
     fn applied(key: &'static str, entry: Entry) -> Self {
         let mut command = split(&format!("GUARD.APPLY {key}"));
         command.push(Record::Entry(entry).encode());
-        command.extend(entry.content.is_value().then(|| b"value".to_vec()));
+        let hashes = ["a", "b"].map(|tag| tags::hash(tag.as_bytes()).to_le_bytes()).concat();
+        command.extend(entry.body_parts(hashes, b"value".to_vec()));
         Self { key, commands: vec![command] }
     }
 
@@ -49,6 +51,28 @@ impl Specimen {
     }
 }
 
+pub fn of_every_version() -> Vec<Specimen> {
+    all().into_iter().chain(tagged()).collect()
+}
+
+/// Those that need format version 2. Each has the tags `a` and `b`.
+pub fn tagged() -> Vec<Specimen> {
+    let tags = Some(Tags { stamp: Stamp { epoch: 0x7777, sequence: 5 }, count: 2 });
+    let entry = |content| Entry { content, tags, ..Entry::default() };
+    let fresh = entry(Content::Value { fresh_until: FAR_FUTURE, until: FAR_FUTURE, early: 1000 });
+    let outdated = entry(Content::Outdated { since: 1000, until: FAR_FUTURE });
+    let lease = Some(Lease::after(None, HOLDER, 1000, FAR_FUTURE));
+    vec![
+        Specimen::applied("tagged", fresh),
+        Specimen::applied("tagged-null", entry(Content::Null { until: FAR_FUTURE })),
+        Specimen::applied(
+            "tagged-refreshing",
+            Entry { lease, settle_until: Some(FAR_FUTURE), ..outdated },
+        ),
+    ]
+}
+
+/// Those of format version 1.
 pub fn all() -> Vec<Specimen> {
     let held = Lease::after(None, HOLDER, 1000, FAR_FUTURE);
     let lapsed =

@@ -1,4 +1,4 @@
-//! The five promises under faults, on real processes. `SEED` varies the runs.
+//! The promises under faults, on real processes. `SEED` varies the runs.
 
 mod rig;
 
@@ -15,3 +15,4 @@ mod restarts;
 mod resync;
 mod sentinel;
 mod soak;
+mod tags;

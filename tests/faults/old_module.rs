@@ -63,7 +63,7 @@ fn it_follows_every_state_by_the_stream_and_by_a_full_sync() {
 fn it_follows_under_load_and_takes_over() {
     let primary = Server::start();
     let old = primary.replica_with_library(&old_module(), &[]);
-    Setup::on([&primary]).check(|run| {
+    Setup { uses_tags: false, ..Setup::on([&primary]) }.check(|run| {
         run.work(5000);
         faults::juggle_keys(run, &primary);
     });
@@ -72,7 +72,8 @@ fn it_follows_under_load_and_takes_over() {
 
     // A new run starts from a new table.
     assert_eq!(primary.connect().call("FLUSHALL"), "OK");
-    Setup::on([&primary, &old]).check(|run| faults::swap_roles(run, &primary, &old));
+    Setup { uses_tags: false, ..Setup::on([&primary, &old]) }
+        .check(|run| faults::swap_roles(run, &primary, &old));
     assert_same_data(&old, &primary);
 }
 

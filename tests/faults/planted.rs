@@ -81,3 +81,14 @@ fn a_second_holder_is_caught() {
         admin.pipeline((0..LOCKS).map(|lock| format!("DEL {}", table::lock(lock))));
     });
 }
+
+#[test]
+fn a_value_that_loses_its_tags_is_caught() {
+    let untag = "local read = redis.call('GUARD.GET_RO', KEYS[1])
+        if read[2] then redis.call('SET', KEYS[1], read[2]) end";
+    assert_caught(Promise::Tag, "read from before an invalidation", |admin| {
+        for key in (0..HOT_ROWS).filter(|row| table::may_be_tagged(*row)).map(table::key) {
+            admin.call_args(&["EVAL", untag, "1", &key]);
+        }
+    });
+}

@@ -27,6 +27,7 @@ mod second_key;
 mod settings;
 mod stats;
 mod support;
+mod tags;
 mod throttle;
 mod transactions;
 mod waiting;

@@ -46,6 +46,11 @@ fn every_read_is_counted_once_under_its_policy() {
     );
     let info = script.call("INFO guard").to_string();
     for (name, value) in stats["total"].as_object().unwrap() {
+        // It grows by itself.
+        if name == "tag_history_ms" {
+            assert!(info.contains("guard_tag_history_ms:"));
+            continue;
+        }
         assert!(info.contains(&format!("\nguard_{name}:{value}\r")), "{name} in {info}");
     }
 }

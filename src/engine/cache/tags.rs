@@ -117,7 +117,9 @@ impl Cache {
     /// first release can follow.
     pub fn tick_as_primary(&mut self, has_tagged_entries: bool) {
         self.end_tag_settles();
-        if self.has_untold_replica && has_tagged_entries {
+        let is_needed =
+            has_tagged_entries || self.tag_history.record(self.clock).settle_ends.is_some();
+        if self.has_untold_replica && is_needed {
             self.tell_replicas();
         }
     }

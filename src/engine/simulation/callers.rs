@@ -1,6 +1,7 @@
 //! The applications: their commands, and what they make of the replies.
 
-use super::oracle::Fate;
+use super::oracle::{Fate, TagFate};
+use super::tags::{TAGGED_ROW, hashes_for};
 use super::world::{Blocked, Caller, LOCK, ROWS, Reader, World};
 use crate::engine::answer::{Answer, Rule};
 use crate::engine::cache::{
@@ -33,7 +34,7 @@ impl World {
         // Mostly the latest, who may still hold the lease.
         let pick = self.rng.random_range(0..2 * loaders + 1);
         let loader = loaders.checked_sub(1).map(|latest| latest.min(pick));
-        match (self.rng.random_range(0..40), loader) {
+        match (self.rng.random_range(0..43), loader) {
             (0..15, _) => self.read(row),
             (15, _) => self.read_bogus_id(),
             (16..21, Some(loader)) => self.fill(row, loader),
@@ -42,6 +43,7 @@ impl World {
             (29..32, _) => self.update(row),
             (32..36, _) => self.lock(),
             (36..39, _) => self.unlock(),
+            (39..42, _) => self.invalidate_a_tag(),
             _ => self.read(row),
         }
         // Some loaders die.
@@ -146,13 +148,14 @@ impl World {
         };
         let has_landed = self
             .run(ROWS[row], |cache, key| {
-                cache.fill(key, &Fill { finding, token, tag_hashes: Vec::new() })
+                cache.fill(key, &Fill { finding, token, tag_hashes: hashes_for(row) })
             })
             .unwrap();
         self.oracle.rows[row].evicted_lease_until = 0;
         if has_landed {
             self.oracle.rows[row].marker_version = version;
             self.oracle.rows[row].void_tokens();
+            self.oracle.tags.is_untouched |= row == TAGGED_ROW;
             self.maybe_lengthen(row);
         }
         has_landed
@@ -162,16 +165,17 @@ impl World {
     fn maybe_lengthen(&mut self, row: usize) {
         if self.rng.random_bool(0.2) {
             let lengthen = Some(Jitter::UpTo(0));
-            assert!(
-                self.run(ROWS[row], |cache, key| cache.expire(key, 100_000, lengthen)).unwrap()
-            );
+            self.run(ROWS[row], |cache, key| cache.expire(key, 100_000, lengthen)).unwrap();
         }
         let kept = self
             .run(ROWS[row], |cache, key| cache.explain(key, &Read::default()))
             .unwrap()
             .number("kept_ms");
         if let Some(end) = self.oracle.rows[row].settle_until {
-            assert!(self.oracle.wall + kept.unwrap() <= end, "a fill outlasts its settle window");
+            assert!(
+                self.oracle.wall + kept.unwrap_or(0) <= end,
+                "a fill outlasts its settle window"
+            );
         }
     }
 
@@ -179,7 +183,15 @@ impl World {
         let loader = self.oracle.rows[row].loaders.remove(index);
         let is_holder = self.oracle.holds(&loader);
         let has_landed = self.store(row, loader.version, Some(&loader.token.text()));
-        self.oracle.check_fill(loader, has_landed);
+        self.oracle.check_fill(loader, has_landed, row == TAGGED_ROW && self.loses_history);
+        if has_landed && loader.tag_fate == TagFate::Outdated {
+            self.oracle.tags.is_untouched = false;
+            self.note("fill lands as stale");
+        }
+        if !has_landed && is_holder {
+            self.unblock();
+            self.check_lease_has_ended();
+        }
         self.note(match (has_landed, is_holder) {
             (true, true) => "fill",
             (true, false) => "late fill",
@@ -235,12 +247,12 @@ impl World {
                 row.clear();
                 self.server.key(ROWS[index]).delete();
             }
-            1 => {
+            1 if index != TAGGED_ROW => {
                 row.clear();
                 self.server.key(ROWS[index]).set_string(version.to_string().as_bytes(), now + 3000);
                 self.note("plain string");
             }
-            2 => assert!(self.store(index, version, None)),
+            1 | 2 => assert!(self.store(index, version, None)),
             _ => {
                 row.void_tokens();
                 row.evicted_lease_until = 0;

@@ -25,6 +25,7 @@ impl World {
             2 => self.step_back(),
             3 | 4 => self.set_memory(Memory::Over { evicts: true, is_stuck: true, ratio: 1.001 }),
             5..12 => self.evict(),
+            12..15 => self.tag_fault(),
             _ => self.set_memory(Memory::Plenty),
         }
     }

@@ -5,13 +5,14 @@
 mod callers;
 mod faults;
 mod oracle;
+mod tags;
 mod world;
 
 use std::collections::BTreeMap;
 use world::World;
 
 /// Each must be common, or the oracle would have nothing to judge.
-const SIGHTS: [&str; 27] = [
+const SIGHTS: [&str; 34] = [
     "Fresh",
     "Stale",
     "Marker",
@@ -39,6 +40,13 @@ const SIGHTS: [&str; 27] = [
     "eviction",
     "step back",
     "explained",
+    "promotion",
+    "tags valid",
+    "tags outdated",
+    "tags invalidated",
+    "tags unknown",
+    "fill refused by a tag",
+    "fill lands as stale",
 ];
 
 #[test]

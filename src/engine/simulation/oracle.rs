@@ -1,5 +1,6 @@
 //! What the promises allow, worked out from a list of all callers and never from the keys.
 
+use super::tags::TagOracle;
 use super::world::{LONGEST, ROWS, Reader};
 use crate::engine::Millis;
 use crate::engine::answer::{Answer, Rule};
@@ -18,6 +19,15 @@ pub struct Loader {
     pub version: u64,
     pub held_until: Millis,
     pub fate: Fate,
+    pub tag_fate: TagFate,
+}
+
+/// The worst that has happened to a loader's tags since its grant.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TagFate {
+    Untouched,
+    Outdated,
+    Invalidated,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,6 +65,7 @@ pub struct Oracle {
     pub rows: [Row; ROWS.len()],
     /// The token, and the last millisecond in which it holds.
     pub lock: Option<(Vec<u8>, Millis)>,
+    pub tags: TagOracle,
     pub has_room: bool,
     has_limits: bool,
     /// When each lease was granted, on the steady clock.
@@ -88,6 +99,7 @@ impl Oracle {
     pub fn advance(&mut self, step: Millis) {
         self.wall += step;
         self.steady += step;
+        self.advance_tags();
         for row in &mut self.rows {
             if row.settle_until.take_if(|end| *end <= self.wall).is_some() {
                 let live = row.loaders.iter_mut().filter(|loader| loader.fate == Fate::Live);
@@ -169,12 +181,23 @@ impl Oracle {
         row.is_in_doubt = false;
         row.backoff_until = 0;
         let held_until = self.wall + reader.lease;
-        row.loaders.push(Loader { token, version: row.version, held_until, fate: Fate::Live });
+        row.loaders.push(Loader {
+            token,
+            version: row.version,
+            held_until,
+            fate: Fate::Live,
+            tag_fate: TagFate::Untouched,
+        });
     }
 
-    /// Promises 1 and 2.
-    pub fn check_fill(&mut self, loader: Loader, has_landed: bool) {
+    /// Promises 1, 2 and 6. `may_be_unknown` is for a tagged fill on a node that loses history.
+    pub fn check_fill(&mut self, loader: Loader, has_landed: bool, may_be_unknown: bool) {
+        assert!(
+            !has_landed || loader.tag_fate < TagFate::Invalidated,
+            "a fill lands after its tag was invalidated"
+        );
         match loader.fate {
+            Fate::Live if may_be_unknown || loader.tag_fate > TagFate::Untouched => {}
             Fate::Void => {
                 assert!(!has_landed, "a fill lands after an invalidation or another fill")
             }

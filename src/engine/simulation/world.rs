@@ -40,6 +40,10 @@ pub struct Blocked {
 pub struct World {
     pub rng: StdRng,
     pub cache: Cache,
+    /// It follows only the history of tags.
+    pub replica: Cache,
+    /// That history overflows, and either node's starts again.
+    pub loses_history: bool,
     pub server: Server,
     pub oracle: Oracle,
     pub blocked: BTreeMap<Ticket, Blocked>,
@@ -65,7 +69,15 @@ impl World {
         if polls {
             cache.start_polling();
         }
+        let mut replica = Cache::new(StdRng::seed_from_u64(seed << 32 | 1));
+        replica.set_role(true);
+        let loses_history = seed % 3 == 0;
+        if loses_history {
+            (cache.most_tags, replica.most_tags) = (8, 4 + seed as usize % 8);
+        }
         let mut world = Self {
+            replica,
+            loses_history,
             rng: StdRng::seed_from_u64(seed),
             cache,
             server: Server::at(1 << 40),
@@ -75,6 +87,8 @@ impl World {
             seen: BTreeMap::new(),
         };
         world.build_filter();
+        world.cache.tick_as_primary(true);
+        world.unblock();
         world
     }
 
@@ -91,6 +105,7 @@ impl World {
         self.server.is_atomic = false;
         self.after_command();
         self.check_waiters();
+        self.check_tags();
     }
 
     pub fn length(&mut self) -> Millis {
@@ -112,7 +127,9 @@ impl World {
 
     /// Replies to the waiters that the last operation served.
     pub fn unblock(&mut self) {
-        for ticket in self.cache.take_errands().unwrap_or_default().unblock {
+        let errands = self.cache.take_errands().unwrap_or_default();
+        self.replicate(errands.replicate);
+        for ticket in errands.unblock {
             let result =
                 self.cache.take_result(ticket).expect("a waiter that is unblocked has a result");
             self.end_wait(ticket, result);
@@ -168,6 +185,10 @@ impl World {
         self.oracle.advance(step);
         self.cache.clock.set(self.server.now);
         self.cache.tick();
+        // Not always, since a command can come between a window's end and the next tick.
+        if self.server.writes != Writes::Paused && self.rng.random_bool(0.5) {
+            self.cache.tick_as_primary(true);
+        }
         // A key that has expired stays gone when the clock is set back.
         let now = self.server.now;
         self.server.keys.retain(|_, stored| stored.expiry.is_none_or(|end| now <= end));

@@ -83,3 +83,46 @@ impl TagRecord {
         input.finish().map(|()| Self { stamp, parent, settle_ends, change })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Replicas of later releases must read it too.
+    #[test]
+    fn a_record_has_these_bytes_for_ever() {
+        let stamp = Stamp { epoch: 1, sequence: 2 };
+        let change = Change {
+            tag: crate::engine::tags::hash(b""),
+            at: 5,
+            soft: 6,
+            settle: 7,
+            ends_settle: true,
+        };
+        let record = TagRecord {
+            stamp,
+            parent: Some(stamp),
+            settle_ends: Some((3, 4)),
+            change: Some(change),
+        };
+        let stamp = b"\x01\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0";
+        let times =
+            |numbers: &[u8]| Vec::from_iter(numbers.iter().flat_map(|n| [*n, 0, 0, 0, 0, 0]));
+        let hash = 0x2d06_8005_38d3_94c2_u64.to_le_bytes();
+        let bytes = [
+            &[2][..],
+            stamp,
+            &[1],
+            stamp,
+            &[1],
+            &times(&[3, 4]),
+            &[1],
+            &hash,
+            &times(&[5, 6, 7]),
+            &[1],
+        ]
+        .concat();
+        assert_eq!((record.encode(), TagRecord::decode(&bytes)), (bytes.clone(), Ok(record)));
+        assert!((0..bytes.len()).all(|length| TagRecord::decode(&bytes[..length]).is_err()));
+    }
+}

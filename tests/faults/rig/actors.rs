@@ -20,6 +20,13 @@ pub struct Actor<'a> {
     pub history: History,
 }
 
+/// How the cache is told of a change.
+#[derive(Clone, Copy, Default)]
+struct Way {
+    is_soft: bool,
+    by_tag: bool,
+}
+
 fn outcome_of(reply: Option<&Reply>) -> Outcome {
     match reply {
         Some(reply) if reply.is_nil() || *reply == "0" => Outcome::Refused,
@@ -51,6 +58,12 @@ impl<'a> Actor<'a> {
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.rng.random_range(0..choices.len())]
+    }
+
+    /// The option for a row's fills: nothing, or its own tag and one that never changes.
+    fn tags(&self, row: usize) -> String {
+        let is_tagged = self.run.setup.uses_tags && table::may_be_tagged(row);
+        if is_tagged { format!("TAGS 2 shared tag:{row}") } else { String::new() }
     }
 
     fn is_confirmed(&mut self) -> bool {
@@ -152,7 +165,8 @@ impl<'a> Actor<'a> {
             0 => format!("GUARD.SETNULL {} 5m", table::key(row)),
             _ => format!("GUARD.SETJITTER {} {row}@{version} {lifetime}", table::key(row)),
         };
-        let (span, reply) = self.call(row, format!("{line} TOKEN {token}"));
+        let tags = self.tags(row);
+        let (span, reply) = self.call(row, format!("{line} TOKEN {token} {tags}"));
         let outcome = outcome_of(reply.as_ref());
         match outcome {
             Outcome::Done if span.start > granted.end + LEASE_MS * MS => {
@@ -161,25 +175,40 @@ impl<'a> Actor<'a> {
             Outcome::Refused => self.run.reach(Milestone::RefusedFill),
             _ => {}
         }
-        self.history.fills.push(Fill { row, granted, span, outcome, lasts });
+        // A tagged one may have landed as stale.
+        let is_tagged = !tags.is_empty();
+        self.history.fills.push(Fill {
+            row,
+            granted,
+            span,
+            outcome,
+            lasts: lasts && !is_tagged,
+            is_tagged,
+        });
     }
 
-    /// Changes a hot row, and tells the cache in one of the ways that promise 1 covers.
+    /// Changes a hot row, and tells the cache in one of the ways that promises 1 and 6 cover.
     pub fn update(&mut self) {
         let row = self.rng.random_range(0..HOT_ROWS);
         let (key, version) = (table::key(row), self.run.table.commit(row));
+        let tags = self.tags(row);
         let line = match self.rng.random_range(0..10) {
+            3 | 4 if !tags.is_empty() => format!("GUARD.INVALIDATETAG tag:{row} SOFT 1m"),
+            5..9 if !tags.is_empty() => format!("GUARD.INVALIDATETAG tag:{row}"),
             0 | 1 => format!("GUARD.INVALIDATE {key} SOFT 1m"),
-            2 => format!("GUARD.SETJITTER {key} {row}@{version}"),
+            2 => format!("GUARD.SETJITTER {key} {row}@{version} {tags}"),
             3 => format!("SET {key} {row}@{version}"),
             // WAIT does not cover a DEL that found nothing to delete.
             4 if !self.run.setup.waits_for_replica => format!("DEL {key}"),
             5 if !self.run.setup.waits_for_replica => format!("UNLINK {key}"),
             _ => format!("GUARD.INVALIDATE {key}"),
         };
-        let is_soft = line.contains("SOFT");
-        let send = |actor: &mut Self| actor.client.call(row % SHARDS, &line).is_some();
-        if !self.announce(row, version, is_soft, send) {
+        let way = Way { is_soft: line.contains("SOFT"), by_tag: line.contains("INVALIDATETAG") };
+        let send = |actor: &mut Self| match way.by_tag {
+            true => actor.client.broadcast(&line, actor.run.setup.waits_for_replica),
+            false => actor.client.call(row % SHARDS, &line).is_some() && actor.is_confirmed(),
+        };
+        if !self.announce(row, version, way, send) {
             self.insist(row, version);
         }
         sleep_ms(self.rng.random_range(0..3));
@@ -195,8 +224,9 @@ impl<'a> Actor<'a> {
 
     /// Repeats the invalidation until it is acknowledged, as an outbox would.
     fn insist(&mut self, row: usize, version: u64) {
-        while !self.announce(row, version, false, |actor| actor.invalidate(row))
-            && !self.run.is_over()
+        while !self.announce(row, version, Way::default(), |actor| {
+            actor.invalidate(row) && actor.is_confirmed()
+        }) && !self.run.is_over()
         {}
     }
 
@@ -204,12 +234,19 @@ impl<'a> Actor<'a> {
         &mut self,
         row: usize,
         version: u64,
-        is_soft: bool,
+        Way { is_soft, by_tag }: Way,
         send: impl FnOnce(&mut Self) -> bool,
     ) -> bool {
-        let (span, is_done) = self.timed(|actor| send(actor) && actor.is_confirmed());
+        let (span, is_done) = self.timed(send);
         let outcome = if is_done { Outcome::Done } else { Outcome::Unknown };
-        self.history.invalidations.push(Invalidation { row, span, version, is_soft, outcome });
+        self.history.invalidations.push(Invalidation {
+            row,
+            span,
+            version,
+            is_soft,
+            by_tag,
+            outcome,
+        });
         if is_done {
             self.run.reach(Milestone::Invalidation);
         }

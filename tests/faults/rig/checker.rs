@@ -1,4 +1,4 @@
-//! Checks a history against the five promises.
+//! Checks a history against the promises.
 //!
 //! It argues from order, not speed: a call that ended before another began took effect first, and
 //! calls that overlap get the benefit of the doubt. Only `hangs` reads a length of time.
@@ -24,6 +24,7 @@ pub enum Promise {
     Gate,
     Wait,
     Lock,
+    Tag,
 }
 
 pub type Breach = (Promise, String);
@@ -104,7 +105,15 @@ impl Checker {
 
     /// A token fills if, and only if, nothing voided it.
     fn fills(&mut self, row: &Row) {
-        let (invalidated, filled) = (row.invalidations_that(SURELY), row.fills_that(SURELY));
+        let done = |by_tag: bool| -> Timeline {
+            // After a soft invalidation of its tag, a fill lands as stale.
+            let voids = |it: &&&Invalidation| {
+                it.outcome == Outcome::Done && it.by_tag == by_tag && !(by_tag && it.is_soft)
+            };
+            row.invalidations.iter().filter(voids).map(|it| it.span).collect()
+        };
+        let (invalidated, invalidated_by_tag) = (done(false), done(true));
+        let filled = row.fills_that(SURELY);
         let may_void = [row.invalidations_that(MAYBE), row.fills_that(MAYBE)];
         for fill in &row.fills {
             let (granted, sent) = (fill.granted.end, fill.span.start);
@@ -113,12 +122,16 @@ impl Checker {
                 if [&invalidated, &self.flushes].iter().any(|it| it.surely_between(granted, sent)) {
                     self.breach(Promise::Fill, "landed after an invalidation", fill);
                 }
+                if invalidated_by_tag.surely_between(granted, sent) {
+                    self.breach(Promise::Tag, "landed after an invalidation", fill);
+                }
                 if filled.surely_between(granted, sent) && !self.rollbacks.maybe_between(from, to) {
                     self.breach(Promise::SlowLoad, "landed after another fill had won", fill);
                 }
             }
             let has_cause =
-                may_void.iter().chain([&self.drops]).any(|it| it.maybe_between(from, to));
+                may_void.iter().chain([&self.drops]).any(|it| it.maybe_between(from, to))
+                    || (fill.is_tagged && self.interruptions.maybe_between(from, to));
             if fill.outcome == Outcome::Refused && to - from < GRACE && !has_cause {
                 self.breach(Promise::SlowLoad, "refused though nothing voided it", fill);
             }
@@ -143,6 +156,8 @@ impl Checker {
             if let Some(latest) = latest.filter(|latest| version < latest.version)
                 && !self.losses.maybe_between(read.span.start, read.span.end)
             {
+                let promise =
+                    if latest.by_tag && promise == Promise::Fill { Promise::Tag } else { promise };
                 self.breach(promise, "read from before an invalidation", (read, latest));
             }
         }

@@ -20,7 +20,7 @@ const EXPECTED: [&str; 8] = [
 /// Who the application is under the `acl` setting.
 const USER: &str = "ACL SETUSER app on >secret ~row:* ~rows:* ~lock:* +set +del +unlink +wait \
     +asking +guard.get +guard.setjitter +guard.setnull +guard.invalidate +guard.lock +guard.unlock \
-    +guard.bfadd +guard.bfreserve +guard.bfload +guard.bfcommit";
+    +guard.bfadd +guard.bfreserve +guard.bfload +guard.bfcommit +guard.invalidatetag +cluster|info";
 
 #[derive(Clone)]
 pub enum Topology {
@@ -73,6 +73,25 @@ impl Client {
         let is_denied = |reply: &Reply| reply.is_error() && reply.to_string().contains("NOPERM");
         assert!(!replies.iter().any(is_denied), "{replies:?}");
         replies.into_iter().map(|reply| Some(reply).filter(|it| !it.is_error())).collect()
+    }
+
+    /// Whether every primary took it and, with `confirm`, has it on a replica too.
+    pub fn broadcast(&mut self, line: &str, confirm: bool) -> bool {
+        let ports = match self.topology.clone() {
+            Topology::Nodes(ports) => ports,
+            Topology::Sentinel(_) => Vec::from_iter(self.find_primary()),
+        };
+        let (mut took_it, mut primaries) = (0, 1);
+        for port in ports {
+            self.port = port;
+            let Some(replies) = self.exchange(&["CLUSTER INFO", line]) else { continue };
+            let info = replies[0].to_string();
+            let size =
+                info.lines().find_map(|line| line.strip_prefix("cluster_size:")?.parse().ok());
+            primaries = size.unwrap_or(1).max(primaries);
+            took_it += usize::from(replies[1] == "OK" && (!confirm || self.is_replicated()));
+        }
+        took_it == primaries
     }
 
     /// Whether a replica has all that the last call wrote.

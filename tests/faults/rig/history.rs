@@ -45,6 +45,7 @@ pub struct Fill {
     pub outcome: Outcome,
     /// It stays fresh, with no refresh, for longer than any run.
     pub lasts: bool,
+    pub is_tagged: bool,
 }
 
 /// The cache is told that a row has reached `version`.
@@ -54,6 +55,7 @@ pub struct Invalidation {
     pub span: Span,
     pub version: u64,
     pub is_soft: bool,
+    pub by_tag: bool,
     pub outcome: Outcome,
 }
 
@@ -72,7 +74,7 @@ pub struct Locking {
 /// What a fault is allowed to do. The checker excuses that and no more.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Effect {
-    /// Waits may stall or end early.
+    /// Waits may stall or end early, and the history of tags may begin again.
     Interrupts,
     /// Any key may vanish, with its lease or lock.
     DropsKeys,

@@ -39,6 +39,10 @@ pub fn key(row: usize) -> String {
     format!("row:{{{}}}:{row}", row % SHARDS)
 }
 
+pub fn may_be_tagged(row: usize) -> bool {
+    (HOT_ROWS / 2..HOT_ROWS).contains(&row)
+}
+
 pub fn filter(shard: usize) -> String {
     format!("rows:{{{shard}}}")
 }
