@@ -91,10 +91,10 @@ fn use_tag_record(record: TagRecord) {
     let mut clock = Clock::default();
     clock.set(NOW);
     let mut history = History::new(1, clock);
-    history.set_role(true, 2, clock);
+    history.set_role(true, 2);
     history.follow(record, clock);
     assert_eq!(history.present(), record.stamp);
-    history.set_role(false, 3, clock);
+    history.set_role(false, 3);
     history.trim(0, 1);
     history.standing(record.stamp, &[7; 8], clock);
     while history.end_a_settle(clock).is_some() {}

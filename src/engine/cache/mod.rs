@@ -97,7 +97,7 @@ impl Cache {
 
     pub fn set_role(&mut self, is_replica: bool) {
         self.epoch = self.rng.next_u64().max(1);
-        self.tag_history.set_role(is_replica, self.rng.next_u64(), self.clock);
+        self.tag_history.set_role(is_replica, self.rng.next_u64());
         self.replicas_changed();
         self.any_key_changed();
     }

@@ -87,6 +87,7 @@ impl World {
             seen: BTreeMap::new(),
         };
         world.build_filter();
+        world.cache.clock.set(world.server.now);
         world.cache.tick_as_primary(true);
         world.unblock();
         world

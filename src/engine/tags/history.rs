@@ -53,9 +53,8 @@ impl History {
     }
 
     /// A promotion forks the history, since the old primary may have gone further than this node.
-    pub fn set_role(&mut self, is_replica: bool, new_epoch: u64, clock: Clock) {
+    pub fn set_role(&mut self, is_replica: bool, new_epoch: u64) {
         if self.is_replica && !is_replica {
-            self.unknown_settles.take_if(|(_, last)| *last <= clock.steady());
             self.fork(new_epoch);
         }
         self.is_replica = is_replica;
@@ -180,6 +179,9 @@ impl History {
         if let Some(change) = record.change {
             self.invalidate(change, clock);
         }
+        // The primary has ended every window before its first.
+        let first_open = record.settle_ends.map(|(first, _)| clock.to_steady(first));
+        self.unknown_settles.take_if(|(_, last)| first_open.is_none_or(|first| *last < first));
     }
 
     /// Forgets the oldest tags beyond `most`, but no more than `at_once`.

@@ -72,7 +72,7 @@ fn compare(scale: Scale, depth: usize, families: &[Family]) {
 }
 
 /// A table that is still growing charges its unfinished work to whichever row looks keys up most.
-fn finish_rehashing(server: &Server) {
+pub fn finish_rehashing(server: &Server) {
     let mut redis = server.connect();
     redis.call("CONFIG SET hz 500");
     for database in PLAIN..SCRATCH {

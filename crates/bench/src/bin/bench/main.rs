@@ -12,6 +12,8 @@ mod flood;
 mod memory;
 mod pauses;
 mod resp;
+mod sizes;
+mod tags;
 mod waiters;
 
 use std::env;
@@ -20,8 +22,10 @@ use testkit::Server;
 
 type Section = (&'static str, fn(Scale));
 
-const USUAL: [Section; 6] = [
+const USUAL: [Section; 8] = [
     ("costs", costs::pipelined),
+    ("tags", tags::run),
+    ("sizes", sizes::run),
     ("flood", flood::run),
     ("waiters", waiters::run),
     ("memory", memory::run),

@@ -16,7 +16,7 @@ impl Template {
     }
 
     pub fn with_ids(line: &str, ids: u64) -> Self {
-        Self { words: line.split(' ').map(str::to_owned).collect(), ids }
+        Self { words: line.split_whitespace().map(str::to_owned).collect(), ids }
     }
 
     pub fn write(&self, number: u64, token: &[u8], out: &mut Vec<u8>) {
