@@ -40,13 +40,13 @@ pub fn positional<'a, A: Arg, const N: usize>(
     (found, args)
 }
 
-#[inline]
+#[inline(always)]
 fn find(keywords: &[Keyword], word: &[u8]) -> Option<usize> {
     keywords.iter().position(|(name, _)| word.eq_ignore_ascii_case(name.as_bytes()))
 }
 
 /// The values after each keyword that is given, in the order of `keywords`.
-#[inline]
+#[inline(always)]
 pub fn options<'a, A: Arg, const N: usize>(
     mut args: &'a [A],
     keywords: &[Keyword; N],

@@ -23,7 +23,7 @@ const EXPLAIN: [Keyword; 3] = [("FILTER", 2), ("CALLER", 1), ("GATE", 1)];
 /// What `GATE` takes before the filter has been asked, and the status that then tells the caller to.
 const UNCHECKED: &CStr = c"UNCHECKED";
 
-#[inline]
+#[inline(always)]
 fn parse_gate<A: Arg>(
     filter: Option<(A, A)>,
     answer: Option<A>,
@@ -43,7 +43,7 @@ fn parse_gate<A: Arg>(
 }
 
 /// The key, and the rest of the call.
-#[inline]
+#[inline(always)]
 pub fn parse_get<A: Arg>(args: &[A]) -> Result<(A, Read<A>), Error> {
     let ([key], rest) = leading(args)?;
     let [filter, brief, wait, lease, fresh, caller, gate] = options(rest, &GET)?;
@@ -58,7 +58,7 @@ pub fn parse_get<A: Arg>(args: &[A]) -> Result<(A, Read<A>), Error> {
     Ok((key, read))
 }
 
-#[inline]
+#[inline(always)]
 fn check_filter(
     ctx: &mut Context,
     command: &CStr,

@@ -21,9 +21,10 @@ fn checked<A: Arg>(tag: A) -> Result<A, Error> {
 }
 
 /// The hashes of the tags after the count, as they are stored.
+#[inline]
 pub fn parse_tags<A: Arg>(values: Option<&[A]>) -> Result<Vec<u8>, Error> {
     let mut hashes = Vec::new();
-    for tag in values.into_iter().flatten().skip(1) {
+    for tag in values.and_then(|values| values.get(1..)).unwrap_or_default() {
         hashes.extend(tags::hash(checked(*tag)?.as_ref()).to_le_bytes());
     }
     Ok(hashes)

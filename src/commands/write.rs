@@ -55,6 +55,7 @@ pub fn parse_set_null<A: Arg>(args: &[A]) -> Result<(A, Fill<A>), Error> {
     ))
 }
 
+#[inline]
 fn fill(ctx: &mut Context, (name, fill): (&Str, Fill<&Str>)) -> Result<(), Error> {
     if operation::run(ctx, name, |cache, key| cache.fill(key, &fill))? {
         ctx.reply_status(c"OK")

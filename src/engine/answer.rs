@@ -105,7 +105,7 @@ pub fn time_left(until: Millis, now: Millis) -> Millis {
 
 impl Entry {
     /// HIT, STALE or NULL, if there is something to serve.
-    #[inline]
+    #[inline(always)]
     pub fn cached(&self, now: Millis, fresh_only: bool) -> Option<Answer> {
         let answer = match self.content {
             Content::Value { fresh_until, .. } if now < fresh_until => {
@@ -137,13 +137,8 @@ impl Entry {
     }
 
     /// Whether the reader who gets `cached` should also be asked to load the value again.
-    #[inline]
-    pub fn wants_refresh(
-        &self,
-        cached: Answer,
-        now: Millis,
-        is_hot: impl FnOnce() -> bool,
-    ) -> bool {
+    #[inline(always)]
+    pub fn wants_refresh(&self, cached: Answer, is_hot: impl FnOnce() -> bool) -> bool {
         let is_due = match self.content {
             _ if cached.rule == Rule::Stale => true,
             // While settling, an early refresh would expire at the same moment as what it replaced.
@@ -152,6 +147,8 @@ impl Entry {
             }
             _ => false,
         };
-        is_due && self.obstacle(now).is_none()
+        is_due
+            && self.backoff_until.is_none()
+            && self.lease.is_none_or(|lease| lease.held_until.is_none())
     }
 }

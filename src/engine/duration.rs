@@ -55,7 +55,8 @@ impl Bounds {
         let length = digits.take_while(|byte| byte.is_ascii_digit() || **byte == b'.').count();
         let (number, unit) = text.split_at(length);
         let decimal = Decimal::parse(number).ok_or(BadDuration::Malformed)?;
-        let unit = match UNITS.iter().find(|(name, _)| unit.eq_ignore_ascii_case(name.as_bytes())) {
+        let is_named = |(name, _): &&(&str, Millis)| unit.eq_ignore_ascii_case(name.as_bytes());
+        let unit = match if unit.is_empty() { None } else { UNITS.iter().find(is_named) } {
             Some((_, size)) => *size,
             None if !unit.is_empty() => return Err(BadDuration::Malformed),
             None if self.bare_is_seconds || decimal.digits == 0 => SECOND,
@@ -84,9 +85,15 @@ impl Decimal {
     /// So many characters, times a day, fit in 128 bits.
     const LONGEST: usize = 28;
 
+    #[inline]
     pub fn parse(text: &[u8]) -> Option<Self> {
         if text.is_empty() || text == b"." || text.len() > Self::LONGEST {
             return None;
+        }
+        // The usual case needs no 128-bit arithmetic.
+        if text.len() <= 18 && text.iter().all(u8::is_ascii_digit) {
+            let whole = text.iter().fold(0, |whole, digit| whole * 10 + u64::from(digit - b'0'));
+            return Some(Self { digits: whole.into(), scale: 1 });
         }
         let (mut number, mut in_fraction) = (Self { digits: 0, scale: 1 }, false);
         for byte in text {

@@ -94,7 +94,7 @@ impl Entry {
     }
 
     /// What is left at `now`. The key's own expiry, which EXPIRE can change, may only shorten it.
-    #[inline]
+    #[inline(always)]
     pub fn at(mut self, now: Millis, key_expiry: Millis) -> Self {
         self.content = self.content.ending_by(key_expiry);
         if self.content.until().is_some_and(|end| end <= now) {
@@ -109,7 +109,7 @@ impl Entry {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_content(&mut self, content: Content) {
         self.content = content;
         self.tags = self.tags.filter(|_| content != Content::Nothing);

@@ -23,6 +23,8 @@ const LEASE: u8 = 1;
 const BACKOFF: u8 = 2;
 const SETTLE: u8 = 3;
 
+/// The head of an untagged value with no sections.
+const VALUE_AT_REST_BYTES: usize = 20;
 const LEASE_BYTES: u16 = 42;
 const TIME_BYTES: u16 = 6;
 
@@ -87,7 +89,7 @@ impl Entry {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn decode(bytes: &[u8]) -> Result<(Self, Body<'_>), Damaged> {
         let mut input = Reader(bytes);
         let entry = Self::decode_head(&mut input)?;
@@ -99,7 +101,7 @@ impl Entry {
         Ok((entry, Body { hashes, value: input.0 }))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn decode_head(input: &mut Reader) -> Result<Self, Damaged> {
         let kind = input.u8()?;
         let content = match kind {
@@ -126,28 +128,50 @@ impl Entry {
         }
         let sections = input.u8()?;
         if sections > 0 {
-            entry.decode_sections(input, sections)?;
+            let mut rest = Reader(input.0);
+            (entry.lease, entry.backoff_until, entry.settle_until) =
+                decode_sections(&mut rest, sections)?;
+            input.0 = rest.0;
         }
         Ok(entry)
     }
+}
 
-    fn decode_sections(&mut self, input: &mut Reader, count: u8) -> Result<(), Damaged> {
-        let mut previous = 0;
-        for _ in 0..count {
-            let (number, length) = (input.u8()?, input.u16()?);
-            ensure(number > previous, "an entry's sections are out of order")?;
-            previous = number;
-            let mut section = Reader(input.bytes(length.into())?);
-            match number {
-                LEASE => self.lease = Some(decode_lease(&mut section)?),
-                BACKOFF => self.backoff_until = Some(decode_pause(&mut section)?),
-                SETTLE => self.settle_until = Some(decode_pause(&mut section)?),
-                _ => return Err(Damaged("an entry has an unknown section")),
-            }
-            section.finish()?;
+type Sections = (Option<Lease>, Option<Millis>, Option<Millis>);
+
+/// Apart from `decode_head`, so that an entry without them can stay in registers.
+#[inline(never)]
+fn decode_sections(input: &mut Reader, count: u8) -> Result<Sections, Damaged> {
+    let (mut lease, mut backoff_until, mut settle_until) = Sections::default();
+    let mut previous = 0;
+    for _ in 0..count {
+        let (number, length) = (input.u8()?, input.u16()?);
+        ensure(number > previous, "an entry's sections are out of order")?;
+        previous = number;
+        let mut section = Reader(input.bytes(length.into())?);
+        match number {
+            LEASE => lease = Some(decode_lease(&mut section)?),
+            BACKOFF => backoff_until = Some(decode_pause(&mut section)?),
+            SETTLE => settle_until = Some(decode_pause(&mut section)?),
+            _ => return Err(Damaged("an entry has an unknown section")),
         }
-        Ok(())
+        section.finish()?;
     }
+    Ok((lease, backoff_until, settle_until))
+}
+
+/// The value of an entry that has been decoded before, at a fraction of the cost.
+#[inline]
+pub fn value_of(bytes: &[u8]) -> Result<&[u8], Damaged> {
+    match bytes.split_first_chunk::<VALUE_AT_REST_BYTES>() {
+        Some(([VALUE, .., 0], value)) => Ok(value),
+        _ => decode_for_value(bytes),
+    }
+}
+
+#[inline(never)]
+fn decode_for_value(bytes: &[u8]) -> Result<&[u8], Damaged> {
+    Ok(Entry::decode(bytes)?.1.value)
 }
 
 /// Whether an encoded entry is a null marker, without decoding it.

@@ -2,6 +2,7 @@
 
 use super::codec::Writer;
 use super::entry::Entry;
+use super::entry_codec::value_of;
 use super::filter::{Filter, Gate, Portable};
 use super::keyspace::{Access, Keyspace, Kind, Writes};
 use super::memory_limits::Memory;
@@ -70,7 +71,7 @@ impl Key<'_> {
     /// The bytes that a HIT or a STALE would be sent with.
     pub fn value(&self) -> Result<&[u8], Error> {
         match self.stored() {
-            Some(Stored { kind: Kind::Entry, bytes, .. }) => Ok(Entry::decode(bytes)?.1.value),
+            Some(Stored { kind: Kind::Entry, bytes, .. }) => Ok(value_of(bytes)?),
             stored => Ok(stored.map_or(&[], |stored| &stored.bytes)),
         }
     }

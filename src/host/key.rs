@@ -6,6 +6,7 @@ use super::storage::{Blob, Storage};
 use super::{Context, Str, must};
 use redis_module::raw;
 use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
@@ -45,12 +46,15 @@ impl<'a> Key<'a> {
     }
 
     /// Keeps the handle that it has, unless that cannot write and must.
-    #[inline]
+    #[inline(always)]
     pub fn open(&mut self, access: Access) -> &mut OpenKey {
         if access == Access::Write && self.open.as_ref().is_some_and(|open| !open.is_writable) {
             self.open = None;
         }
-        self.open.get_or_insert_with(|| OpenKey::new(self.ctx, self.name, access))
+        match &mut self.open {
+            Some(open) => open,
+            closed => closed.insert(OpenKey::new(self.ctx, self.name, access)),
+        }
     }
 
     /// Gives the context back, for other keys and commands. The key can be opened again.
@@ -68,6 +72,9 @@ pub struct OpenKey {
     handle: *mut raw::RedisModuleKey,
     kind: Kind,
     is_writable: bool,
+    /// Of a module's value: its type and itself. Otherwise null.
+    module_type: *mut raw::RedisModuleType,
+    value: *mut c_void,
 }
 
 impl OpenKey {
@@ -90,7 +97,16 @@ impl OpenKey {
             raw::REDISMODULE_KEYTYPE_STRING => Kind::String,
             _ => Kind::Other,
         };
-        Self { ctx, handle, kind, is_writable: access == Access::Write }
+        let (mut module_type, mut value) = (null_mut(), null_mut());
+        if kind == Kind::Other {
+            // SAFETY: the handle is open. For a native type, the server gives null for both.
+            unsafe {
+                module_type = api!(RedisModule_ModuleTypeGetType)(handle);
+                value = api!(RedisModule_ModuleTypeGetValue)(handle);
+            }
+            prefetch_following(value);
+        }
+        Self { ctx, handle, kind, is_writable: access == Access::Write, module_type, value }
     }
 
     #[inline]
@@ -121,15 +137,7 @@ impl OpenKey {
 
     #[inline]
     fn pointer<T: DataType>(&self) -> Option<*mut c_void> {
-        if self.kind != Kind::Other {
-            return None;
-        }
-        // SAFETY: the handle is open, and the key exists.
-        unsafe {
-            let is_ours = api!(RedisModule_ModuleTypeGetType)(self.handle) == T::handle().raw();
-            let pointer = is_ours.then(|| api!(RedisModule_ModuleTypeGetValue)(self.handle));
-            pointer.inspect(|pointer| prefetch_following(*pointer))
-        }
+        (self.kind == Kind::Other && self.module_type == T::handle().raw()).then_some(self.value)
     }
 
     /// `None` unless the key holds a `T`.
@@ -207,7 +215,7 @@ impl OpenKey {
         unsafe {
             if let Some(old) = old {
                 let replace = api!(RedisModule_ModuleTypeReplaceValue);
-                must(replace(handle, T::handle().raw(), new, std::ptr::null_mut()), "swap a value");
+                must(replace(handle, T::handle().raw(), new, null_mut()), "swap a value");
                 take_back::<T>(old);
             } else {
                 must(
@@ -217,6 +225,8 @@ impl OpenKey {
             }
         }
         self.kind = Kind::Other;
+        self.module_type = T::handle().raw();
+        self.value = new;
         self.set_expiry(expiry);
     }
 

@@ -6,6 +6,7 @@ use super::types::{EntryType, count_lapse};
 use super::{APPLY, filters, memory_limits, replies, second_key};
 use crate::engine::answer::Answer;
 use crate::engine::entry::{Content, Entry};
+use crate::engine::entry_codec::value_of;
 use crate::engine::filter::Gate;
 use crate::engine::keyspace::{Access, Keyspace, Kind, Writes};
 use crate::engine::memory_limits::Memory;
@@ -40,7 +41,7 @@ impl<'a> CacheKey<'a> {
     }
 
     /// With the value that the key holds, if the answer has one.
-    #[inline]
+    #[inline(always)]
     pub fn reply(&mut self, answer: Answer, is_brief: bool) -> Result<(), Error> {
         if !answer.status().has_value() {
             replies::answer(self.ctx(), answer, None, is_brief);
@@ -49,7 +50,7 @@ impl<'a> CacheKey<'a> {
         let key = &*self.key.open(host::Access::Consult);
         let value = match key.string() {
             Some(value) => value,
-            None => Entry::decode(key.get::<EntryType>().unwrap_or_default())?.1.value,
+            None => value_of(key.get::<EntryType>().unwrap_or_default())?,
         };
         replies::answer(key.ctx(), answer, Some(value), is_brief);
         Ok(())
@@ -97,12 +98,12 @@ impl<'a> CacheKey<'a> {
         }
     }
 
-    #[inline]
-    pub fn close(mut self) {
+    #[inline(always)]
+    pub fn close(&mut self) {
         let name = self.key.name();
         let ctx = self.key.close();
         if !self.events.is_empty() {
-            ctx.announce(name, &self.events);
+            ctx.announce(name, &std::mem::take(&mut self.events));
         }
     }
 
@@ -140,7 +141,7 @@ impl Keyspace for CacheKey<'_> {
         self.ctx().database()
     }
 
-    #[inline]
+    #[inline(always)]
     fn open(&mut self, access: Access) -> Kind {
         let key = self.key.open(match access {
             Access::Read => host::Access::Read,
@@ -156,13 +157,13 @@ impl Keyspace for CacheKey<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn bytes(&mut self) -> &[u8] {
         let key = &*self.key.open(host::Access::Consult);
         key.string().or_else(|| key.get::<EntryType>()).unwrap_or_default()
     }
 
-    #[inline]
+    #[inline(always)]
     fn expiry(&mut self) -> Option<Millis> {
         self.key.open(host::Access::Consult).expiry().filter(|_| !self.is_deleted)
     }

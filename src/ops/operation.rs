@@ -18,7 +18,7 @@ pub fn run<R>(
 }
 
 /// `reply` has the key as the operation left it.
-#[inline]
+#[inline(always)]
 pub fn run_then<T, R>(
     ctx: &mut Context,
     name: &Str,
@@ -33,6 +33,7 @@ pub fn run_then<T, R>(
     });
     let replied = reply(outcome, &mut key);
     key.close();
+    drop(key);
     if has_errands {
         do_errands(ctx);
     }

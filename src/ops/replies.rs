@@ -6,7 +6,7 @@ use crate::engine::{FOREVER, Millis};
 use crate::host::Context;
 use std::ffi::CStr;
 
-#[inline]
+#[inline(always)]
 pub fn answer(ctx: &Context, answer: Answer, value: Option<&[u8]>, is_brief: bool) {
     match value {
         Some(value)
@@ -22,7 +22,7 @@ pub fn answer(ctx: &Context, answer: Answer, value: Option<&[u8]>, is_brief: boo
 }
 
 /// `status` stands in for the answer's own.
-#[inline]
+#[inline(always)]
 pub fn array(ctx: &Context, status: &CStr, value: Option<&[u8]>, answer: Answer) {
     ctx.reply_array(if answer.tags > 0 { 5 } else { 4 });
     ctx.reply_status(status);

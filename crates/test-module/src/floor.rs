@@ -25,6 +25,8 @@ const TABLE: &[Command] = &[
     command("floor.entry", READ, GATED, Handler::new(entry)),
     command("floor.absent", READ, GATED, Handler::new(absent)),
     command("floor.miss", READ, GATED, Handler::new(miss)),
+    command("floor.bfmexists", "readonly fast", ONE, Handler::new(exists_each)),
+    command("floor.bfadd", WRITE, ONE, Handler::new(add)),
     command("floor.store", WRITE, ONE, Handler::new(store)),
     command("floor.set", WRITE, ONE, Handler::new(set)),
     command("floor.throttle", WRITE, ONE, Handler::new(throttle)),
@@ -84,6 +86,22 @@ fn absent(ctx: &mut Context, args: &[&Str]) -> Outcome {
     Key::new(ctx, args[0]).open(Access::Read);
     Key::new(ctx, args.get(2).ok_or("ERR no filter")?).open(Access::Consult).get::<Bytes>();
     four_parts(ctx, c"ABSENT", None, None, 0);
+    Ok(())
+}
+
+/// It looks at each id, and at no bits.
+fn exists_each(ctx: &mut Context, args: &[&Str]) -> Outcome {
+    Key::new(ctx, args[0]).open(Access::Consult);
+    ctx.reply_array(args.len() - 1);
+    args[1..].iter().for_each(|id| ctx.reply_integer(id.bytes().is_empty()));
+    Ok(())
+}
+
+fn add(ctx: &mut Context, args: &[&Str]) -> Outcome {
+    Key::new(ctx, args[0]).open(Access::Write);
+    ctx.replicate_record(c"floor.store", args[0], RECORD, &args[1..]);
+    ctx.announce(args[0], &[KeyEvent::module(c"floor")]);
+    ctx.reply_count(args[1..].iter().filter(|id| !id.bytes().is_empty()).count() as u64);
     Ok(())
 }
 

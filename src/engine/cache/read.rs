@@ -77,7 +77,8 @@ pub(super) enum Decision {
 }
 
 impl Cache {
-    #[inline]
+    // A hit is compiled as one function, so that its entry and answer are never copied.
+    #[inline(always)]
     pub fn read<K: Keyspace>(
         &mut self,
         keys: &mut K,
@@ -86,6 +87,23 @@ impl Cache {
         let mut caller = self.caller(keys.name(), read.caller.map(AsRef::as_ref));
         let draw = |rng: &mut StdRng, share| rng.random_bool(share);
         let decision = self.decide(keys, Access::Read, read, caller.as_mut(), draw)?;
+        let Decision::Cached { answer, wants_refresh: false } = decision else {
+            return self.read_on(keys, read, decision, caller);
+        };
+        self.observe(keys.name(), caller);
+        self.count(keys.name(), answer, answer.rule == Rule::Marker);
+        Ok(Reading::Answered(answer))
+    }
+
+    /// For a read that the key cannot answer by itself.
+    #[inline(never)]
+    fn read_on<K: Keyspace>(
+        &mut self,
+        keys: &mut K,
+        read: &Read<&K::Arg>,
+        decision: Decision,
+        caller: Option<CallerRecord>,
+    ) -> Result<Reading, Error> {
         let request = |passage, caller| LeaseRequest {
             fresh_only: read.fresh_only,
             length: read.lease,
@@ -94,9 +112,6 @@ impl Cache {
         };
         let (answer, is_bogus) = match decision {
             Decision::NeedsGate => return Ok(Reading::NeedsGate),
-            Decision::Cached { answer, wants_refresh: false } => {
-                (answer, answer.rule == Rule::Marker)
-            }
             Decision::Cached { .. } => {
                 (self.lease_in_turn(keys, &request(Passage::Ungated, None))?, false)
             }
@@ -136,7 +151,7 @@ impl Cache {
 
     /// What the key holds, then caller checks, pattern and filter. Its only effects are on `caller`,
     /// which is a copy, and whatever `is_audited` draws.
-    #[inline]
+    #[inline(always)]
     pub(super) fn decide<K: Keyspace>(
         &mut self,
         keys: &mut K,
@@ -159,7 +174,7 @@ impl Cache {
             }
             // A plain string cannot hold a lease, and other code may be reading it with GET.
             let wants_refresh = kind == Kind::Entry
-                && entry.wants_refresh(answer, now, || self.is_hot(keys.name(), answer.ms));
+                && entry.wants_refresh(answer, || self.is_hot(keys.name(), answer.ms));
             return Ok(Decision::Cached { answer, wants_refresh });
         }
         let gate = match read.gate {
@@ -235,7 +250,7 @@ impl Cache {
     }
 
     /// A copy of the caller's record, under a policy with a defence.
-    #[inline]
+    #[inline(always)]
     pub(super) fn caller(&mut self, key: &[u8], name: Option<&[u8]>) -> Option<CallerRecord> {
         let name = name?;
         let state = self.policies.of(key);
@@ -250,7 +265,7 @@ impl Cache {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, key: &[u8], caller: Option<CallerRecord>) {
         self.hot_keys.observe(key, self.clock.steady());
         if let Some(caller) = caller {
@@ -258,7 +273,7 @@ impl Cache {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn count(&mut self, key: &[u8], answer: Answer, is_bogus: bool) {
         let state = self.policies.of(key);
         state.counters.count_read(answer.status());

@@ -43,7 +43,7 @@ impl Content {
 
 impl Cache {
     /// The one place where a stored entry is read. The key is open, and of this `kind`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn look<K: Keyspace>(&self, keys: &mut K, kind: Kind) -> Result<Look, Error> {
         let now = self.clock.wall();
         let expiry = keys.expiry().map_or(FOREVER, |expiry| expiry.min(FOREVER));

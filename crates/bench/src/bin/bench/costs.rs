@@ -56,12 +56,16 @@ pub fn main_rows(scale: Scale) {
     compare(scale, 32, &[reads, sets]);
 }
 
+pub fn server_with_floors(args: &[&str]) -> Server {
+    let floors = module_path().with_file_name(format!("{DLL_PREFIX}test_module{DLL_SUFFIX}"));
+    Server::with(&[&["--loadmodule", &floors.to_string_lossy()], args].concat())
+}
+
 /// Stores the keys that its rows need.
 type Family = fn(&Server, u64) -> Vec<Row>;
 
 fn compare(scale: Scale, depth: usize, families: &[Family]) {
-    let floors = module_path().with_file_name(format!("{DLL_PREFIX}test_module{DLL_SUFFIX}"));
-    let server = Server::with(&["--loadmodule", &floors.to_string_lossy()]);
+    let server = server_with_floors(&[]);
     let rows: Vec<Row> = families.iter().flat_map(|family| family(&server, scale.keys)).collect();
     finish_rehashing(&server);
     let operations = scale.keys.min(if depth == 1 { 2_000 } else { 20_000 });
@@ -113,7 +117,7 @@ fn reads(server: &Server, keys: u64) -> Vec<Row> {
     let absent =
         |command| Operation::new(PLAIN, &format!("{command} order:# {FILTER}")).gets(ABSENT);
     let released = absent("GUARD.GET").follows(MISS, "GUARD.UNLOCK order:# $", ":1");
-    vec![
+    let mut rows = vec![
         row("GET", PLAIN, "GET order:#", BARE),
         read("hit, plain", plain, "HIT", "", HIT),
         read("hit, plain, FILTER", plain, "HIT", FILTER, HIT),
@@ -128,7 +132,13 @@ fn reads(server: &Server, keys: u64) -> Vec<Row> {
         },
         read("NULL", (MARKERS, FLOOR_MARKERS), "ENTRY", "", NULL),
         Row::new("ABSENT", "GET", Numbers::New(known), released).over(absent("FLOOR.ABSENT")),
-    ]
+    ];
+    // So that the first release can be measured too.
+    if server.connect().call("GUARD.GET order:0 BRIEF").is_error() {
+        println!("This module lacks BRIEF, so those rows are skipped.");
+        rows.retain(|row| !row.name.contains("BRIEF"));
+    }
+    rows
 }
 
 fn hundred_policies() -> [Vec<String>; 2] {

@@ -2,6 +2,7 @@
 
 use crate::Scale;
 use crate::compare::{Numbers, Rounds, Row};
+use crate::costs::server_with_floors;
 use crate::driver::Operation;
 use std::ops::Range;
 use testkit::Server;
@@ -35,7 +36,12 @@ pub fn run(scale: Scale) {
         return;
     };
     for (times, rate) in [(100, "0.01"), (10, "0.01"), (10, "0.00001")] {
-        compare(&Server::with(&["--loadmodule", &peer]), scale.rounds, times * scale.keys, rate);
+        compare(
+            &server_with_floors(&["--loadmodule", &peer]),
+            scale.rounds,
+            times * scale.keys,
+            rate,
+        );
     }
 }
 
@@ -52,7 +58,8 @@ fn compare(server: &Server, rounds: u64, capacity: u64, rate: &str) {
             [(theirs, "theirs"), (ours, "ours")].map(|(command, key)| {
                 let operation = Operation::batch(&format!("{command} {key} *"), ids).gets(reply);
                 let (name, baseline) = (format!("{command}, {kind}"), format!("{theirs}, {kind}"));
-                Row::new(&name, &baseline, Numbers::Random(range.clone()), operation)
+                let row = Row::new(&name, &baseline, Numbers::Random(range.clone()), operation);
+                with_floor(row, command, reply)
             })
         };
         kinds.into_iter().flat_map(pair).collect::<Vec<Row>>()
@@ -60,7 +67,8 @@ fn compare(server: &Server, rounds: u64, capacity: u64, rate: &str) {
     let mut rows = lookups("BF.MEXISTS", "GUARD.BFMEXISTS", BATCH, "*100");
     for (command, key, reply) in [("BF.MADD", "theirs", "*100"), ("GUARD.BFADD", "ours", ":")] {
         let operation = Operation::batch(&format!("{command} {key} *"), BATCH).gets(reply);
-        rows.push(Row::new(command, "BF.MADD", Numbers::New(held / BATCH), operation));
+        let row = Row::new(command, "BF.MADD", Numbers::New(held / BATCH), operation);
+        rows.push(with_floor(row, command, reply));
     }
     let title = format!("Server CPU per id; capacity {capacity} at {rate}");
     let operations = (capacity - held) / BATCH / (rounds + 1);
@@ -69,4 +77,14 @@ fn compare(server: &Server, rounds: u64, capacity: u64, rate: &str) {
     let singles = Rounds { count: rounds, operations: 20_000, depth: 32, items_each: 1 };
     let rows = lookups("BF.EXISTS", "GUARD.BFEXISTS", 1, ":");
     singles.compare(&format!("{title}, one at a time, pipeline 32"), server, &rows);
+}
+
+/// Our batches have one.
+fn with_floor(row: Row, command: &str, reply: &'static str) -> Row {
+    match command.strip_prefix("GUARD.").filter(|name| *name != "BFEXISTS") {
+        Some(name) => {
+            row.over(Operation::batch(&format!("FLOOR.{name} ours *"), BATCH).gets(reply))
+        }
+        None => row,
+    }
 }
