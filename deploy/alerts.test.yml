@@ -87,6 +87,22 @@ tests:
               summary: 'Rows that exist under policy "order:" are missing from their filter'
               description: Readers are told that real rows are absent. Suspend or reload the filter, then find the writer that skips it.
 
+  - name: a breaker that keeps opening fires, one short trip does not
+    interval: 30s
+    input_series:
+      - { series: 'guard_breaker_open{node="a",policy="order:"}', values: 0 1 1 0 1 1 0 1 1 }
+      - { series: 'guard_breaker_open{node="b",policy="order:"}', values: 0x8 }
+      - { series: 'guard_breaker_open{node="a",policy="brief:"}', values: 0 1 0 0 0 0 0 0 0 }
+    alert_rule_test:
+      - { alertname: GuardBreakerOpen, eval_time: 2m, exp_alerts: [] }
+      - alertname: GuardBreakerOpen
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: critical, policy: "order:" }
+            exp_annotations:
+              summary: 'The breaker of policy "order:" is open'
+              description: Its loads keep failing, so readers get stale values or FAILED. Check the database and the loaders' logs.
+
   - name: a node that stays down
     interval: 1m
     input_series:

@@ -56,6 +56,15 @@ groups:
           summary: 'Rows that exist under policy "{{ $labels.policy }}" are missing from their filter'
           description: Readers are told that real rows are absent. Suspend or reload the filter, then find the writer that skips it.
 
+      - alert: GuardBreakerOpen
+        expr: max without (node) (max_over_time(guard_breaker_open[1m])) > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'The breaker of policy "{{ $labels.policy }}" is open'
+          description: Its loads keep failing, so readers get stale values or FAILED. Check the database and the loaders' logs.
+
       - alert: GuardNodeDown
         expr: guard_up == 0
         for: 2m

@@ -6,6 +6,12 @@ use crate::watch::{EVENTS, GAUGES, Reading, STATUSES, Snapshot};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
+/// The metric, its field in GUARD.STATS, and its help.
+const POLICY_GAUGES: [(&str, &str, &str); 2] = [
+    ("defence_level", "level", "The defence level, 0 to 3."),
+    ("breaker_open", "breaker_open", "1 while the policy's breaker is open."),
+];
+
 type FilterGauge = (&'static str, &'static str, fn(&FilterInfo) -> f64);
 
 const FILTER_GAUGES: [FilterGauge; 9] = [
@@ -36,8 +42,10 @@ pub fn render(snapshot: &Snapshot) -> String {
         STATUSES.map(|status| (format!("{labels},{}", label("status", status)), counts.get(status)))
     });
     family(&mut page, "answers_total", "Guarded reads answered, by status.", answers);
-    let levels = policies.iter().map(|(labels, counts)| (labels.clone(), counts.get("level")));
-    family(&mut page, "defence_level", "The defence level, 0 to 3.", levels);
+    for (name, field, help) in POLICY_GAUGES {
+        let samples = policies.iter().map(|(labels, counts)| (labels.clone(), counts.get(field)));
+        family(&mut page, name, help, samples);
+    }
     for (name, help) in GAUGES {
         let samples = up().map(|(node, read)| (label("node", node), read.stats.total.get(name)));
         family(&mut page, name, help, samples);

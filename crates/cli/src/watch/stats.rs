@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 pub const STATUSES: [&str; 10] =
     ["hit", "stale", "null", "miss", "busy", "failed", "absent", "invalid", "limited", "challenge"];
 
-pub const EVENTS: [(&str, &str); 9] = [
+pub const EVENTS: [(&str, &str); 10] = [
     ("reads", "Guarded reads."),
     ("loads", "Leases granted, each a query to the database."),
     ("fills", "Values and null markers stored."),
@@ -17,13 +17,15 @@ pub const EVENTS: [(&str, &str); 9] = [
     ("gate_open", "Reads let through because their filter was not gating."),
     ("false_positives", "Loads that passed a gate and found no row."),
     ("false_absent", "Audited reads that found a row which the filter lacks."),
+    ("breaker_trips", "Times that a breaker opened."),
 ];
 
-pub const GAUGES: [(&str, &str); 4] = [
+pub const GAUGES: [(&str, &str); 5] = [
     ("waiters", "Clients now blocked."),
     ("null_markers", "Null markers held."),
     ("null_marker_bytes", "Memory held by null markers."),
     ("filter_bytes", "Memory held by filters."),
+    ("breakers_open", "Policies whose breaker is open."),
 ];
 
 /// Any JSON, so that a newer module may add fields of any kind.
@@ -62,7 +64,8 @@ pub struct StatsReader {
 impl StatsReader {
     pub fn parse(&mut self, json: &[u8]) -> Result<Stats> {
         let mut stats: Stats = serde_json::from_slice(json).context("GUARD.STATS is unreadable")?;
-        if stats.total.get("reads") < self.last.total.get("reads") {
+        // After a restart or GUARD.RESETSTAT, busy counters may already have passed their old values.
+        if counter_names().any(|name| stats.total.get(name) < self.last.total.get(name)) {
             *self = Self::default();
         }
         let mut catch_all = stats.policies.remove("").unwrap_or_default();

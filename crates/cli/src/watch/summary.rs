@@ -78,7 +78,7 @@ impl Summary {
                 let seconds = (reading.taken_at - earlier.taken_at).as_secs_f64().max(1e-3);
                 for name in counter_names() {
                     let was = earlier.stats.policies.get(prefix).map_or(0, |old| old.get(name));
-                    // A counter that fell belongs to a server that restarted.
+                    // A counter that fell belongs to a server that restarted, or was reset.
                     let rate = counts.get(name).saturating_sub(was) as f64 / seconds;
                     policy.rates.add(name, rate);
                     summary.rates.add(name, rate);

@@ -77,6 +77,38 @@ fn removing_a_policy_does_not_move_its_reads_to_the_other_keys() {
 }
 
 #[test]
+fn an_open_breaker_is_exported() {
+    let policies = r#"guard.policies '{"order:": {"breaker": {"failures": 1, "open": "1h"}}}'"#;
+    let server = Server::with_config(policies, &[]);
+    let (site, mut redis, node) = (Site::start(&server.url(), ""), server.connect(), node(&server));
+    site.await_metric(&format!("guard_breaker_open{{{node},policy=\"order:\"}} 0"));
+    let token = redis.call("GUARD.GET order:1 LEASE 1h").at(2);
+    redis.call(format!("GUARD.UNLOCK order:1 {token} BACKOFF 1s"));
+    site.await_metric(&format!("guard_breaker_open{{{node},policy=\"order:\"}} 1"));
+    site.await_metric(&format!("guard_breaker_trips_total{{{node},policy=\"order:\"}} 1"));
+    site.await_metric(&format!("guard_breakers_open{{{node}}} 1"));
+}
+
+#[test]
+fn counting_starts_again_after_a_reset_even_if_the_reads_have_caught_up() {
+    let server = Server::with_config(POLICIES, &[]);
+    let (site, mut redis, node) = (Site::start(&server.url(), ""), server.connect(), node(&server));
+    redis.pipeline(["SET order:1 paid", "GUARD.GET order:1", "GUARD.GET order:1"]);
+    site.await_metric(&format!("guard_reads_total{{{node},policy=\"order:\"}} 2"));
+    assert_eq!(redis.call("CONFIG SET guard.policies {}"), "OK");
+    await_polls(&mut redis, 2);
+    let reads = ["GUARD.GET_RO other"; 3];
+    redis.pipeline(["MULTI", "GUARD.RESETSTAT"].into_iter().chain(reads).chain(["EXEC"]));
+    site.await_metric(&format!("guard_reads_total{{{node},policy=\"\"}} 3"));
+    await_polls(&mut redis, 2);
+    // These are the rates that `top` shows too.
+    for point in site.data()["points"].as_array().unwrap() {
+        let rates = point["rates"].as_object().unwrap();
+        assert!(rates.values().all(|rate| (0.0..=3000.0).contains(&rate.as_f64().unwrap())));
+    }
+}
+
+#[test]
 fn names_cannot_break_out_of_a_label() {
     let server = Server::start();
     let mut redis = server.connect();
