@@ -44,6 +44,11 @@ impl FromRedisValue for Reply {
 }
 
 impl Reply {
+    /// Nothing is cached, and the server wants the filter's answer.
+    pub fn is_unchecked(&self) -> bool {
+        self.status == "UNCHECKED"
+    }
+
     pub fn into_answer(self, hold: impl FnOnce(Bytes) -> Lease) -> Answer {
         let (lease, time) = (self.token.map(hold), self.time);
         let outcome = match (self.status.as_str(), self.value) {

@@ -67,6 +67,12 @@ impl Error {
         self.code().is_some_and(|code| WRITES_REFUSED.contains(&code))
     }
 
+    /// The module is older than this client.
+    pub(crate) fn is_unknown_option(&self) -> bool {
+        let Self::Rejected { cause, .. } = self else { return false };
+        cause.detail().is_some_and(|detail| detail.starts_with("unknown option"))
+    }
+
     pub fn is_unavailable(&self) -> bool {
         matches!(self, Self::Unavailable { .. })
     }

@@ -3,10 +3,11 @@
 use crate::builder::GuardBuilder;
 use crate::error::Result;
 use crate::flights::Flights;
-use crate::link::{Arguments, Link, Target, command};
+use crate::link::{Arguments, Deadline, Link, Target, command};
 use crate::local::LocalCache;
 use crate::lock::Lock;
 use crate::options::CacheBuilder;
+use parking_lot::Mutex;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::Semaphore;
@@ -19,6 +20,8 @@ pub(crate) struct Shared {
     pub link: Arc<Link>,
     pub local: Arc<LocalCache>,
     pub flights: Flights,
+    /// Until this passes, reads do without GATE.
+    pub lacks_gate: Mutex<Deadline>,
     pub outage_slots: Semaphore,
     pub refresh_slots: Arc<Semaphore>,
 }
@@ -64,6 +67,7 @@ impl Guard {
             link: Arc::new(Link::open(settings, local.clone()).await?),
             local,
             flights: Flights::default(),
+            lacks_gate: Mutex::new(Deadline::after(Duration::ZERO)),
             outage_slots: Semaphore::new(settings.outage_loads.into()),
             refresh_slots: Arc::new(Semaphore::new(settings.background_refreshes.into())),
         })))

@@ -58,11 +58,25 @@ impl Lease {
         self.held_until.lock().is_some_and(|until| Instant::now() < until)
     }
 
-    /// A backoff reports a failed load. False if the token no longer held.
-    pub async fn release(self, backoff: Option<Duration>) -> Result<bool> {
-        let was_held = self.link.call(&self.unlock().timed("BACKOFF", backoff)).await?;
+    /// False if the token no longer held.
+    pub async fn release(self) -> Result<bool> {
+        let was_held = self.link.call(&self.unlock()).await?;
         self.forget();
         Ok(was_held)
+    }
+
+    /// Reports a failed load. The breaker counts all reports under one batch name as one failure.
+    pub async fn fail(self, backoff: Duration, batch: Option<&str>) -> Result<()> {
+        if backoff.is_zero() {
+            return self.release().await.map(drop);
+        }
+        let report = self.unlock().timed("BACKOFF", Some(backoff));
+        match self.link.call::<()>(&report.clone().option("BATCH", batch)).await {
+            Err(error) if error.is_unknown_option() => self.link.call(&report).await?,
+            done => done?,
+        }
+        self.forget();
+        Ok(())
     }
 
     /// For a token that was spent, or never granted.

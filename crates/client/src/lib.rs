@@ -17,6 +17,7 @@
 //! ```
 
 mod answer;
+mod ask;
 mod builder;
 mod cache;
 mod commands;

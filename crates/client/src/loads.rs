@@ -2,7 +2,7 @@
 
 use crate::cache::Cache;
 use crate::error::Result;
-use crate::lease::Lease;
+use crate::lease::{Lease, random_token};
 use bytes::Bytes;
 use futures_util::future::{BoxFuture, join_all};
 use std::collections::HashMap;
@@ -32,9 +32,13 @@ impl Cache {
         let mut rows = match loader(leases.iter().map(|(id, _)| id.clone()).collect()).await {
             Ok(rows) => rows,
             Err(error) => {
-                let backoff = Some(self.options.backoff).filter(|time| !time.is_zero());
+                let (backoff, batch) =
+                    (self.options.backoff, (leases.len() > 1).then(random_token));
                 // Leases that cannot be given back lapse by themselves.
-                join_all(leases.into_iter().map(|(_, lease)| lease.release(backoff))).await;
+                join_all(
+                    leases.into_iter().map(|(_, lease)| lease.fail(backoff, batch.as_deref())),
+                )
+                .await;
                 return Err(error);
             }
         };

@@ -27,7 +27,8 @@ impl Lock {
             return Ok(Some(Self(lease)));
         }
         while !deadline.has_passed() {
-            let waited = link.call_waiting::<Option<Bytes>>(&lock, deadline).await?.flatten();
+            let waiting = |time| lock.clone().timed("WAIT", Some(time));
+            let waited = link.call_waiting::<Option<Bytes>>(waiting, deadline).await?.flatten();
             if waited.is_some() || link.call::<Option<Bytes>>(&lock).await?.is_some() {
                 lease.set_and_keep_alive(length);
                 return Ok(Some(Self(lease)));
@@ -45,6 +46,6 @@ impl Lock {
     /// Releases the lock, and fails with [`Error::LockLost`] if it was no longer held.
     pub async fn release(self) -> Result<()> {
         let key = self.0.key.clone();
-        if self.0.release(None).await? { Ok(()) } else { Err(Error::LockLost(key)) }
+        if self.0.release().await? { Ok(()) } else { Err(Error::LockLost(key)) }
     }
 }

@@ -97,11 +97,11 @@ impl Link {
         }
     }
 
-    /// Adds WAIT to the command and runs it on a connection of its own. Returns `None`, after a
-    /// pause, if none is free or it fails: the caller then asks again on the shared connection.
+    /// Runs the command, made for a time to wait, on a connection of its own. Returns `None`, after
+    /// a pause, if none is free or it fails: the caller then asks again on the shared connection.
     pub async fn call_waiting<T: FromRedisValue>(
         &self,
-        command: &Cmd,
+        command: impl FnOnce(Duration) -> Cmd,
         deadline: Deadline,
     ) -> Result<Option<T>> {
         let Ok(_slot) = timeout(POLL.min(deadline.left()), self.waiting_slots.acquire()).await
@@ -116,8 +116,7 @@ impl Link {
                 None => self.connector.open_for_waiting().await?,
             };
             let wait = deadline.left().min(LONGEST_SERVER_WAIT);
-            let command = command.clone().timed("WAIT", Some(wait));
-            let reply = connection.call(&command, wait.saturating_add(self.timeout)).await?;
+            let reply = connection.call(&command(wait), wait.saturating_add(self.timeout)).await?;
             self.connections.idle.lock().push(connection);
             Ok::<T, Error>(reply)
         };

@@ -5,7 +5,7 @@ use crate::support::*;
 use redis_guard_client::{Cache, Guard, Outcome};
 use testkit::{Cluster, PATIENCE, Server};
 
-async fn join(cluster: &Cluster, local_entries: u64) -> Guard {
+pub async fn join(cluster: &Cluster, local_entries: u64) -> Guard {
     let builder = Guard::cluster(cluster.urls()).timeout(PATIENCE);
     builder.local_cache(local_entries).connect().await.unwrap()
 }
@@ -14,7 +14,7 @@ fn sharded(guard: &Guard, shards: u16) -> Cache {
     guard.cache("order:").filter("orders").shards(shards).max_wait(PATIENCE).build().unwrap()
 }
 
-fn owner(cluster: &Cluster, key: &str) -> usize {
+pub fn owner(cluster: &Cluster, key: &str) -> usize {
     let owns = |node: &Server| !node.connect().call(format!("EXISTS {key}")).is_error();
     cluster.nodes.iter().position(owns).unwrap()
 }
@@ -96,7 +96,9 @@ async fn reads_and_writes_work_at_every_step_of_a_slot_s_migration() {
         orders.created(200 + id).await.unwrap();
         assert_eq!(database.get(&orders, 200 + id).await, loaded("new"), "{step}");
     }
-    assert!(source.call("INFO errorstats").to_string().contains("TRYAGAIN"));
+    // Which node says so depends on the server's version.
+    let errors = [source, target].map(|mut node| node.call("INFO errorstats").to_string());
+    assert!(errors.concat().contains("TRYAGAIN"));
 }
 
 #[tokio::test(flavor = "multi_thread")]

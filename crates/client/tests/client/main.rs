@@ -3,8 +3,10 @@
 mod cluster;
 mod connecting;
 mod filters;
+mod gates;
 mod local_cache;
 mod locks;
+mod old_module;
 mod outage;
 mod reads;
 mod refreshes;

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use futures_util::FutureExt;
-use redis_guard_client::{Error, Outcome, Refusal};
+use redis_guard_client::{Error, Guard, Outcome, Refusal};
 use std::io;
 use testkit::{PATIENCE, Server};
 
@@ -148,4 +148,34 @@ async fn a_key_of_another_type_is_an_error_and_not_an_outage() {
     let error = database.try_get(&orders(&server).await, 1).await.unwrap_err().to_string();
     assert!(error.starts_with("GUARD.GET order:1") && error.contains("WRONGTYPE"), "{error}");
     assert_eq!(database.count(), 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_failed_batch_is_one_failure_to_the_breaker() {
+    let server = with_policy(r#"{"breaker": {"window": "1h", "open": "1h"}}"#);
+    let (orders, database) = (orders(&server).await, Database::with_rows([]));
+    database.fail(true);
+    for batch in 0..20 {
+        assert_eq!(total(std::slice::from_ref(&server), "breakers_open"), 0, "batch {batch}");
+        let ids = Vec::from_iter(batch * 50..batch * 50 + 50);
+        database.try_get_many(&orders, &ids).await.unwrap_err();
+    }
+    assert_eq!(total(std::slice::from_ref(&server), "breakers_open"), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_caller_named_filter_reads_and_waits_under_a_narrow_acl() {
+    let server = Server::with_config("user app on >pw ~order:* ~orders +@all", &[]);
+    let url = server.url().replace("//", "//app:pw@");
+    let guard = Guard::builder(&url).timeout(PATIENCE).connect().await.unwrap();
+    let (database, mut holder) = (Database::with_rows([]), server.connect());
+    for (id, cache) in [(1, guard.cache("order:")), (2, guard.cache("order:").filter("orders"))] {
+        let orders = cache.max_wait(PATIENCE).build().unwrap().fresh().caller("filter");
+        let token = holder.call(format!("GUARD.GET order:{id} LEASE 1h")).at(2);
+        let waiter = database.spawn_get(&orders, id);
+        until("it waits", async || waiter.is_finished() || holder.info_int("blocked_clients") == 1)
+            .await;
+        holder.call(format!("GUARD.SETJITTER order:{id} theirs TOKEN {token}"));
+        assert_eq!(waiter.await.unwrap().unwrap(), hit("theirs"));
+    }
 }

@@ -56,6 +56,12 @@ pub fn calls(server: &Server, verb: &str) -> u64 {
     rest.map_or(0, |rest| rest.split(',').next().unwrap().parse().unwrap())
 }
 
+/// One field of GUARD.STATS's totals, summed over the servers.
+pub fn total(servers: &[Server], field: &str) -> u64 {
+    let of = |server: &Server| server.connect().call("GUARD.STATS").json()["total"][field].as_u64();
+    servers.iter().map(|server| of(server).unwrap()).sum()
+}
+
 pub fn wait_for_blocked(server: &Server, count: i64) {
     let mut admin = server.connect();
     testkit::eventually("the waiters are blocked", || admin.info_int("blocked_clients") == count);
@@ -144,9 +150,13 @@ impl Database {
         self.try_get(cache, id).await.unwrap()
     }
 
-    pub async fn get_many(&self, cache: &Cache, ids: &[u64]) -> Vec<Outcome> {
+    pub async fn try_get_many(&self, cache: &Cache, ids: &[u64]) -> Result<Vec<Outcome>> {
         let database = self.clone();
-        cache.get_many(ids, move |ids| database.clone().query(ids)).await.unwrap()
+        cache.get_many(ids, move |ids| database.clone().query(ids)).await
+    }
+
+    pub async fn get_many(&self, cache: &Cache, ids: &[u64]) -> Vec<Outcome> {
+        self.try_get_many(cache, ids).await.unwrap()
     }
 
     pub fn spawn_get(&self, cache: &Cache, id: u64) -> JoinHandle<Result<Outcome>> {

@@ -1,6 +1,5 @@
 package redisguard;
 
-import static java.nio.charset.StandardCharsets.US_ASCII;
 import static java.time.Duration.ofMillis;
 
 import java.time.Duration;
@@ -18,7 +17,7 @@ record Answer(Status status, byte[] value, byte[] token, long millis) {
   static Answer parse(List<Object> reply) {
     byte[] value = (byte[]) reply.get(1);
     byte[] token = (byte[]) reply.get(2);
-    String name = new String((byte[]) reply.get(0), US_ASCII);
+    String name = Request.text(reply);
     return new Answer(statusOf(name, value, token), value, token, (Long) reply.get(3));
   }
 

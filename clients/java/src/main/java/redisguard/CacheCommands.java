@@ -2,6 +2,8 @@ package redisguard;
 
 import static java.util.concurrent.CompletableFuture.completedFuture;
 import static java.util.concurrent.CompletableFuture.failedFuture;
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+import static redisguard.Request.isOne;
 
 import java.time.Duration;
 import java.util.List;
@@ -12,9 +14,13 @@ import java.util.function.Supplier;
 
 /** One cache's commands, with the fallbacks for moving slots and servers that refuse writes. */
 final class CacheCommands {
+  /** How long a module that lacked GATE is taken to lack it. It may be upgraded meanwhile. */
+  private static final Duration GATE_RETRY = Duration.ofMinutes(1);
+
   private final Connections connections;
   private final CacheOptions options;
   private final KeySpace keys;
+  private volatile Deadline lacksGate = Deadline.after(Duration.ZERO);
 
   CacheCommands(Connections connections, CacheOptions options) {
     this.connections = connections;
@@ -27,7 +33,7 @@ final class CacheCommands {
         .exceptionallyCompose(
             error ->
                 Errors.refusesWrites(error)
-                    ? readOnly(id, read).thenCompose(answer -> gate(id, answer))
+                    ? readOnly(id, read).thenCompose(answer -> checkBeforeLoad(id, answer))
                     : failedFuture(error));
   }
 
@@ -53,30 +59,84 @@ final class CacheCommands {
       ReadOptions read,
       Duration wait,
       Function<Request, CompletableFuture<List<Object>>> send) {
-    Supplier<Request> get =
-        () ->
-            Request.guard("GET", keys.key(id))
-                .option("WAIT", wait)
-                .option("LEASE", options.lease)
-                .option("CALLER", read.caller())
-                .flag("FRESH", read.fresh());
+    // CALLER goes last: Redis takes the word after a caller named "filter" for a key.
+    Function<Request, CompletableFuture<List<Object>>> finish =
+        get ->
+            send.apply(
+                get.option("WAIT", wait)
+                    .option("LEASE", options.lease)
+                    .flag("FRESH", read.fresh())
+                    .option("CALLER", read.caller()));
+    Supplier<Request> get = () -> Request.guard("GET", keys.key(id));
     return togetherOrApart(
         id,
-        () -> send.apply(withFilter(get.get(), id)).thenApply(Answer::parse),
-        () ->
-            send.apply(get.get()).thenApply(Answer::parse).thenCompose(answer -> gate(id, answer)));
+        () -> finish.apply(withFilter(get.get(), id)).thenApply(Answer::parse),
+        () -> getApart(id, wait != null, gate -> finish.apply(get.get().option("GATE", gate))));
   }
 
-  /** Asks the filter by itself before a load. Like the server's gate, it fails open. */
-  private CompletableFuture<Answer> gate(String id, Answer answer) {
+  /** Reads a key whose filter must be asked by itself. A null gate leaves GATE out. */
+  private CompletableFuture<Answer> getApart(
+      String id, boolean isWaiting, Function<String, CompletableFuture<List<Object>>> get) {
+    Supplier<CompletableFuture<Answer>> withoutGate =
+        () ->
+            get.apply(null)
+                .thenApply(Answer::parse)
+                .thenCompose(answer -> checkBeforeLoad(id, answer));
+    if (!lacksGate.hasPassed()) {
+      return withoutGate.get();
+    }
+    Supplier<CompletableFuture<List<Object>>> checked = () -> gateOf(id).thenCompose(get);
+    // A waiter has just been told that nothing is cached.
+    CompletableFuture<List<Object>> reply =
+        isWaiting
+            ? checked.get()
+            : get.apply("UNCHECKED")
+                .thenCompose(
+                    first ->
+                        Request.text(first).equals("UNCHECKED")
+                            ? checked.get()
+                            : completedFuture(first));
+    return reply
+        .thenApply(Answer::parse)
+        .exceptionallyCompose(
+            error -> {
+              if (!Errors.isUnknownOption(error)) {
+                return failedFuture(error);
+              }
+              lacksGate = Deadline.after(GATE_RETRY);
+              return withoutGate.get();
+            });
+  }
+
+  /** Like the server's own gate, it fails open, and in time for the read to go on. */
+  private CompletableFuture<String> gateOf(String id) {
+    return connections
+        .send(check(id).add("GATE"))
+        .thenApply(Request::text)
+        .exceptionallyCompose(
+            error ->
+                // During an upgrade the filter's node may still lack GATE.
+                Errors.code(error).equals("ERR")
+                    ? connections.send(check(id)).thenApply(r -> isOne(r) ? "MAYBE" : "ABSENT")
+                    : failedFuture(error))
+        .orTimeout(connections.timeout.toNanos() / 2, NANOSECONDS)
+        .exceptionally(error -> "OPEN");
+  }
+
+  private Request check(String id) {
+    return Request.guard("BFCHECK", keys.filter(id)).add(id);
+  }
+
+  /** For a read that the server did not gate. It too fails open. */
+  private CompletableFuture<Answer> checkBeforeLoad(String id, Answer answer) {
     if (!answer.isMiss() || keys.filterName() == null) {
       return completedFuture(answer);
     }
     return connections
-        .send(Request.guard("BFCHECK", keys.filter(id)).add(id))
+        .send(check(id))
         .handle(
             (reply, error) -> {
-              if (error != null || Request.isOne(reply)) {
+              if (error != null || isOne(reply)) {
                 return answer;
               }
               release(id, answer);

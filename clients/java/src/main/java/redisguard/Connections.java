@@ -44,7 +44,7 @@ final class Connections implements AutoCloseable {
   private static final Duration LONGEST_SERVER_WAIT = ofSeconds(60);
   private static final Duration POLL = ofMillis(50);
 
-  private final Duration timeout;
+  final Duration timeout;
   private final String addresses;
   private final ClientResources resources;
   private final AbstractRedisClient client;

@@ -45,6 +45,12 @@ final class Errors {
     return WRITES_REFUSED.contains(code(error));
   }
 
+  /** The module is older than this client. */
+  static boolean isUnknownOption(Throwable error) {
+    return code(error).equals("ERR")
+        && rootCause(error).getMessage().startsWith("ERR unknown option");
+  }
+
   static GuardException interrupted(InterruptedException cause) {
     Thread.currentThread().interrupt();
     return new GuardException("interrupted", cause);

@@ -59,7 +59,7 @@ public final class GuardLock implements AutoCloseable {
    */
   @Override
   public void close() {
-    if (!closed.getAndSet(true) && !connections.await(lease.release(null))) {
+    if (!closed.getAndSet(true) && !connections.await(lease.release())) {
       throw new LockException("the lock " + key + " was lost before it was released");
     }
   }

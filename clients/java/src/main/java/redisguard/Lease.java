@@ -46,11 +46,26 @@ final class Lease {
     renewals.cancel(false);
   }
 
-  /** A backoff, unless null, reports a failed load. False if the token no longer held. */
-  CompletableFuture<Boolean> release(Duration backoff) {
+  /** False if the token no longer held. */
+  CompletableFuture<Boolean> release() {
     stopRenewing();
-    return connections
-        .send(Request.guard("UNLOCK", key).add(token).option("BACKOFF", backoff))
-        .thenApply(Request::isOne);
+    return connections.send(unlock()).thenApply(Request::isOne);
+  }
+
+  /** Reports a failed load. The breaker counts all reports under one batch name as one failure. */
+  void fail(Duration backoff, String batch) {
+    stopRenewing();
+    connections
+        .send(unlock().option("BACKOFF", backoff).option("BATCH", batch))
+        .whenComplete(
+            (reply, error) -> {
+              if (error != null && Errors.isUnknownOption(error)) {
+                connections.send(unlock().option("BACKOFF", backoff));
+              }
+            });
+  }
+
+  private Request unlock() {
+    return Request.guard("UNLOCK", key).add(token);
   }
 }

@@ -12,6 +12,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.RejectedExecutionException;
 import redisguard.Flights.Flight;
@@ -44,8 +45,12 @@ final class Loads {
       rows = load(leases.keySet());
     } catch (RuntimeException | Error e) {
       // A cancelled load says nothing about the database.
-      boolean backsOff = !Thread.currentThread().isInterrupted() && !options.backoff.isZero();
-      leases.values().forEach(lease -> lease.release(backsOff ? options.backoff : null));
+      if (Thread.currentThread().isInterrupted() || options.backoff.isZero()) {
+        leases.values().forEach(Lease::release);
+      } else {
+        String batch = leases.size() > 1 ? UUID.randomUUID().toString() : null;
+        leases.values().forEach(lease -> lease.fail(options.backoff, batch));
+      }
       throw e;
     }
     Map<Flight, CompletableFuture<Boolean>> fills = new LinkedHashMap<>();
@@ -136,7 +141,7 @@ final class Loads {
         .whenComplete(
             (isStored, error) -> {
               if (error != null) {
-                lease.release(null);
+                lease.release();
               }
             });
   }

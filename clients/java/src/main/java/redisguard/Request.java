@@ -70,6 +70,11 @@ final class Request {
     return Long.valueOf(1).equals(reply.get(0));
   }
 
+  /** The reply's first part. */
+  static String text(List<Object> reply) {
+    return new String((byte[]) reply.get(0), UTF_8);
+  }
+
   private record Name(String text) implements ProtocolKeyword {
     @Override
     public byte[] getBytes() {

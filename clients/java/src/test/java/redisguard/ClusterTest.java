@@ -8,7 +8,6 @@ import static redisguard.Threads.eventually;
 import static redisguard.Threads.inThread;
 import static redisguard.Threads.join;
 
-import io.lettuce.core.cluster.SlotHash;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
@@ -16,39 +15,12 @@ import java.util.stream.IntStream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 
-class ClusterTest extends Fixture {
+class ClusterTest extends TwoNodes {
   private static final CacheOptions SHARDED = FILTERED.shards(8);
 
-  /** The owner of slots 0 to 8191. */
-  private Server low;
-
-  private Server high;
-  private final int lowBus = Server.freePort();
-
   @BeforeEach
-  void startCluster() throws IOException {
-    low = node(lowBus);
-    high = node(Server.freePort());
-    low.call("CLUSTER ADDSLOTSRANGE 0 8191");
-    high.call("CLUSTER ADDSLOTSRANGE 8192 16383");
-    low.call("CLUSTER SET-CONFIG-EPOCH 1");
-    high.call("CLUSTER SET-CONFIG-EPOCH 2");
-    high.call("CLUSTER MEET 127.0.0.1 " + low.port + " " + lowBus);
-    for (Server node : List.of(low, high)) {
-      eventually("the cluster is up", () -> node.call("CLUSTER INFO").contains("cluster_state:ok"));
-    }
-  }
-
-  private Server node(int bus) throws IOException {
-    return server("cluster-enabled yes\ncluster-require-full-coverage no\ncluster-port " + bus);
-  }
-
-  private GuardBuilder client() {
-    return Guard.cluster(high.url()).timeout(Threads.PATIENCE);
-  }
-
-  private static int slot(String key) {
-    return SlotHash.getSlot(key);
+  void start() throws IOException {
+    startCluster(Server.module(), Server.module());
   }
 
   /** Adds rows, and returns ids that share one shard on the given node. */
@@ -145,20 +117,8 @@ class ClusterTest extends Fixture {
 
   @Test
   void deadNodeIsAnOutageForItsKeysAloneUntilItsReplicaTakesOver() throws IOException {
-    Server replica = node(Server.freePort());
-    replica.call("CLUSTER MEET 127.0.0.1 " + low.port + " " + lowBus);
-    String lowId = low.call("CLUSTER MYID");
-    String replicaId = replica.call("CLUSTER MYID");
-    eventually(
-        "the nodes have met",
-        () ->
-            replica.call("CLUSTER NODES").contains(high.call("CLUSTER MYID"))
-                && high.call("CLUSTER NODES").contains(replicaId));
-    // The client may take its map from any node.
-    eventually(
-        "the new node knows every slot",
-        () -> replica.call("CLUSTER INFO").contains("cluster_slots_assigned:16384"));
-    replica.call("CLUSTER REPLICATE " + lowId);
+    Server replica = addNode();
+    replica.call("CLUSTER REPLICATE " + low.call("CLUSTER MYID"));
     var orders = cache(client().localCache(100), SHARDED);
     String lost = idsOn(low).get(0);
     String spared = idsOn(high).get(0);

@@ -5,8 +5,10 @@ import static redisguard.Threads.eventually;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.Deque;
+import java.util.List;
 import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.function.Supplier;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.io.TempDir;
@@ -66,6 +68,10 @@ abstract class Fixture {
           read(cache, id);
           return reads.get() == before;
         });
+  }
+
+  static List<String> ids(int from, int to) {
+    return IntStream.range(from, to).mapToObj(id -> "" + id).toList();
   }
 
   Rebuild rebuild(GuardedCache<String> cache) {

@@ -21,7 +21,7 @@ abstract class OneServer extends Fixture {
   }
 
   void setPolicy(String json) {
-    redis.call("CONFIG SET guard.policies {\"order:\":" + json.replace('\'', '"') + "}");
+    redis.setPolicy(json);
   }
 
   /** Takes a lease as another process would, and returns its token. */

@@ -231,4 +231,26 @@ class ReadTest extends OneServer {
         .findFirst()
         .orElseThrow();
   }
+
+  @Test
+  void failedBatchIsOneFailureToTheBreaker() {
+    setPolicy("{'breaker':{'window':'1h','open':'1h'}}");
+    var orders = cache(ORDERS);
+    db.failure = new IllegalStateException("disk on fire");
+    // An open breaker would answer FAILED, and not throw.
+    for (int batch = 0; batch < 20; batch++) {
+      List<String> ids = ids(batch * 50, batch * 50 + 50);
+      assertThrows(LoadException.class, () -> orders.getMany(ids, db::loadMany));
+    }
+    assertEquals("FAILED", read(orders, "5000"));
+  }
+
+  @Test
+  void callerNamedFilterReadsUnderNarrowAcl() {
+    redis.call("ACL SETUSER app on >pw ~order:* ~orders +@all");
+    GuardBuilder app = patient(redis.url().replace("//", "//app:pw@"));
+    ReadOptions read = ReadOptions.FRESH.withCaller("filter");
+    assertEquals("LOADED one", cache(app, ORDERS).get("1", read, db::load).toString());
+    assertEquals("LOADED two", cache(app, FILTERED).get("2", read, db::load).toString());
+  }
 }

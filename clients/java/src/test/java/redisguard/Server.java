@@ -51,9 +51,15 @@ final class Server implements AutoCloseable {
     start();
   }
 
+  static String module() {
+    return requireNonNull(System.getenv("GUARD_MODULE"), "set GUARD_MODULE to libredis_guard.so");
+  }
+
   static Server withModule(Path parent, String config) throws IOException {
-    String module =
-        requireNonNull(System.getenv("GUARD_MODULE"), "set GUARD_MODULE to libredis_guard.so");
+    return withModule(parent, module(), config);
+  }
+
+  static Server withModule(Path parent, String module, String config) throws IOException {
     return withoutModule(
         parent, "loadmodule \"" + Path.of(module).toAbsolutePath() + "\"\n" + config);
   }
@@ -134,6 +140,10 @@ final class Server implements AutoCloseable {
 
   long calls(String command) {
     return info("cmdstat_" + command + ":calls=");
+  }
+
+  void setPolicy(String json) {
+    call("CONFIG SET guard.policies {\"order:\":" + json.replace('\'', '"') + "}");
   }
 
   void awaitBlocked(int count) {

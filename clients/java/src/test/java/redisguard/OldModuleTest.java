@@ -1,0 +1,48 @@
+package redisguard;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+
+import java.io.IOException;
+import java.util.List;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledIfEnvironmentVariable;
+
+/** The client against the first release of the module. */
+@EnabledIfEnvironmentVariable(named = "GUARD_OLD_MODULE", matches = ".+")
+class OldModuleTest extends TwoNodes {
+  private static final String OLD = System.getenv("GUARD_OLD_MODULE");
+
+  @Test
+  void filterOnAnOldNodeGates() throws IOException {
+    startCluster(OLD, Server.module());
+    assertGated();
+  }
+
+  @Test
+  void keysOnAnOldNodeAreGated() throws IOException {
+    startCluster(Server.module(), OLD);
+    assertGated();
+  }
+
+  private void assertGated() {
+    var orders = cache(client(), FILTERED);
+    String real = idOn(high, 100);
+    db.rows.put(real, "row");
+    rebuild(orders);
+    assertEquals("LOADED row", read(orders, real));
+    assertEquals("ABSENT", read(orders, idOn(high, 500)));
+    long gets = high.calls("guard.get");
+    assertEquals("HIT row", read(orders, real));
+    assertEquals(gets + 1, high.calls("guard.get"));
+  }
+
+  @Test
+  void failedBatchStillBacksOff() throws IOException {
+    Server redis = closing(Server.withModule(dir, OLD, ""));
+    var orders = cache(patient(redis.url()), ORDERS.backoff(Threads.PATIENCE));
+    db.failure = new IOException("disk on fire");
+    assertThrows(LoadException.class, () -> orders.getMany(List.of("1", "2"), db::loadMany));
+    assertEquals("FAILED FAILED", read(orders, "1") + " " + read(orders, "2"));
+  }
+}

@@ -1,0 +1,62 @@
+//! The client against the first release of the module, which GUARD_OLD_MODULE names.
+
+use crate::cluster::owner;
+use crate::gates::{id_apart_from_filter, unsharded};
+use crate::support::*;
+use redis_guard_client::{Outcome, Refusal};
+use std::io::Write;
+use testkit::{Cluster, PATIENCE, Server, eventually};
+
+fn old_module() -> Option<String> {
+    let path = std::env::var_os("GUARD_OLD_MODULE");
+    if path.is_none() {
+        // Unlike eprintln, this is not captured.
+        writeln!(std::io::stderr(), "SKIPPED: GUARD_OLD_MODULE is not set").unwrap();
+    }
+    Some(std::fs::canonicalize(path?).unwrap().display().to_string())
+}
+
+fn downgrade(server: &mut Server, module: &str) {
+    let path = server.dir().join("redis.conf");
+    let new = testkit::module_path().display().to_string();
+    let config = std::fs::read_to_string(&path).unwrap();
+    assert!(config.contains(&new));
+    std::fs::write(path, config.replace(&new, module)).unwrap();
+    server.restart();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_filter_in_another_slot_gates_whichever_node_is_old() {
+    let Some(module) = old_module() else { return };
+    for is_filter_old in [true, false] {
+        let mut cluster = Cluster::start(2, false, &[]);
+        let home = owner(&cluster, "orders");
+        let is_apart = |id: &u64| owner(&cluster, &format!("order:{id}")) != home;
+        let (real, bogus) = (id_apart_from_filter(&cluster), (100..).find(is_apart).unwrap());
+        downgrade(&mut cluster.nodes[if is_filter_old { home } else { 1 - home }], &module);
+        for node in &cluster.nodes {
+            let info = || node.connect().call("CLUSTER INFO").to_string();
+            eventually("the cluster is up", || info().contains("cluster_state:ok"));
+        }
+        let (orders, database) = (unsharded(&cluster).await, Database::with_rows([real]));
+        let value = format!("v{real}");
+        let outcomes = database.get_many(&orders, &[real, bogus]).await;
+        assert_eq!(outcomes, [loaded(&value), Outcome::Absent]);
+        let gets = calls(&cluster.nodes[1 - home], "get");
+        assert_eq!(database.get(&orders, real).await, hit(&value));
+        assert_eq!(calls(&cluster.nodes[1 - home], "get"), gets + 1);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_failed_batch_still_backs_off() {
+    let Some(module) = old_module() else { return };
+    let (server, database) =
+        (Server::without_module(&["--loadmodule", &module]), Database::with_rows([]));
+    let orders = connect(&server).await.cache("order:").backoff(PATIENCE).build().unwrap();
+    database.fail(true);
+    database.try_get_many(&orders, &[1, 2]).await.unwrap_err();
+    for outcome in database.get_many(&orders, &[1, 2]).await {
+        assert!(matches!(outcome, Outcome::Refused(Refusal::Failed { .. })), "{outcome:?}");
+    }
+}
