@@ -4,14 +4,12 @@ use crate::cluster::owner;
 use crate::gates::{id_apart_from_filter, unsharded};
 use crate::support::*;
 use redis_guard_client::{Outcome, Refusal};
-use std::io::Write;
 use testkit::{Cluster, PATIENCE, Server, eventually};
 
 fn old_module() -> Option<String> {
     let path = std::env::var_os("GUARD_OLD_MODULE");
     if path.is_none() {
-        // Unlike eprintln, this is not captured.
-        writeln!(std::io::stderr(), "SKIPPED: GUARD_OLD_MODULE is not set").unwrap();
+        testkit::skip("everything", "GUARD_OLD_MODULE is not set");
     }
     Some(std::fs::canonicalize(path?).unwrap().display().to_string())
 }
