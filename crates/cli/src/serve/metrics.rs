@@ -2,7 +2,9 @@
 
 use crate::filter_info::FilterInfo;
 use crate::text::printable;
-use crate::watch::{EVENTS, GAUGES, Reading, STATUSES, Snapshot};
+use crate::watch::{
+    EVENTS, GAUGES, Reading, STATUSES, Snapshot, TAG_HISTORY_MS, TAG_INVALIDATIONS,
+};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -46,10 +48,14 @@ pub fn render(snapshot: &Snapshot) -> String {
         let samples = policies.iter().map(|(labels, counts)| (labels.clone(), counts.get(field)));
         family(&mut page, name, help, samples);
     }
+    let totals =
+        |name| up().map(move |(node, read)| (label("node", node), read.stats.total.get(name)));
     for (name, help) in GAUGES {
-        let samples = up().map(|(node, read)| (label("node", node), read.stats.total.get(name)));
-        family(&mut page, name, help, samples);
+        family(&mut page, name, help, totals(name));
     }
+    family(&mut page, "tag_invalidations_total", "Tags invalidated.", totals(TAG_INVALIDATIONS));
+    let reach = totals(TAG_HISTORY_MS).map(|(labels, ms)| (labels, ms as f64 / 1000.0));
+    family(&mut page, "tag_history_seconds", "How far back the tags' history reaches.", reach);
     for (name, help, value) in FILTER_GAUGES {
         let samples = filters.iter().map(|(labels, info)| (labels.clone(), value(info)));
         family(&mut page, &format!("filter_{name}"), help, samples);

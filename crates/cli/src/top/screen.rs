@@ -26,8 +26,16 @@ fn heading(summary: &Summary) -> Vec<String> {
         grouped(summary.waiters),
         grouped(summary.null_markers),
     );
+    let tags = summary.tags.as_ref().map(|tags| {
+        format!(
+            "tag invalidations/s {}   tag misses/s {}   tag history {}",
+            rate(tags.invalidations_per_second),
+            rate(summary.rates.get("tag_misses")),
+            span(tags.history_ms),
+        )
+    });
     let errors = summary.errors.iter().map(|error| format!("DOWN: {error}"));
-    [format!("redis-guard on {nodes}"), totals].into_iter().chain(errors).collect()
+    [format!("redis-guard on {nodes}"), totals].into_iter().chain(tags).chain(errors).collect()
 }
 
 fn outcomes(summary: &Summary) -> Vec<String> {
@@ -79,10 +87,26 @@ fn rate(per_second: f64) -> String {
     grouped(if per_second < 1.0 { per_second.ceil() } else { per_second.round() } as u64)
 }
 
+/// Rounded down, in the largest unit that fits twice.
+fn span(ms: u64) -> String {
+    let units = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000)];
+    let (unit, length) = units.into_iter().find(|(_, it)| ms >= 2 * it).unwrap_or(("s", 1000));
+    format!("{}{unit}", ms / length)
+}
+
 fn share(part: f64, whole: f64) -> f64 {
     if whole > 0.0 { part / whole } else { 0.0 }
 }
 
 fn percent(part: f64, whole: f64) -> String {
     format!("{:.1}%", share(part, whole) * 100.0)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_span_never_claims_more_than_there_is() {
+        let spans = [999, 119_999, 120_000, 7_199_999, 172_799_999, 172_800_000].map(super::span);
+        assert_eq!(spans, ["0s", "119s", "2m", "119m", "47h", "2d"]);
+    }
 }

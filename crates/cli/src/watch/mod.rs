@@ -6,7 +6,7 @@ mod stats;
 mod summary;
 
 pub use probe::Reading;
-pub use stats::{EVENTS, GAUGES, STATUSES};
+pub use stats::{EVENTS, GAUGES, STATUSES, TAG_HISTORY_MS, TAG_INVALIDATIONS};
 pub use summary::{Rates, Summary};
 
 use crate::target::Target;

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 pub const STATUSES: [&str; 10] =
     ["hit", "stale", "null", "miss", "busy", "failed", "absent", "invalid", "limited", "challenge"];
 
-pub const EVENTS: [(&str, &str); 10] = [
+pub const EVENTS: [(&str, &str); 11] = [
     ("reads", "Guarded reads."),
     ("loads", "Leases granted, each a query to the database."),
     ("fills", "Values and null markers stored."),
@@ -18,15 +18,22 @@ pub const EVENTS: [(&str, &str); 10] = [
     ("false_positives", "Loads that passed a gate and found no row."),
     ("false_absent", "Audited reads that found a row which the filter lacks."),
     ("breaker_trips", "Times that a breaker opened."),
+    ("tag_misses", "Reads that found their value or marker void because of a tag."),
 ];
 
-pub const GAUGES: [(&str, &str); 5] = [
+pub const GAUGES: [(&str, &str); 7] = [
     ("waiters", "Clients now blocked."),
     ("null_markers", "Null markers held."),
     ("null_marker_bytes", "Memory held by null markers."),
     ("filter_bytes", "Memory held by filters."),
     ("breakers_open", "Policies whose breaker is open."),
+    ("tags_remembered", "Tags in the history of invalidations."),
+    ("tagged_entries", "Values and null markers that have tags."),
 ];
+
+/// A tag is under no policy, so this is counted in the totals alone.
+pub const TAG_INVALIDATIONS: &str = "tag_invalidations";
+pub const TAG_HISTORY_MS: &str = "tag_history_ms";
 
 /// Any JSON, so that a newer module may add fields of any kind.
 #[derive(Clone, Default, Deserialize)]

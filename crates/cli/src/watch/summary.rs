@@ -1,7 +1,7 @@
 //! All nodes as one: rates between two snapshots, with names made printable.
 
-use super::Snapshot;
-use super::stats::counter_names;
+use super::stats::{TAG_HISTORY_MS, TAG_INVALIDATIONS, counter_names};
+use super::{Reading, Snapshot};
 use crate::filter_info::FilterInfo;
 use crate::text::printable;
 use serde::Serialize;
@@ -31,6 +31,14 @@ pub struct Policy {
     pub level: u64,
 }
 
+#[derive(Serialize)]
+pub struct Tags {
+    /// The highest on any node, since every primary gets the same ones.
+    pub invalidations_per_second: f64,
+    /// The shortest on any node that uses tags.
+    pub history_ms: u64,
+}
+
 /// A filter, or all the shards of one.
 #[derive(Default, Serialize)]
 pub struct Filter {
@@ -53,6 +61,8 @@ pub struct Summary {
     pub rates: Rates,
     pub waiters: u64,
     pub null_markers: u64,
+    /// None while no node uses tags.
+    pub tags: Option<Tags>,
     pub policies: BTreeMap<String, Policy>,
     pub hot_keys: Vec<(String, u64)>,
     filters: BTreeMap<String, Filter>,
@@ -75,7 +85,7 @@ impl Summary {
                 let policy = summary.policies.entry(printable(prefix)).or_default();
                 policy.level = policy.level.max(counts.get("level"));
                 let Some(earlier) = earlier else { continue };
-                let seconds = (reading.taken_at - earlier.taken_at).as_secs_f64().max(1e-3);
+                let seconds = seconds_between(earlier, reading);
                 for name in counter_names() {
                     let was = earlier.stats.policies.get(prefix).map_or(0, |old| old.get(name));
                     // A counter that fell belongs to a server that restarted, or was reset.
@@ -84,6 +94,7 @@ impl Summary {
                     summary.rates.add(name, rate);
                 }
             }
+            summary.add_tags(earlier, reading);
             summary.waiters += reading.stats.total.get("waiters");
             summary.null_markers += reading.stats.total.get("null_markers");
             for (key, rate) in &reading.hot_keys {
@@ -97,6 +108,22 @@ impl Summary {
         summary.hot_keys.sort_by_key(|(_, rate)| Reverse(*rate));
         summary.hot_keys.truncate(HOT_KEYS);
         summary
+    }
+
+    fn add_tags(&mut self, earlier: Option<&Reading>, reading: &Reading) {
+        let total = &reading.stats.total;
+        if total.get("tagged_entries") == 0 && total.get("tags_remembered") == 0 {
+            return;
+        }
+        let rate = earlier.map_or(0.0, |earlier| {
+            let was = earlier.stats.total.get(TAG_INVALIDATIONS);
+            total.get(TAG_INVALIDATIONS).saturating_sub(was) as f64
+                / seconds_between(earlier, reading)
+        });
+        let history_ms = total.get(TAG_HISTORY_MS);
+        let tags = self.tags.get_or_insert(Tags { invalidations_per_second: rate, history_ms });
+        tags.invalidations_per_second = tags.invalidations_per_second.max(rate);
+        tags.history_ms = tags.history_ms.min(history_ms);
     }
 
     fn add_filter(&mut self, key: &str, info: &FilterInfo) {
@@ -115,6 +142,10 @@ impl Summary {
         filter.fill_ratio = filter.fill_ratio.max(info.fill_ratio);
         filter.estimated_error_rate = filter.estimated_error_rate.max(info.estimated_error_rate);
     }
+}
+
+fn seconds_between(earlier: &Reading, later: &Reading) -> f64 {
+    (later.taken_at - earlier.taken_at).as_secs_f64().max(1e-3)
 }
 
 /// `orders:64:{3}` is one of the 64 shards of `orders`.

@@ -90,6 +90,28 @@ fn an_open_breaker_is_exported() {
 }
 
 #[test]
+fn tags_are_exported() {
+    let server = Server::with_config(POLICIES, &[]);
+    let (site, mut redis, node) = (Site::start(&server.url(), ""), server.connect(), node(&server));
+    redis.pipeline(["GUARD.SETJITTER order:1 v TAGS 1 a", "GUARD.SETJITTER order:2 v TAGS 1 kept"]);
+    redis.pipeline(["a", "a", "b"].map(|tag| format!("GUARD.INVALIDATETAG {tag}")));
+    redis.call("GUARD.GET order:1");
+    site.await_metric(&format!("guard_tag_misses_total{{{node},policy=\"order:\"}} 1"));
+    site.await_metric(&format!("guard_tag_invalidations_total{{{node}}} 3"));
+    site.await_metric(&format!("guard_tags_remembered{{{node}}} 2"));
+    site.await_metric(&format!("guard_tagged_entries{{{node}}} 1"));
+
+    let mut reach =
+        || redis.call("GUARD.STATS").json()["total"]["tag_history_ms"].as_f64().unwrap();
+    let (before, label) = (reach() / 1000.0, format!("guard_tag_history_seconds{{{node}}} "));
+    eventually("the history has grown", || {
+        let page = site.get("/metrics");
+        let shown = page.lines().find_map(|line| line.strip_prefix(&label)).unwrap();
+        (before..=reach() / 1000.0).contains(&shown.parse().unwrap())
+    });
+}
+
+#[test]
 fn counting_starts_again_after_a_reset_even_if_the_reads_have_caught_up() {
     let server = Server::with_config(POLICIES, &[]);
     let (site, mut redis, node) = (Site::start(&server.url(), ""), server.connect(), node(&server));

@@ -1,5 +1,5 @@
 use crate::support::{Running, cli};
-use testkit::{Cluster, Connection, eventually};
+use testkit::{Cluster, Connection, Server, eventually};
 
 /// One frame, as words, taken while `read` repeats. A slow machine may need several tries.
 fn frame_under(url: &str, mut read: impl FnMut(), is_complete: impl Fn(&str) -> bool) -> String {
@@ -48,4 +48,19 @@ fn a_frame_shows_the_outcomes_levels_and_hot_keys_of_a_whole_cluster() {
         assert_eq!(line.split_whitespace().nth(1), Some(policy[1]), "{frame}");
     }
     assert!(frame.contains(r"  {0}\u{1b}[2J\n") && !frame.contains('\x1b'), "{frame}");
+}
+
+#[test]
+fn tags_get_a_line_once_they_are_used() {
+    let server = Server::start();
+    let mut redis = server.connect();
+    assert!(!frame_under(&server.url(), || {}, |_| true).contains("tag "));
+    let churn = || {
+        let script = ["GUARD.SETJITTER k v TAGS 1 t", "GUARD.INVALIDATETAG t", "GUARD.GET k"];
+        redis.pipeline(["MULTI"].into_iter().chain(script).chain(["EXEC"]));
+    };
+    let frame = frame_under(&server.url(), churn, |frame| !frame.contains("reads/s 0 "));
+    let reads = frame.lines().nth(1).unwrap().split(' ').nth(1).unwrap();
+    let expected = format!("\ntag invalidations/s {reads}   tag misses/s {reads}   tag history ");
+    assert!(frame.contains(&expected), "{frame}");
 }
