@@ -11,6 +11,7 @@ pub(crate) enum Answer {
     Ready {
         outcome: Outcome,
         time_left: Duration,
+        is_tagged: bool,
         refresh: Option<Lease>,
     },
     Miss {
@@ -22,12 +23,14 @@ pub(crate) enum Answer {
     Unguarded,
 }
 
-/// `[status, value, token, ms]`. Further elements are a newer server's.
+/// `[status, value, token, ms]`, and the number of tags if there are any. Further elements are a
+/// newer server's.
 pub(crate) struct Reply {
     status: String,
     value: Option<Bytes>,
     token: Option<Bytes>,
     time: Duration,
+    is_tagged: bool,
 }
 
 impl FromRedisValue for Reply {
@@ -35,11 +38,12 @@ impl FromRedisValue for Reply {
         let Value::Array(mut items) = reply else {
             return Err("a read's reply is not an array".into());
         };
+        let is_tagged = matches!(items.get(4), Some(Value::Int(1..)));
         items.truncate(4);
         let (status, value, token, ms): (_, _, _, i64) =
             redis::from_redis_value(Value::Array(items))?;
         let time = u64::try_from(ms).map_or(Duration::MAX, Duration::from_millis);
-        Ok(Self { status, value, token, time })
+        Ok(Self { status, value, token, time, is_tagged })
     }
 }
 
@@ -63,6 +67,6 @@ impl Reply {
             ("CHALLENGE", _) => Outcome::Refused(Refusal::Challenge),
             _ => return lease.map_or(Answer::Busy, |lease| Answer::Miss { lease, length: time }),
         };
-        Answer::Ready { outcome, time_left: time, refresh: lease }
+        Answer::Ready { outcome, time_left: time, is_tagged: self.is_tagged, refresh: lease }
     }
 }

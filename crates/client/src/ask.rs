@@ -135,8 +135,8 @@ impl Cache {
         if let (Answer::Miss { .. } | Answer::Unguarded, Some(filter)) = (&answer, filter)
             && let Ok(false) = self.link().call(&command("GUARD.BFCHECK", &filter).and(id)).await
         {
-            let time_left = Duration::ZERO;
-            return Answer::Ready { outcome: Outcome::Absent, time_left, refresh: None };
+            let (outcome, time_left) = (Outcome::Absent, Duration::ZERO);
+            return Answer::Ready { outcome, time_left, is_tagged: false, refresh: None };
         }
         answer
     }

@@ -51,7 +51,7 @@ impl GuardBuilder {
         Self { local_entries: entries, ..self }
     }
 
-    /// How long the local cache keeps an ABSENT answer. 1 s.
+    /// How long the local cache keeps an ABSENT answer, or a tagged one. 1 s.
     pub fn absent_ttl(self, absent_ttl: Duration) -> Self {
         Self { absent_ttl, ..self }
     }

@@ -7,6 +7,7 @@ use crate::loads::{Loader, Rows};
 use crate::options::Options;
 use crate::outcome::{Outcome, Refusal};
 use crate::read::Read;
+use crate::tags::Tagged;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use std::collections::HashMap;
@@ -43,6 +44,23 @@ impl Cache {
         V: Into<Bytes>,
         E: Into<BoxError>,
     {
+        let untagged = || {
+            let load = loader();
+            async { load.await.map(Tagged::untagged) }
+        };
+        self.get_tagged(id, untagged).await
+    }
+
+    /// As `get`, with a loader that tags what it finds, for [`Guard::invalidate_tag`].
+    ///
+    /// [`Guard::invalidate_tag`]: crate::Guard::invalidate_tag
+    pub async fn get_tagged<F, Load, V, E>(&self, id: impl Display, loader: F) -> Result<Outcome>
+    where
+        F: FnOnce() -> Load + Send + 'static,
+        Load: Future<Output = Result<Tagged<V>, E>> + Send + 'static,
+        V: Into<Bytes>,
+        E: Into<BoxError>,
+    {
         let id = id.to_string();
         if let Some(kept) = self.kept(&id) {
             return Ok(kept);
@@ -53,7 +71,7 @@ impl Cache {
             Box::pin(async move {
                 let load = load.ok_or_else(|| Error::load("one read called its loader twice"))?;
                 let row = load.await.map_err(Error::load)?;
-                Ok(ids.into_iter().zip(row.map(Into::into)).collect())
+                checked(ids.into_iter().zip([row]))
             })
         });
         let outcomes = Read::new(self, loader).run(vec![id]).await?;
@@ -75,6 +93,29 @@ impl Cache {
         V: Into<Bytes>,
         E: Into<BoxError>,
     {
+        let untagged = move |ids| {
+            let load = loader(ids);
+            let row = |(id, value): (I, V)| (id, Tagged::untagged(Some(value)));
+            async move { load.await.map(|found| found.into_iter().map(row)) }
+        };
+        self.get_many_tagged(ids, untagged).await
+    }
+
+    /// As `get_many`, with a loader that tags each row. An id that it leaves out has no row and no
+    /// tags.
+    pub async fn get_many_tagged<I, F, Load, Found, V, E>(
+        &self,
+        ids: &[I],
+        loader: F,
+    ) -> Result<Vec<Outcome>>
+    where
+        I: Display + Clone + Send + Sync + 'static,
+        F: Fn(Vec<I>) -> Load + Send + Sync + 'static,
+        Load: Future<Output = Result<Found, E>> + Send + 'static,
+        Found: IntoIterator<Item = (I, Tagged<V>)>,
+        V: Into<Bytes>,
+        E: Into<BoxError>,
+    {
         let names: Vec<String> = ids.iter().map(I::to_string).collect();
         let kept: Vec<Option<Outcome>> = names.iter().map(|id| self.kept(id)).collect();
         let (mut open, mut typed) = (Vec::new(), HashMap::new());
@@ -87,7 +128,7 @@ impl Cache {
             let load = loader(names.iter().filter_map(|name| typed.get(name).cloned()).collect());
             Box::pin(async move {
                 let found = load.await.map_err(Error::load)?.into_iter();
-                Ok(found.map(|(id, value)| (id.to_string(), value.into())).collect::<Rows>())
+                checked(found.map(|(id, row)| (id.to_string(), row)))
             })
         });
         let read = Read::new(self, loader).run(open).await?;
@@ -148,6 +189,10 @@ impl Cache {
         };
         self.link().run_to_end(write).await
     }
+}
+
+fn checked(rows: impl Iterator<Item = (String, Tagged<impl Into<Bytes>>)>) -> Result<Rows> {
+    rows.map(|(id, row)| row.checked(&id).map(|row| (id, row))).collect()
 }
 
 enum Change {

@@ -4,14 +4,14 @@ use crate::cache::Cache;
 use crate::error::Result;
 use crate::lease::Lease;
 use crate::link::{Arguments, command};
-use bytes::Bytes;
+use crate::loads::Row;
 use std::time::Duration;
 
 impl Cache {
     /// Stores a value, or a null marker. False if the token no longer holds.
-    pub(crate) async fn fill(&self, lease: Lease, row: Option<&Bytes>) -> Result<bool> {
+    pub(crate) async fn fill(&self, lease: Lease, row: &Row) -> Result<bool> {
         let options = &self.options;
-        let fill = match row {
+        let fill = match &row.value {
             None => command("GUARD.SETNULL", &lease.key).duration(options.null_ttl),
             Some(value) => command("GUARD.SETJITTER", &lease.key)
                 .and(&**value)
@@ -20,7 +20,11 @@ impl Cache {
                 .option("STALE", options.stale.as_deref())
                 .timed("EARLY", options.early),
         };
-        let stored: Option<()> = self.link().call(&fill.and("TOKEN").and(&*lease.token)).await?;
+        let mut fill = fill.and("TOKEN").and(&*lease.token);
+        if !row.tags.is_empty() {
+            fill = fill.and(("TAGS", row.tags.len(), &row.tags));
+        }
+        let stored: Option<()> = self.link().call(&fill).await?;
         lease.forget();
         Ok(stored.is_some())
     }

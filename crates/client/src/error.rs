@@ -42,6 +42,8 @@ impl Error {
         let detail = cause.detail().unwrap_or_default();
         if is_outage {
             Self::Unavailable { action, cause }
+        } else if detail.starts_with("unknown command 'GUARD.INVALIDATETAG") {
+            Self::Rejected { action: format!("{action} needs a guard module with tags"), cause }
         } else if detail.starts_with("unknown command 'GUARD.") {
             Self::ModuleMissing
         } else if cause.code() == Some("MOVED") {

@@ -53,6 +53,10 @@ impl Flights {
             flying.remove(&(key.to_owned(), fresh));
         }
     }
+
+    pub fn detach_all(&self) {
+        self.0.lock().clear();
+    }
 }
 
 /// Dropped without landing, it sends its followers to try for themselves.

@@ -7,6 +7,7 @@ use crate::link::{Arguments, Deadline, Link, Target, command};
 use crate::local::LocalCache;
 use crate::lock::Lock;
 use crate::options::CacheBuilder;
+use crate::tags::{self, TagOptions};
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::time::Duration;
@@ -76,6 +77,21 @@ impl Guard {
     /// Starts describing the cache whose keys have this prefix.
     pub fn cache(&self, prefix: &str) -> CacheBuilder {
         CacheBuilder::new(self.0.clone(), prefix)
+    }
+
+    /// Call after the database commits a change: removes whatever was loaded with this tag, in
+    /// every cache. On an error, some primary may still hold old values: retry.
+    pub async fn invalidate_tag(&self, tag: impl AsRef<[u8]>) -> Result<()> {
+        self.invalidate_tag_with(tag, TagOptions::default()).await
+    }
+
+    /// The same, softly or with a settle window.
+    pub async fn invalidate_tag_with(
+        &self,
+        tag: impl AsRef<[u8]>,
+        options: TagOptions,
+    ) -> Result<()> {
+        tags::invalidate(&self.0, tag.as_ref(), options).await
     }
 
     /// Takes a lock, or returns `None` if it is still taken after `wait`. It is renewed while it

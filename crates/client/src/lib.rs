@@ -34,6 +34,7 @@ mod options;
 mod outcome;
 mod read;
 mod rebuild;
+mod tags;
 
 pub use builder::GuardBuilder;
 pub use bytes::Bytes;
@@ -46,6 +47,7 @@ pub use options::CacheBuilder;
 pub use outcome::{Outcome, Refusal};
 pub use rebuild::{FilterSize, Rebuild};
 pub use redis::{ClientTlsConfig, TlsCertificates};
+pub use tags::{TagOptions, Tagged};
 
 /// Keeps the manual's example compiling.
 #[cfg(doctest)]

@@ -3,6 +3,7 @@
 use crate::cache::Cache;
 use crate::error::Result;
 use crate::lease::{Lease, random_token};
+use crate::tags::Tagged;
 use bytes::Bytes;
 use futures_util::future::{BoxFuture, join_all};
 use std::collections::HashMap;
@@ -12,14 +13,19 @@ use tokio::time::timeout;
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(3);
 
+pub(crate) type Row = Tagged<Bytes>;
 /// Ids that are left out have no row.
-pub(crate) type Rows = HashMap<String, Bytes>;
+pub(crate) type Rows = HashMap<String, Row>;
 pub(crate) type Loader = Arc<dyn Fn(Vec<String>) -> BoxFuture<'static, Result<Rows>> + Send + Sync>;
 
 pub(crate) struct Loaded {
     pub row: Option<Bytes>,
     /// The fill was refused: the row changed during the load.
     pub is_outdated: bool,
+}
+
+fn take(rows: &mut Rows, id: &str) -> Row {
+    rows.remove(id).unwrap_or(Tagged::untagged(None))
 }
 
 impl Cache {
@@ -42,17 +48,17 @@ impl Cache {
                 return Err(error);
             }
         };
-        let fills = leases.into_iter().map(|(id, lease)| self.store(lease, rows.remove(&id)));
+        let fills = leases.into_iter().map(|(id, lease)| self.store(lease, take(&mut rows, &id)));
         join_all(fills).await.into_iter().collect()
     }
 
-    async fn store(&self, lease: Lease, row: Option<Bytes>) -> Result<Loaded> {
-        match self.fill(lease, row.as_ref()).await {
-            Ok(is_stored) => Ok(Loaded { row, is_outdated: !is_stored }),
+    async fn store(&self, lease: Lease, row: Row) -> Result<Loaded> {
+        match self.fill(lease, &row).await {
+            Ok(is_stored) => Ok(Loaded { row: row.value, is_outdated: !is_stored }),
             // A server that is down or full costs the caching, not the row.
             Err(error) if error.is_unavailable() || error.code() == Some("OOM") => {
                 log::warn!("a loaded row was not cached: {error}");
-                Ok(Loaded { row, is_outdated: false })
+                Ok(Loaded { row: row.value, is_outdated: false })
             }
             Err(error) => Err(error),
         }
@@ -89,11 +95,11 @@ impl Cache {
         let tickets: Vec<_> = keys.iter().map(|key| self.guard.local.begin(key)).collect();
         let mut rows = loader(ids.clone()).await?;
         let loaded = ids.iter().zip(tickets).map(|(id, ticket)| {
-            let row = rows.remove(id);
+            let row = take(&mut rows, id);
             if let Some(ticket) = ticket {
-                ticket.keep_for_outage(row.clone());
+                ticket.keep_for_outage(row.value.clone(), !row.tags.is_empty());
             }
-            Loaded { row, is_outdated: false }
+            Loaded { row: row.value, is_outdated: false }
         });
         Ok(Some(loaded.collect()))
     }

@@ -1,5 +1,6 @@
 //! Answers kept in this process. One is served while every connection that could bring its
-//! invalidation has stayed up. After that it is only good for an outage.
+//! invalidation has stayed up. After that it is only good for an outage. Nothing reports a tag's
+//! invalidation, so a tagged answer lasts `absent_ttl` at most, in an outage too.
 
 use crate::answer::Answer;
 use crate::builder::GuardBuilder;
@@ -19,6 +20,8 @@ struct Entry {
     outcome: Outcome,
     /// How often the cache had been cleared when this was kept.
     clearings: u64,
+    /// For a tagged answer, how many tags this process had invalidated when it was asked for.
+    tag_invalidations: Option<u64>,
     epoch: Epoch,
     asked_at: Instant,
     recheck_after: Duration,
@@ -36,6 +39,7 @@ struct Reads {
 pub(crate) struct LocalCache {
     entries: Option<moka::sync::Cache<String, Entry>>,
     clearings: AtomicU64,
+    tag_invalidations: AtomicU64,
     reads: Mutex<Reads>,
     absent_ttl: Duration,
     outage_serving: Duration,
@@ -47,6 +51,7 @@ impl LocalCache {
         Self {
             entries: (capacity > 0).then(|| moka::sync::Cache::new(capacity)),
             clearings: AtomicU64::new(0),
+            tag_invalidations: AtomicU64::new(0),
             reads: Mutex::default(),
             absent_ttl: settings.absent_ttl,
             outage_serving: settings.outage_serving,
@@ -54,11 +59,15 @@ impl LocalCache {
     }
 
     fn entry(&self, key: &str) -> Option<Entry> {
-        self.entries.as_ref()?.get(key).filter(|entry| self.is_uncleared(entry))
+        self.entries.as_ref()?.get(key).filter(|entry| self.is_visible(entry))
     }
 
-    fn is_uncleared(&self, entry: &Entry) -> bool {
+    fn is_visible(&self, entry: &Entry) -> bool {
         entry.clearings == self.clearings.load(Ordering::SeqCst)
+            && entry.tag_invalidations.is_none_or(|count| {
+                count == self.tag_invalidations.load(Ordering::SeqCst)
+                    && entry.asked_at.elapsed() < self.absent_ttl
+            })
     }
 
     pub fn get(&self, key: &str) -> Option<Outcome> {
@@ -91,7 +100,15 @@ impl LocalCache {
         reads.issued += 1;
         let (number, epoch) = (reads.issued, reads.epoch.clone());
         reads.tickets.insert(key.to_owned(), number);
-        Some(Ticket { local: self, key, number, epoch, asked_at: Instant::now() })
+        let tag_invalidations = self.tag_invalidations.load(Ordering::SeqCst);
+        Some(Ticket {
+            local: self,
+            key,
+            number,
+            tag_invalidations,
+            epoch,
+            asked_at: Instant::now(),
+        })
     }
 
     pub fn invalidate(&self, key: &str) {
@@ -109,6 +126,11 @@ impl LocalCache {
         self.clearings.fetch_add(1, Ordering::SeqCst);
     }
 
+    /// Hides every tagged answer, those still on their way too.
+    pub fn forget_tagged(&self) {
+        self.tag_invalidations.fetch_add(1, Ordering::SeqCst);
+    }
+
     /// Invalidations may have been missed from now on.
     pub fn distrust(&self) {
         std::mem::take(&mut self.reads.lock().epoch).get_or_init(Instant::now);
@@ -117,7 +139,7 @@ impl LocalCache {
     pub fn len(&self) -> u64 {
         self.entries.as_ref().map_or(0, |entries| {
             entries.run_pending_tasks();
-            entries.iter().filter(|(_, entry)| self.is_uncleared(entry)).count() as u64
+            entries.iter().filter(|(_, entry)| self.is_visible(entry)).count() as u64
         })
     }
 }
@@ -127,6 +149,7 @@ pub(crate) struct Ticket<'a> {
     local: &'a LocalCache,
     key: &'a str,
     number: u64,
+    tag_invalidations: u64,
     epoch: Epoch,
     asked_at: Instant,
 }
@@ -136,14 +159,14 @@ impl Ticket<'_> {
     pub fn keep(self, answer: &Answer) {
         match answer {
             // Asking again half-way lets a read land in the server's early-refresh window.
-            Answer::Ready { outcome: hit @ Outcome::Hit(_), time_left, .. } => {
-                self.put(hit.clone(), *time_left / 2, *time_left);
+            Answer::Ready { outcome: hit @ Outcome::Hit(_), time_left, is_tagged, .. } => {
+                self.put(hit.clone(), *time_left / 2, *time_left, *is_tagged);
             }
-            Answer::Ready { outcome: Outcome::Null, time_left, .. } => {
-                self.put(Outcome::Null, *time_left, *time_left);
+            Answer::Ready { outcome: Outcome::Null, time_left, is_tagged, .. } => {
+                self.put(Outcome::Null, *time_left, *time_left, *is_tagged);
             }
             Answer::Ready { outcome: Outcome::Absent, .. } => {
-                self.put(Outcome::Absent, self.local.absent_ttl, self.local.absent_ttl);
+                self.put(Outcome::Absent, self.local.absent_ttl, self.local.absent_ttl, false);
             }
             Answer::Unguarded => {}
             _ => self.local.invalidate(self.key),
@@ -151,16 +174,32 @@ impl Ticket<'_> {
     }
 
     /// Keeps a row that Redis never saw, for the outage alone.
-    pub fn keep_for_outage(self, row: Option<Bytes>) {
-        self.put(row.map_or(Outcome::Null, Outcome::Stale), Duration::ZERO, Duration::ZERO);
+    pub fn keep_for_outage(self, row: Option<Bytes>, is_tagged: bool) {
+        let outcome = row.map_or(Outcome::Null, Outcome::Stale);
+        self.put(outcome, Duration::ZERO, Duration::ZERO, is_tagged);
     }
 
-    fn put(&self, outcome: Outcome, recheck_after: Duration, expires_after: Duration) {
+    fn put(
+        &self,
+        outcome: Outcome,
+        recheck_after: Duration,
+        expires_after: Duration,
+        is_tagged: bool,
+    ) {
+        let tag_invalidations = is_tagged.then_some(self.tag_invalidations);
         let (epoch, asked_at) = (self.epoch.clone(), self.asked_at);
         // Held over the insert, so that an invalidation comes wholly before or after it.
         let reads = self.local.reads.lock();
         let clearings = self.local.clearings.load(Ordering::SeqCst);
-        let entry = Entry { outcome, clearings, epoch, asked_at, recheck_after, expires_after };
+        let entry = Entry {
+            outcome,
+            clearings,
+            tag_invalidations,
+            epoch,
+            asked_at,
+            recheck_after,
+            expires_after,
+        };
         if let Some(entries) = &self.local.entries
             && reads.tickets.get(self.key) == Some(&self.number)
         {
@@ -183,25 +222,28 @@ mod tests {
     use super::*;
     use crate::Guard;
 
-    fn hit() -> Answer {
-        Answer::Ready { outcome: Outcome::Hit("v".into()), time_left: Duration::MAX, refresh: None }
+    fn tagged_hit() -> Answer {
+        let outcome = Outcome::Hit("v".into());
+        Answer::Ready { outcome, time_left: Duration::MAX, is_tagged: true, refresh: None }
     }
 
     #[test]
     fn a_reply_is_not_served_if_anything_overtook_it() {
         type Event = fn(&LocalCache);
-        let events: [(Event, bool); 5] = [
+        let events: [(Event, bool); 6] = [
             (|_| {}, true),
             (|local| local.invalidate("other"), true),
             (|local| local.invalidate("k"), false),
             (LocalCache::clear, false),
+            (LocalCache::forget_tagged, false),
             (LocalCache::distrust, false),
         ];
         for (index, (event, is_served)) in events.into_iter().enumerate() {
-            let local = LocalCache::new(&Guard::builder("").local_cache(10));
+            let local =
+                LocalCache::new(&Guard::builder("").local_cache(10).absent_ttl(Duration::MAX));
             let ticket = local.begin("k").unwrap();
             event(&local);
-            ticket.keep(&hit());
+            ticket.keep(&tagged_hit());
             assert_eq!(local.get("k").is_some(), is_served, "event {index}");
             assert!(local.reads.lock().tickets.is_empty());
         }

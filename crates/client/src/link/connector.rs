@@ -3,6 +3,7 @@
 use super::LONGEST_SERVER_WAIT;
 use super::connection::{Connection, within};
 use super::node::track;
+use super::primaries::Primary;
 use crate::builder::GuardBuilder;
 use crate::error::{Error, Result, require};
 use parking_lot::Mutex;
@@ -11,9 +12,10 @@ use redis::cluster::{ClusterClient, ClusterClientBuilder};
 use redis::io::tcp::TcpSettings;
 use redis::sentinel::{SentinelClient, SentinelServerType};
 use redis::{
-    AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo,
+    AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, ErrorKind, IntoConnectionInfo,
     ProtocolVersion, RedisResult, TlsCertificates,
 };
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,7 +33,7 @@ pub(crate) enum Target {
 enum Way {
     Server(Box<Client>),
     Sentinel(Box<Sentinels>),
-    Cluster { shared: Box<ClusterClient>, waiting: Box<ClusterClient> },
+    Cluster { shared: Box<ClusterClient>, waiting: Box<ClusterClient>, seed: Box<ConnectionInfo> },
 }
 
 struct Sentinels {
@@ -64,6 +66,7 @@ impl Connector {
                 Way::Cluster {
                     shared: Box::new(shared.map_err(bad_setting)?),
                     waiting: Box::new(waiting.map_err(bad_setting)?),
+                    seed: Box::new(with_certificates(&nodes[0], tls)?),
                 }
             }
         };
@@ -122,6 +125,27 @@ impl Connector {
                 .map(Connection::Single)
         };
         within(self.timeout, attempt).await.map_err(cannot_connect)
+    }
+
+    /// With the first URL's credentials, and by name if that URL has one, as a certificate needs.
+    pub async fn open_primary(&self, primary: &Primary) -> RedisResult<Connection> {
+        let Way::Cluster { seed, .. } = &self.way else {
+            return Err((ErrorKind::InvalidClientConfig, "this is not a cluster").into());
+        };
+        let mut address = seed.addr().clone();
+        if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } =
+            &mut address
+        {
+            *port = primary.port;
+            match &primary.hostname {
+                Some(name) if host.parse::<IpAddr>().is_err() => host.clone_from(name),
+                _ if !primary.ip.is_empty() => host.clone_from(&primary.ip),
+                _ => {}
+            }
+        }
+        let client = Client::open(seed.clone().set_addr(address))?;
+        let config = self.config();
+        client.get_multiplexed_async_connection_with_config(&config).await.map(Connection::Single)
     }
 
     /// A deposed primary goes on taking writes until Sentinel reaches it, which may be never.
@@ -184,6 +208,13 @@ fn client(info: ConnectionInfo, tls: Option<&TlsCertificates>) -> Result<Client>
         None => Client::open(info),
     }
     .map_err(bad_setting)
+}
+
+fn with_certificates(
+    info: &ConnectionInfo,
+    tls: Option<&TlsCertificates>,
+) -> Result<ConnectionInfo> {
+    Ok(client(info.clone(), tls.filter(|_| is_tls(info)))?.get_connection_info().clone())
 }
 
 fn cluster_builder(nodes: &[ConnectionInfo], settings: &GuardBuilder) -> ClusterClientBuilder {

@@ -4,6 +4,7 @@ mod arguments;
 mod connection;
 mod connector;
 mod node;
+mod primaries;
 mod watch;
 
 pub(crate) use arguments::{Arguments, command, milliseconds};
@@ -15,7 +16,8 @@ use crate::local::LocalCache;
 use connection::Connection;
 use connector::Connector;
 use parking_lot::{Mutex, RwLock};
-use redis::cluster_routing::Slot;
+use primaries::Primaries;
+use redis::cluster_routing::{RoutingInfo, SingleNodeRoutingInfo, Slot};
 use redis::{Cmd, ErrorKind, FromRedisValue, RedisError};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -64,6 +66,7 @@ pub(crate) struct Link {
     pub timeout: Duration,
     connector: Arc<Connector>,
     connections: Arc<Connections>,
+    primaries: Primaries,
     waiting_slots: Semaphore,
     runtime: Handle,
     watch: AbortHandle,
@@ -76,6 +79,7 @@ impl Link {
             timeout: settings.timeout,
             connector,
             connections,
+            primaries: Primaries::default(),
             waiting_slots: Semaphore::new(settings.waiting_connections.into()),
             runtime: Handle::current(),
             watch,
@@ -87,14 +91,19 @@ impl Link {
     }
 
     pub async fn call<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
-        let shared = self.connections.shared.read().clone();
-        match shared {
-            Some(mut connection) => connection.call(command, self.timeout).await,
-            None => Err(Error::Unavailable {
-                action: arguments::describe(command),
-                cause: RedisError::from((ErrorKind::Io, "the connection is down")),
-            }),
-        }
+        self.shared_for(command)?.call(command, self.timeout).await
+    }
+
+    async fn call_any_node<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
+        let any_node = RoutingInfo::SingleNode(SingleNodeRoutingInfo::Random);
+        self.shared_for(command)?.call_at(any_node, command, self.timeout).await
+    }
+
+    fn shared_for(&self, command: &Cmd) -> Result<Connection> {
+        self.connections.shared.read().clone().ok_or_else(|| Error::Unavailable {
+            action: arguments::describe(command),
+            cause: RedisError::from((ErrorKind::Io, "the connection is down")),
+        })
     }
 
     /// Runs the command, made for a time to wait, on a connection of its own. Returns `None`, after

@@ -10,11 +10,16 @@ async fn refusal(builder: GuardBuilder) -> Error {
     builder.connect().await.err().expect("the connection is refused")
 }
 
-/// Uses both the shared connection and one for waiting.
+/// Uses every kind of connection: the shared one, one for waiting, and one to each primary.
 pub async fn exercise(guard: &Guard) {
     let (orders, database) = (orders_of(guard), Database::with_rows([1]));
     assert_eq!(database.get(&orders, 1).await, loaded("v1"));
     assert_eq!(database.get(&orders, 1).await, hit("v1"));
+    database.set(100, "tagged");
+    for _ in 0..2 {
+        assert_eq!(database.get_tagged(&orders, &[100]).await, [loaded("tagged")]);
+        guard.invalidate_tag("all").await.unwrap();
+    }
     let _held = guard.lock("lock:a", PATIENCE, ms(0)).await.unwrap().unwrap();
     assert!(guard.lock("lock:a", PATIENCE, ms(200)).await.unwrap().is_none());
 }
@@ -77,7 +82,17 @@ async fn tls_checks_both_sides() {
     let certificates = TlsCertificates { client_tls, root_cert };
     let error = refusal(Guard::builder(&server.url()).tls(certificates.clone())).await;
     assert_eq!(error.to_string(), "certificates need a rediss:// URL");
-    exercise(&builder.tls(certificates).local_cache(10).connect().await.unwrap()).await;
+    exercise(&builder.tls(certificates.clone()).local_cache(10).connect().await.unwrap()).await;
+
+    drop(server);
+    let cluster = "cluster-enabled yes\ntls-cluster yes\nuser app on >pw ~* +@all";
+    let node =
+        Server::with_config(&format!("{config}\n{cluster}\ncluster-port {}", free_port()), &[]);
+    let mut admin = node.connect();
+    admin.pipeline(["CLUSTER ADDSLOTSRANGE 0 16383", "CONFIG SET requirepass other"]);
+    eventually("it is up", || admin.call("CLUSTER INFO").to_string().contains("cluster_state:ok"));
+    let builder = Guard::cluster([format!("rediss://app:pw@127.0.0.1:{port}")]).timeout(PATIENCE);
+    exercise(&builder.tls(certificates).connect().await.unwrap()).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

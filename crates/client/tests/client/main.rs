@@ -13,3 +13,5 @@ mod refreshes;
 mod sentinel;
 mod stampedes;
 mod support;
+mod tags;
+mod tags_in_cluster;

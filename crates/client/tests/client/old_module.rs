@@ -3,7 +3,7 @@
 use crate::cluster::owner;
 use crate::gates::{id_apart_from_filter, unsharded};
 use crate::support::*;
-use redis_guard_client::{Outcome, Refusal};
+use redis_guard_client::{Outcome, Refusal, Tagged};
 use testkit::{Cluster, PATIENCE, Server, eventually};
 
 fn old_module() -> Option<String> {
@@ -57,4 +57,17 @@ async fn a_failed_batch_still_backs_off() {
     for outcome in database.get_many(&orders, &[1, 2]).await {
         assert!(matches!(outcome, Outcome::Refused(Refusal::Failed { .. })), "{outcome:?}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn tags_are_refused_and_not_dropped() {
+    let Some(module) = old_module() else { return };
+    let server = Server::without_module(&["--loadmodule", &module]);
+    let (guard, database) = (connect(&server).await, Database::with_rows([1]));
+    let load = async || std::io::Result::Ok(Tagged::new(Some("list"), ["all"]));
+    let error = orders_of(&guard).get_tagged(1, load).await.unwrap_err().to_string();
+    assert!(error.contains("TAGS"), "{error}");
+    assert_eq!(database.get(&orders_of(&guard), 1).await, loaded("v1"));
+    let error = guard.invalidate_tag("all").await.unwrap_err().to_string();
+    assert!(error.contains("needs a guard module with tags"), "{error}");
 }

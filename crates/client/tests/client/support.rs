@@ -2,7 +2,9 @@
 
 use futures_util::stream;
 use parking_lot::Mutex;
-use redis_guard_client::{Bytes, Cache, FilterSize, Guard, GuardBuilder, Outcome, Rebuild, Result};
+use redis_guard_client::{
+    Bytes, Cache, FilterSize, Guard, GuardBuilder, Outcome, Rebuild, Result, Tagged,
+};
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
@@ -157,6 +159,21 @@ impl Database {
 
     pub async fn get_many(&self, cache: &Cache, ids: &[u64]) -> Vec<Outcome> {
         self.try_get_many(cache, ids).await.unwrap()
+    }
+
+    /// Tags row n, found or not, with "row:n" and "all".
+    pub async fn get_tagged(&self, cache: &Cache, ids: &[u64]) -> Vec<Outcome> {
+        let database = self.clone();
+        let load = move |ids: Vec<u64>| {
+            let query = database.clone().query(ids.clone());
+            async move {
+                let mut rows: HashMap<_, _> = query.await?.into_iter().collect();
+                let tagged =
+                    |id| (id, Tagged::new(rows.remove(&id), [&format!("row:{id}"), "all"]));
+                io::Result::Ok(Vec::from_iter(ids.into_iter().map(tagged)))
+            }
+        };
+        cache.get_many_tagged(ids, load).await.unwrap()
     }
 
     pub fn spawn_get(&self, cache: &Cache, id: u64) -> JoinHandle<Result<Outcome>> {

@@ -10,15 +10,16 @@ import java.util.List;
  *
  * @param status null for a miss, which with no token means that Redis cannot grant a lease
  */
-record Answer(Status status, byte[] value, byte[] token, long millis) {
-  static final Answer UNGUARDED_MISS = new Answer(null, null, null, 0);
-  static final Answer ABSENT = new Answer(Status.ABSENT, null, null, 0);
+record Answer(Status status, byte[] value, byte[] token, long millis, boolean isTagged) {
+  static final Answer UNGUARDED_MISS = new Answer(null, null, null, 0, false);
+  static final Answer ABSENT = new Answer(Status.ABSENT, null, null, 0, false);
 
   static Answer parse(List<Object> reply) {
     byte[] value = (byte[]) reply.get(1);
     byte[] token = (byte[]) reply.get(2);
     String name = Request.text(reply);
-    return new Answer(statusOf(name, value, token), value, token, (Long) reply.get(3));
+    boolean isTagged = reply.size() > 4 && reply.get(4) instanceof Long tags && tags > 0;
+    return new Answer(statusOf(name, value, token), value, token, (Long) reply.get(3), isTagged);
   }
 
   private static Status statusOf(String name, byte[] value, byte[] token) {

@@ -152,19 +152,22 @@ final class CacheCommands {
   }
 
   /** Stores a value, or a null marker for null. False if the token no longer holds. */
-  CompletableFuture<Boolean> fill(String id, byte[] value, byte[] token) {
+  CompletableFuture<Boolean> fill(String id, Tagged<byte[]> row, byte[] token) {
     Request request =
-        value == null
+        row.value() == null
             ? Request.guard("SETNULL", keys.key(id)).add(options.nullTtl)
             : Request.guard("SETJITTER", keys.key(id))
-                .add(value)
+                .add(row.value())
                 .add(options.ttl)
                 .add(options.jitter)
                 .option("STALE", options.stale)
                 .option("EARLY", options.early);
-    return connections
-        .send(request.option("TOKEN", token))
-        .thenApply(reply -> reply.get(0) != null);
+    request.option("TOKEN", token);
+    if (!row.tags().isEmpty()) {
+      request.option("TAGS", row.tags().size());
+      row.tags().forEach(request::add);
+    }
+    return connections.send(request).thenApply(reply -> reply.get(0) != null);
   }
 
   CompletableFuture<List<Object>> invalidate(String id, Duration soft) {

@@ -38,6 +38,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.concurrent.Semaphore;
 import java.util.function.Consumer;
+import java.util.function.Supplier;
 
 /** The shared connection, which never blocks, and a pool of others for commands that wait. */
 final class Connections implements AutoCloseable {
@@ -138,6 +139,15 @@ final class Connections implements AutoCloseable {
 
   List<Object> call(Request request) {
     return await(send(request));
+  }
+
+  void callEveryPrimary(Supplier<Request> command) {
+    checkOpen();
+    if (shared instanceof StatefulRedisClusterConnection<byte[], byte[]> cluster) {
+      new Primaries((RedisClusterClient) client, cluster, timeout).call(command);
+    } else {
+      call(command.get());
+    }
   }
 
   <T> T await(CompletableFuture<T> reply) {

@@ -26,7 +26,9 @@ final class Errors {
     if (code.isEmpty() || NOT_SERVING.contains(code) || WRITES_REFUSED.contains(code)) {
       return new UnavailableException(message, error);
     }
-    if (message.contains("ERR unknown command")) {
+    if (message.contains("ERR unknown command 'GUARD.INVALIDATETAG")) {
+      message = action.strip() + " needs a guard module with tags";
+    } else if (message.contains("ERR unknown command")) {
       message = action + ": the server has not loaded the guard module (libredis_guard.so)";
     } else if (code.equals("MOVED")) {
       message += " (this server is part of a cluster: connect with Guard.cluster)";

@@ -77,6 +77,33 @@ public final class Guard implements AutoCloseable {
   }
 
   /**
+   * Call after the database commits a change: removes whatever was loaded with this tag, in every
+   * cache.
+   *
+   * @throws UnavailableException if some primary may still hold old values
+   */
+  public void invalidateTag(String tag) {
+    invalidateTag(tag, TagOptions.DEFAULT);
+  }
+
+  /** The same, softly or with a settle window. */
+  public void invalidateTag(String tag, TagOptions options) {
+    Tagged.check(tag);
+    try {
+      connections.callEveryPrimary(
+          () ->
+              new Request("GUARD.INVALIDATETAG")
+                  .add(tag)
+                  .option("SOFT", options.soft())
+                  .option("SETTLE", options.settle()));
+    } finally {
+      // Whether or not Redis took it. No reply names its tags, and a load has none until it ends.
+      local.forgetTagged();
+      flights.detachAll();
+    }
+  }
+
+  /**
    * Takes a lock, for a try-with-resources block.
    *
    * @param length how long the lock outlives a holder that dies

@@ -47,7 +47,7 @@ public final class GuardBuilder {
     return this;
   }
 
-  /** How long the local cache keeps an ABSENT answer. */
+  /** How long the local cache keeps an ABSENT answer, or a tagged one. */
   public GuardBuilder absentTtl(Duration time) {
     absentTtl = Checks.notNegative("absentTtl", time);
     return this;

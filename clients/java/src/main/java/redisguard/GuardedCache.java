@@ -15,6 +15,7 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.Function;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
 
@@ -62,6 +63,37 @@ public final class GuardedCache<V> {
   public Map<String, Outcome<V>> getMany(
       Collection<String> ids, ReadOptions read, BatchLoader<? extends V> loader) {
     requireNonNull(loader, "loader");
+    return read(ids, read, missing -> encodeAll(loader.load(missing), row -> Tagged.of(row)));
+  }
+
+  /** As get, with a loader that tags what it finds, for {@link Guard#invalidateTag}. */
+  public Outcome<V> getTagged(String id, Loader<Tagged<V>> loader) {
+    return getTagged(id, ReadOptions.DEFAULT, loader);
+  }
+
+  /** The same, for a fresh value or a named caller. */
+  public Outcome<V> getTagged(String id, ReadOptions read, Loader<Tagged<V>> loader) {
+    requireNonNull(loader, "loader");
+    return getManyTagged(
+            Collections.singleton(id), read, one -> Collections.singletonMap(id, loader.load(id)))
+        .get(id);
+  }
+
+  /** As getMany, with a loader that tags each row. An id that it leaves out has no tags. */
+  public Map<String, Outcome<V>> getManyTagged(
+      Collection<String> ids, BatchLoader<Tagged<V>> loader) {
+    return getManyTagged(ids, ReadOptions.DEFAULT, loader);
+  }
+
+  /** The same, for fresh values or a named caller. */
+  public Map<String, Outcome<V>> getManyTagged(
+      Collection<String> ids, ReadOptions read, BatchLoader<Tagged<V>> loader) {
+    requireNonNull(loader, "loader");
+    return read(ids, read, missing -> encodeAll(loader.load(missing), row -> row));
+  }
+
+  private Map<String, Outcome<V>> read(
+      Collection<String> ids, ReadOptions read, BatchLoader<Tagged<byte[]>> loader) {
     guard.connections.checkOpen();
     Map<String, Outcome<V>> outcomes = new LinkedHashMap<>();
     Set<String> remote = new LinkedHashSet<>();
@@ -73,7 +105,7 @@ public final class GuardedCache<V> {
       }
     }
     if (!remote.isEmpty()) {
-      new Read(guard, commands, options, read, missing -> encodeAll(loader.load(missing)))
+      new Read(guard, commands, options, read, loader)
           .run(remote)
           .forEach((id, outcome) -> outcomes.put(id, decode(id, outcome)));
     }
@@ -117,7 +149,7 @@ public final class GuardedCache<V> {
     if (bytes != null && keys.filterName() != null) {
       created(id);
     }
-    write(id, () -> commands.fill(id, bytes, null));
+    write(id, () -> commands.fill(id, Tagged.of(bytes), null));
   }
 
   /** Removes every key with this cache's prefix, by a SCAN of the whole server. */
@@ -168,10 +200,18 @@ public final class GuardedCache<V> {
     }
   }
 
-  private Map<String, byte[]> encodeAll(Map<String, ? extends V> rows) {
-    Map<String, byte[]> encoded = new HashMap<>();
+  private <R> Map<String, Tagged<byte[]>> encodeAll(
+      Map<String, R> rows, Function<R, Tagged<V>> withTags) {
+    Map<String, Tagged<byte[]>> encoded = new HashMap<>();
     requireNonNull(rows, "the batch loader returned null instead of a map")
-        .forEach((id, row) -> encoded.put(id, row == null ? null : encode(id, row)));
+        .forEach(
+            (id, row) -> {
+              if (row != null) {
+                Tagged<V> found = withTags.apply(row);
+                byte[] bytes = found.value() == null ? null : encode(id, found.value());
+                encoded.put(id, new Tagged<>(bytes, found.tags()));
+              }
+            });
     return encoded;
   }
 

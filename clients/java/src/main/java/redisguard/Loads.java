@@ -21,13 +21,18 @@ import redisguard.LocalCache.Ticket;
 /** Calls a read's loader: under leases, in the background, or under the outage cap. */
 final class Loads {
   private static final Duration DEFAULT_LEASE = ofSeconds(3);
+  private static final Tagged<byte[]> NO_ROW = Tagged.of(null);
 
   private final Guard guard;
   private final CacheCommands commands;
   private final CacheOptions options;
-  private final BatchLoader<byte[]> loader;
+  private final BatchLoader<Tagged<byte[]>> loader;
 
-  Loads(Guard guard, CacheCommands commands, CacheOptions options, BatchLoader<byte[]> loader) {
+  Loads(
+      Guard guard,
+      CacheCommands commands,
+      CacheOptions options,
+      BatchLoader<Tagged<byte[]>> loader) {
     this.guard = guard;
     this.commands = commands;
     this.options = options;
@@ -40,7 +45,7 @@ final class Loads {
     }
     Map<Flight, Lease> leases = new LinkedHashMap<>();
     granted.forEach((flight, answer) -> leases.put(flight, hold(flight, answer)));
-    Map<String, byte[]> rows;
+    Map<String, Tagged<byte[]>> rows;
     try {
       rows = load(leases.keySet());
     } catch (RuntimeException | Error e) {
@@ -55,13 +60,13 @@ final class Loads {
     }
     Map<Flight, CompletableFuture<Boolean>> fills = new LinkedHashMap<>();
     leases.forEach(
-        (flight, lease) -> fills.put(flight, fill(flight.id, rows.get(flight.id), lease)));
+        (flight, lease) -> fills.put(flight, fill(flight.id, rowOf(flight, rows), lease)));
     fills.forEach(
         (flight, fill) -> {
           if (isRefused(fill)) {
             flight.markOutdated();
           }
-          flight.finish(loaded(rows.get(flight.id)));
+          flight.finish(loaded(rowOf(flight, rows)));
         });
   }
 
@@ -93,10 +98,10 @@ final class Loads {
     Map<Flight, Ticket> tickets = new HashMap<>();
     try {
       flights.forEach(flight -> tickets.put(flight, guard.local.begin(flight.key())));
-      Map<String, byte[]> rows = load(flights);
+      Map<String, Tagged<byte[]>> rows = load(flights);
       for (Flight flight : flights) {
-        tickets.get(flight).keepForOutage(rows.get(flight.id));
-        flight.finish(loaded(rows.get(flight.id)));
+        tickets.get(flight).keepForOutage(rowOf(flight, rows));
+        flight.finish(loaded(rowOf(flight, rows)));
       }
     } finally {
       tickets.values().forEach(Ticket::close);
@@ -123,7 +128,7 @@ final class Loads {
     return lease;
   }
 
-  private Map<String, byte[]> load(Collection<Flight> flights) {
+  private Map<String, Tagged<byte[]>> load(Collection<Flight> flights) {
     try {
       return loader.load(flights.stream().map(flight -> flight.id).toList());
     } catch (Exception e) {
@@ -134,7 +139,7 @@ final class Loads {
     }
   }
 
-  private CompletableFuture<Boolean> fill(String id, byte[] row, Lease lease) {
+  private CompletableFuture<Boolean> fill(String id, Tagged<byte[]> row, Lease lease) {
     lease.stopRenewing();
     return commands
         .fill(id, row, lease.token())
@@ -159,7 +164,11 @@ final class Loads {
     }
   }
 
-  private static Outcome<byte[]> loaded(byte[] row) {
-    return Outcome.of(row == null ? Status.NULL : Status.LOADED, row);
+  private static Tagged<byte[]> rowOf(Flight flight, Map<String, Tagged<byte[]>> rows) {
+    return Objects.requireNonNullElse(rows.get(flight.id), NO_ROW);
+  }
+
+  private static Outcome<byte[]> loaded(Tagged<byte[]> row) {
+    return Outcome.of(row.value() == null ? Status.NULL : Status.LOADED, row.value());
   }
 }

@@ -5,10 +5,12 @@ import com.github.benmanes.caffeine.cache.Caffeine;
 import java.time.Duration;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentMap;
+import java.util.concurrent.atomic.AtomicLong;
 
 /**
  * Answers kept in this process. One is served while every connection that could bring its
- * invalidation has stayed up. After that it is only good for an outage.
+ * invalidation has stayed up. After that it is only good for an outage. Nothing reports a tag's
+ * invalidation, so a tagged answer lasts absentTtl at most, in an outage too.
  */
 final class LocalCache {
   private final Cache<String, Entry> entries;
@@ -18,6 +20,7 @@ final class LocalCache {
   /** Reads under way. An invalidation removes the ticket, so the reply it overtook is not kept. */
   private final ConcurrentMap<String, Ticket> tickets = new ConcurrentHashMap<>();
 
+  private final AtomicLong tagInvalidations = new AtomicLong();
   private volatile Epoch epoch = new Epoch();
   private volatile boolean enabled;
 
@@ -33,16 +36,24 @@ final class LocalCache {
     return enabled;
   }
 
+  private Entry find(String key) {
+    Entry entry = enabled ? entries.getIfPresent(key) : null;
+    TagLimit limit = entry == null ? null : entry.tagLimit;
+    boolean isOver =
+        limit != null && (limit.invalidations != tagInvalidations.get() || limit.end.hasPassed());
+    return isOver ? null : entry;
+  }
+
   /** Null unless a coherent answer is here. */
   Outcome<byte[]> get(String key) {
-    Entry entry = enabled ? entries.getIfPresent(key) : null;
+    Entry entry = find(key);
     boolean isCoherent = entry != null && entry.epoch.end == null && !entry.recheck.hasPassed();
     return isCoherent ? Outcome.of(entry.status, entry.value) : null;
   }
 
   /** Null unless an answer is here that was known to be right recently enough. */
   Outcome<byte[]> getInOutage(String key) {
-    Entry entry = enabled ? entries.getIfPresent(key) : null;
+    Entry entry = find(key);
     if (entry == null) {
       return null;
     }
@@ -74,6 +85,11 @@ final class LocalCache {
     entries.invalidateAll();
   }
 
+  /** Hides every tagged answer, those still on their way too. */
+  void forgetTagged() {
+    tagInvalidations.incrementAndGet();
+  }
+
   /** Invalidations may have been missed from now on. */
   synchronized void distrust() {
     epoch.end = Deadline.after(Duration.ZERO);
@@ -95,13 +111,22 @@ final class LocalCache {
     volatile Deadline end;
   }
 
+  /** A tagged answer is good until the end, and while this process invalidates no further tag. */
+  private record TagLimit(long invalidations, Deadline end) {}
+
   private record Entry(
-      Status status, byte[] value, Epoch epoch, Deadline recheck, Deadline expiry) {}
+      Status status,
+      byte[] value,
+      Epoch epoch,
+      Deadline recheck,
+      Deadline expiry,
+      TagLimit tagLimit) {}
 
   /** The right to keep what one read brings back. */
   final class Ticket {
     private final String key;
     private final Epoch begunIn = epoch;
+    private final long invalidations = tagInvalidations.get();
     private final Deadline begun = Deadline.after(Duration.ZERO);
 
     private Ticket(String key) {
@@ -118,12 +143,18 @@ final class LocalCache {
       Duration left = status == Status.ABSENT ? absentTtl : answer.timeLeft();
       // Asking again half-way lets a read land in the server's early-refresh window.
       Duration recheck = status == Status.HIT ? left.dividedBy(2) : left;
-      put(new Entry(status, answer.value(), begunIn, begun.plus(recheck), begun.plus(left)));
+      TagLimit limit = tagLimit(answer.isTagged());
+      put(new Entry(status, answer.value(), begunIn, begun.plus(recheck), begun.plus(left), limit));
     }
 
     /** Keeps a row that Redis never saw, for the outage alone. */
-    void keepForOutage(byte[] value) {
-      put(new Entry(value == null ? Status.NULL : Status.STALE, value, begunIn, begun, begun));
+    void keepForOutage(Tagged<byte[]> row) {
+      Status status = row.value() == null ? Status.NULL : Status.STALE;
+      put(new Entry(status, row.value(), begunIn, begun, begun, tagLimit(!row.tags().isEmpty())));
+    }
+
+    private TagLimit tagLimit(boolean isTagged) {
+      return isTagged ? new TagLimit(invalidations, begun.plus(absentTtl)) : null;
     }
 
     private void put(Entry entry) {

@@ -28,7 +28,7 @@ final class Read {
       CacheCommands commands,
       CacheOptions cache,
       ReadOptions options,
-      BatchLoader<byte[]> loader) {
+      BatchLoader<Tagged<byte[]>> loader) {
     this.guard = guard;
     this.commands = commands;
     this.keys = cache.keys();

@@ -28,10 +28,12 @@ class ConnectTest extends Fixture {
     eventually(
         "Sentinel sees the replica",
         () -> sentinel.call("SENTINEL REPLICAS guard").contains("master-link-status ok"));
-    var orders =
-        cache(
-            patient("redis-sentinel://127.0.0.1:" + sentinel.port + "#guard").localCache(100),
-            ORDERS);
+    String url = "redis-sentinel://127.0.0.1:" + sentinel.port + "#guard";
+    Guard guard = closing(patient(url).localCache(100).connect());
+    var orders = guard.cache(ORDERS, Codec.STRING);
+    readTagged(orders, "3");
+    guard.invalidateTag("all");
+    assertEquals("[LOADED three]", readTagged(orders, "3"));
     warm(orders, "1", primary);
     replica.awaitInStepWith(primary);
 

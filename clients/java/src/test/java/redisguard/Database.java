@@ -34,6 +34,13 @@ final class Database {
     return found;
   }
 
+  /** Tags row n, found or not, with "row:n" and "all". */
+  Map<String, Tagged<String>> loadTagged(List<String> ids) throws Exception {
+    Map<String, String> found = loadMany(ids);
+    return ids.stream()
+        .collect(Collectors.toMap(id -> id, id -> Tagged.of(found.get(id), "row:" + id, "all")));
+  }
+
   void hold() {
     gate = new CountDownLatch(1);
   }

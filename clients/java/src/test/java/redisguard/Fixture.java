@@ -53,6 +53,11 @@ abstract class Fixture {
     return cache.get(id, db::load).toString();
   }
 
+  /** The outcomes as text, such as "[HIT one, NULL]". */
+  String readTagged(GuardedCache<String> cache, String... ids) {
+    return cache.getManyTagged(List.of(ids), db::loadTagged).values().toString();
+  }
+
   void awaitRead(GuardedCache<String> cache, String id, String expected) {
     eventually(id + " reads as " + expected, () -> read(cache, id).equals(expected));
   }

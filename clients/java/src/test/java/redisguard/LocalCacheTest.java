@@ -104,7 +104,7 @@ class LocalCacheTest extends OneServer {
   @Test
   void replyOvertakenByItsInvalidationIsNotKept() {
     LocalCache local = new LocalCache(client().localCache(100));
-    Answer hit = new Answer(Status.HIT, new byte[0], null, -1);
+    Answer hit = new Answer(Status.HIT, new byte[0], null, -1, false);
     LocalCache.Ticket overtaken = local.begin("a");
     local.invalidate("a");
     overtaken.keep(hit);

@@ -2,6 +2,7 @@ package redisguard;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.IOException;
 import java.util.List;
@@ -44,5 +45,17 @@ class OldModuleTest extends TwoNodes {
     db.failure = new IOException("disk on fire");
     assertThrows(LoadException.class, () -> orders.getMany(List.of("1", "2"), db::loadMany));
     assertEquals("FAILED FAILED", read(orders, "1") + " " + read(orders, "2"));
+  }
+
+  @Test
+  void tagsAreRefusedAndNotDropped() throws IOException {
+    Guard guard = closing(patient(closing(Server.withModule(dir, OLD, "")).url()).connect());
+    var orders = guard.cache(ORDERS, Codec.STRING);
+    String refusal = assertThrows(GuardException.class, () -> readTagged(orders, "1")).getMessage();
+    assertTrue(refusal.contains("TAGS"), refusal);
+    assertEquals("LOADED one", read(orders, "1"));
+    assertEquals(
+        "GUARD.INVALIDATETAG needs a guard module with tags",
+        assertThrows(GuardException.class, () -> guard.invalidateTag("all")).getMessage());
   }
 }

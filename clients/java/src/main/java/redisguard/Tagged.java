@@ -1,0 +1,46 @@
+package redisguard;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.Objects.requireNonNull;
+
+import java.util.Collection;
+import java.util.List;
+import java.util.Set;
+
+/**
+ * What a loader found, with the tags whose invalidation removes it from the cache. More than 256
+ * tags, or one over 1,024 bytes of UTF-8, is an {@link IllegalArgumentException}.
+ *
+ * @param value null for "no such row"
+ */
+public record Tagged<V>(V value, Set<String> tags) {
+  private static final int MOST_TAGS = 256;
+  private static final int LONGEST_TAG = 1024;
+
+  /** Checks the limits here, so that the loader fails before any row of its batch is stored. */
+  public Tagged {
+    tags = Set.copyOf(tags);
+    if (tags.size() > MOST_TAGS) {
+      throw new IllegalArgumentException(
+          "a row has " + tags.size() + " tags; the limit is " + MOST_TAGS);
+    }
+    tags.forEach(Tagged::check);
+  }
+
+  public static <V> Tagged<V> of(V value, String... tags) {
+    return of(value, List.of(tags));
+  }
+
+  /** A repeated tag counts once. */
+  public static <V> Tagged<V> of(V value, Collection<String> tags) {
+    return new Tagged<>(value, Set.copyOf(tags));
+  }
+
+  static void check(String tag) {
+    int length = requireNonNull(tag, "tag").getBytes(UTF_8).length;
+    if (length > LONGEST_TAG) {
+      throw new IllegalArgumentException(
+          "a tag has " + length + " bytes; the limit is " + LONGEST_TAG);
+    }
+  }
+}
