@@ -2,7 +2,7 @@
 //! on schedule however slow the answers are, and prints a report. Each is one line of JSON.
 
 use crate::events::{Action, Event, PROCESSES};
-use crate::orders::is_real;
+use crate::orders::{Orders, is_real};
 use crate::strategies::{Service, Strategy};
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -35,11 +35,10 @@ pub struct Report {
 
 pub async fn serve() -> Result<()> {
     let Plan { event, strategy, process, redis_url, postgres_url } = receive()?;
-    let service = Arc::new(Service::connect(strategy, event, &redis_url, &postgres_url).await?);
-    if strategy.uses_module() {
-        let reads = stream::iter(event.warm_up(process)).map(|id| service.read(id));
-        reads.buffer_unordered(WARM_UP_CONCURRENCY).try_for_each(async |_| Ok(())).await?;
-    }
+    let orders = Orders::connect(&postgres_url, event.query_delay(), event == Event::Lists).await?;
+    let service = Arc::new(Service::connect(strategy, event, &redis_url, orders).await?);
+    let reads = stream::iter(event.warm_up(strategy, process)).map(|id| service.read(id));
+    reads.buffer_unordered(WARM_UP_CONCURRENCY).try_for_each(async |_| Ok(())).await?;
     let traffic = event.traffic(process);
     let mut report = Report { latencies: Vec::with_capacity(traffic.len()), ..Report::default() };
     println!("\"ready\"");
@@ -87,6 +86,7 @@ async fn perform(service: &Service, action: Action) -> Result<bool> {
     match action {
         Action::Read(id) => Ok(service.read(id).await?.is_some() == is_real(id)),
         Action::Update(id) => service.update(id).await.map(|()| true),
+        Action::RaiseTax => service.raise_tax().await.map(|()| true),
     }
 }
 

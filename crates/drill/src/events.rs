@@ -50,6 +50,17 @@ pub mod race {
     pub const SPREAD: u64 = 50;
 }
 
+pub mod lists {
+    /// These customers' lists are cached at the start. The race is over the next ones'.
+    pub const CACHED: i64 = 10_000;
+    pub const READS_PER_SECOND: u64 = 5_000;
+    pub const TAX_RISES_AT: u64 = 1_000;
+    /// The reads of the cached lists stop, and the race starts.
+    pub const RACE_AT: u64 = 10_000;
+    /// Ends before the event does, so that a list which is still old then counts as stale.
+    pub const SOFT: std::time::Duration = std::time::Duration::from_secs(10);
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 pub enum Event {
     Flood,
@@ -57,17 +68,19 @@ pub enum Event {
     MassExpiry,
     Outage,
     Race,
+    Lists,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Action {
     Read(i64),
     Update(i64),
+    RaiseTax,
 }
 
 impl Event {
     pub fn name(self) -> &'static str {
-        ["flood", "hot-key", "mass-expiry", "outage", "race"][self as usize]
+        ["flood", "hot-key", "mass-expiry", "outage", "race", "lists"][self as usize]
     }
 
     pub fn title(self) -> &'static str {
@@ -77,33 +90,46 @@ impl Event {
             Self::MassExpiry => "A batch of keys expires",
             Self::Outage => "Redis is killed, then restarts empty",
             Self::Race => "Updates race with loads",
+            Self::Lists => "Lists of orders are invalidated by tag",
         }
     }
 
     pub fn length(self) -> u64 {
-        [19_000, 17_000, 66_000, 18_000, 5_000][self as usize]
+        [19_000, 17_000, 66_000, 18_000, 5_000, 15_000][self as usize]
     }
 
     pub fn strategies(self) -> &'static [Strategy] {
         use Strategy::*;
         match self {
             Self::HotKey => &[Plain, SingleFlight, HandBuilt, Guard, GuardEarly],
+            Self::Lists => &[KeySets, Tags, SoftTags],
             _ => &[Plain, SingleFlight, HandBuilt, Guard],
         }
     }
 
     pub fn is_charted(self) -> bool {
-        self != Self::Race
+        !matches!(self, Self::Race | Self::Lists)
     }
 
     pub fn query_delay(self) -> Duration {
-        Duration::from_millis(if matches!(self, Self::HotKey | Self::Race) { 20 } else { 0 })
+        Duration::from_millis(if matches!(self, Self::HotKey | Self::Race | Self::Lists) {
+            20
+        } else {
+            0
+        })
     }
 
     /// Reads that a process makes before the clock starts.
-    pub fn warm_up(self, process: u64) -> Vec<i64> {
-        let count = if self == Self::Outage { outage::WARM_UP_READS } else { 0 };
-        skewed_ids(PROCESSES + process).take(count).collect()
+    pub fn warm_up(self, strategy: Strategy, process: u64) -> Vec<i64> {
+        match self {
+            Self::Outage if strategy.uses_module() => {
+                skewed_ids(PROCESSES + process).take(outage::WARM_UP_READS).collect()
+            }
+            Self::Lists => {
+                (process as i64..lists::CACHED).step_by(PROCESSES as usize).map(real_id).collect()
+            }
+            _ => Vec::new(),
+        }
     }
 
     /// One process's share of the traffic, in order of time.
@@ -135,13 +161,13 @@ impl Event {
                 let mut ids = skewed_ids(process);
                 traffic.read(outage::READS_PER_SECOND, throughout, |_| ids.next().unwrap_or(0));
             }
-            Self::Race => {
-                for row in 0..race::ROWS {
-                    let (turn, id) = (row as u64, real_id(row));
-                    let update_at = turn + random.random_range(0..=2 * race::SPREAD);
-                    traffic.add(turn, turn + race::SPREAD, Action::Read(id));
-                    traffic.add(turn + 1, update_at, Action::Update(id));
-                }
+            Self::Race => traffic.race(0, 0, &mut random),
+            Self::Lists => {
+                traffic.read(lists::READS_PER_SECOND, 0..lists::RACE_AT, |_| {
+                    real_id(random.random_range(0..lists::CACHED))
+                });
+                traffic.add(0, lists::TAX_RISES_AT, Action::RaiseTax);
+                traffic.race(lists::RACE_AT, lists::CACHED, &mut random);
             }
         }
         traffic.actions.sort_by_key(|(at, _)| *at);
@@ -159,6 +185,16 @@ impl Traffic {
     fn add(&mut self, turn: u64, at: u64, action: Action) {
         if turn % PROCESSES == self.process {
             self.actions.push((at, action));
+        }
+    }
+
+    /// Each row from `first` on is read once, and updated by another process at about that time.
+    fn race(&mut self, start: u64, first: i64, random: &mut StdRng) {
+        for row in 0..race::ROWS {
+            let (turn, id) = (row as u64, real_id(first + row));
+            let update_at = turn + random.random_range(0..=2 * race::SPREAD);
+            self.add(turn, start + turn + race::SPREAD, Action::Read(id));
+            self.add(turn + 1, start + update_at, Action::Update(id));
         }
     }
 

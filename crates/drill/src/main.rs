@@ -1,8 +1,9 @@
-//! Runs four caching strategies in front of a real PostgreSQL, and measures what reaches it.
+//! Runs caching strategies in front of a real PostgreSQL, and measures what reaches it.
 
 mod app;
 mod chart;
 mod events;
+mod lists;
 mod orders;
 mod postgres;
 mod report;

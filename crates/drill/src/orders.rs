@@ -1,5 +1,6 @@
 //! The orders table, and the application's queries on it.
 
+use crate::lists;
 use anyhow::Result;
 use deadpool_postgres::{Manager, Pool};
 use futures_util::future::try_join_all;
@@ -8,7 +9,7 @@ use tokio_postgres::{Client, NoTls};
 
 pub const ROWS: i64 = 1_000_000;
 pub const POOL_SIZE: usize = 16;
-/// How every load begins, and so how the database tells loads from other queries.
+/// How every load of a row begins, and so how the database tells loads from other queries.
 pub const SELECT_ROW: &str = "SELECT row_to_json(o)::text FROM orders o";
 
 /// Real ids are even and bogus ones odd, so that no range check could tell them apart.
@@ -62,11 +63,16 @@ pub struct Orders {
 
 impl Orders {
     /// `delay` stands for a costly query. The row is as it was when the query began.
-    pub async fn connect(url: &str, delay: Duration) -> Result<Self> {
+    pub async fn connect(url: &str, delay: Duration, finds_lists: bool) -> Result<Self> {
         let pool = Pool::builder(Manager::new(url.parse()?, NoTls)).max_size(POOL_SIZE).build()?;
-        let select = match delay.as_secs_f64() {
-            0.0 => format!("{SELECT_ROW} WHERE id = $1"),
-            seconds => format!("{SELECT_ROW}, pg_sleep({seconds}) WHERE id = $1"),
+        let sleep = match delay.as_secs_f64() {
+            0.0 => String::new(),
+            seconds => format!(", pg_sleep({seconds})"),
+        };
+        let select = if finds_lists {
+            lists::select(&sleep)
+        } else {
+            format!("{SELECT_ROW}{sleep} WHERE id = $1")
         };
         // A running service has its connections open and its statements prepared.
         for connection in try_join_all((0..POOL_SIZE).map(|_| pool.get())).await? {
@@ -80,6 +86,10 @@ impl Orders {
         let select = connection.prepare_cached(&self.select).await?;
         let row = connection.query_opt(&select, &[&id]).await?;
         Ok(row.map(|row| row.get::<_, String>(0).into_bytes()))
+    }
+
+    pub async fn raise_tax(&self) -> Result<()> {
+        Ok(self.pool.get().await?.batch_execute("UPDATE tax SET percent = percent + 1").await?)
     }
 
     pub async fn update(&self, id: i64) -> Result<()> {

@@ -1,5 +1,7 @@
 //! A throwaway PostgreSQL on a free loopback port, which counts the application's queries.
 
+use crate::lists::SELECT_LIST;
+use crate::orders::SELECT_ROW;
 use anyhow::{Context, Result, bail, ensure};
 use std::ffi::OsStr;
 use std::os::unix::fs::{MetadataExt, chown};
@@ -70,8 +72,9 @@ impl Postgres {
 
     pub async fn loads(&self) -> Result<Loads> {
         let totals = "SELECT coalesce(sum(calls), 0)::int8, coalesce(sum(rows), 0)::int8
-                      FROM pg_stat_statements WHERE starts_with(query, $1)";
-        let row = self.admin.query_one(totals, &[&crate::orders::SELECT_ROW]).await?;
+                      FROM pg_stat_statements
+                      WHERE starts_with(query, $1) OR starts_with(query, $2)";
+        let row = self.admin.query_one(totals, &[&SELECT_ROW, &SELECT_LIST]).await?;
         Ok(Loads {
             queries: row.get::<_, i64>(0).try_into()?,
             rows: row.get::<_, i64>(1).try_into()?,

@@ -1,6 +1,6 @@
 //! Prints each event's figures as a Markdown table.
 
-use crate::events::{Event, flood, outage};
+use crate::events::{Event, flood, lists, outage, race};
 use crate::postgres::Postgres;
 use crate::run::Run;
 use anyhow::Result;
@@ -43,6 +43,11 @@ pub fn print_event(event: Event, runs: &[Run]) {
             }),
         ],
         Event::Race => &[("Stale values left", |run| grouped(run.stale_values as u64))],
+        Event::Lists => &[
+            ("Stale lists left", |run| grouped(run.stale_values as u64)),
+            ("Queries after the tax rise", |run| grouped(run.queries_during(0..lists::RACE_AT))),
+            ("Reads that took over 10 ms, less the race's", |run| grouped(slow_list_reads(run))),
+        ],
         Event::HotKey | Event::MassExpiry => &[],
     };
     let print_row = |(name, cell): &Row| {
@@ -61,6 +66,12 @@ pub fn print_event(event: Event, runs: &[Run]) {
 
 pub fn bad_answers(run: &Run) -> u64 {
     run.report.failures.len() as u64 + run.report.wrong_answers
+}
+
+/// Each read in the race is a miss, and so takes a query's 20 ms.
+fn slow_list_reads(run: &Run) -> u64 {
+    let slow = run.report.latencies.iter().filter(|time| time.as_secs_f64() > 0.010).count();
+    (slow as u64).saturating_sub(race::ROWS.unsigned_abs())
 }
 
 /// A load of a real id always finds one row.

@@ -1,8 +1,9 @@
 //! One event under one strategy, on a Redis server of its own.
 
 use crate::app::{Plan, Report, instant_of};
-use crate::events::{Event, PROCESSES, outage, race};
-use crate::orders;
+use crate::events::{self, Event, PROCESSES, outage, race};
+use crate::lists;
+use crate::orders::{self, Orders};
 use crate::postgres::{Loads, Postgres};
 use crate::stage::Stage;
 use crate::strategies::{Service, Strategy};
@@ -119,13 +120,29 @@ pub async fn measure(postgres: &Postgres, event: Event, strategy: Strategy) -> R
             run.ids_missing_from_filter = stage.ids_missing_from_filter().await?;
         }
     }
-    if event == Event::Race {
-        let service = Service::connect(strategy, Event::Flood, &redis_url, &postgres.url).await?;
-        for (id, row) in orders::fetch(&postgres.admin, 0..race::ROWS).await? {
-            run.stale_values += usize::from(service.read(id).await? != Some(row.into()));
-        }
-    }
+    run.stale_values = count_stale(postgres, event, strategy, &redis_url).await?;
     Ok(run)
+}
+
+/// The answers that still differ from the database when all is quiet.
+async fn count_stale(
+    postgres: &Postgres,
+    event: Event,
+    strategy: Strategy,
+    redis_url: &str,
+) -> Result<usize> {
+    let truth = match event {
+        Event::Race => orders::fetch(&postgres.admin, 0..race::ROWS).await?,
+        Event::Lists => lists::fetch(&postgres.admin, events::lists::CACHED + race::ROWS).await?,
+        _ => return Ok(0),
+    };
+    let orders = Orders::connect(&postgres.url, Duration::ZERO, event == Event::Lists).await?;
+    let service = Service::connect(strategy, event, redis_url, orders).await?;
+    let mut stale = 0;
+    for (id, row) in truth {
+        stale += usize::from(service.read(id).await? != Some(row.into()));
+    }
+    Ok(stale)
 }
 
 async fn sample(postgres: &Postgres, start: Instant, is_over: &Cell<bool>) -> Result<Vec<Loads>> {

@@ -1,6 +1,7 @@
 //! Puts Redis in the state that a strategy would have left it in before an event.
 
 use crate::events::{Event, flood, hot_key, mass_expiry};
+use crate::lists;
 use crate::orders::{self, ROWS, all_ids};
 use crate::strategies::{self, EARLY, FILTER_ERROR_RATE, JITTER, Strategy, TTL};
 use crate::strategies::{bitmap, hand_built, key};
@@ -33,7 +34,9 @@ impl<'a> Stage<'a> {
         let patient = AsyncConnectionConfig::new().set_response_timeout(Some(testkit::PATIENCE));
         let client = redis::Client::open(url)?;
         let mut redis = client.get_multiplexed_async_connection_with_config(&patient).await?;
-        if strategy.uses_module() {
+        if event == Event::Lists {
+            lists::prepare_tables(database).await?;
+        } else if strategy.uses_module() {
             let size = FilterSize {
                 error_rate: FILTER_ERROR_RATE,
                 ..FilterSize::for_capacity(ROWS as u64)

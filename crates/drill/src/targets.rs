@@ -42,6 +42,13 @@ pub fn print(all: &[Run]) {
         let is_met = guard.stale_values == 0 && bad_answers(guard) == 0;
         row("No stale value left by the race", &guard.stale_values.to_string(), is_met);
     }
+    if let Some((hard, soft)) =
+        find(Event::Lists, Strategy::Tags).zip(find(Event::Lists, Strategy::SoftTags))
+    {
+        let stale = hard.stale_values + soft.stale_values;
+        let is_met = stale == 0 && bad_answers(hard) + bad_answers(soft) == 0;
+        row("No stale list left under tags", &stale.to_string(), is_met);
+    }
 }
 
 fn judge_flood(plain: &Run, guard: &Run) {

@@ -3,13 +3,15 @@
 mod aside;
 pub mod bitmap;
 pub mod hand_built;
+mod key_sets;
 mod single_flight;
 
-use crate::events::{Event, outage};
+use crate::events::{self, Event, outage};
+use crate::lists;
 use crate::orders::Orders;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use aside::Aside;
-use redis_guard_client::{Bytes, Cache, Guard};
+use redis_guard_client::{Bytes, Cache, Guard, TagOptions, Tagged};
 use serde::{Deserialize, Serialize};
 use single_flight::SingleFlight;
 use std::time::Duration;
@@ -33,16 +35,27 @@ pub enum Strategy {
     HandBuilt,
     Guard,
     GuardEarly,
+    KeySets,
+    Tags,
+    SoftTags,
 }
 
 impl Strategy {
     pub fn title(self) -> &'static str {
-        ["cache-aside", "single flight", "hand-built", "redis-guard", "redis-guard, EARLY"]
-            [self as usize]
+        [
+            "cache-aside",
+            "single flight",
+            "hand-built",
+            "redis-guard",
+            "redis-guard, EARLY",
+            "sets of keys",
+            "tags",
+            "tags, SOFT",
+        ][self as usize]
     }
 
     pub fn uses_module(self) -> bool {
-        matches!(self, Self::Guard | Self::GuardEarly)
+        matches!(self, Self::Guard | Self::GuardEarly | Self::Tags | Self::SoftTags)
     }
 }
 
@@ -52,6 +65,9 @@ pub enum Service {
     SingleFlight(Aside, SingleFlight),
     HandBuilt(Aside, SingleFlight),
     Guard(Cache, Orders),
+    KeySets(Aside, SingleFlight),
+    /// The options are for the tag that every list has.
+    Tags(Guard, Cache, Orders, TagOptions),
 }
 
 impl Service {
@@ -59,9 +75,14 @@ impl Service {
         strategy: Strategy,
         event: Event,
         redis_url: &str,
-        postgres_url: &str,
+        orders: Orders,
     ) -> Result<Self> {
-        let orders = Orders::connect(postgres_url, event.query_delay()).await?;
+        if matches!(strategy, Strategy::Tags | Strategy::SoftTags) {
+            let (guard, hard) = (Guard::connect(redis_url).await?, TagOptions::default());
+            let options =
+                if strategy == Strategy::Tags { hard } else { hard.soft(events::lists::SOFT) };
+            return Ok(Self::Tags(guard.clone(), guard.cache(PREFIX).build()?, orders, options));
+        }
         if strategy.uses_module() {
             return Ok(Self::Guard(guarded_cache(strategy, event, redis_url).await?, orders));
         }
@@ -69,6 +90,7 @@ impl Service {
         Ok(match strategy {
             Strategy::SingleFlight => Self::SingleFlight(aside, SingleFlight::default()),
             Strategy::HandBuilt => Self::HandBuilt(aside, SingleFlight::default()),
+            Strategy::KeySets => Self::KeySets(aside, SingleFlight::default()),
             _ => Self::Plain(aside),
         })
     }
@@ -84,6 +106,15 @@ impl Service {
                 let orders = orders.clone();
                 Ok(cache.get(id, async move || orders.find(id).await).await?.value()?)
             }
+            Self::KeySets(aside, flights) => {
+                flights.run(id, || key_sets::read(aside.clone(), id)).await
+            }
+            Self::Tags(_, cache, orders, _) => {
+                let orders = orders.clone();
+                let load =
+                    async move || anyhow::Ok(Tagged::new(orders.find(id).await?, lists::tags(id)));
+                Ok(cache.get_tagged(id, load).await?.value()?)
+            }
         }
     }
 
@@ -96,6 +127,28 @@ impl Service {
                 orders.update(id).await?;
                 Ok(cache.invalidate(id).await?)
             }
+            Self::KeySets(aside, _) => {
+                aside.orders.update(id).await?;
+                key_sets::invalidate(aside.clone(), &lists::customer_tag(id)).await
+            }
+            Self::Tags(guard, _, orders, _) => {
+                orders.update(id).await?;
+                Ok(guard.invalidate_tag(lists::customer_tag(id)).await?)
+            }
+        }
+    }
+
+    pub async fn raise_tax(&self) -> Result<()> {
+        match self {
+            Self::KeySets(aside, _) => {
+                aside.orders.raise_tax().await?;
+                key_sets::invalidate(aside.clone(), lists::TAX_TAG).await
+            }
+            Self::Tags(guard, _, orders, options) => {
+                orders.raise_tax().await?;
+                Ok(guard.invalidate_tag_with(lists::TAX_TAG, *options).await?)
+            }
+            _ => bail!("this strategy has no tags"),
         }
     }
 }
