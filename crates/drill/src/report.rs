@@ -46,7 +46,7 @@ pub fn print_event(event: Event, runs: &[Run]) {
         Event::Lists => &[
             ("Stale lists left", |run| grouped(run.stale_values as u64)),
             ("Queries after the tax rise", |run| grouped(run.queries_during(0..lists::RACE_AT))),
-            ("Reads that took over 10 ms, less the race's", |run| grouped(slow_list_reads(run))),
+            ("Reads over 10 ms, outside the race", |run| grouped(slow_list_reads(run))),
         ],
         Event::HotKey | Event::MassExpiry => &[],
     };
