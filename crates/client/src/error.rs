@@ -42,6 +42,8 @@ impl Error {
         let detail = cause.detail().unwrap_or_default();
         if is_outage {
             Self::Unavailable { action, cause }
+        } else if detail.starts_with("unknown command 'GUARD.INVALIDATETAG") {
+            Self::Rejected { action: format!("{action} needs a guard module with tags"), cause }
         } else if detail.starts_with("unknown command 'GUARD.") {
             Self::ModuleMissing
         } else if cause.code() == Some("MOVED") {
@@ -65,6 +67,12 @@ impl Error {
 
     pub(crate) fn is_write_refusal(&self) -> bool {
         self.code().is_some_and(|code| WRITES_REFUSED.contains(&code))
+    }
+
+    /// The module is older than this client.
+    pub(crate) fn is_unknown_option(&self) -> bool {
+        let Self::Rejected { cause, .. } = self else { return false };
+        cause.detail().is_some_and(|detail| detail.starts_with("unknown option"))
     }
 
     pub fn is_unavailable(&self) -> bool {

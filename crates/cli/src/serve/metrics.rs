@@ -2,9 +2,17 @@
 
 use crate::filter_info::FilterInfo;
 use crate::text::printable;
-use crate::watch::{EVENTS, GAUGES, Reading, STATUSES, Snapshot};
+use crate::watch::{
+    EVENTS, GAUGES, Reading, STATUSES, Snapshot, TAG_HISTORY_MS, TAG_INVALIDATIONS,
+};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+/// The metric, its field in GUARD.STATS, and its help.
+const POLICY_GAUGES: [(&str, &str, &str); 2] = [
+    ("defence_level", "level", "The defence level, 0 to 3."),
+    ("breaker_open", "breaker_open", "1 while the policy's breaker is open."),
+];
 
 type FilterGauge = (&'static str, &'static str, fn(&FilterInfo) -> f64);
 
@@ -36,12 +44,18 @@ pub fn render(snapshot: &Snapshot) -> String {
         STATUSES.map(|status| (format!("{labels},{}", label("status", status)), counts.get(status)))
     });
     family(&mut page, "answers_total", "Guarded reads answered, by status.", answers);
-    let levels = policies.iter().map(|(labels, counts)| (labels.clone(), counts.get("level")));
-    family(&mut page, "defence_level", "The defence level, 0 to 3.", levels);
-    for (name, help) in GAUGES {
-        let samples = up().map(|(node, read)| (label("node", node), read.stats.total.get(name)));
+    for (name, field, help) in POLICY_GAUGES {
+        let samples = policies.iter().map(|(labels, counts)| (labels.clone(), counts.get(field)));
         family(&mut page, name, help, samples);
     }
+    let totals =
+        |name| up().map(move |(node, read)| (label("node", node), read.stats.total.get(name)));
+    for (name, help) in GAUGES {
+        family(&mut page, name, help, totals(name));
+    }
+    family(&mut page, "tag_invalidations_total", "Tags invalidated.", totals(TAG_INVALIDATIONS));
+    let reach = totals(TAG_HISTORY_MS).map(|(labels, ms)| (labels, ms as f64 / 1000.0));
+    family(&mut page, "tag_history_seconds", "How far back the tags' history reaches.", reach);
     for (name, help, value) in FILTER_GAUGES {
         let samples = filters.iter().map(|(labels, info)| (labels.clone(), value(info)));
         family(&mut page, &format!("filter_{name}"), help, samples);

@@ -4,6 +4,7 @@ mod arguments;
 mod connection;
 mod connector;
 mod node;
+mod primaries;
 mod watch;
 
 pub(crate) use arguments::{Arguments, command, milliseconds};
@@ -15,7 +16,8 @@ use crate::local::LocalCache;
 use connection::Connection;
 use connector::Connector;
 use parking_lot::{Mutex, RwLock};
-use redis::cluster_routing::Slot;
+use primaries::Primaries;
+use redis::cluster_routing::{RoutingInfo, SingleNodeRoutingInfo, Slot};
 use redis::{Cmd, ErrorKind, FromRedisValue, RedisError};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -64,6 +66,7 @@ pub(crate) struct Link {
     pub timeout: Duration,
     connector: Arc<Connector>,
     connections: Arc<Connections>,
+    primaries: Primaries,
     waiting_slots: Semaphore,
     runtime: Handle,
     watch: AbortHandle,
@@ -76,6 +79,7 @@ impl Link {
             timeout: settings.timeout,
             connector,
             connections,
+            primaries: Primaries::default(),
             waiting_slots: Semaphore::new(settings.waiting_connections.into()),
             runtime: Handle::current(),
             watch,
@@ -87,21 +91,26 @@ impl Link {
     }
 
     pub async fn call<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
-        let shared = self.connections.shared.read().clone();
-        match shared {
-            Some(mut connection) => connection.call(command, self.timeout).await,
-            None => Err(Error::Unavailable {
-                action: arguments::describe(command),
-                cause: RedisError::from((ErrorKind::Io, "the connection is down")),
-            }),
-        }
+        self.shared_for(command)?.call(command, self.timeout).await
     }
 
-    /// Adds WAIT to the command and runs it on a connection of its own. Returns `None`, after a
-    /// pause, if none is free or it fails: the caller then asks again on the shared connection.
+    async fn call_any_node<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
+        let any_node = RoutingInfo::SingleNode(SingleNodeRoutingInfo::Random);
+        self.shared_for(command)?.call_at(any_node, command, self.timeout).await
+    }
+
+    fn shared_for(&self, command: &Cmd) -> Result<Connection> {
+        self.connections.shared.read().clone().ok_or_else(|| Error::Unavailable {
+            action: arguments::describe(command),
+            cause: RedisError::from((ErrorKind::Io, "the connection is down")),
+        })
+    }
+
+    /// Runs the command, made for a time to wait, on a connection of its own. Returns `None`, after
+    /// a pause, if none is free or it fails: the caller then asks again on the shared connection.
     pub async fn call_waiting<T: FromRedisValue>(
         &self,
-        command: &Cmd,
+        command: impl FnOnce(Duration) -> Cmd,
         deadline: Deadline,
     ) -> Result<Option<T>> {
         let Ok(_slot) = timeout(POLL.min(deadline.left()), self.waiting_slots.acquire()).await
@@ -116,8 +125,7 @@ impl Link {
                 None => self.connector.open_for_waiting().await?,
             };
             let wait = deadline.left().min(LONGEST_SERVER_WAIT);
-            let command = command.clone().timed("WAIT", Some(wait));
-            let reply = connection.call(&command, wait.saturating_add(self.timeout)).await?;
+            let reply = connection.call(&command(wait), wait.saturating_add(self.timeout)).await?;
             self.connections.idle.lock().push(connection);
             Ok::<T, Error>(reply)
         };

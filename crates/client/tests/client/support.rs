@@ -2,7 +2,9 @@
 
 use futures_util::stream;
 use parking_lot::Mutex;
-use redis_guard_client::{Bytes, Cache, FilterSize, Guard, GuardBuilder, Outcome, Rebuild, Result};
+use redis_guard_client::{
+    Bytes, Cache, FilterSize, Guard, GuardBuilder, Outcome, Rebuild, Result, Tagged,
+};
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
@@ -54,6 +56,12 @@ pub fn calls(server: &Server, verb: &str) -> u64 {
     let info = server.connect().call("INFO commandstats").to_string().to_lowercase();
     let rest = info.split(&format!("cmdstat_guard.{verb}:calls=")).nth(1);
     rest.map_or(0, |rest| rest.split(',').next().unwrap().parse().unwrap())
+}
+
+/// One field of GUARD.STATS's totals, summed over the servers.
+pub fn total(servers: &[Server], field: &str) -> u64 {
+    let of = |server: &Server| server.connect().call("GUARD.STATS").json()["total"][field].as_u64();
+    servers.iter().map(|server| of(server).unwrap()).sum()
 }
 
 pub fn wait_for_blocked(server: &Server, count: i64) {
@@ -144,9 +152,28 @@ impl Database {
         self.try_get(cache, id).await.unwrap()
     }
 
-    pub async fn get_many(&self, cache: &Cache, ids: &[u64]) -> Vec<Outcome> {
+    pub async fn try_get_many(&self, cache: &Cache, ids: &[u64]) -> Result<Vec<Outcome>> {
         let database = self.clone();
-        cache.get_many(ids, move |ids| database.clone().query(ids)).await.unwrap()
+        cache.get_many(ids, move |ids| database.clone().query(ids)).await
+    }
+
+    pub async fn get_many(&self, cache: &Cache, ids: &[u64]) -> Vec<Outcome> {
+        self.try_get_many(cache, ids).await.unwrap()
+    }
+
+    /// Tags row n, found or not, with "row:n" and "all".
+    pub async fn get_tagged(&self, cache: &Cache, ids: &[u64]) -> Vec<Outcome> {
+        let database = self.clone();
+        let load = move |ids: Vec<u64>| {
+            let query = database.clone().query(ids.clone());
+            async move {
+                let mut rows: HashMap<_, _> = query.await?.into_iter().collect();
+                let tagged =
+                    |id| (id, Tagged::new(rows.remove(&id), [&format!("row:{id}"), "all"]));
+                io::Result::Ok(Vec::from_iter(ids.into_iter().map(tagged)))
+            }
+        };
+        cache.get_many_tagged(ids, load).await.unwrap()
     }
 
     pub fn spawn_get(&self, cache: &Cache, id: u64) -> JoinHandle<Result<Outcome>> {

@@ -5,8 +5,10 @@ import static redisguard.Threads.eventually;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.Deque;
+import java.util.List;
 import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.function.Supplier;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.io.TempDir;
@@ -51,6 +53,11 @@ abstract class Fixture {
     return cache.get(id, db::load).toString();
   }
 
+  /** The outcomes as text, such as "[HIT one, NULL]". */
+  String readTagged(GuardedCache<String> cache, String... ids) {
+    return cache.getManyTagged(List.of(ids), db::loadTagged).values().toString();
+  }
+
   void awaitRead(GuardedCache<String> cache, String id, String expected) {
     eventually(id + " reads as " + expected, () -> read(cache, id).equals(expected));
   }
@@ -66,6 +73,10 @@ abstract class Fixture {
           read(cache, id);
           return reads.get() == before;
         });
+  }
+
+  static List<String> ids(int from, int to) {
+    return IntStream.range(from, to).mapToObj(id -> "" + id).toList();
   }
 
   Rebuild rebuild(GuardedCache<String> cache) {
