@@ -11,7 +11,7 @@ FUZZ_SECONDS ?= 120
 TEST_RELEASE_MODULE := env GUARD_MODULE=$(MODULE) cargo test --locked --workspace
 # All but what needs a fast server: millions of ids, crowds and rates.
 VALGRIND_TESTS := reading:: writing:: invalidation:: locks:: waiting:: filters:: transactions:: \
-	persistence:: replication::
+	persistence:: replication:: tags:: explain:: read_options::
 
 .PHONY: release-check test-matrix test-old-servers test-old-module soak fuzz valgrind
 
@@ -33,8 +33,10 @@ $(OLD_MODULE): | tools
 	@scripts/need.sh git
 	scripts/old-module.sh $(FIRST_RELEASE) $@
 
-test-old-module: build $(OLD_MODULE) ## Check that the first release follows this build and opens its files
-	OLD_MODULE=$(OLD_MODULE) $(TEST_RELEASE_MODULE) --test faults -- --ignored old_module
+test-old-module: export GUARD_OLD_MODULE := $(OLD_MODULE)
+test-old-module: build $(OLD_MODULE) java-tools ## Check that the first release follows this build and opens its files
+	$(TEST_RELEASE_MODULE) --test faults --test client -- --include-ignored old_module
+	GUARD_MODULE=$(MODULE) $(MAVEN) test -Dtest=OldModuleTest
 
 soak: build ## Run ten minutes of load and faults, with 10,000 waiters (SEED=1)
 	$(TEST_RELEASE_MODULE) --test faults -- --ignored --nocapture soak

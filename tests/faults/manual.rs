@@ -51,9 +51,13 @@ fn server_with_data(args: &[&str]) -> Server {
     server
 }
 
-/// Runs the manual's own script.
 fn delete_the_modules_keys(server: &Server) {
-    let section = MANUAL.split("## Taking the module out").nth(1).expect("the section");
+    run_script(MANUAL, "## Taking the module out", server);
+}
+
+/// Runs a page's own script: the first after that heading.
+pub fn run_script(page: &str, heading: &str, server: &Server) {
+    let section = page.split(heading).nth(1).expect("the section");
     let script = section.split("```sh\n").nth(1).and_then(|it| it.split("```").next());
     let output = Command::new("bash")
         .args(["-euo", "pipefail", "-c", script.expect("the script")])

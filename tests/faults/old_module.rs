@@ -1,5 +1,5 @@
 //! An upgrade can be rolled back: the first release follows this build as a replica, and opens its
-//! files. `OLD_MODULE` is that release's library.
+//! files. `GUARD_OLD_MODULE` is that release's library.
 
 #[allow(dead_code, reason = "the rest is for the tests of damage")]
 #[path = "../damage/specimens.rs"]
@@ -12,8 +12,8 @@ use std::path::PathBuf;
 use testkit::{Server, eventually, module_path};
 
 fn old_module() -> PathBuf {
-    let path = std::env::var_os("OLD_MODULE").expect("OLD_MODULE is set");
-    let path = fs::canonicalize(path).expect("OLD_MODULE names a file");
+    let path = std::env::var_os("GUARD_OLD_MODULE").expect("GUARD_OLD_MODULE is set");
+    let path = fs::canonicalize(path).expect("GUARD_OLD_MODULE names a file");
     assert_ne!(path, module_path(), "the two builds are one");
     path
 }
@@ -46,7 +46,7 @@ fn change_the_states(server: &Server) {
 }
 
 #[test]
-#[ignore = "needs OLD_MODULE: make test-old-module"]
+#[ignore = "needs GUARD_OLD_MODULE: make test-old-module"]
 fn it_follows_every_state_by_the_stream_and_by_a_full_sync() {
     let primary = Server::start();
     let early = primary.replica_with_library(&old_module(), &[]);
@@ -59,7 +59,7 @@ fn it_follows_every_state_by_the_stream_and_by_a_full_sync() {
 }
 
 #[test]
-#[ignore = "needs OLD_MODULE: make test-old-module"]
+#[ignore = "needs GUARD_OLD_MODULE: make test-old-module"]
 fn it_follows_under_load_and_takes_over() {
     let primary = Server::start();
     let old = primary.replica_with_library(&old_module(), &[]);
@@ -98,15 +98,43 @@ fn opens(config: &str, save: &str) {
 }
 
 #[test]
-#[ignore = "needs OLD_MODULE: make test-old-module"]
+#[ignore = "needs GUARD_OLD_MODULE: make test-old-module"]
 fn it_opens_a_snapshot() {
     opens("", "SAVE");
 }
 
 #[test]
-#[ignore = "needs OLD_MODULE: make test-old-module"]
+#[ignore = "needs GUARD_OLD_MODULE: make test-old-module"]
 fn it_opens_an_aof_as_it_was_logged_and_as_it_was_rewritten() {
     opens("appendonly yes\nappendfsync always", "PING");
     opens("appendonly yes", "BGREWRITEAOF");
     opens("appendonly yes\naof-use-rdb-preamble no", "BGREWRITEAOF");
+}
+
+#[test]
+#[ignore = "needs GUARD_OLD_MODULE: make test-old-module"]
+fn it_opens_a_snapshot_once_the_manuals_script_has_deleted_the_tagged_values() {
+    let primary = Server::start();
+    let mut admin = primary.connect();
+    store_every_state(&primary);
+    let untagged = admin.call("DBSIZE");
+    specimens::tagged().iter().for_each(|specimen| specimen.make(&mut admin));
+    admin.pipeline([
+        "GUARD.SETJITTER live v 1h TAGS 1 a",
+        "GUARD.SETNULL dead 5m TAGS 1 b",
+        "GUARD.INVALIDATETAG b",
+    ]);
+    let mut old = Server::with_library(&old_module(), "", &[]);
+    let mut open_snapshot = || {
+        assert_eq!(primary.connect().call("SAVE"), "OK");
+        fs::copy(primary.dir().join("dump.rdb"), old.dir().join("dump.rdb")).expect("a copy");
+        old.try_restart()
+    };
+    assert!(open_snapshot().expect_err("it is refused").contains("an entry is of an unknown kind"));
+
+    crate::manual::run_script(include_str!("../../docs/tags.md"), "## Upgrading", &primary);
+
+    eventually("they are freed", || admin.info_int("guard_tagged_entries") == 0);
+    open_snapshot().expect("it opens");
+    assert_eq!(old.connect().call("DBSIZE"), untagged);
 }
