@@ -2,10 +2,13 @@
 //! forgetting costs one more load or lets a harmless fill land.
 
 use super::Millis;
+use super::duration::SECOND;
 use super::token::Token;
 use std::collections::{HashMap, HashSet, VecDeque};
 use xxhash_rust::xxh3::xxh3_64;
 
+/// The server does not say why a key goes, so a deletion on a full server can pass for an eviction.
+const LONGEST_EVICTED: Millis = 3 * SECOND;
 const MOST: usize = 16_384;
 
 /// A server with nothing else to evict takes each lease at once, and every reader would load.
@@ -16,9 +19,9 @@ pub struct EvictedLeases {
 }
 
 impl EvictedLeases {
-    pub fn insert(&mut self, key: &[u8], end: Millis) {
+    pub fn insert(&mut self, key: &[u8], time_left: Millis, now: Millis) {
         if self.ends.len() < MOST {
-            self.ends.insert(xxh3_64(key), end);
+            self.ends.insert(xxh3_64(key), now + time_left.min(LONGEST_EVICTED));
         }
     }
 

@@ -2,8 +2,8 @@
 
 use super::Error;
 
-/// A server that evicts hovers around `maxmemory`, and is losing ground when it is this far past.
-const STUCK_RATIO: f32 = 1.05;
+/// Between commands, the server may not yet have found that it is stuck. This far past, it is.
+const STUCK_RATIO: f32 = 2.0;
 /// The most of `maxmemory` that one new filter layer may claim by evicting other keys.
 const EVICTABLE_SHARE: f32 = 0.5;
 
@@ -38,10 +38,6 @@ impl Memory {
 
     pub fn evicts_anything_new(self) -> bool {
         matches!(self, Self::Over { evicts: true, .. }) && !self.has_room()
-    }
-
-    pub fn is_over(self) -> bool {
-        matches!(self, Self::Over { .. })
     }
 }
 

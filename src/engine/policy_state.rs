@@ -115,7 +115,7 @@ impl PolicyState {
         if in_key.is_some() {
             return in_key;
         }
-        if !memory.has_room() || (memory.is_over() && evicted_lease.is_some()) {
+        if !memory.has_room() {
             return Some(Answer::new(Rule::NoMemory, SOON));
         }
         if let Some(time_left) = evicted_lease.filter(|_| memory != Memory::Plenty) {

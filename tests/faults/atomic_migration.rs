@@ -2,7 +2,7 @@
 
 use crate::rig::table::{self, SHARDS};
 use crate::rig::{Effect, Setup};
-use testkit::{Cluster, Connection, Server, eventually, skip};
+use testkit::{Cluster, Connection, Server, Setting, eventually, skip, without};
 
 fn serves(node: &Server, key: &str) -> bool {
     !node.connect().call(format!("EXISTS {key}")).is_error()
@@ -10,6 +10,14 @@ fn serves(node: &Server, key: &str) -> bool {
 
 fn knows(admin: &mut Connection, subcommand: &str) -> bool {
     !admin.call(format!("COMMAND INFO cluster|{subcommand}")).at(0).is_nil()
+}
+
+pub fn two_primaries() -> Cluster {
+    without(
+        &[Setting::Replica, Setting::MinReplicas],
+        "their replica is no node, and cannot follow a move",
+    );
+    Cluster::start(2, false, &["--cluster-allow-replica-migration", "no"])
 }
 
 pub fn can_move_slots(node: &Server) -> bool {
@@ -37,7 +45,7 @@ pub fn move_slot<'a>(nodes: &'a [Server], key: &str) -> &'a Server {
 
 #[test]
 fn promises_hold_while_slots_move_whole() {
-    let cluster = Cluster::start(2, false, &["--cluster-allow-replica-migration", "no"]);
+    let cluster = two_primaries();
     if !can_move_slots(&cluster.nodes[0]) {
         return skip("all", "this server moves slots only key by key");
     }
@@ -51,7 +59,7 @@ fn promises_hold_while_slots_move_whole() {
 
 #[test]
 fn a_lease_a_lock_and_a_filter_move_whatever_the_targets_limits() {
-    let cluster = Cluster::start(2, false, &[]);
+    let cluster = two_primaries();
     if !can_move_slots(&cluster.nodes[0]) {
         return skip("all", "this server moves slots only key by key");
     }

@@ -1,9 +1,9 @@
 //! Promise 6 where a node's history of tags ends, forks or is another's.
 
-use crate::atomic_migration::{can_move_slots, move_slot};
+use crate::atomic_migration::{can_move_slots, move_slot, two_primaries};
 use crate::rig::replicas::{await_online, follow};
 use crate::rig::{Effect, Setup, faults};
-use testkit::{Cluster, Connection, Server, Setting, eventually, skip, without};
+use testkit::{Connection, Server, Setting, eventually, skip, without};
 
 /// `gone` is invalidated, `kept` is not, and the token's load began before the invalidation.
 fn prepare(redis: &mut Connection) -> String {
@@ -152,7 +152,7 @@ fn an_old_dump_comes_back_invalidated() {
 /// The target never hears of the invalidation, as if it had joined the cluster later.
 #[test]
 fn a_value_that_moves_with_its_slot_misses() {
-    let cluster = Cluster::start(2, false, &[]);
+    let cluster = two_primaries();
     if !can_move_slots(&cluster.nodes[0]) {
         return skip("all", "this server moves slots only key by key, which `cluster` covers");
     }

@@ -77,6 +77,7 @@ fn a_filter_larger_than_the_protocol_limit_replicates_and_is_rewritten() {
 
 #[test]
 fn a_filter_that_is_far_too_small_stays_few_in_layers() {
+    without(&[Setting::Eviction], "its calls outgrow the ballast");
     let server = Server::start();
     let mut redis = server.connect();
     for (name, batch) in [("at-once", 100_000), ("by-hundreds", 100)] {

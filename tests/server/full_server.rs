@@ -10,6 +10,7 @@ fn full_of_endless_values() -> Server {
         "it sets maxmemory to the byte",
     );
     let server = Server::with(&["--maxmemory-policy", "volatile-lru"]);
+    server.let_threads_sleep();
     let value = "v".repeat(1000);
     let mut redis = server.connect();
     for key in 0..5000 {

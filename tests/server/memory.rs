@@ -38,7 +38,9 @@ fn at_maxmemory_hits_invalidation_and_unlocking_still_work() {
 #[test]
 fn an_evicting_server_goes_on_granting_leases() {
     without(&[Setting::Eviction], "it sets its own limit");
-    let server = Server::with(&["--maxmemory", "6mb", "--maxmemory-policy", "allkeys-lru"]);
+    // A replica's backlog would otherwise grow past the limit.
+    let config = "maxmemory 6mb\nmaxmemory-policy allkeys-lru\nrepl-backlog-size 64kb";
+    let server = Server::with_config(config, &[]);
     server.let_threads_sleep();
     let (mut redis, value) = (server.connect(), "v".repeat(2000));
     for n in 0..5000 {
@@ -62,14 +64,26 @@ fn bytes_each(redis: &mut Connection, command: &str, keys: i64) -> f64 {
 #[test]
 fn an_entry_takes_at_most_a_fifth_more_than_a_string() {
     without(
-        &[Setting::Eviction, Setting::Replica, Setting::MinReplicas],
+        &[
+            Setting::Eviction,
+            Setting::IoThreads,
+            Setting::Aof,
+            Setting::Replica,
+            Setting::MinReplicas,
+        ],
         "it measures used_memory",
     );
     let cost = |options: &str| {
         let command = format!("GUARD.SETJITTER # {} {options}", "v".repeat(100));
         let server = Server::start();
-        server.let_threads_sleep();
-        bytes_each(&mut server.connect(), &command, 30_000)
+        let mut redis = server.connect();
+        let empty = redis.info_int("used_memory");
+        bytes_each(&mut redis, &command, 30_000);
+        // A table that is still growing counts twice.
+        eventually("it has grown", || {
+            !redis.call("DEBUG HTSTATS 0").to_string().contains("rehashing target")
+        });
+        (redis.info_int("used_memory") - empty) as f64 / 30_000.0
     };
     let (entry, string) = (cost("STALE 1m EARLY 1s"), cost(""));
     assert!(entry <= 1.2 * string, "{entry} against {string}");
@@ -92,7 +106,7 @@ fn the_estimate_of_null_markers_bytes_is_close() {
 
 #[test]
 fn defragmentation_moves_values_and_keeps_them_whole() {
-    without(&[Setting::Cluster], "it needs a second database");
+    without(&[Setting::Cluster, Setting::Eviction], "it fills a second database");
     let server = Server::start();
     server.let_threads_sleep();
     let mut script = Script::on(&server);

@@ -29,6 +29,7 @@ fn a_string_that_other_code_wrote_is_a_hit() {
 
 #[test]
 fn keys_values_and_ids_are_any_bytes() {
+    without(&[Setting::Eviction], "its largest call outgrows the ballast");
     let server = Server::start();
     let mut redis = server.connect();
     for bytes in [&b""[..], b"\0\xff\r\n", &vec![7; 3 << 20]] {

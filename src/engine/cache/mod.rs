@@ -144,7 +144,7 @@ impl Cache {
     pub fn lease_evicted(&mut self, key: &[u8], lease: Lease) {
         let now = self.clock.wall();
         if let Some(end) = lease.at(now).and_then(|lease| lease.held_until) {
-            self.evicted_leases.insert(key, self.clock.steady() + (end - now));
+            self.evicted_leases.insert(key, end - now, self.clock.steady());
         }
     }
 

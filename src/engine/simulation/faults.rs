@@ -32,7 +32,7 @@ impl World {
 
     fn set_memory(&mut self, memory: Memory) {
         self.server.memory = memory;
-        self.oracle.has_room = !memory.is_over();
+        self.oracle.has_room = memory.has_room();
     }
 
     fn evict(&mut self) {
