@@ -39,8 +39,10 @@ fn a_replica_with_other_settings_still_holds_the_same_data() {
         ["--guard.filter-max-bytes", "1", "--maxmemory", "1", "--guard.policies", policies];
     let mut replica = primary.replica(&limits);
     Setup::on([&primary]).check(|run| {
-        replica.restart();
-        await_online(&replica, &primary);
+        faults::while_replica_is_away(run, || {
+            replica.restart();
+            await_online(&replica, &primary);
+        });
         run.work(1000);
     });
     assert_same_data(&primary, &replica);

@@ -25,6 +25,7 @@ fn the_filter_is_a_key_wherever_it_stands() {
 /// The server takes the word after the first `filter` for a key, and this user may use every such word.
 #[test]
 fn no_callers_name_takes_a_filter_past_the_acl() {
+    without(&[Setting::Cluster], "Redis 8 finds the word FILTER to be in another slot");
     let server = Server::start();
     let mut script = Script::on(&server);
     script.run("ACL SETUSER app on nopass +@all ~{k}own ~k ~[A-Z]* (+get ~{k}secret)");

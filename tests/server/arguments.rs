@@ -14,7 +14,7 @@ fn each_mistake_is_named_and_changes_nothing() {
         GUARD.GET                                   => -ERR wrong number of arguments
         GUARD.GET k SOON                            => -ERR unknown option 'SOON'
         GUARD.GET k FRESH fresh                     => -ERR option FRESH is given twice
-        GUARD.GET k FILTER f                        => -ERR option FILTER needs two values
+        GUARD.GET k FILTER {k}f                     => -ERR option FILTER needs two values
         GUARD.GET k WAIT                            => -ERR option WAIT needs a value
         GUARD.GET k WAIT 61s                        => -ERR WAIT must be
         GUARD.GET k WAIT 500                        => -ERR 500ms

@@ -66,7 +66,10 @@ fn a_writable_replica_refuses_every_write() {
 
 #[test]
 fn deletions_reach_a_replica_when_del_is_renamed() {
-    without(&[Setting::Replica, Setting::MinReplicas], "the replica needs the same renaming");
+    without(
+        &[Setting::Replica, Setting::MinReplicas, Setting::Eviction],
+        "Redis's own evictions need DEL, and each replica the renaming",
+    );
     let renamed = ["--rename-command", "DEL", "SECRET-DEL"];
     let primary = Server::with(&renamed);
     let replica = primary.replica(&renamed);

@@ -20,22 +20,23 @@ fn full_of_endless_values() -> Server {
 }
 
 #[test]
-fn readers_of_one_key_get_one_lease_however_close_to_the_limit() {
+fn a_lease_that_is_evicted_is_not_granted_again_while_its_holder_loads() {
     let server = full_of_endless_values();
-    let mut redis = server.connect();
-    // Somewhere in these steps, the lease itself is what takes the server past its limit.
-    // Buffers come and go, so the range is wide.
-    let used = redis.info_int("used_memory");
-    for headroom in (-100_000..100_000).step_by(100) {
-        redis.call(format!("CONFIG SET maxmemory {}", used + headroom));
-        let read = format!("GUARD.GET k{headroom} LEASE 1m");
-        let seen: Vec<String> = (0..5).map(|_| redis.call(&read).at(0).to_string()).collect();
-        assert!(count(&seen, "MISS") <= 1, "{seen:?}");
-        redis.call(format!("GUARD.INVALIDATE k{headroom}"));
-    }
-    let seen =
-        [total(&mut redis, "limited"), total(&mut redis, "loads"), redis.info_int("evicted_keys")];
-    assert!(seen.iter().all(|count| *count > 0), "{seen:?}");
+    let mut script = Script::on(&server);
+    let used = script.info_int("used_memory");
+    // As if the lease itself had taken the server past its limit: it goes, and then there is room.
+    let (tight, loose) = (used * 9 / 10, used * 11 / 10);
+    let replies = script.pipeline([
+        "GUARD.GET k LEASE 1m",
+        &format!("CONFIG SET maxmemory {tight}"),
+        &format!("CONFIG SET maxmemory {loose}"),
+        "EXISTS k",
+        "GUARD.GET k",
+    ]);
+    assert!(replies[3] == "0" && replies[4].at(0) == "BUSY", "{replies:?}");
+    script.run(&format!("GUARD.SETJITTER k v TOKEN {} => nil", replies[0].at(2)));
+    script.run("GUARD.GET k => [MISS nil * 3000]");
+    assert_eq!(total(&mut script, "loads"), 2);
 }
 
 #[test]

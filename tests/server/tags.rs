@@ -95,11 +95,11 @@ fn the_end_of_a_settle_window_is_a_second_invalidation() {
         GUARD.INVALIDATETAG user SETTLE 200ms
         GUARD.SETJITTER k lagging 1h TAGS 1 user
         GUARD.GET k
-        GUARD.GET loading LEASE 1m
+        GUARD.GET {k}loading LEASE 1m
         EXEC    => [OK OK [HIT lagging nil * 1] [MISS nil $t *]]
         sleep 210
         GUARD.GET k                                         => [MISS nil $after *]
-        GUARD.SETJITTER loading lagging TOKEN $t TAGS 1 user => nil
+        GUARD.SETJITTER {k}loading lagging TOKEN $t TAGS 1 user => nil
         GUARD.SETJITTER k new 1h TOKEN $after TAGS 1 user   => OK
         sleep 210
         GUARD.GET k                                         => [HIT new nil * 1]

@@ -78,6 +78,11 @@ impl Server {
         let wants_one = settings.has(Setting::Replica) || settings.has(Setting::MinReplicas);
         if wants_one && self.is_primary() {
             let follower = self.replica(&[]);
+            // The test may want to save, or to sync another replica.
+            let mut admin = self.connect();
+            eventually("the sync's child has ended", || {
+                admin.info_int("rdb_bgsave_in_progress") == 0
+            });
             *self.follower() = Some(Box::new(follower));
         }
     }

@@ -8,7 +8,8 @@ use std::net::TcpListener;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::{Mutex, OnceLock};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{LazyLock, Mutex, OnceLock};
 use std::time::Instant;
 use tempfile::TempDir;
 
@@ -240,8 +241,10 @@ fn read_log(dir: &Path) -> String {
 
 /// Below the ephemeral range, so that no outgoing connection takes it during a restart.
 pub fn free_port() -> u16 {
+    // In turn, so that no two tests are given one port before either has bound it.
+    static NEXT: LazyLock<AtomicUsize> = LazyLock::new(|| rand::random_range(0..22_000).into());
     loop {
-        let port = rand::random_range(10_000..32_000);
+        let port = 10_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % 22_000) as u16;
         if TcpListener::bind(("127.0.0.1", port)).is_ok() {
             return port;
         }

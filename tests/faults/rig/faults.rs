@@ -115,15 +115,18 @@ fn resync(run: &Run, primary: &Server, replica: &Server, counter: &str, first: &
     await_online(replica, primary);
     let mut admin = primary.connect();
     let before = admin.info_int(counter);
-    let mut cut_the_link = || {
+    while_replica_is_away(run, || {
         admin.pipeline(first.iter().chain(&["CLIENT KILL TYPE replica"]));
         eventually(&format!("{counter} rises"), || admin.info_int(counter) > before);
         await_online(replica, primary);
-    };
+    });
+}
+
+/// Under `min-replicas-to-write`, nothing is granted until it is back.
+pub fn while_replica_is_away(run: &Run, away_and_back: impl FnOnce()) {
     if run.setup.settings.has(Setting::MinReplicas) {
-        // Nothing is granted until the replica is back.
-        run.fault(Effect::Interrupts, cut_the_link);
+        run.fault(Effect::Interrupts, away_and_back);
     } else {
-        cut_the_link();
+        away_and_back();
     }
 }
