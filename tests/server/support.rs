@@ -86,13 +86,14 @@ pub fn blocked(server: &Server, command: &str) -> Connection {
 /// So many blocked connections, oldest first.
 pub fn crowd(server: &Server, command: &str, size: usize) -> Vec<Connection> {
     let mut watcher = server.connect();
-    let join = |_| {
-        let (before, mut waiter) = (total(&mut watcher, "waiters"), server.connect());
+    // Connecting can be slow, with TLS, and the first must not have waited all that time.
+    let mut waiters: Vec<Connection> = (0..size).map(|_| server.connect()).collect();
+    for waiter in &mut waiters {
+        let before = total(&mut watcher, "waiters");
         waiter.send(command);
         eventually("the client waits", || total(&mut watcher, "waiters") > before);
-        waiter
-    };
-    (0..size).map(join).collect()
+    }
+    waiters
 }
 
 /// One of the totals of GUARD.STATS.

@@ -19,6 +19,7 @@ fn a_thousand_readers_of_a_cold_key_cause_one_load_and_no_polling() {
     let server = Server::start();
     server.let_threads_sleep();
     let mut script = leased(&server);
+    script.run("GUARD.RENEW k $t 1h => 1");
     let mut waiters = crowd(&server, WAIT, 1000);
     script.run("GUARD.SETJITTER k v 100 0 TOKEN $t => OK");
     for waiter in &mut waiters {

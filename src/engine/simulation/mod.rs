@@ -8,6 +8,7 @@ mod oracle;
 mod tags;
 mod world;
 
+use super::tags::{Change, Stamp, TagRecord};
 use std::collections::BTreeMap;
 use world::World;
 
@@ -60,4 +61,30 @@ fn the_promises_hold_in_every_seeded_history() {
     }
     let is_common = |sight: &&str| seen.get(*sight).is_some_and(|count| *count >= 50);
     assert!(SIGHTS.iter().all(is_common), "too tame: {seen:?}");
+}
+
+/// The oracle is worth something only if it can fail.
+#[test]
+#[should_panic(expected = "is served")]
+fn a_history_that_loses_its_invalidations_is_caught() {
+    let mut world = World::new(1);
+    for _ in 0..3000 {
+        let Stamp { epoch, sequence } = world.cache.tag_history.present();
+        let record = TagRecord {
+            stamp: Stamp { epoch, sequence: 0 },
+            parent: None,
+            settle_ends: None,
+            change: None,
+        };
+        // The same place in the same epoch, reached by other tags.
+        world.cache.tag_history.restart(!epoch, world.cache.clock);
+        world.cache.tag_history.follow(record, world.cache.clock);
+        for _ in 0..sequence {
+            let other =
+                Change { tag: 0, at: world.server.now, soft: 0, settle: 0, ends_settle: false };
+            world.cache.tag_history.invalidate(other, world.cache.clock);
+        }
+        world.loses_history = true;
+        world.step();
+    }
 }

@@ -54,7 +54,7 @@ pub struct World {
 
 impl World {
     pub fn new(seed: u64) -> Self {
-        let has_limits = seed % 2 == 0;
+        let has_limits = seed.is_multiple_of(2);
         let mut cache = Cache::new(StdRng::seed_from_u64(!seed));
         if has_limits {
             let breaker = format!(
@@ -71,7 +71,7 @@ impl World {
         }
         let mut replica = Cache::new(StdRng::seed_from_u64(seed << 32 | 1));
         replica.set_role(true);
-        let loses_history = seed % 3 == 0;
+        let loses_history = seed.is_multiple_of(3);
         if loses_history {
             (cache.most_tags, replica.most_tags) = (8, 4 + seed as usize % 8);
         }
