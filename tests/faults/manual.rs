@@ -113,7 +113,8 @@ fn an_aof_loads_without_the_module_once_it_is_rewritten() {
 #[test]
 fn skipping_the_steps_stops_the_server_and_harms_no_file() {
     without(&[Setting::Aof], "it tries the server with and without one");
-    for (args, complaint) in [(&[][..], "guard-"), (&["--appendonly", "yes"], "GUARD.APPLY")] {
+    let aof = ["--appendonly", "yes", "--appendfsync", "always"];
+    for (args, complaint) in [(&[][..], "guard-"), (&aof, "GUARD.APPLY")] {
         let mut server = server_with_data(args);
         assert_eq!(server.connect().call("SAVE"), "OK");
         let path = server.dir().join("redis.conf");

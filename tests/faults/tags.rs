@@ -52,7 +52,8 @@ fn after_a_restart_a_tagged_value_misses() {
         (&["--appendonly", "yes"], "PING"),
         (&["--appendonly", "yes", "--aof-use-rdb-preamble", "no"], "BGREWRITEAOF"),
     ] {
-        let mut server = Server::with(args);
+        // With `everysec`, a slow disk makes the server put off writes that the kill would lose.
+        let mut server = Server::with_config("appendfsync always", args);
         let mut redis = server.connect();
         let token = prepare(&mut redis);
         eventually("it saves", || !redis.call(save).is_error());
