@@ -2,10 +2,14 @@
 
 use redis::{ErrorKind, RedisError};
 use std::sync::Arc;
+use std::time::Duration;
 
 /// What a loader may fail with.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The longest duration that the server takes: 100 years.
+pub(crate) const LONGEST: Duration = Duration::from_secs(36_500 * 86_400);
 
 const WRITES_REFUSED: [&str; 3] = ["READONLY", "NOREPLICAS", "MISCONF"];
 const NOT_SERVING: [&str; 6] =
@@ -40,7 +44,7 @@ impl Error {
             (kind, None) => matches!(kind, ErrorKind::Io | ErrorKind::ClusterConnectionNotFound),
         };
         let detail = cause.detail().unwrap_or_default();
-        if is_outage {
+        if is_outage || detail.starts_with("max number of clients") {
             Self::Unavailable { action, cause }
         } else if detail.starts_with("unknown command 'GUARD.INVALIDATETAG") {
             Self::Rejected { action: format!("{action} needs a guard module with tags"), cause }
@@ -70,9 +74,11 @@ impl Error {
     }
 
     /// The module is older than this client.
-    pub(crate) fn is_unknown_option(&self) -> bool {
+    pub(crate) fn is_unknown_option(&self, name: &str) -> bool {
         let Self::Rejected { cause, .. } = self else { return false };
-        cause.detail().is_some_and(|detail| detail.starts_with("unknown option"))
+        // The options that it does know follow the semicolon.
+        let complaint = cause.detail().and_then(|detail| detail.split(';').next());
+        complaint.is_some_and(|text| text.starts_with("unknown option") && text.contains(name))
     }
 
     pub fn is_unavailable(&self) -> bool {
@@ -82,4 +88,19 @@ impl Error {
 
 pub(crate) fn require(condition: bool, complaint: &str) -> Result<()> {
     if condition { Ok(()) } else { Err(Error::Config(complaint.to_owned())) }
+}
+
+pub(crate) fn require_at_most_100_years(name: &str, time: Option<Duration>) -> Result<()> {
+    if time.is_some_and(|time| time > LONGEST) {
+        return Err(Error::Config(format!("{name} must be at most 100 years")));
+    }
+    Ok(())
+}
+
+/// For a duration that the server takes only above zero.
+pub(crate) fn require_span(name: &str, time: Option<Duration>) -> Result<()> {
+    if time == Some(Duration::ZERO) {
+        return Err(Error::Config(format!("{name} must be more than zero")));
+    }
+    require_at_most_100_years(name, time)
 }

@@ -16,38 +16,25 @@
 //! # Ok(()) }
 //! ```
 
-mod answer;
-mod ask;
-mod builder;
+// From the top layer down. Each imports only those after it.
 mod cache;
-mod commands;
-mod error;
-mod flights;
-mod guard;
-mod keys;
-mod lease;
-mod link;
-mod loads;
-mod local;
-mod lock;
-mod options;
-mod outcome;
-mod read;
-mod rebuild;
-mod tags;
 
-pub use builder::GuardBuilder;
+mod loading;
+
+mod commands;
+
+mod connection;
+
+mod error;
+mod outcome;
+
 pub use bytes::Bytes;
-pub use cache::Cache;
+pub use cache::{Cache, CacheBuilder, Guard, GuardBuilder};
+pub use commands::{FilterSize, Lock, Rebuild, TagOptions, Tagged, Throttle, shard_of};
 pub use error::{BoxError, Error, Result};
-pub use guard::{Guard, Throttle};
-pub use keys::shard_of;
-pub use lock::Lock;
-pub use options::CacheBuilder;
+pub use loading::Counts;
 pub use outcome::{Outcome, Refusal};
-pub use rebuild::{FilterSize, Rebuild};
 pub use redis::{ClientTlsConfig, TlsCertificates};
-pub use tags::{TagOptions, Tagged};
 
 /// Keeps the manual's example compiling.
 #[cfg(doctest)]

@@ -2,6 +2,7 @@
 
 use crate::server::load_line;
 use crate::{Server, Setting, Settings, eventually, free_port, module_path};
+use std::path::Path;
 
 const SLOTS: usize = 16_384;
 
@@ -12,11 +13,21 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn start(primaries: usize, with_replicas: bool, args: &[&str]) -> Self {
+        Self::with_library(module_path(), primaries, with_replicas, args)
+    }
+
+    /// The same, with another build of the module.
+    pub fn with_library(
+        library: &Path,
+        primaries: usize,
+        with_replicas: bool,
+        args: &[&str],
+    ) -> Self {
         let count = if with_replicas { primaries * 2 } else { primaries };
         let bus_ports: Vec<u16> = (0..count).map(|_| free_port()).collect();
         let settings = Settings::current().without(&[Setting::Cluster]);
         let nodes: Vec<Server> =
-            bus_ports.iter().map(|port| start_node(*port, args, settings)).collect();
+            bus_ports.iter().map(|port| start_node(library, *port, args, settings)).collect();
         for (index, node) in nodes.iter().enumerate() {
             let mut admin = node.connect();
             if index < primaries {
@@ -59,7 +70,7 @@ impl Cluster {
     }
 }
 
-fn start_node(bus_port: u16, args: &[&str], settings: Settings) -> Server {
+fn start_node(library: &Path, bus_port: u16, args: &[&str], settings: Settings) -> Server {
     let config = format!("cluster-enabled yes\ncluster-port {bus_port}\ncluster-node-timeout 3000");
-    Server::launch(&format!("{}\n{config}", load_line(module_path())), args, settings)
+    Server::launch(&format!("{}\n{config}", load_line(library)), args, settings)
 }

@@ -4,7 +4,7 @@ use crate::support::*;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use redis_guard_client::{ClientTlsConfig, Error, Guard, GuardBuilder, TlsCertificates};
 use std::fs;
-use testkit::{PATIENCE, Server, eventually, free_port};
+use testkit::{Cluster, PATIENCE, Sentinel, Server, eventually, free_port};
 
 async fn refusal(builder: GuardBuilder) -> Error {
     builder.connect().await.err().expect("the connection is refused")
@@ -74,7 +74,7 @@ async fn tls_checks_both_sides() {
         client_key: key.serialize_pem().into(),
     });
     let builder = Guard::builder(&format!("rediss://127.0.0.1:{port}")).timeout(PATIENCE);
-    let error = refusal(builder.clone()).await.to_string();
+    let error = refusal(builder.clone().start_in_outage(true)).await.to_string();
     assert!(error.contains("certificate"), "{error}");
     let anonymous = TlsCertificates { client_tls: None, root_cert: root_cert.clone() };
     refusal(builder.clone().tls(anonymous)).await;
@@ -134,4 +134,29 @@ async fn dropping_the_client_closes_its_connections() {
     exercise(&connect(&server).await).await;
     let mut admin = server.connect();
     eventually("only this connection is left", || admin.info_int("connected_clients") == 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn starting_in_an_outage_excuses_no_wrong_password_or_setting() {
+    let (server, cluster) = (Server::start(), Cluster::start(1, false, &[]));
+    let replica = server.replica(&[]);
+    let sentinel = Sentinel::watching(&server);
+    let stranger = |url: String| url.replace("//", "//nobody:wrong@");
+    for builder in [
+        Guard::builder(&stranger(replica.url())),
+        Guard::cluster(cluster.urls().into_iter().map(stranger)),
+        Guard::sentinel(
+            [sentinel.server.url()],
+            &stranger(format!("redis://{}", Sentinel::SERVICE)),
+        ),
+        Guard::sentinel(
+            [stranger(sentinel.server.url())],
+            &format!("redis://{}", Sentinel::SERVICE),
+        ),
+        Guard::cluster([server.url()]),
+        Guard::builder("localhost"),
+    ] {
+        let error = refusal(builder.timeout(PATIENCE).start_in_outage(true)).await;
+        assert!(!error.is_unavailable(), "{error}");
+    }
 }

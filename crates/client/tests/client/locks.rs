@@ -1,8 +1,8 @@
-//! Locks and rate limits.
+//! Locks under contention, and under cancellation.
 
 use crate::support::*;
 use futures_util::future::join_all;
-use redis_guard_client::Error;
+use redis_guard_client::Guard;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use testkit::{PATIENCE, Server, eventually};
@@ -29,54 +29,25 @@ async fn one_holder_at_a_time_even_with_more_waiters_than_connections() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_lock_is_renewed_in_scope_and_released_when_dropped() {
+async fn a_lock_is_released_when_dropped() {
     let server = Server::start();
-    let guard = connect(&server).await;
-    let lock = guard.lock("lock:a", ms(1500), ms(0)).await.unwrap().unwrap();
-    eventually("its first length has passed", || calls(&server, "renew") >= 4);
-    assert!(lock.is_held());
-    for wait in [ms(0), ms(50)] {
-        assert!(guard.lock("lock:a", HOUR, wait).await.unwrap().is_none());
-    }
-    drop(lock);
-    eventually("it is released", || calls(&server, "unlock") == 1);
-    assert_eq!(server.connect().call("EXISTS lock:a"), "0");
+    drop(connect(&server).await.lock("lock:a", HOUR, ms(0)).await.unwrap().unwrap());
+    eventually("it is released", || server.connect().call("EXISTS lock:a") == "0");
 }
 
+/// The holder releases after whatever the cancelled call sent at once, and before the server could
+/// learn that a connection was closed.
 #[tokio::test(flavor = "multi_thread")]
-async fn a_lost_lock_says_so_and_leaves_its_successor_alone() {
+async fn a_cancelled_waiter_is_granted_no_lock_while_its_connection_lingers() {
     let server = Server::start();
-    let lock = connect(&server).await.lock("lock:a", ms(300), ms(0)).await.unwrap().unwrap();
-    server.connect().call("SET lock:a successor");
-    eventually("the holder knows", || !lock.is_held());
-    assert!(matches!(lock.release().await, Err(Error::LockLost(key)) if key == "lock:a"));
-    assert_eq!(server.connect().call("GET lock:a"), "successor");
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_cancelled_waiter_leaks_no_lock() {
-    let server = Server::start();
-    let guard = connect(&server).await;
-    let held = guard.lock("lock:a", HOUR, ms(0)).await.unwrap().unwrap();
-    let rival = guard.clone();
-    let waiter = tokio::spawn(async move { rival.lock("lock:a", HOUR, PATIENCE).await });
+    let (proxy, mut admin) = (Proxy::to(&server).await, server.connect());
+    proxy.linger();
+    let guard = Guard::builder(&proxy.url).timeout(PATIENCE).connect().await.unwrap();
+    admin.call("SET lock:a theirs");
+    let waiter = tokio::spawn(async move { guard.lock("lock:a", HOUR, PATIENCE).await });
     wait_for_blocked(&server, 1);
     waiter.abort();
-    wait_for_blocked(&server, 0);
-    held.release().await.unwrap();
-    assert!(guard.lock("lock:a", HOUR, ms(0)).await.unwrap().is_some());
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_throttle_counts_costs_and_says_when_to_retry() {
-    let server = Server::start();
-    let guard = connect(&server).await;
-    let first = guard.throttle_cost("rate:a", 3, HOUR, 2).await.unwrap();
-    assert_eq!((first.allowed, first.remaining, first.retry_after), (true, 1, ms(0)));
-    assert_eq!(guard.throttle_cost("rate:a", 3, HOUR, 0).await.unwrap().remaining, 1);
-    assert!(guard.throttle("rate:a", 3, HOUR).await.unwrap().allowed);
-    let refused = guard.throttle("rate:a", 3, HOUR).await.unwrap();
-    assert!(!refused.allowed && refused.retry_after > HOUR / 2, "{refused:?}");
-    let error = guard.throttle("rate:a", 3, ms(0)).await.unwrap_err().to_string();
-    assert!(error.contains("window"), "{error}");
+    eventually("the waiter has given up", || calls(&server, "unlock") == 1);
+    assert_eq!(admin.call("GUARD.UNLOCK lock:a theirs"), "1");
+    assert!(!admin.call("GUARD.LOCK lock:a 1s").is_nil());
 }

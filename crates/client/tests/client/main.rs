@@ -1,17 +1,18 @@
-//! The client against real servers.
+//! The client against real servers: the shared scenarios, and what is particular to Rust.
 
+mod cancelling;
 mod cluster;
 mod connecting;
 mod filters;
 mod gates;
 mod local_cache;
 mod locks;
+mod logging;
 mod old_module;
 mod outage;
 mod reads;
-mod refreshes;
+mod scenarios;
 mod sentinel;
-mod stampedes;
 mod support;
 mod tags;
 mod tags_in_cluster;

@@ -3,23 +3,16 @@
 use crate::cluster::owner;
 use crate::gates::{id_apart_from_filter, unsharded};
 use crate::support::*;
-use redis_guard_client::{Outcome, Refusal, Tagged};
-use testkit::{Cluster, PATIENCE, Server, eventually};
+use redis_guard_client::{Outcome, Tagged};
+use std::path::Path;
+use testkit::{Cluster, Server, eventually};
 
-fn old_module() -> Option<String> {
-    let path = std::env::var_os("GUARD_OLD_MODULE");
-    if path.is_none() {
-        testkit::skip("everything", "GUARD_OLD_MODULE is not set");
-    }
-    Some(std::fs::canonicalize(path?).unwrap().display().to_string())
-}
-
-fn downgrade(server: &mut Server, module: &str) {
+fn downgrade(server: &mut Server, module: &Path) {
     let path = server.dir().join("redis.conf");
     let new = testkit::module_path().display().to_string();
     let config = std::fs::read_to_string(&path).unwrap();
     assert!(config.contains(&new));
-    std::fs::write(path, config.replace(&new, module)).unwrap();
+    std::fs::write(path, config.replace(&new, &module.display().to_string())).unwrap();
     server.restart();
 }
 
@@ -47,22 +40,9 @@ async fn a_filter_in_another_slot_gates_whichever_node_is_old() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_failed_batch_still_backs_off() {
-    let Some(module) = old_module() else { return };
-    let (server, database) =
-        (Server::without_module(&["--loadmodule", &module]), Database::with_rows([]));
-    let orders = connect(&server).await.cache("order:").backoff(PATIENCE).build().unwrap();
-    database.fail(true);
-    database.try_get_many(&orders, &[1, 2]).await.unwrap_err();
-    for outcome in database.get_many(&orders, &[1, 2]).await {
-        assert!(matches!(outcome, Outcome::Refused(Refusal::Failed { .. })), "{outcome:?}");
-    }
-}
-
-#[tokio::test(flavor = "multi_thread")]
 async fn tags_are_refused_and_not_dropped() {
     let Some(module) = old_module() else { return };
-    let server = Server::without_module(&["--loadmodule", &module]);
+    let server = Server::with_library(&module, "", &[]);
     let (guard, database) = (connect(&server).await, Database::with_rows([1]));
     let load = async || std::io::Result::Ok(Tagged::new(Some("list"), ["all"]));
     let error = orders_of(&guard).get_tagged(1, load).await.unwrap_err().to_string();

@@ -7,7 +7,9 @@ use redis_guard_client::{
 };
 use std::collections::HashMap;
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 use testkit::{PATIENCE, Server};
 use tokio::net::{TcpListener, TcpStream};
@@ -47,8 +49,13 @@ pub async fn orders(server: &Server) -> Cache {
     orders_of(&connect(server).await)
 }
 
-pub fn with_policy(policy: &str) -> Server {
-    Server::with_config(&format!("guard.policies '{{\"order:\": {policy}}}'"), &[])
+/// The module's first release. Without it, the test is reported as skipped.
+pub fn old_module() -> Option<PathBuf> {
+    let path = std::env::var_os("GUARD_OLD_MODULE");
+    if path.is_none() {
+        testkit::skip("everything", "GUARD_OLD_MODULE is not set");
+    }
+    Some(std::fs::canonicalize(path?).unwrap())
 }
 
 /// How often the server has run a GUARD command.
@@ -83,64 +90,35 @@ pub async fn build_filter(cache: &Cache, ids: impl IntoIterator<Item = u64>) -> 
     cache.rebuild_filter(size, async || Ok(ids)).await.unwrap()
 }
 
-#[derive(Default)]
 struct Tables {
     rows: HashMap<u64, String>,
-    queries: Vec<Vec<u64>>,
-    is_failing: bool,
+    queries: usize,
 }
 
-/// A query reads its rows at once, then returns when the database is not held.
 #[derive(Clone)]
 pub struct Database {
     tables: Arc<Mutex<Tables>>,
-    is_held: watch::Sender<bool>,
 }
 
 impl Database {
     /// Row n holds "vn".
     pub fn with_rows(ids: impl IntoIterator<Item = u64>) -> Self {
         let rows = ids.into_iter().map(|id| (id, format!("v{id}"))).collect();
-        let tables = Arc::new(Mutex::new(Tables { rows, ..Tables::default() }));
-        Self { tables, is_held: watch::Sender::new(false) }
+        Self { tables: Arc::new(Mutex::new(Tables { rows, queries: 0 })) }
     }
 
     pub fn set(&self, id: u64, value: &str) {
         self.tables.lock().rows.insert(id, value.to_owned());
     }
 
-    pub fn hold(&self, is_held: bool) {
-        self.is_held.send_replace(is_held);
-    }
-
-    pub fn fail(&self, is_failing: bool) {
-        self.tables.lock().is_failing = is_failing;
-    }
-
-    pub fn queries(&self) -> Vec<Vec<u64>> {
-        self.tables.lock().queries.clone()
-    }
-
     pub fn count(&self) -> usize {
-        self.tables.lock().queries.len()
-    }
-
-    pub async fn reaches(&self, count: usize) {
-        until("the queries have begun", async || self.count() >= count).await;
+        self.tables.lock().queries
     }
 
     async fn query(self, ids: Vec<u64>) -> io::Result<Vec<(u64, String)>> {
-        let found = {
-            let mut tables = self.tables.lock();
-            tables.queries.push(ids.clone());
-            ids.iter().filter_map(|id| Some((*id, tables.rows.get(id)?.clone()))).collect()
-        };
-        self.is_held.subscribe().wait_for(|is_held| !is_held).await.unwrap();
-        if self.tables.lock().is_failing {
-            Err(io::Error::other("disk on fire"))
-        } else {
-            Ok(found)
-        }
+        let mut tables = self.tables.lock();
+        tables.queries += 1;
+        Ok(ids.iter().filter_map(|id| Some((*id, tables.rows.get(id)?.clone()))).collect())
     }
 
     pub async fn try_get(&self, cache: &Cache, id: u64) -> Result<Outcome> {
@@ -152,13 +130,9 @@ impl Database {
         self.try_get(cache, id).await.unwrap()
     }
 
-    pub async fn try_get_many(&self, cache: &Cache, ids: &[u64]) -> Result<Vec<Outcome>> {
-        let database = self.clone();
-        cache.get_many(ids, move |ids| database.clone().query(ids)).await
-    }
-
     pub async fn get_many(&self, cache: &Cache, ids: &[u64]) -> Vec<Outcome> {
-        self.try_get_many(cache, ids).await.unwrap()
+        let database = self.clone();
+        cache.get_many(ids, move |ids| database.clone().query(ids)).await.unwrap()
     }
 
     /// Tags row n, found or not, with "row:n" and "all".
@@ -197,6 +171,7 @@ impl Database {
 pub struct Proxy {
     pub url: String,
     is_silent: watch::Sender<bool>,
+    lingers: Arc<AtomicBool>,
 }
 
 impl Proxy {
@@ -204,21 +179,35 @@ impl Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("redis://{}", listener.local_addr().unwrap());
         let (port, (is_silent, silence)) = (server.port, watch::channel(false));
+        let lingers = Arc::<AtomicBool>::default();
+        let proxy = Self { url, is_silent, lingers: lingers.clone() };
         tokio::spawn(async move {
             while let Ok((mut client, _)) = listener.accept().await {
-                let mut silence = silence.clone();
+                let (mut silence, lingers) = (silence.clone(), lingers.clone());
                 tokio::spawn(async move {
                     let mut server = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
+                    let (mut from_client, mut to_client) = client.split();
+                    let (mut from_server, mut to_server) = server.split();
                     tokio::select! {
                         biased;
                         _ = silence.wait_for(|is_silent| *is_silent) => {}
-                        _ = tokio::io::copy_bidirectional(&mut client, &mut server) => return,
+                        _ = tokio::io::copy(&mut from_server, &mut to_client) => return,
+                        _ = tokio::io::copy(&mut from_client, &mut to_server) => {
+                            if !lingers.load(SeqCst) {
+                                return;
+                            }
+                        }
                     }
                     std::future::pending::<()>().await;
                 });
             }
         });
-        Self { url, is_silent }
+        proxy
+    }
+
+    /// From now on the server is not told when a client closes its connection.
+    pub fn linger(&self) {
+        self.lingers.store(true, SeqCst);
     }
 
     /// Connections that met the silence stay silent.

@@ -1,0 +1,85 @@
+//! The server's reply to a read.
+
+use super::lease::Lease;
+use crate::outcome::{Outcome, Refusal};
+use bytes::Bytes;
+use redis::{FromRedisValue, ParsingError, Value};
+use std::time::Duration;
+
+pub(crate) enum Answer {
+    /// Nothing to wait for. A lease beside it asks for a refresh.
+    Ready {
+        outcome: Outcome,
+        time_left: Duration,
+        is_tagged: bool,
+        refresh: Option<Lease>,
+    },
+    Miss {
+        lease: Lease,
+        length: Duration,
+    },
+    Busy,
+    /// Nothing to serve, and Redis cannot grant a lease.
+    Unguarded,
+    /// What Redis holds must not be served: load, and keep nothing.
+    Bypassed,
+}
+
+/// `[status, value, token, ms]`, and the number of tags if there are any. Further elements are a
+/// newer server's. With BRIEF, most hits are the bare value.
+pub(crate) struct Reply {
+    status: String,
+    value: Option<Bytes>,
+    token: Option<Bytes>,
+    time: Duration,
+    is_tagged: bool,
+}
+
+impl FromRedisValue for Reply {
+    fn from_redis_value(reply: Value) -> Result<Self, ParsingError> {
+        let mut items = match reply {
+            Value::Array(items) => items,
+            Value::BulkString(value) => {
+                let (status, value) = ("HIT".to_owned(), Some(value.into()));
+                return Ok(Self {
+                    status,
+                    value,
+                    token: None,
+                    time: Duration::ZERO,
+                    is_tagged: false,
+                });
+            }
+            _ => return Err("a read's reply is neither an array nor a value".into()),
+        };
+        let is_tagged = matches!(items.get(4), Some(Value::Int(1..)));
+        items.truncate(4);
+        let (status, value, token, ms): (_, _, _, i64) =
+            redis::from_redis_value(Value::Array(items))?;
+        let time = u64::try_from(ms).map_or(Duration::MAX, Duration::from_millis);
+        Ok(Self { status, value, token, time, is_tagged })
+    }
+}
+
+impl Reply {
+    /// Nothing is cached, and the server wants the filter's answer.
+    pub fn is_unchecked(&self) -> bool {
+        self.status == "UNCHECKED"
+    }
+
+    pub fn into_answer(self, hold: impl FnOnce(Bytes) -> Lease) -> Answer {
+        let (lease, time) = (self.token.map(hold), self.time);
+        let outcome = match (self.status.as_str(), self.value) {
+            ("HIT", Some(value)) => Outcome::Hit(value),
+            // Also a newer server's statuses: a value is ours to serve, a token obliges us to load.
+            (_, Some(value)) => Outcome::Stale(value),
+            ("NULL", _) => Outcome::Null,
+            ("ABSENT", _) => Outcome::Absent,
+            ("INVALID", _) => Outcome::Invalid,
+            ("FAILED", _) => Outcome::Refused(Refusal::Failed { retry_after: time }),
+            ("LIMITED", _) => Outcome::Refused(Refusal::Limited { retry_after: time }),
+            ("CHALLENGE", _) => Outcome::Refused(Refusal::Challenge),
+            _ => return lease.map_or(Answer::Busy, |lease| Answer::Miss { lease, length: time }),
+        };
+        Answer::Ready { outcome, time_left: time, is_tagged: self.is_tagged, refresh: lease }
+    }
+}

@@ -1,0 +1,33 @@
+//! The module's commands, with their fallbacks. Nothing here calls a loader or keeps an answer.
+
+mod answer;
+mod ask;
+mod clear;
+mod features;
+mod filter_state;
+mod keys;
+mod lease;
+mod lock;
+mod rebuild;
+mod row;
+mod table;
+mod tags;
+mod throttle;
+mod writes;
+
+pub use keys::shard_of;
+pub use lock::Lock;
+pub use rebuild::{FilterSize, Rebuild};
+pub use row::Tagged;
+pub use tags::TagOptions;
+pub use throttle::Throttle;
+
+pub(crate) use answer::Answer;
+pub(crate) use ask::Question;
+pub(crate) use features::Features;
+pub(crate) use filter_state::ShardState;
+pub(crate) use keys::KeySpace;
+pub(crate) use lease::{Lease, random_token};
+pub(crate) use row::Row;
+pub(crate) use table::{Table, Times};
+pub(crate) use writes::Change;

@@ -1,0 +1,113 @@
+//! The reads under way in this process, so that callers of one key share one request.
+
+use crate::error::Result;
+use crate::outcome::{Outcome, Refusal};
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::time::Instant;
+use tokio::sync::watch;
+
+/// The key, and whether the read wants a fresh value.
+type Route = (String, bool);
+
+#[derive(Clone)]
+struct Landing {
+    result: Result<Outcome>,
+    caller: Option<String>,
+    /// Set if the row changed during the load: whoever asked later may have seen that change.
+    good_if_asked_by: Option<Instant>,
+}
+
+#[derive(Default)]
+pub(crate) struct Flights(Mutex<HashMap<Route, Follower>>);
+
+pub(crate) enum Seat<'a> {
+    Leader(Leader<'a>),
+    Follower(Follower),
+}
+
+impl Flights {
+    pub fn join<'a>(&'a self, key: String, fresh: bool, caller: Option<&'a str>) -> Seat<'a> {
+        match self.0.lock().entry((key, fresh)) {
+            Entry::Occupied(flight) => Seat::Follower(flight.get().clone()),
+            Entry::Vacant(vacancy) => {
+                let leader = self.alone(vacancy.key().0.clone(), fresh, caller);
+                vacancy.insert(Follower(leader.landing.subscribe()));
+                Seat::Leader(leader)
+            }
+        }
+    }
+
+    /// A flight that nobody can join.
+    pub fn alone<'a>(&'a self, key: String, fresh: bool, caller: Option<&'a str>) -> Leader<'a> {
+        let landing = watch::Sender::new(None);
+        Leader { flights: self, route: (key, fresh), caller, begun: Instant::now(), landing }
+    }
+
+    /// After a write, later callers must not join a read that began before it.
+    pub fn detach(&self, key: &str) {
+        let mut flying = self.0.lock();
+        for fresh in [false, true] {
+            flying.remove(&(key.to_owned(), fresh));
+        }
+    }
+
+    pub fn detach_all(&self) {
+        self.0.lock().clear();
+    }
+}
+
+/// Dropped without landing, it sends its followers to try for themselves.
+pub(crate) struct Leader<'a> {
+    flights: &'a Flights,
+    route: Route,
+    caller: Option<&'a str>,
+    begun: Instant,
+    landing: watch::Sender<Option<Landing>>,
+}
+
+impl Leader<'_> {
+    pub fn key(&self) -> &str {
+        &self.route.0
+    }
+
+    pub fn land(self, result: Result<Outcome>, is_outdated: bool) {
+        let good_if_asked_by = is_outdated.then_some(self.begun);
+        let (landing, caller) = (self.landing.clone(), self.caller.map(str::to_owned));
+        // Leaves the table first, or a follower who must ask again would find this flight.
+        drop(self);
+        landing.send_replace(Some(Landing { result, caller, good_if_asked_by }));
+    }
+}
+
+impl Drop for Leader<'_> {
+    fn drop(&mut self) {
+        let ours = self.landing.subscribe();
+        let mut flying = self.flights.0.lock();
+        if flying.get(&self.route).is_some_and(|flight| flight.0.same_channel(&ours)) {
+            flying.remove(&self.route);
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Follower(watch::Receiver<Option<Landing>>);
+
+impl Follower {
+    /// `None` if the leader's outcome is not good for this caller, who must then ask again.
+    pub async fn follow(
+        mut self,
+        caller: Option<&str>,
+        asked_at: Instant,
+    ) -> Option<Result<Outcome>> {
+        let landing = self.0.wait_for(Option::is_some).await.ok()?.clone()?;
+        let is_outdated = landing.good_if_asked_by.is_some_and(|limit| asked_at > limit);
+        let is_personal = matches!(
+            landing.result,
+            Ok(Outcome::Refused(Refusal::Limited { .. } | Refusal::Challenge))
+        );
+        let is_anothers = is_personal && landing.caller.as_deref() != caller;
+        (!is_outdated && !is_anothers).then_some(landing.result)
+    }
+}

@@ -1,0 +1,26 @@
+//! Reading through the cache: who loads, who waits, and what this process keeps.
+
+mod counts;
+mod filter_trust;
+mod flights;
+mod loader;
+mod loads;
+mod local;
+mod nesting;
+mod pending;
+mod probe;
+mod read;
+mod reader;
+mod shared;
+
+pub use counts::Counts;
+
+pub(crate) use counts::Counters;
+pub(crate) use filter_trust::{Doubts, FilterTrust};
+pub(crate) use loader::Loader;
+pub(crate) use local::LocalCache;
+pub(crate) use pending::{Pending, Write};
+pub(crate) use probe::Probe;
+pub(crate) use read::Read;
+pub(crate) use reader::{Reader, Rules, View};
+pub(crate) use shared::Shared;

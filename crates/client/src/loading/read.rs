@@ -1,0 +1,255 @@
+//! One call of `get` or `get_many`. It leads the keys that nobody in this process is reading, then
+//! follows the others. It never waits while it holds a lease, so batches cannot deadlock.
+
+use super::flights::{Leader, Seat};
+use super::loader::Loader;
+use super::loads::{Failure, Loaded, Loads};
+use super::nesting;
+use super::reader::View;
+use crate::commands::{Answer, Lease, Row};
+use crate::connection::Deadline;
+use crate::error::Result;
+use crate::outcome::{Outcome, Refusal};
+use futures_util::future::join_all;
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+use tokio::time::timeout;
+
+const BUSY: Outcome = Outcome::Refused(Refusal::Busy);
+
+struct Led<'a> {
+    id: String,
+    leader: Leader<'a>,
+    /// Whether an undecodable value may still be removed.
+    may_remove: bool,
+}
+
+/// The reads of one round that need the loader.
+#[derive(Default)]
+struct Work<'a> {
+    leased: Vec<(Led<'a>, Lease)>,
+    /// With whether the row may be kept for the outage.
+    unguarded: Vec<(Led<'a>, bool)>,
+    /// False for a loader's read of its own keys, which is part of a load that is allowed.
+    needs_turn: bool,
+    refreshes: Vec<(String, Lease)>,
+}
+
+pub(crate) struct Read<'a> {
+    view: &'a View,
+    loader: Loader,
+    asked_at: Instant,
+    deadline: Deadline,
+    /// Led, and being loaded by another process.
+    busy: Vec<Led<'a>>,
+    outcomes: HashMap<String, Outcome>,
+}
+
+impl<'a> Read<'a> {
+    pub fn new(view: &'a View, loader: Loader) -> Self {
+        Self {
+            view,
+            loader,
+            asked_at: Instant::now(),
+            deadline: Deadline::after(view.reader.rules.max_wait),
+            busy: Vec::new(),
+            outcomes: HashMap::new(),
+        }
+    }
+
+    /// The ids must differ. Each gets an outcome.
+    pub async fn run(mut self, mut open: Vec<String>) -> Result<HashMap<String, Outcome>> {
+        let caller = self.view.caller.as_deref();
+        while !open.is_empty() {
+            let (mut led, mut followed) = (Vec::new(), Vec::new());
+            for id in open.drain(..) {
+                match self.seat(&id) {
+                    Seat::Leader(leader) => led.push(Led { id, leader, may_remove: true }),
+                    Seat::Follower(follower) => followed.push((id, follower)),
+                }
+            }
+            if !led.is_empty() {
+                // Boxed, so that each of a hot key's followers stays small.
+                Box::pin(self.lead(led)).await?;
+            }
+            // The leader may need a whole timeout to find that Redis is down.
+            let slack = self.view.reader.shared.link.timeout;
+            let patience = Deadline::after(self.deadline.left().saturating_add(slack));
+            for (id, follower) in followed {
+                let landing = timeout(patience.left(), follower.follow(caller, self.asked_at));
+                match landing.await.unwrap_or(Some(Ok(BUSY))) {
+                    Some(outcome) => drop(self.outcomes.insert(id, outcome?)),
+                    None => open.push(id),
+                }
+            }
+        }
+        Ok(self.outcomes)
+    }
+
+    fn seat(&self, id: &str) -> Seat<'a> {
+        let View { reader, is_fresh, caller } = self.view;
+        let (flights, key) = (&reader.shared.flights, reader.table.keys.key(id));
+        // The flight's leader may be waiting for the loader that we are in, or for its turn.
+        if nesting::holds_key(&key) || nesting::holds_outage_turn() {
+            Seat::Leader(flights.alone(key, *is_fresh, caller.as_deref()))
+        } else {
+            flights.join(key, *is_fresh, caller.as_deref())
+        }
+    }
+
+    async fn lead(&mut self, led: Vec<Led<'a>>) -> Result<()> {
+        self.ask_and_settle(led).await?;
+        while !self.deadline.has_passed()
+            && let Some(first) = self.busy.pop()
+        {
+            let answer = self.view.await_fill(&first.id, self.deadline).await?;
+            self.settle(vec![(first, answer)]).await?;
+            let rest = std::mem::take(&mut self.busy);
+            self.ask_and_settle(rest).await?;
+        }
+        for led in std::mem::take(&mut self.busy) {
+            self.finish(led, BUSY, false);
+        }
+        Ok(())
+    }
+
+    /// Sends every read before it waits for any reply.
+    async fn ask_and_settle(&mut self, mut led: Vec<Led<'a>>) -> Result<()> {
+        let view = self.view;
+        let questions =
+            led.iter_mut().map(|it| view.ask(&it.id, it.leader.key(), &mut it.may_remove));
+        let answers = join_all(questions).await.into_iter().collect::<Result<Vec<_>>>()?;
+        self.settle(led.into_iter().zip(answers).collect()).await
+    }
+
+    /// Finishes every read that need not wait, loading where it must.
+    async fn settle(&mut self, answers: Vec<(Led<'a>, Answer)>) -> Result<()> {
+        let reader = &self.view.reader;
+        let mut work = self.sort(answers);
+        if reader.rules.refresh_inline {
+            reader.keep_refresh_leases(&mut work.refreshes);
+        } else if !work.refreshes.is_empty() {
+            reader.refresh_in_background(&self.loader, std::mem::take(&mut work.refreshes));
+        }
+        if work.leased.is_empty() && work.unguarded.is_empty() && work.refreshes.is_empty() {
+            return Ok(());
+        }
+        let leased = work.leased.iter().map(|(led, _)| led);
+        let unfinished = leased.chain(work.unguarded.iter().map(|(led, _)| led)).chain(&self.busy);
+        let keys = unfinished.map(|led| led.leader.key().to_owned()).collect();
+        // Boxed, so that a hit does not carry it.
+        Box::pin(nesting::holding_keys(keys, self.load(work))).await
+    }
+
+    fn sort(&mut self, answers: Vec<(Led<'a>, Answer)>) -> Work<'a> {
+        let local = &self.view.reader.shared.local;
+        let mut work = Work::default();
+        for (led, answer) in answers {
+            match answer {
+                Answer::Busy => self.busy.push(led),
+                Answer::Ready { outcome, refresh, .. } => {
+                    work.refreshes.extend(refresh.map(|lease| (led.id.clone(), lease)));
+                    self.finish(led, outcome, false);
+                }
+                Answer::Miss { mut lease, length } => {
+                    lease.keep_alive(length);
+                    work.leased.push((led, lease));
+                }
+                Answer::Bypassed => work.unguarded.push((led, false)),
+                Answer::Unguarded => match local.get_in_outage(led.leader.key()) {
+                    Some(kept) if !self.view.is_fresh => self.finish(led, kept, false),
+                    _ => work.unguarded.push((led, true)),
+                },
+            }
+        }
+        work.needs_turn =
+            work.unguarded.iter().any(|(led, _)| !nesting::holds_key(led.leader.key()));
+        work
+    }
+
+    async fn load(&mut self, work: Work<'a>) -> Result<()> {
+        if !work.leased.is_empty() {
+            self.load_leased(work.leased).await?;
+        }
+        if !work.refreshes.is_empty() {
+            self.refresh_inline(work.refreshes).await;
+        }
+        if !work.unguarded.is_empty() {
+            self.load_unguarded(work.unguarded, work.needs_turn).await?;
+        }
+        Ok(())
+    }
+
+    async fn load_leased(&mut self, leased: Vec<(Led<'a>, Lease)>) -> Result<()> {
+        let reader = &self.view.reader;
+        let ids = leased.iter().map(|(led, _)| led.id.clone()).collect();
+        let verdicts = reader.probe(&self.loader, ids).await;
+        let (mut missing, mut markers) = (Vec::new(), Vec::new());
+        let (mut wanted, mut leases) = (Vec::new(), Vec::new());
+        for ((led, lease), has_no_row) in leased.into_iter().zip(verdicts) {
+            if has_no_row {
+                markers.push((lease, Row::untagged(None)));
+                missing.push(led);
+            } else {
+                leases.push((led.id.clone(), lease));
+                wanted.push(led);
+            }
+        }
+        self.finish_loaded(missing, reader.store_all(markers).await)?;
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let loads = reader.load_and_fill(&self.loader, leases).await;
+        self.finish_loaded(wanted, loads)
+    }
+
+    /// Followers already have the old values, and so does this caller if the refresh fails.
+    async fn refresh_inline(&mut self, leases: Vec<(String, Lease)>) {
+        let ids: Vec<String> = leases.iter().map(|(id, _)| id.clone()).collect();
+        let loaded = self.view.reader.refresh(&self.loader, leases).await.unwrap_or_default();
+        self.outcomes
+            .extend(ids.into_iter().zip(loaded.into_iter().map(|it| Outcome::loaded(it.row))));
+    }
+
+    async fn load_unguarded(
+        &mut self,
+        unguarded: Vec<(Led<'a>, bool)>,
+        needs_turn: bool,
+    ) -> Result<()> {
+        let ids = unguarded.iter().map(|(led, may_keep)| (led.id.clone(), *may_keep)).collect();
+        let led: Vec<_> = unguarded.into_iter().map(|(led, _)| led).collect();
+        match self
+            .view
+            .reader
+            .load_unguarded(&self.loader, ids, needs_turn, self.deadline.left())
+            .await
+        {
+            Some(loads) => self.finish_loaded(led, loads)?,
+            None => {
+                let limited = Refusal::Limited { retry_after: Duration::ZERO };
+                led.into_iter().for_each(|led| self.finish(led, Outcome::Refused(limited), false));
+            }
+        }
+        Ok(())
+    }
+
+    fn finish_loaded(&mut self, led: Vec<Led<'a>>, loads: Loads) -> Result<()> {
+        match loads {
+            Ok(loaded) => {
+                for (led, Loaded { row, is_outdated }) in led.into_iter().zip(loaded) {
+                    self.finish(led, Outcome::loaded(row), is_outdated);
+                }
+                Ok(())
+            }
+            Err(Failure { error, is_outdated }) => {
+                led.into_iter().for_each(|led| led.leader.land(Err(error.clone()), is_outdated));
+                Err(error)
+            }
+        }
+    }
+
+    fn finish(&mut self, led: Led<'a>, outcome: Outcome, is_outdated: bool) {
+        led.leader.land(Ok(outcome.clone()), is_outdated);
+        self.outcomes.insert(led.id, outcome);
+    }
+}

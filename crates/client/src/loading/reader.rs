@@ -1,0 +1,122 @@
+//! One cache's reads of single keys: what Redis answers, less what this process must not serve.
+
+use super::counts::Counters;
+use super::filter_trust::FilterTrust;
+use super::nesting;
+use super::probe::Probe;
+use super::shared::Shared;
+use crate::commands::{Answer, Question, Table};
+use crate::connection::Deadline;
+use crate::error::{Error, Result};
+use crate::outcome::Outcome;
+use std::sync::Arc;
+use std::time::Duration;
+
+type Cause = dyn std::error::Error + Send + Sync;
+type Predicate<T> = Box<dyn Fn(&T) -> bool + Send + Sync>;
+
+pub(crate) struct Rules {
+    pub max_wait: Duration,
+    pub backoff: Duration,
+    pub refresh_inline: bool,
+    pub own_errors: Option<Predicate<Cause>>,
+    pub decodable: Option<Predicate<[u8]>>,
+    pub probe: Option<Probe>,
+}
+
+impl Rules {
+    pub(super) fn is_own(&self, error: &Error) -> bool {
+        matches!((&self.own_errors, error), (Some(is_own), Error::Load(cause)) if is_own(&**cause))
+    }
+
+    fn cannot_decode(&self, answer: &Answer) -> bool {
+        let Answer::Ready { outcome: Outcome::Hit(value) | Outcome::Stale(value), .. } = answer
+        else {
+            return false;
+        };
+        self.decodable.as_ref().is_some_and(|is_decodable| !is_decodable(value))
+    }
+}
+
+pub(crate) struct Reader {
+    pub shared: Arc<Shared>,
+    pub table: Arc<Table>,
+    pub rules: Rules,
+    pub counters: Counters,
+    /// Only for a filter with a keeper.
+    pub filter_trust: Option<Arc<FilterTrust>>,
+}
+
+/// A cache with one caller's options.
+#[derive(Clone)]
+pub(crate) struct View {
+    pub reader: Arc<Reader>,
+    pub is_fresh: bool,
+    pub caller: Option<Arc<str>>,
+}
+
+impl View {
+    /// From the local cache.
+    pub fn kept(&self, id: &str) -> Option<Outcome> {
+        let Reader { shared, table, .. } = &*self.reader;
+        if self.is_fresh || !shared.local.is_on() {
+            return None;
+        }
+        let key = table.keys.key(id);
+        shared.local.get(&key).filter(|_| !shared.pending.covers(table, &key))
+    }
+
+    /// `may_remove` is spent on the one removal of an undecodable value that a read may make.
+    pub(super) async fn ask(&self, id: &str, key: &str, may_remove: &mut bool) -> Result<Answer> {
+        let Reader { shared, table, rules, .. } = &*self.reader;
+        loop {
+            // Before the look at pending writes: one that is kept later voids the ticket.
+            let ticket = shared.local.begin(key);
+            if shared.pending.covers(table, key) || nesting::holds_key(key) {
+                return Ok(Answer::Bypassed);
+            }
+            let shuns_tagged = shared.pending.has_tags();
+            let (view, id) = (self.clone(), id.to_owned());
+            // Even if the caller is cancelled, a lease in the reply must be given back.
+            let ask = async move { view.question().ask(&id).await };
+            let answer = shared.link.run_to_end(ask).await?;
+            if shuns_tagged && is_tagged(&answer) {
+                return Ok(Answer::Bypassed);
+            }
+            if !rules.cannot_decode(&answer) {
+                if let Some(ticket) = ticket {
+                    ticket.keep(&answer);
+                }
+                return Ok(answer);
+            }
+            log::debug!("the value of {key} cannot be decoded");
+            if !std::mem::take(may_remove) || table.remove(key).await.is_err() {
+                return Ok(Answer::Bypassed);
+            }
+        }
+    }
+
+    /// [`Answer::Busy`] means "ask again". Nothing is kept: waiting connections are not tracked.
+    pub(super) async fn await_fill(&self, id: &str, deadline: Deadline) -> Result<Answer> {
+        let shuns_tagged = self.reader.shared.pending.has_tags();
+        let answer = self.question().await_fill(id, deadline).await?;
+        let is_unfit =
+            (shuns_tagged && is_tagged(&answer)) || self.reader.rules.cannot_decode(&answer);
+        Ok(if is_unfit { Answer::Busy } else { answer })
+    }
+
+    fn question(&self) -> Question<'_> {
+        let reader = &self.reader;
+        Question {
+            table: &reader.table,
+            is_fresh: self.is_fresh,
+            caller: self.caller.as_deref(),
+            uses_filter: reader.filter_trust.as_ref().is_none_or(|trust| trust.holds()),
+            is_brief: !reader.shared.local.is_on(),
+        }
+    }
+}
+
+fn is_tagged(answer: &Answer) -> bool {
+    matches!(answer, Answer::Ready { is_tagged: true, .. })
+}
