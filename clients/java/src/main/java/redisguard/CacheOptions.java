@@ -2,24 +2,38 @@ package redisguard;
 
 import static java.time.Duration.ofMinutes;
 import static java.time.Duration.ofSeconds;
+import static java.util.Objects.requireNonNull;
+import static java.util.Objects.requireNonNullElse;
 
 import java.time.Duration;
+import java.util.Optional;
+import java.util.concurrent.Callable;
 import java.util.function.Consumer;
+import java.util.function.Predicate;
+import java.util.stream.Stream;
+import redisguard.commands.KeySpace;
+import redisguard.commands.Times;
+import redisguard.loading.Table;
 
 /** One cache's names and times. A time that is not set comes from the server's policy. */
 public final class CacheOptions implements Cloneable {
   private final String prefix;
   private String filter;
   private int shards;
-  Duration ttl;
-  Duration jitter;
-  Object stale;
-  Duration early;
-  Duration nullTtl;
-  Duration lease;
-  Duration settle;
-  Duration maxWait = ofSeconds(5);
-  Duration backoff = ofSeconds(1);
+  private int version;
+  private Duration ttl;
+  private Duration jitter;
+  private Object stale;
+  private Duration early;
+  private Duration nullTtl;
+  private Duration lease;
+  private Duration settle;
+  private Duration maxWait = ofSeconds(5);
+  private Duration backoff = ofSeconds(1);
+  private Predicate<Throwable> isOwnError;
+  private Probe probe;
+  private boolean refreshesInline;
+  FilterKeeper.Source filterSource;
 
   private CacheOptions(String prefix) {
     Checks.that(!prefix.isEmpty(), "prefix must not be empty");
@@ -45,17 +59,17 @@ public final class CacheOptions implements Cloneable {
 
   /** How long a value is fresh, with the policy's jitter. */
   public CacheOptions ttl(Duration fresh) {
-    return with(copy -> copy.ttl = Checks.positive("ttl", fresh));
+    return with(copy -> copy.ttl = Checks.positiveStorable("ttl", fresh));
   }
 
   /** How long a value is fresh, and the most that is added at random. */
   public CacheOptions ttl(Duration fresh, Duration spread) {
-    return ttl(fresh).with(copy -> copy.jitter = Checks.notNegative("jitter", spread));
+    return ttl(fresh).with(copy -> copy.jitter = Checks.storable("jitter", spread));
   }
 
   /** How much longer a value is served while it is refreshed in the background. */
   public CacheOptions stale(Duration window) {
-    return with(copy -> copy.stale = Checks.notNegative("stale", window));
+    return with(copy -> copy.stale = Checks.storable("stale", window));
   }
 
   public CacheOptions staleForever() {
@@ -64,12 +78,12 @@ public final class CacheOptions implements Cloneable {
 
   /** Refreshes a value that is read this close to the end of its freshness. */
   public CacheOptions early(Duration window) {
-    return with(copy -> copy.early = Checks.notNegative("early", window));
+    return with(copy -> copy.early = Checks.storable("early", window));
   }
 
   /** How long "no such row" is cached. */
   public CacheOptions nullTtl(Duration time) {
-    Checks.atMost("nullTtl", Checks.positive("nullTtl", time), ofMinutes(5));
+    Checks.atMost("nullTtl", Checks.positive("nullTtl", time), Times.LONGEST_NULL_TTL);
     return with(copy -> copy.nullTtl = time);
   }
 
@@ -81,7 +95,7 @@ public final class CacheOptions implements Cloneable {
 
   /** For loaders on a lagging replica: what is filled this soon after a change expires then. */
   public CacheOptions settle(Duration window) {
-    return with(copy -> copy.settle = Checks.positive("settle", window));
+    return with(copy -> copy.settle = Checks.positiveStorable("settle", window));
   }
 
   /** How long a read waits for another caller's load before it is BUSY. */
@@ -94,8 +108,69 @@ public final class CacheOptions implements Cloneable {
     return with(copy -> copy.backoff = Checks.atMost("backoff", time, ofMinutes(5)));
   }
 
+  /**
+   * Has the client build the filter, and rebuild it when it needs that and on a schedule.
+   *
+   * @param ids as for {@link GuardedCache#rebuildFilter}
+   */
+  public CacheOptions filterSource(
+      RebuildOptions size, Duration every, Callable<? extends Stream<?>> ids) {
+    var source =
+        new FilterKeeper.Source(
+            requireNonNull(size, "size"),
+            Checks.positiveStorable("every", every),
+            requireNonNull(ids, "ids"));
+    return with(copy -> copy.filterSource = source);
+  }
+
+  /** Gives this release's values keys of their own. Its writes reach the versions beside it. */
+  public CacheOptions version(int number) {
+    Checks.positive("version", number);
+    return with(copy -> copy.version = number);
+  }
+
+  /** Which of a loader's exceptions are the application's answers, and no failure to back off. */
+  public CacheOptions ownErrors(Predicate<Throwable> isOwn) {
+    return with(copy -> copy.isOwnError = requireNonNull(isOwn, "isOwn"));
+  }
+
+  /** While most loads find nothing, a miss asks this first. It needs {@link #settle}. */
+  public CacheOptions probe(Probe replica) {
+    return with(copy -> copy.probe = requireNonNull(replica, "replica"));
+  }
+
+  /** The one caller who must refresh a value does so on its own thread, with its context. */
+  public CacheOptions refreshInline(boolean isInline) {
+    return with(copy -> copy.refreshesInline = isInline);
+  }
+
+  /** These options, with a settle window and own errors where they have none. */
+  public CacheOptions orElse(Duration settle, Predicate<Throwable> isOwnError) {
+    return settle(requireNonNullElse(this.settle, settle))
+        .ownErrors(requireNonNullElse(this.isOwnError, isOwnError));
+  }
+
+  public boolean hasFilter() {
+    return filter != null;
+  }
+
+  public Optional<Duration> settleWindow() {
+    return Optional.ofNullable(settle);
+  }
+
   KeySpace keys() {
-    return new KeySpace(prefix, filter, shards);
+    Checks.that(filterSource == null || filter != null, "filterSource needs a filter");
+    return new KeySpace(prefix, filter, shards, version);
+  }
+
+  Times times() {
+    return new Times(ttl, jitter, stale, early, nullTtl, lease, settle);
+  }
+
+  Table.Rules rules() {
+    Checks.that(probe == null || settle != null, "a probe needs settle, since a replica lags");
+    Predicate<Throwable> isOwn = requireNonNullElse(isOwnError, error -> false);
+    return new Table.Rules(maxWait, backoff, isOwn, probe, refreshesInline);
   }
 
   private CacheOptions with(Consumer<CacheOptions> change) {

@@ -1,50 +1,59 @@
 package redisguard;
 
 import static java.time.Duration.ofMillis;
-import static java.util.concurrent.TimeUnit.NANOSECONDS;
 import static java.util.concurrent.TimeUnit.SECONDS;
 
 import io.lettuce.core.RedisURI;
+import java.lang.System.Logger.Level;
 import java.time.Duration;
 import java.util.List;
 import java.util.Optional;
-import java.util.concurrent.ScheduledThreadPoolExecutor;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.SynchronousQueue;
-import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.stream.Stream;
+import redisguard.commands.Locks;
+import redisguard.connection.Chores;
+import redisguard.connection.Connections;
+import redisguard.connection.Endpoint;
+import redisguard.connection.Errors;
+import redisguard.connection.Request;
+import redisguard.loading.Client;
+import redisguard.loading.Flights;
+import redisguard.loading.LocalCache;
+import redisguard.loading.PendingWrites;
 
 /** A client of the guard module. Make one for the process and share it. */
 public final class Guard implements AutoCloseable {
-  final Duration timeout;
-  final LocalCache local;
-  final Connections connections;
-  final Flights flights = new Flights();
-  final Semaphore outageSlots;
-  final ThreadPoolExecutor refreshers;
-  final ScheduledThreadPoolExecutor timer;
+  final Client client;
+  final Caches caches;
+  private final Connections connections;
 
   Guard(GuardBuilder settings) {
-    timeout = settings.timeout;
-    local = new LocalCache(settings);
-    outageSlots = new Semaphore(settings.outageLoads, true);
-    refreshers =
-        new ThreadPoolExecutor(
-            0,
-            settings.backgroundRefreshes,
-            60,
-            SECONDS,
-            new SynchronousQueue<>(),
-            daemons("guard-refresh"));
-    timer = new ScheduledThreadPoolExecutor(1, daemons("guard-timer"));
-    timer.setRemoveOnCancelPolicy(true);
-    ConnectionWatch watch = new ConnectionWatch(local, timeout);
-    connections = new Connections(settings, watch);
-    timer.scheduleWithFixedDelay(watch::heartbeat, 1, 1, SECONDS);
-    if (settings.localEntries > 0) {
-      requireTracking();
-    }
+    var local = new LocalCache(settings.localEntries, settings.absentTtl, settings.outageServing);
+    var endpoint =
+        new Endpoint(
+            settings.uris,
+            settings.isCluster,
+            settings.ssl,
+            settings.timeout,
+            settings.waitingConnections);
+    connections = new Connections(endpoint, local, settings.startsInOutage);
+    client =
+        new Client(
+            connections,
+            local,
+            new Flights(),
+            new PendingWrites(connections, settings.pendingWrites),
+            new Semaphore(settings.outageLoads, true),
+            new ThreadPoolExecutor(
+                0,
+                settings.backgroundRefreshes,
+                60,
+                SECONDS,
+                new SynchronousQueue<>(),
+                Chores.daemons("guard-refresh")));
+    caches = new Caches(client);
   }
 
   /** Connects with the default settings. */
@@ -73,14 +82,14 @@ public final class Guard implements AutoCloseable {
   }
 
   public <V> GuardedCache<V> cache(CacheOptions options, Codec<V> codec) {
-    return new GuardedCache<>(this, options, codec);
+    return new GuardedCache<>(caches, options, caches.open(options), codec, null);
   }
 
   /**
    * Call after the database commits a change: removes whatever was loaded with this tag, in every
    * cache.
    *
-   * @throws UnavailableException if some primary may still hold old values
+   * @throws UnavailableException if some primary may hold old values until the retry
    */
   public void invalidateTag(String tag) {
     invalidateTag(tag, TagOptions.DEFAULT);
@@ -89,18 +98,7 @@ public final class Guard implements AutoCloseable {
   /** The same, softly or with a settle window. */
   public void invalidateTag(String tag, TagOptions options) {
     Tagged.check(tag);
-    try {
-      connections.callEveryPrimary(
-          () ->
-              new Request("GUARD.INVALIDATETAG")
-                  .add(tag)
-                  .option("SOFT", options.soft())
-                  .option("SETTLE", options.settle()));
-    } finally {
-      // Whether or not Redis took it. No reply names its tags, and a load has none until it ends.
-      local.forgetTagged();
-      flights.detachAll();
-    }
+    caches.invalidateTag(tag, options);
   }
 
   /**
@@ -119,8 +117,9 @@ public final class Guard implements AutoCloseable {
 
   /** As lock, but empty if the wait runs out. */
   public Optional<GuardLock> tryLock(String key, Duration length, Duration wait) {
-    return GuardLock.acquire(
-        this, key, Checks.positive("length", length), Checks.notNegative("wait", wait));
+    Checks.positiveStorable("length", length);
+    return Locks.acquire(connections, key, length, Checks.notNegative("wait", wait))
+        .map(lease -> new GuardLock(connections, key, lease));
   }
 
   /** Counts one call against a limit for any span of the window. */
@@ -130,41 +129,39 @@ public final class Guard implements AutoCloseable {
 
   /** The same, for a call that counts as several. */
   public Throttle throttle(String key, long limit, Duration window, long cost) {
-    Checks.positive("window", window);
+    Checks.positiveStorable("window", window);
     List<Object> reply =
         connections.call(
             Request.guard("THROTTLE", key).add(limit).add(window).option("COST", cost));
     return new Throttle(Request.isOne(reply), (Long) reply.get(1), ofMillis((Long) reply.get(2)));
   }
 
-  /** Cancels background refreshes, which gives their leases back, and disconnects. */
+  /** True while no node of Redis answers. */
+  public boolean isInOutage() {
+    return connections.isInOutage();
+  }
+
+  /** How many failed writes are waiting for their retry. */
+  public int pendingWrites() {
+    return client.pending().count();
+  }
+
+  /** How many failed writes there has been no room to keep. */
+  public long droppedWrites() {
+    return client.pending().dropped();
+  }
+
+  /** Cancels background work, tries the pending writes once more, and disconnects. */
   @Override
   public void close() {
-    refreshers.shutdownNow();
+    Chores.stop(client.refreshers(), connections.timeout);
     try {
-      refreshers.awaitTermination(timeout.toNanos(), NANOSECONDS);
-    } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
+      client.pending().retry();
+    } finally {
+      connections.close();
     }
-    timer.shutdownNow();
-    connections.close();
-  }
-
-  /** Fails at start-up, where a user who may not track would else go without a local cache. */
-  private void requireTracking() {
-    try {
-      connections.call(ConnectionWatch.tracking());
-    } catch (GuardException e) {
-      close();
-      throw e;
+    if (!client.pending().isEmpty()) {
+      Errors.LOG.log(Level.ERROR, "closed with writes that Redis never took: old values may remain");
     }
-  }
-
-  private static ThreadFactory daemons(String name) {
-    return task -> {
-      Thread thread = new Thread(task, name);
-      thread.setDaemon(true);
-      return thread;
-    };
   }
 }

@@ -21,6 +21,8 @@ public final class GuardBuilder {
   int outageLoads = 16;
   int backgroundRefreshes = 8;
   int waitingConnections = 32;
+  int pendingWrites = 10_000;
+  boolean startsInOutage;
 
   GuardBuilder(List<RedisURI> uris, boolean isCluster) {
     Checks.that(!uris.isEmpty(), "at least one URL is needed");
@@ -77,6 +79,19 @@ public final class GuardBuilder {
   public GuardBuilder waitingConnections(int count) {
     Checks.positive("waitingConnections", count);
     waitingConnections = count;
+    return this;
+  }
+
+  /** How many failed writes are kept for a retry. Past that, their caches are cleared. */
+  public GuardBuilder pendingWrites(int count) {
+    Checks.positive("pendingWrites", count);
+    pendingWrites = count;
+    return this;
+  }
+
+  /** Lets connect succeed while Redis is down. Refused credentials still fail it. */
+  public GuardBuilder startInOutage(boolean isAllowed) {
+    startsInOutage = isAllowed;
     return this;
   }
 

@@ -4,7 +4,7 @@ package redisguard;
 public class GuardException extends RuntimeException {
   private static final long serialVersionUID = 1;
 
-  GuardException(String message, Throwable cause) {
+  public GuardException(String message, Throwable cause) {
     super(message, cause);
   }
 }

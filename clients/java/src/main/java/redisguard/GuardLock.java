@@ -1,13 +1,8 @@
 package redisguard;
 
-import static java.nio.charset.StandardCharsets.US_ASCII;
-
-import java.time.Duration;
-import java.util.List;
-import java.util.Optional;
-import java.util.UUID;
 import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.function.Supplier;
+import redisguard.commands.Lease;
+import redisguard.connection.Connections;
 
 /** A held lock, renewed until it is closed. It is not reentrant. */
 public final class GuardLock implements AutoCloseable {
@@ -16,35 +11,10 @@ public final class GuardLock implements AutoCloseable {
   private final Lease lease;
   private final AtomicBoolean closed = new AtomicBoolean();
 
-  private GuardLock(Guard guard, String key, byte[] token, Duration length) {
-    this.connections = guard.connections;
+  GuardLock(Connections connections, String key, Lease lease) {
+    this.connections = connections;
     this.key = key;
-    this.lease = new Lease(guard, key, token, length);
-  }
-
-  static Optional<GuardLock> acquire(Guard guard, String key, Duration length, Duration wait) {
-    Connections connections = guard.connections;
-    // Our own token makes a retry safe, and lets us free a lock whose grant we never saw.
-    byte[] token = UUID.randomUUID().toString().getBytes(US_ASCII);
-    Supplier<Request> lock = () -> Request.guard("LOCK", key).add(length).option("TOKEN", token);
-    Deadline deadline = Deadline.after(wait);
-    try {
-      while (connections.call(lock.get()).get(0) == null) {
-        if (deadline.hasPassed()) {
-          return Optional.empty();
-        }
-        Optional<List<Object>> reply =
-            connections.block(
-                deadline, (connection, left) -> lock.get().option("WAIT", left).sendOn(connection));
-        if (reply.isPresent() && reply.get().get(0) != null) {
-          break;
-        }
-      }
-    } catch (GuardException e) {
-      connections.send(Request.guard("UNLOCK", key).add(token));
-      throw e;
-    }
-    return Optional.of(new GuardLock(guard, key, token, length));
+    this.lease = lease;
   }
 
   /** False once a renewal was refused, or none has succeeded for the lock's whole length. */

@@ -4,7 +4,7 @@ package redisguard;
 public final class LoadException extends GuardException {
   private static final long serialVersionUID = 1;
 
-  LoadException(Throwable cause) {
+  public LoadException(Throwable cause) {
     super("the loader failed: " + cause, cause);
   }
 }

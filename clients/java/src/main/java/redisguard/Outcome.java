@@ -18,11 +18,11 @@ public final class Outcome<V> {
     this.retryAfter = retryAfter;
   }
 
-  static <V> Outcome<V> of(Status status, V value) {
+  public static <V> Outcome<V> of(Status status, V value) {
     return new Outcome<>(status, value, Duration.ZERO);
   }
 
-  static <V> Outcome<V> refused(Status status, long retryAfterMillis) {
+  public static <V> Outcome<V> refused(Status status, long retryAfterMillis) {
     return new Outcome<>(status, null, ofMillis(retryAfterMillis));
   }
 

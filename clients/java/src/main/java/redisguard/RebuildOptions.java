@@ -14,7 +14,7 @@ public record RebuildOptions(long capacity, double errorRate, Duration trust) {
     Checks.positive("capacity", capacity);
     Checks.that(errorRate > 0 && errorRate < 1, "errorRate must be between 0 and 1: " + errorRate);
     if (trust != null) {
-      Checks.positive("trust", trust);
+      Checks.positiveStorable("trust", trust);
     }
   }
 

@@ -14,10 +14,10 @@ public record TagOptions(Duration soft, Duration settle) {
   /** A window is at least 1 ms. */
   public TagOptions {
     if (soft != null) {
-      Checks.positive("soft", soft);
+      Checks.positiveStorable("soft", soft);
     }
     if (settle != null) {
-      Checks.positive("settle", settle);
+      Checks.positiveStorable("settle", settle);
     }
   }
 

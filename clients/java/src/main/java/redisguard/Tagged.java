@@ -3,17 +3,20 @@ package redisguard;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Objects.requireNonNull;
 
+import java.time.Duration;
 import java.util.Collection;
 import java.util.List;
 import java.util.Set;
+import java.util.function.Function;
 
 /**
  * What a loader found, with the tags whose invalidation removes it from the cache. More than 256
  * tags, or one over 1,024 bytes of UTF-8, is an {@link IllegalArgumentException}.
  *
  * @param value null for "no such row"
+ * @param ttl null for the cache's
  */
-public record Tagged<V>(V value, Set<String> tags) {
+public record Tagged<V>(V value, Set<String> tags, Duration ttl, boolean isStored) {
   private static final int MOST_TAGS = 256;
   private static final int LONGEST_TAG = 1024;
 
@@ -25,6 +28,9 @@ public record Tagged<V>(V value, Set<String> tags) {
           "a row has " + tags.size() + " tags; the limit is " + MOST_TAGS);
     }
     tags.forEach(Tagged::check);
+    if (ttl != null) {
+      Checks.positiveStorable("ttl", ttl);
+    }
   }
 
   public static <V> Tagged<V> of(V value, String... tags) {
@@ -33,7 +39,21 @@ public record Tagged<V>(V value, Set<String> tags) {
 
   /** A repeated tag counts once. */
   public static <V> Tagged<V> of(V value, Collection<String> tags) {
-    return new Tagged<>(value, Set.copyOf(tags));
+    return new Tagged<>(value, Set.copyOf(tags), null, true);
+  }
+
+  /** How long this row is fresh. "No such row" is kept for 5 minutes at most. */
+  public Tagged<V> withTtl(Duration fresh) {
+    return new Tagged<>(value, tags, requireNonNull(fresh, "ttl"), isStored);
+  }
+
+  /** The row goes to the callers who are waiting for it in this process, and is kept nowhere. */
+  public Tagged<V> notStored() {
+    return new Tagged<>(value, tags, ttl, false);
+  }
+
+  <T> Tagged<T> map(Function<V, T> convert) {
+    return new Tagged<>(value == null ? null : convert.apply(value), tags, ttl, isStored);
   }
 
   static void check(String tag) {

@@ -4,7 +4,7 @@ package redisguard;
 public final class UnavailableException extends GuardException {
   private static final long serialVersionUID = 1;
 
-  UnavailableException(String message, Throwable cause) {
+  public UnavailableException(String message, Throwable cause) {
     super(message, cause);
   }
 }

@@ -4,7 +4,6 @@ import static java.time.Duration.ofMinutes;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
-import static redisguard.Threads.eventually;
 import static redisguard.Threads.inThread;
 import static redisguard.Threads.join;
 
@@ -14,6 +13,7 @@ import java.util.List;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
+import redisguard.commands.KeySpace;
 
 class ClusterTest extends TwoNodes {
   private static final CacheOptions SHARDED = FILTERED.shards(8);
@@ -34,7 +34,7 @@ class ClusterTest extends TwoNodes {
     List<String> ids =
         IntStream.range(100, 1000)
             .mapToObj(id -> "" + id)
-            .filter(id -> keys.shard(id) == shard)
+            .filter(id -> KeySpace.shardOf(id, keys.shards()) == shard)
             .limit(4)
             .toList();
     ids.subList(0, 2).forEach(id -> db.rows.put(id, "row"));

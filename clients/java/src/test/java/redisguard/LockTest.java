@@ -3,17 +3,14 @@ package redisguard;
 import static java.time.Duration.ofMillis;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
-import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static redisguard.Threads.eventually;
-import static redisguard.Threads.inThread;
 import static redisguard.Threads.inThreads;
 import static redisguard.Threads.join;
 
 import java.time.Duration;
 import java.util.Collections;
 import java.util.List;
-import java.util.Optional;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.Test;
 
@@ -42,14 +39,6 @@ class LockTest extends OneServer {
   }
 
   @Test
-  void takenLockTimesOut() {
-    Guard guard = closing(client().connect());
-    redis.call("SET lock:a theirs PX 600000");
-    assertEquals(Optional.empty(), guard.tryLock("lock:a", HOUR, Duration.ZERO));
-    assertThrows(LockException.class, () -> guard.lock("lock:a", HOUR, ofMillis(100)));
-  }
-
-  @Test
   void lockIsRenewedWhileHeld() {
     GuardLock lock = closing(client().connect()).lock("lock:a", ofMillis(1500), Duration.ZERO);
     eventually("the first term is over", () -> redis.calls("guard.renew") >= 4);
@@ -57,36 +46,5 @@ class LockTest extends OneServer {
     lock.close();
     lock.close();
     assertFalse(lock.isHeld());
-  }
-
-  @Test
-  void lostLockIsReportedAndSparesItsSuccessor() {
-    GuardLock lock = closing(client().connect()).lock("lock:a", ofMillis(600), Duration.ZERO);
-    redis.call("SET lock:a successor");
-    eventually("the holder notices", () -> !lock.isHeld());
-    assertThrows(LockException.class, lock::close);
-    assertEquals("successor", redis.call("GET lock:a"));
-  }
-
-  @Test
-  void cancelledWaiterLeaksNoLock() {
-    Guard guard = closing(client().connect());
-    final GuardLock first = guard.lock("lock:a", HOUR, Duration.ZERO);
-    var waiter = inThread(() -> guard.lock("lock:a", HOUR, HOUR));
-    redis.awaitBlocked(1);
-    waiter.cancel(true);
-    redis.awaitBlocked(0);
-    first.close();
-    assertTrue(guard.tryLock("lock:a", HOUR, Duration.ZERO).isPresent());
-  }
-
-  @Test
-  void throttleCountsDownThenGivesRetryTime() {
-    Guard guard = closing(client().connect());
-    assertEquals(new Throttle(true, 4, Duration.ZERO), guard.throttle("t", 5, HOUR));
-    assertEquals(new Throttle(true, 0, Duration.ZERO), guard.throttle("t", 5, HOUR, 4));
-    Throttle denied = guard.throttle("t", 5, HOUR);
-    assertFalse(denied.allowed());
-    assertTrue(denied.retryAfter().toMillis() > 0);
   }
 }

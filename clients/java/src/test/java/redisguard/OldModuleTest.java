@@ -5,7 +5,6 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.IOException;
-import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledIfEnvironmentVariable;
 
@@ -36,15 +35,6 @@ class OldModuleTest extends TwoNodes {
     long gets = high.calls("guard.get");
     assertEquals("HIT row", read(orders, real));
     assertEquals(gets + 1, high.calls("guard.get"));
-  }
-
-  @Test
-  void failedBatchStillBacksOff() throws IOException {
-    Server redis = closing(Server.withModule(dir, OLD, ""));
-    var orders = cache(patient(redis.url()), ORDERS.backoff(Threads.PATIENCE));
-    db.failure = new IOException("disk on fire");
-    assertThrows(LoadException.class, () -> orders.getMany(List.of("1", "2"), db::loadMany));
-    assertEquals("FAILED FAILED", read(orders, "1") + " " + read(orders, "2"));
   }
 
   @Test

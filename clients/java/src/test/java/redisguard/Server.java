@@ -26,6 +26,8 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
+import redisguard.connection.Errors;
+import redisguard.connection.Request;
 
 /** A server on a free loopback port. REDIS_SERVER picks the binary, GUARD_MODULE the module. */
 final class Server implements AutoCloseable {

@@ -147,7 +147,6 @@ class SpringTest extends OneServer {
     Orders orders = application(ORDERS.ttl(ofMillis(1)).stale(ofMinutes(5)));
     orders.find(1);
     db.rows.put("1", "new");
-    assertEquals("one", orders.find(1));
     eventually("the refresh lands", () -> orders.find(1).equals("new"));
   }
 

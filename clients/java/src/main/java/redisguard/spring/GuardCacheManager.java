@@ -6,8 +6,11 @@ import java.util.Collection;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentMap;
+import org.springframework.beans.factory.SmartInitializingSingleton;
 import org.springframework.cache.Cache;
 import org.springframework.cache.CacheManager;
+import org.springframework.context.ApplicationContext;
+import org.springframework.context.ApplicationContextAware;
 import org.springframework.core.serializer.support.SerializationDelegate;
 import org.springframework.util.ClassUtils;
 import redisguard.CacheOptions;
@@ -16,10 +19,12 @@ import redisguard.Guard;
 import redisguard.GuardedCache;
 
 /** Guards {@code @Cacheable(sync = true)} and {@code @CacheEvict}. */
-public final class GuardCacheManager implements CacheManager {
+public final class GuardCacheManager
+    implements CacheManager, ApplicationContextAware, SmartInitializingSingleton {
   private final Guard guard;
   private final Codec<Object> codec;
   private final ConcurrentMap<String, Cache> caches = new ConcurrentHashMap<>();
+  private ApplicationContext context;
 
   /** Stores values by Java serialization, under the prefix {@code name:}. */
   public GuardCacheManager(Guard guard) {
@@ -40,14 +45,14 @@ public final class GuardCacheManager implements CacheManager {
   /** Backs one cache name with a cache that the application also uses directly. */
   @SuppressWarnings("unchecked")
   public GuardCacheManager with(String name, GuardedCache<?> cache) {
-    caches.put(name, new SpringCache(name, (GuardedCache<Object>) cache));
+    caches.put(name, adapt(name, (GuardedCache<Object>) cache));
     return this;
   }
 
   @Override
   public Cache getCache(String name) {
     return caches.computeIfAbsent(
-        name, same -> new SpringCache(name, guard.cache(CacheOptions.prefix(name + ":"), codec)));
+        name, same -> adapt(name, guard.cache(CacheOptions.prefix(name + ":"), codec)));
   }
 
   @Override
@@ -55,7 +60,22 @@ public final class GuardCacheManager implements CacheManager {
     return Set.copyOf(caches.keySet());
   }
 
-  private static Codec<Object> javaSerialization() {
+  @Override
+  public void setApplicationContext(ApplicationContext context) {
+    this.context = context;
+  }
+
+  @Override
+  public void afterSingletonsInstantiated() {
+    SpringHooks.install(context);
+  }
+
+  private static Cache adapt(String name, GuardedCache<Object> cache) {
+    return new SpringCache(name, cache.withOptions(SpringCache.withDefaults(cache.options())));
+  }
+
+  /** The codec that this manager uses by default. */
+  public static Codec<Object> javaSerialization() {
     var delegate = new SerializationDelegate(ClassUtils.getDefaultClassLoader());
     return Codec.of(delegate::serializeToByteArray, delegate::deserializeFromByteArray);
   }

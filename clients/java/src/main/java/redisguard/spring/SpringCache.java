@@ -1,25 +1,33 @@
 package redisguard.spring;
 
+import static java.time.Duration.ofSeconds;
+
+import java.time.Duration;
+import java.util.Optional;
 import java.util.concurrent.Callable;
 import org.springframework.cache.Cache;
 import org.springframework.cache.support.SimpleValueWrapper;
-import org.springframework.util.ClassUtils;
+import redisguard.CacheOptions;
 import redisguard.GuardedCache;
 import redisguard.LoadException;
+import redisguard.Transaction;
 
-/** Spring's view of a guarded cache. */
-final class SpringCache implements Cache {
-  private static final boolean HAS_TRANSACTIONS =
-      ClassUtils.isPresent(
-          "org.springframework.transaction.support.TransactionSynchronizationManager",
-          SpringCache.class.getClassLoader());
+/** Spring's view of a guarded cache, with the rules for transactions. The starter extends it. */
+public class SpringCache implements Cache {
+  public static final Duration DEFAULT_SETTLE = ofSeconds(2);
 
   private final String name;
-  private final GuardedCache<Object> cache;
+  protected final GuardedCache<Object> cache;
 
-  SpringCache(String name, GuardedCache<Object> cache) {
+  /** The cache's options must have been through {@link #withDefaults}. */
+  protected SpringCache(String name, GuardedCache<Object> cache) {
     this.name = name;
     this.cache = cache;
+  }
+
+  /** A method is refreshed on its caller's thread, since aspects and tenants live there. */
+  public static CacheOptions withDefaults(CacheOptions options) {
+    return options.orElse(DEFAULT_SETTLE, DatabaseFailures::isOwnError).refreshInline(true);
   }
 
   @Override
@@ -32,11 +40,48 @@ final class SpringCache implements Cache {
     return cache;
   }
 
+  /** The cache for this thread to read through, or null if it must go to the database. */
+  public GuardedCache<Object> reader() {
+    Transaction transaction = Transactions.current();
+    if (transaction == null) {
+      return cache;
+    }
+    return Transactions.hasWritten(transaction) ? null : cache.within(transaction);
+  }
+
+  /** The id that a key is stored under. */
+  public String idOf(Object key) {
+    try {
+      if (cache.options().hasFilter()) {
+        if (KeySpelling.isCompound(key)) {
+          throw new IllegalArgumentException(
+              "has several parts, but its filter knows rows by one id. Name that, as in"
+                  + " key = \"#id\", or use a cache without a filter");
+        }
+        if (key instanceof String id) {
+          return id;
+        }
+      }
+      return KeySpelling.of(key);
+    } catch (IllegalArgumentException e) {
+      throw new IllegalArgumentException("a key of the cache " + name + " " + e.getMessage(), e);
+    }
+  }
+
   @Override
   @SuppressWarnings("unchecked")
   public <T> T get(Object key, Callable<T> loader) {
+    String id = idOf(key);
+    GuardedCache<Object> reader = reader();
+    if (reader == null) {
+      try {
+        return loader.call();
+      } catch (Exception e) {
+        throw new ValueRetrievalException(key, loader, e);
+      }
+    }
     try {
-      return (T) cache.get(idOf(key), id -> loader.call()).value().orElse(null);
+      return (T) reader.get(id, same -> loader.call()).value().orElse(null);
     } catch (LoadException e) {
       throw new ValueRetrievalException(key, loader, e.getCause());
     }
@@ -44,8 +89,9 @@ final class SpringCache implements Cache {
 
   @Override
   public ValueWrapper get(Object key) {
-    return cache
-        .peek(idOf(key))
+    String id = idOf(key);
+    return Optional.ofNullable(reader())
+        .flatMap(reader -> reader.peek(id))
         .map(outcome -> new SimpleValueWrapper(outcome.value().orElse(null)))
         .orElse(null);
   }
@@ -64,50 +110,50 @@ final class SpringCache implements Cache {
   @Override
   public void put(Object key, Object value) {
     String id = idOf(key);
-    afterCommit(() -> cache.put(id, value));
+    Transaction transaction = Transactions.current();
+    Transactions.write(() -> store(id, value, transaction), () -> remove(id), false);
   }
 
   @Override
   public void evict(Object key) {
     String id = idOf(key);
-    afterCommit(() -> cache.invalidate(id));
+    Transactions.evictAfterCommit(() -> remove(id));
   }
 
   /** Spring calls this for {@code beforeInvocation}, which must not be put off. */
   @Override
   public boolean evictIfPresent(Object key) {
-    cache.invalidate(idOf(key));
+    String id = idOf(key);
+    Transactions.evictNowAndAfterCommit(() -> remove(id));
     return false;
   }
 
   @Override
   public void clear() {
-    afterCommit(cache::clear);
+    Transactions.evictAfterCommit(this::removeAll);
   }
 
   @Override
   public boolean invalidate() {
-    cache.clear();
+    Transactions.evictNowAndAfterCommit(this::removeAll);
     return false;
   }
 
-  /** Before the commit, a reader could load the old row again and cache it. */
-  private static void afterCommit(Runnable write) {
-    if (!HAS_TRANSACTIONS || !Transactions.deferUntilCommit(write)) {
-      write.run();
+  /** A put may be the result of a method without sync, read from an old snapshot. */
+  protected void store(String id, Object value, Transaction from) {
+    Duration settle = cache.options().settleWindow().orElseThrow();
+    if (from == null || from.age().compareTo(settle) < 0) {
+      cache.put(id, value);
+    } else {
+      remove(id);
     }
   }
 
-  /** Object's own toString differs between processes, so an eviction would miss its key. */
-  private String idOf(Object key) {
-    String id = key.toString();
-    if (id.equals(key.getClass().getName() + "@" + Integer.toHexString(key.hashCode()))) {
-      throw new IllegalArgumentException(
-          "a key of the cache "
-              + name
-              + " needs a toString of its own: "
-              + key.getClass().getTypeName());
-    }
-    return id;
+  protected void remove(String id) {
+    cache.invalidate(id);
+  }
+
+  protected void removeAll() {
+    cache.clear();
   }
 }

@@ -1,0 +1,14 @@
+package redisguard;
+
+import java.time.Duration;
+import java.util.Map;
+
+/**
+ * What one cache has done in this process.
+ *
+ * @param reads ids by their outcome, those from the local cache too
+ * @param loads calls of a loader
+ * @param failedLoads those that threw, other than the application's own errors
+ */
+public record Counts(
+    Map<Status, Long> reads, long loads, long failedLoads, long probes, Duration loadTime) {}

@@ -1,0 +1,72 @@
+package redisguard.commands;
+
+import java.time.Duration;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Future;
+import redisguard.connection.Connections;
+import redisguard.connection.Deadline;
+import redisguard.connection.Errors;
+import redisguard.connection.Request;
+
+/** A lease or a lock that this process holds, renewed every third of its length. */
+public final class Lease {
+  private final Connections connections;
+  private final String key;
+  private final byte[] token;
+  private final Duration length;
+  private final Future<?> renewals;
+  private volatile Deadline heldUntil;
+
+  public Lease(Connections connections, String key, byte[] token, Duration length) {
+    this.connections = connections;
+    this.key = key;
+    this.token = token;
+    this.length = length;
+    heldUntil = Deadline.after(length);
+    renewals = connections.chores.tick(length.dividedBy(3), this::renew);
+  }
+
+  public byte[] token() {
+    return token;
+  }
+
+  /** A renewal that fails is not final: the next may arrive in time. */
+  public void renew() {
+    Deadline extended = Deadline.after(length);
+    connections
+        .send(Request.guard("RENEW", key).add(token).add(length))
+        .thenAccept(
+            reply -> heldUntil = Request.isOne(reply) ? extended : Deadline.after(Duration.ZERO));
+  }
+
+  public boolean isHeld() {
+    return !renewals.isCancelled() && !heldUntil.hasPassed();
+  }
+
+  public void stopRenewing() {
+    renewals.cancel(false);
+  }
+
+  /** False if the token no longer held. */
+  public CompletableFuture<Boolean> release() {
+    stopRenewing();
+    return connections.send(unlock()).thenApply(Request::isOne);
+  }
+
+  /** Reports a failed load. The breaker counts all reports under one batch name as one failure. */
+  public void fail(Duration backoff, String batch) {
+    stopRenewing();
+    connections
+        .send(unlock().option("BACKOFF", backoff).option("BATCH", batch))
+        .whenComplete(
+            (reply, error) -> {
+              if (error != null && Errors.isUnknownOption(error)) {
+                connections.send(unlock().option("BACKOFF", backoff));
+              }
+            });
+  }
+
+  private Request unlock() {
+    return Request.guard("UNLOCK", key).add(token);
+  }
+}

@@ -1,0 +1,110 @@
+package redisguard.commands;
+
+import static java.util.concurrent.CompletableFuture.completedFuture;
+import static java.util.concurrent.CompletableFuture.failedFuture;
+
+import java.time.Duration;
+import java.util.Collections;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import redisguard.Tagged;
+import redisguard.connection.Connections;
+import redisguard.connection.Errors;
+import redisguard.connection.Request;
+
+/** One cache's writes. Those that announce a change reach the neighbouring versions too. */
+public record WriteCommands(Connections connections, KeySpace keys, Times times) {
+  /** Stores a value, or a null marker. False if the token no longer holds. */
+  public CompletableFuture<Boolean> fill(String id, Tagged<byte[]> row, byte[] token) {
+    Request request = row.value() == null ? setNull(id, row.ttl()) : set(id, row);
+    request.option("TOKEN", token);
+    if (!row.tags().isEmpty()) {
+      request.option("TAGS", row.tags().size());
+      row.tags().forEach(request::add);
+    }
+    return connections.send(request).thenApply(reply -> reply.get(0) != null);
+  }
+
+  private Request setNull(String id, Duration ttl) {
+    return Request.guard("SETNULL", keys.key(id))
+        .add(ttl == null ? times.nullTtl() : Collections.min(List.of(ttl, Times.LONGEST_NULL_TTL)));
+  }
+
+  private Request set(String id, Tagged<byte[]> row) {
+    return Request.guard("SETJITTER", keys.key(id))
+        .add(row.value())
+        .add(row.ttl() == null ? times.ttl() : row.ttl())
+        .add(times.jitter())
+        .option("STALE", times.stale())
+        .option("EARLY", times.early());
+  }
+
+  /** Stores a row with no token, and tells the filter first. */
+  public CompletableFuture<?> put(String id, byte[] value) {
+    boolean isNewId = value != null && keys.filterName() != null;
+    return andNeighbours(
+        id,
+        null,
+        (isNewId ? invalidateHere(id, null, null) : completedFuture(List.of()))
+            .thenCompose(added -> fill(id, Tagged.of(value), null)));
+  }
+
+  /** As put, but the row outlasts a settle window, which only Redis's own deletion ends. */
+  public CompletableFuture<?> replace(String id, byte[] value) {
+    return connections
+        .send(new Request("UNLINK").key(keys.key(id)))
+        .thenCompose(removed -> put(id, value));
+  }
+
+  public CompletableFuture<?> invalidate(String id, Duration soft) {
+    return andNeighbours(id, soft, invalidateHere(id, soft, times.settle()));
+  }
+
+  /** Removes a value though its row has not changed. */
+  public CompletableFuture<List<Object>> discard(String id) {
+    return connections.send(invalidation(keys, id, null, null));
+  }
+
+  public CompletableFuture<?> markDeleted(String id) {
+    return andNeighbours(
+        id,
+        null,
+        connections
+            .send(Request.guard("SETNULL", keys.key(id)).add("DELETED"))
+            .exceptionallyCompose(
+                // A full server has no room for a marker, but the old value must still go.
+                error -> Errors.code(error).equals("OOM") ? discard(id) : failedFuture(error)));
+  }
+
+  private CompletableFuture<List<Object>> invalidateHere(
+      String id, Duration soft, Duration settle) {
+    Request invalidate = invalidation(keys, id, soft, settle);
+    if (keys.filterName() == null) {
+      return connections.send(invalidate);
+    }
+    String filter = keys.filter(id);
+    return Slots.togetherOrApart(
+        connections,
+        keys,
+        id,
+        () -> connections.send(invalidate.add("FILTER").add(filter).add(id)),
+        () ->
+            connections
+                .send(Request.guard("BFADD", filter).add(id))
+                .thenCombine(
+                    connections.send(invalidation(keys, id, soft, settle)), (added, held) -> held));
+  }
+
+  private CompletableFuture<?> andNeighbours(String id, Duration soft, CompletableFuture<?> own) {
+    CompletableFuture<?> all = own;
+    for (KeySpace other : keys.neighbours()) {
+      Request invalidate = invalidation(other, id, soft, times.settle());
+      all = CompletableFuture.allOf(all, connections.send(invalidate));
+    }
+    return all;
+  }
+
+  private static Request invalidation(KeySpace keys, String id, Duration soft, Duration settle) {
+    return Request.guard("INVALIDATE", keys.key(id)).option("SOFT", soft).option("SETTLE", settle);
+  }
+}

@@ -1,0 +1,263 @@
+package redisguard.connection;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.time.Duration.ofMillis;
+import static java.time.Duration.ofSeconds;
+import static java.util.concurrent.CompletableFuture.failedFuture;
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+import static java.util.concurrent.TimeUnit.SECONDS;
+
+import io.lettuce.core.AbstractRedisClient;
+import io.lettuce.core.RedisClient;
+import io.lettuce.core.RedisException;
+import io.lettuce.core.ScanArgs;
+import io.lettuce.core.ScanIterator;
+import io.lettuce.core.api.StatefulConnection;
+import io.lettuce.core.api.StatefulRedisConnection;
+import io.lettuce.core.api.sync.RedisKeyCommands;
+import io.lettuce.core.cluster.RedisClusterClient;
+import io.lettuce.core.cluster.SlotHash;
+import io.lettuce.core.cluster.api.StatefulRedisClusterConnection;
+import io.lettuce.core.codec.ByteArrayCodec;
+import io.lettuce.core.resource.ClientResources;
+import java.lang.System.Logger.Level;
+import java.time.Duration;
+import java.util.Collections;
+import java.util.Deque;
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentLinkedDeque;
+import java.util.concurrent.Semaphore;
+import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
+import java.util.function.Supplier;
+import java.util.stream.Stream;
+import redisguard.UnavailableException;
+
+/** The shared connection, which never blocks, and a pool of others for commands that wait. */
+public final class Connections implements AutoCloseable {
+  private static final Duration LONGEST_SERVER_WAIT = ofSeconds(60);
+  private static final Duration POLL = ofMillis(50);
+  private static final Duration CONNECT_AGAIN = ofMillis(250);
+
+  public final Duration timeout;
+  public final Chores chores = new Chores();
+  private final Endpoint endpoint;
+  private final Tracking tracking;
+  private final ConnectionWatch watch;
+  private final ClientResources resources = Lettuce.newResources();
+  private final AbstractRedisClient client;
+  private final Deque<StatefulConnection<byte[], byte[]>> idle = new ConcurrentLinkedDeque<>();
+  private final Semaphore waitingSlots;
+
+  /** Null until Redis has been reached once. Lettuce reconnects it after that. */
+  private volatile StatefulConnection<byte[], byte[]> shared;
+
+  private volatile boolean closed;
+
+  public Connections(Endpoint endpoint, Tracking tracking, boolean mayStartInOutage) {
+    this.endpoint = endpoint;
+    this.tracking = tracking;
+    timeout = endpoint.timeout();
+    waitingSlots = new Semaphore(endpoint.waitingConnections(), true);
+    watch = new ConnectionWatch(tracking, timeout);
+    client = Lettuce.newClient(endpoint, resources);
+    client.addListener(watch);
+    try {
+      start(mayStartInOutage);
+    } catch (RuntimeException e) {
+      close();
+      throw e;
+    }
+  }
+
+  private void start(boolean mayStartInOutage) {
+    chores.tick(ofSeconds(1), watch::heartbeat);
+    if (endpoint.hasSentinels()) {
+      followSentinel();
+    }
+    try {
+      shared = connect(ConnectionWatch.WATCHED);
+      if (tracking.isEnabled()) {
+        // Fails at start-up, where a user who may not track would else go without a local cache.
+        call(ConnectionWatch.tracking());
+      }
+    } catch (UnavailableException e) {
+      if (!mayStartInOutage) {
+        throw e;
+      }
+      Errors.LOG.log(Level.WARNING, "starting without Redis: " + e.getMessage());
+      watch.review();
+      chores.repeat(CONNECT_AGAIN, () -> !connectLate());
+    }
+  }
+
+  private boolean connectLate() {
+    try {
+      if (shared == null) {
+        shared = connect(ConnectionWatch.WATCHED);
+      }
+      return true;
+    } catch (UnavailableException e) {
+      return false;
+    }
+  }
+
+  private void followSentinel() {
+    SentinelWatch sentinel = new SentinelWatch((RedisClient) client, endpoint.uris().get(0));
+    BooleanSupplier look =
+        () -> {
+          if (sentinel.hasMoved()) {
+            Errors.LOG.log(Level.WARNING, "Sentinel names another primary");
+            watch.reconnect();
+            Stream.generate(idle::poll)
+                .takeWhile(Objects::nonNull)
+                .forEach(StatefulConnection::closeAsync);
+          }
+          return true;
+        };
+    // Before the first connection, so that no move goes unseen.
+    look.getAsBoolean();
+    chores.repeat(SentinelWatch.PERIOD, look);
+  }
+
+  private StatefulConnection<byte[], byte[]> connect(ByteArrayCodec codec) {
+    try {
+      return client instanceof RedisClusterClient cluster
+          ? cluster.connect(codec)
+          : ((RedisClient) client).connect(codec);
+    } catch (RedisException e) {
+      throw Errors.translate("cannot connect to " + endpoint, e);
+    }
+  }
+
+  private StatefulConnection<byte[], byte[]> shared() {
+    if (shared == null) {
+      throw notConnected();
+    }
+    return shared;
+  }
+
+  private UnavailableException notConnected() {
+    return new UnavailableException("not yet connected to " + endpoint, null);
+  }
+
+  public boolean isInOutage() {
+    return shared == null || closed || watch.isInOutage();
+  }
+
+  /** How often a connection to a node has been lost. */
+  public long losses() {
+    return watch.losses();
+  }
+
+  public boolean isTracking() {
+    return tracking.isEnabled();
+  }
+
+  public boolean canShareCommand(String key, String other) {
+    return !endpoint.isCluster()
+        || SlotHash.getSlot(key.getBytes(UTF_8)) == SlotHash.getSlot(other.getBytes(UTF_8));
+  }
+
+  /** Otherwise a closed client would look like an outage, and go on loading. */
+  public void checkOpen() {
+    if (closed) {
+      throw new IllegalStateException("this Guard is closed");
+    }
+  }
+
+  public CompletableFuture<List<Object>> send(Request request) {
+    return shared == null ? failedFuture(notConnected()) : request.sendOn(shared);
+  }
+
+  public List<Object> call(Request request) {
+    return await(send(request));
+  }
+
+  public void callEveryPrimary(Supplier<Request> command) {
+    checkOpen();
+    if (shared() instanceof StatefulRedisClusterConnection<byte[], byte[]> cluster) {
+      new Primaries((RedisClusterClient) client, cluster, timeout).call(command);
+    } else {
+      call(command.get());
+    }
+  }
+
+  public <T> T await(CompletableFuture<T> reply) {
+    checkOpen();
+    return Errors.await(reply, timeout);
+  }
+
+  /**
+   * Runs a command that waits, on a connection of its own. Returns empty, after a short pause, if
+   * none is free or it fails: the caller then asks again on the shared connection.
+   */
+  public <T> Optional<T> block(Deadline deadline, Blocking<T> command) {
+    try {
+      if (!waitingSlots.tryAcquire(
+          Math.min(POLL.toNanos(), deadline.left().toNanos()), NANOSECONDS)) {
+        return Optional.empty();
+      }
+    } catch (InterruptedException e) {
+      throw Errors.interrupted(e);
+    }
+    StatefulConnection<byte[], byte[]> connection = idle.pollFirst();
+    try {
+      connection = connection == null ? connect(ByteArrayCodec.INSTANCE) : connection;
+      Duration wait = Collections.min(List.of(deadline.left().plusMillis(1), LONGEST_SERVER_WAIT));
+      T reply = Errors.await(command.send(connection, wait), wait.plus(timeout));
+      idle.addFirst(connection);
+      connection = null;
+      return Optional.of(reply);
+    } catch (UnavailableException e) {
+      pause(deadline);
+      return Optional.empty();
+    } finally {
+      if (connection != null) {
+        // Closing is the only way to leave the server's queue.
+        connection.closeAsync();
+      }
+      waitingSlots.release();
+    }
+  }
+
+  public static void pause(Deadline deadline) {
+    try {
+      NANOSECONDS.sleep(Math.min(POLL.toNanos(), deadline.left().toNanos()));
+    } catch (InterruptedException e) {
+      throw Errors.interrupted(e);
+    }
+  }
+
+  /** Visits the keys that start with the prefix, on every primary. */
+  public void scan(String prefix, Consumer<String> visitor) {
+    RedisKeyCommands<byte[], byte[]> commands =
+        shared() instanceof StatefulRedisClusterConnection<byte[], byte[]> cluster
+            ? cluster.sync()
+            : ((StatefulRedisConnection<byte[], byte[]>) shared()).sync();
+    String pattern = prefix.replaceAll("[\\\\*?\\[\\]]", "\\\\$0") + "*";
+    try {
+      ScanIterator.scan(commands, ScanArgs.Builder.limit(1000).match(pattern.getBytes(UTF_8)))
+          .forEachRemaining(key -> visitor.accept(new String(key, UTF_8)));
+    } catch (RedisException e) {
+      throw Errors.translate("SCAN " + pattern, e);
+    }
+  }
+
+  @Override
+  public void close() {
+    chores.close();
+    closed = true;
+    watch.stop();
+    client.shutdown();
+    resources.shutdown(0, 2, SECONDS);
+  }
+
+  /** Sends a command that may wait for so long. */
+  public interface Blocking<T> {
+    CompletableFuture<T> send(StatefulConnection<byte[], byte[]> connection, Duration wait);
+  }
+}

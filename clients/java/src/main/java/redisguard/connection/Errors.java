@@ -1,0 +1,85 @@
+package redisguard.connection;
+
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import io.lettuce.core.RedisCommandExecutionException;
+import java.lang.System.Logger;
+import java.time.Duration;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.TimeoutException;
+import redisguard.GuardException;
+import redisguard.UnavailableException;
+
+/** Sorts Lettuce's failures into outages and mistakes. */
+public final class Errors {
+  public static final Logger LOG = System.getLogger("redisguard");
+
+  private static final Set<String> WRITES_REFUSED = Set.of("READONLY", "NOREPLICAS", "MISCONF");
+  private static final Set<String> NOT_SERVING =
+      Set.of("LOADING", "CLUSTERDOWN", "MASTERDOWN", "BUSY", "TRYAGAIN", "UNBLOCKED");
+
+  private Errors() {}
+
+  static GuardException translate(String action, Throwable error) {
+    String code = code(error);
+    String message = action.strip() + ": " + rootCause(error).getMessage();
+    // A cluster's first connection reports refused credentials only in its message.
+    if (code.isEmpty() && !message.contains("WRONGPASS") && !message.contains("NOAUTH")
+        || NOT_SERVING.contains(code)
+        || WRITES_REFUSED.contains(code)
+        || message.contains("ERR max number of clients")) {
+      return new UnavailableException(message, error);
+    }
+    if (message.contains("ERR unknown command 'GUARD.INVALIDATETAG")) {
+      message = action.strip() + " needs a guard module with tags";
+    } else if (message.contains("ERR unknown command")) {
+      message = action + ": the server has not loaded the guard module (libredis_guard.so)";
+    } else if (code.equals("MOVED")) {
+      message += " (this server is part of a cluster: connect with Guard.cluster)";
+    }
+    return new GuardException(message, error);
+  }
+
+  /** The first word of the server's error reply, or "" if there was no reply. */
+  public static String code(Throwable error) {
+    return rootCause(error) instanceof RedisCommandExecutionException reply
+        ? reply.getMessage().split(" ", 2)[0]
+        : "";
+  }
+
+  public static boolean refusesWrites(Throwable error) {
+    return WRITES_REFUSED.contains(code(error));
+  }
+
+  /** The module is older than this client. */
+  public static boolean isUnknownOption(Throwable error) {
+    return code(error).equals("ERR")
+        && rootCause(error).getMessage().startsWith("ERR unknown option");
+  }
+
+  public static GuardException interrupted(InterruptedException cause) {
+    Thread.currentThread().interrupt();
+    return new GuardException("interrupted", cause);
+  }
+
+  /** Waits for the reply to a {@link Request}. */
+  public static <T> T await(CompletableFuture<T> reply, Duration timeout) {
+    try {
+      return reply.get(timeout.toNanos(), NANOSECONDS);
+    } catch (InterruptedException e) {
+      throw interrupted(e);
+    } catch (TimeoutException e) {
+      throw new UnavailableException("Redis did not answer in " + timeout.toMillis() + " ms", e);
+    } catch (ExecutionException e) {
+      throw e.getCause() instanceof GuardException known
+          ? known
+          : new GuardException("unexpected reply: " + e.getCause(), e.getCause());
+    }
+  }
+
+  private static Throwable rootCause(Throwable error) {
+    return error.getCause() == null ? error : rootCause(error.getCause());
+  }
+}

@@ -1,0 +1,60 @@
+package redisguard.connection;
+
+import static java.time.Duration.ofMillis;
+import static java.time.Duration.ofSeconds;
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+
+import io.lettuce.core.AbstractRedisClient;
+import io.lettuce.core.ClientOptions;
+import io.lettuce.core.RedisClient;
+import io.lettuce.core.RedisURI;
+import io.lettuce.core.SocketOptions;
+import io.lettuce.core.TimeoutOptions;
+import io.lettuce.core.cluster.ClusterClientOptions;
+import io.lettuce.core.cluster.ClusterTopologyRefreshOptions;
+import io.lettuce.core.cluster.RedisClusterClient;
+import io.lettuce.core.protocol.ProtocolVersion;
+import io.lettuce.core.resource.ClientResources;
+import io.lettuce.core.resource.Delay;
+
+/** Sets Lettuce up. */
+final class Lettuce {
+  private Lettuce() {}
+
+  static ClientResources newResources() {
+    return ClientResources.builder()
+        .reconnectDelay(Delay.exponential(ofMillis(10), ofSeconds(1), 2, MILLISECONDS))
+        .build();
+  }
+
+  static AbstractRedisClient newClient(Endpoint endpoint, ClientResources resources) {
+    for (RedisURI uri : endpoint.uris()) {
+      uri.setTimeout(endpoint.timeout());
+      uri.getSentinels().forEach(sentinel -> sentinel.setTimeout(endpoint.timeout()));
+    }
+    ClientOptions options =
+        ClientOptions.builder()
+            .protocolVersion(ProtocolVersion.RESP3)
+            // Queued commands would hide an outage, and run long after their callers gave up.
+            .disconnectedBehavior(ClientOptions.DisconnectedBehavior.REJECT_COMMANDS)
+            .timeoutOptions(TimeoutOptions.create())
+            .socketOptions(SocketOptions.builder().connectTimeout(endpoint.timeout()).build())
+            .sslOptions(endpoint.ssl())
+            .build();
+    if (!endpoint.isCluster()) {
+      RedisClient single = RedisClient.create(resources, endpoint.uris().get(0));
+      single.setOptions(options);
+      return single;
+    }
+    ClusterTopologyRefreshOptions refresh =
+        ClusterTopologyRefreshOptions.builder()
+            .enableAllAdaptiveRefreshTriggers()
+            .adaptiveRefreshTriggersTimeout(ofSeconds(1))
+            .enablePeriodicRefresh(ofSeconds(30))
+            .build();
+    RedisClusterClient cluster = RedisClusterClient.create(resources, endpoint.uris());
+    cluster.setOptions(
+        ClusterClientOptions.builder(options).topologyRefreshOptions(refresh).build());
+    return cluster;
+  }
+}

@@ -1,0 +1,2 @@
+/** Internal, the first layer: the way to Redis. It knows nothing of caches. */
+package redisguard.connection;

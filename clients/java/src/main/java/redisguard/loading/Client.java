@@ -1,0 +1,14 @@
+package redisguard.loading;
+
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Semaphore;
+import redisguard.connection.Connections;
+
+/** What all caches of one client share. */
+public record Client(
+    Connections connections,
+    LocalCache local,
+    Flights flights,
+    PendingWrites pending,
+    Semaphore outageTurns,
+    ExecutorService refreshers) {}

@@ -1,0 +1,107 @@
+package redisguard.loading;
+
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import java.util.Objects;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentMap;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.TimeoutException;
+import redisguard.LoadException;
+import redisguard.Outcome;
+import redisguard.ReadOptions;
+import redisguard.Status;
+import redisguard.connection.Deadline;
+import redisguard.connection.Errors;
+
+/** The reads under way in this process, so that callers of one key share one request. */
+public final class Flights {
+  private final ConcurrentMap<Route, Flight> flying = new ConcurrentHashMap<>();
+
+  /** Returns the flight to follow, or the candidate if it is the first. */
+  Flight join(Flight candidate) {
+    Flight earlier = flying.putIfAbsent(candidate.route, candidate);
+    return earlier == null ? candidate : earlier;
+  }
+
+  Flight create(String id, String key, Query query) {
+    ReadOptions options = query.options();
+    return new Flight(id, new Route(key, options.fresh(), query.isWary()), options.caller());
+  }
+
+  /** After a write, later callers must not join a read that began before it. */
+  void detach(String key) {
+    for (boolean fresh : new boolean[] {false, true}) {
+      flying.remove(new Route(key, fresh, false));
+      flying.remove(new Route(key, fresh, true));
+    }
+  }
+
+  void detachAll() {
+    flying.clear();
+  }
+
+  private record Route(String key, boolean fresh, boolean isWary) {}
+
+  final class Flight {
+    final String id;
+    private final Route route;
+    private final String caller;
+    private final long begun = System.nanoTime();
+    private final CompletableFuture<Result> landing = new CompletableFuture<>();
+
+    private volatile boolean isErrorOutdated;
+
+    private Flight(String id, Route route, String caller) {
+      this.id = id;
+      this.route = route;
+      this.caller = caller;
+    }
+
+    String key() {
+      return route.key;
+    }
+
+    void finish(Result result) {
+      flying.remove(route, this);
+      landing.complete(result);
+    }
+
+    /** Followers share a loader's failure. After anything else they try for themselves. */
+    void abandon(Throwable error, boolean isOutdated) {
+      isErrorOutdated = isOutdated;
+      flying.remove(route, this);
+      if (error instanceof LoadException && !Thread.currentThread().isInterrupted()) {
+        landing.completeExceptionally(error);
+      } else {
+        landing.complete(null);
+      }
+    }
+
+    /** Null if the outcome is not good for this follower, who must then ask again. */
+    Outcome<byte[]> follow(String follower, long askedAt, Deadline deadline) {
+      Result result;
+      try {
+        result = landing.get(deadline.left().toNanos(), NANOSECONDS);
+      } catch (InterruptedException e) {
+        throw Errors.interrupted(e);
+      } catch (TimeoutException e) {
+        return Outcome.refused(Status.BUSY, 0);
+      } catch (ExecutionException e) {
+        if (isErrorOutdated && begun - askedAt < 0) {
+          return null;
+        }
+        throw new LoadException(e.getCause().getCause());
+      }
+      if (result == null
+          || result.goodFor() == Result.GoodFor.NOBODY_ELSE
+          || result.goodFor() == Result.GoodFor.EARLIER_CALLERS && begun - askedAt < 0) {
+        return null;
+      }
+      Status status = result.outcome().status();
+      boolean isPersonal = status == Status.LIMITED || status == Status.CHALLENGE;
+      return isPersonal && !Objects.equals(caller, follower) ? null : result.outcome();
+    }
+  }
+}

@@ -1,0 +1,171 @@
+package redisguard.loading;
+
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import redisguard.Outcome;
+import redisguard.Status;
+import redisguard.Transaction;
+import redisguard.commands.Answer;
+import redisguard.connection.Deadline;
+import redisguard.loading.Flights.Flight;
+
+/**
+ * One call of get or getMany. It leads the keys that nobody in this process is reading, then
+ * follows the others. It never waits while it holds a lease, so batches cannot deadlock.
+ */
+public final class Read {
+  private final Table table;
+  private final Query query;
+  private final Questions questions;
+  private final long askedAt = System.nanoTime();
+  private final Deadline deadline;
+  private final Map<String, Flight> led = new LinkedHashMap<>();
+  private final Map<String, Outcome<byte[]>> outcomes = new HashMap<>();
+
+  /** The loader's error, such as "not found", may be older than what later callers have seen. */
+  private boolean isErrorOutdated;
+
+  private Read(Table table, Query query) {
+    this.table = table;
+    this.query = query;
+    questions = new Questions(table, table.reads(), query);
+    deadline = Deadline.after(table.rules().maxWait());
+  }
+
+  /** The ids must differ. Each gets an outcome. */
+  public static Map<String, Outcome<byte[]>> run(Table table, Query query, Collection<String> ids) {
+    Transaction transaction = query.transaction();
+    if (transaction != null
+        && !(transaction.isReadOnly() && query.mayFill(table.writes().times().settle()))) {
+      return PrivateRead.run(table, query, ids);
+    }
+    Nesting nesting = Nesting.current();
+    List<String> shared = new ArrayList<>(ids.size());
+    List<String> alone = new ArrayList<>();
+    // This also checks every id before any flight is joined, so that none is left unfinished.
+    ids.forEach(id -> (nesting.couldWaitForItself(table.keys().key(id)) ? alone : shared).add(id));
+    Map<String, Outcome<byte[]>> outcomes = new Read(table, query).share(shared);
+    if (transaction != null) {
+      // Waiting holds a database connection, which may be the one that the loader needs.
+      shared.stream().filter(id -> outcomes.get(id).status() == Status.BUSY).forEach(alone::add);
+    }
+    if (!alone.isEmpty()) {
+      outcomes.putAll(PrivateRead.run(table, query, alone));
+    }
+    return outcomes;
+  }
+
+  private Map<String, Outcome<byte[]>> share(List<String> ids) {
+    Flights flights = table.client().flights();
+    for (List<String> open = ids; !open.isEmpty(); ) {
+      Map<String, Flight> followed = new HashMap<>();
+      for (String id : open) {
+        Flight candidate = flights.create(id, table.keys().key(id), query);
+        Flight flight = flights.join(candidate);
+        (flight == candidate ? led : followed).put(id, flight);
+      }
+      lead();
+      open = follow(followed);
+    }
+    return outcomes;
+  }
+
+  /** Returns the ids that must be asked for again. */
+  private List<String> follow(Map<String, Flight> followed) {
+    List<String> open = new ArrayList<>();
+    followed.forEach(
+        (id, flight) -> {
+          // The leader may need a whole timeout to find that Redis is down.
+          Deadline patience = deadline.plus(table.client().connections().timeout);
+          Outcome<byte[]> outcome = flight.follow(query.options().caller(), askedAt, patience);
+          if (outcome == null) {
+            open.add(id);
+          } else {
+            outcomes.put(id, outcome);
+          }
+        });
+    return open;
+  }
+
+  private void lead() {
+    try {
+      Map<String, Answer> busy = settle(questions.ask(led.keySet()));
+      while (!busy.isEmpty() && !deadline.hasPassed()) {
+        String first = busy.keySet().iterator().next();
+        questions.await(first, deadline).ifPresent(answer -> settle(Map.of(first, answer)));
+        busy = settle(questions.ask(led.keySet()));
+      }
+      busy.forEach((id, answer) -> finish(id, Result.shared(answer.outcome())));
+    } catch (RuntimeException | Error e) {
+      led.values().forEach(flight -> flight.abandon(e, isErrorOutdated));
+      throw e;
+    }
+  }
+
+  /** Finishes every flight that it can, loading where it must. Returns those that must wait. */
+  private Map<String, Answer> settle(Map<String, Answer> answers) {
+    Map<String, Answer> busy = new LinkedHashMap<>();
+    Map<String, Answer> leased = new LinkedHashMap<>();
+    Map<String, Answer> refreshes = new LinkedHashMap<>();
+    Map<String, Answer> unguarded = new LinkedHashMap<>();
+    answers.forEach(
+        (id, answer) -> {
+          if (answer.status() == Status.BUSY) {
+            busy.put(id, answer);
+          } else if (!answer.isMiss()) {
+            finish(id, Result.shared(answer.outcome()));
+            if (answer.token() != null) {
+              refreshes.put(id, answer);
+            }
+          } else if (answer.token() != null) {
+            leased.put(id, answer);
+          } else {
+            Optional.ofNullable(questions.keptForOutage(id, answer))
+                .ifPresentOrElse(
+                    kept -> finish(id, Result.shared(kept)), () -> unguarded.put(id, answer));
+          }
+        });
+    if (!refreshes.isEmpty()) {
+      refresh(refreshes, leased.isEmpty());
+    }
+    if (!leased.isEmpty()) {
+      leasedLoad().run(leased).forEach(this::finish);
+    }
+    if (!unguarded.isEmpty()) {
+      isErrorOutdated |= query.transaction() != null;
+      loads().inTurn(unguarded, deadline).forEach(this::finish);
+    }
+    return busy;
+  }
+
+  /** Followers already have the cached value. */
+  private void refresh(Map<String, Answer> granted, boolean isFree) {
+    LeasedLoad load = leasedLoad();
+    if (!table.rules().refreshesInline() && query.transaction() == null) {
+      load.refreshInBackground(granted);
+    } else if (isFree) {
+      load.refresh(granted).forEach((id, result) -> outcomes.put(id, result.outcome()));
+    } else {
+      // Our other leases would lapse meanwhile.
+      granted.forEach(table.reads()::release);
+    }
+  }
+
+  private LeasedLoad leasedLoad() {
+    return new LeasedLoad(table, query, loads(), () -> isErrorOutdated = true);
+  }
+
+  private Loads loads() {
+    return new Loads(table, query, led.values().stream().map(Flight::key).toList());
+  }
+
+  private void finish(String id, Result result) {
+    led.remove(id).finish(result);
+    outcomes.put(id, result.outcome());
+  }
+}

@@ -1,0 +1,24 @@
+package redisguard.loading;
+
+import redisguard.Outcome;
+import redisguard.Status;
+import redisguard.Tagged;
+
+/** How one id's read ended, and who else in this process may take that outcome. */
+record Result(Outcome<byte[]> outcome, GoodFor goodFor) {
+  enum GoodFor {
+    EVERYONE,
+    /** The row changed during the load: whoever asked later may have seen that change. */
+    EARLIER_CALLERS,
+    NOBODY_ELSE
+  }
+
+  static Result shared(Outcome<byte[]> outcome) {
+    return new Result(outcome, GoodFor.EVERYONE);
+  }
+
+  static Result loaded(Tagged<byte[]> row, GoodFor goodFor) {
+    Status status = row.value() == null ? Status.NULL : Status.LOADED;
+    return new Result(Outcome.of(status, row.value()), goodFor);
+  }
+}

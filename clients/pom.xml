@@ -1,0 +1,15 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+
+  <!-- Builds everything in Java together. No artifact depends on this one. -->
+  <groupId>redisguard</groupId>
+  <artifactId>redis-guard-java</artifactId>
+  <version>0.1.0</version>
+  <packaging>pom</packaging>
+
+  <modules>
+    <module>java</module>
+    <module>spring-boot-starter</module>
+  </modules>
+</project>

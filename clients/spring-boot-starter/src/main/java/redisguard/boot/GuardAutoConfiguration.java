@@ -1,0 +1,108 @@
+package redisguard.boot;
+
+import io.micrometer.core.instrument.binder.MeterBinder;
+import org.springframework.aop.Advisor;
+import org.springframework.aop.support.DefaultPointcutAdvisor;
+import org.springframework.aop.support.annotation.AnnotationMatchingPointcut;
+import org.springframework.beans.factory.BeanFactory;
+import org.springframework.beans.factory.ListableBeanFactory;
+import org.springframework.beans.factory.ObjectProvider;
+import org.springframework.beans.factory.config.BeanDefinition;
+import org.springframework.boot.actuate.health.Health;
+import org.springframework.boot.actuate.health.HealthIndicator;
+import org.springframework.boot.autoconfigure.AutoConfiguration;
+import org.springframework.boot.autoconfigure.cache.CacheAutoConfiguration;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnBean;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnProperty;
+import org.springframework.boot.autoconfigure.data.redis.RedisProperties;
+import org.springframework.boot.context.properties.EnableConfigurationProperties;
+import org.springframework.boot.context.properties.bind.Binder;
+import org.springframework.boot.ssl.SslBundles;
+import org.springframework.cache.CacheManager;
+import org.springframework.cache.interceptor.CacheAspectSupport;
+import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.Configuration;
+import org.springframework.context.annotation.Role;
+import org.springframework.core.env.Environment;
+import redisguard.Guard;
+import redisguard.GuardBuilder;
+
+/** Guards the cache annotations of an application that has no cache manager of its own. */
+@AutoConfiguration(before = CacheAutoConfiguration.class)
+@ConditionalOnBean(CacheAspectSupport.class)
+@ConditionalOnMissingBean(value = CacheManager.class, name = "cacheResolver")
+@ConditionalOnProperty(name = "spring.cache.type", havingValue = "redis", matchIfMissing = true)
+@EnableConfigurationProperties(GuardProperties.class)
+public class GuardAutoConfiguration {
+  @Bean
+  @ConditionalOnMissingBean
+  Guard guard(GuardProperties properties, Environment environment, ObjectProvider<SslBundles> ssl) {
+    var redis = Binder.get(environment).bindOrCreate("spring.data.redis", RedisProperties.class);
+    GuardBuilder builder = new RedisAddress(redis).builder(ssl::getObject);
+    if (properties.localCache() != 0) {
+      builder.localCache(properties.localCache());
+    }
+    return builder
+        .absentTtl(properties.absentTtl())
+        .outageServing(properties.outageServing())
+        .outageLoads(properties.outageLoads())
+        .waitingConnections(properties.waitingConnections())
+        .pendingWrites(properties.pendingWrites())
+        .startInOutage(properties.startInOutage())
+        .connect();
+  }
+
+  @Bean
+  StarterCacheManager cacheManager(
+      Guard guard, GuardProperties properties, Environment environment, ListableBeanFactory beans) {
+    return new StarterCacheManager(guard, properties, environment, beans);
+  }
+
+  @Bean
+  @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
+  static InterceptorSwap guardInterceptorSwap(BeanFactory beans) {
+    return new InterceptorSwap(beans);
+  }
+
+  @Bean
+  @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
+  static Advisor guardBatchAdvisor(BeanFactory beans) {
+    return new DefaultPointcutAdvisor(
+        new AnnotationMatchingPointcut(null, CacheableBatch.class, true),
+        new BatchInterceptor(beans));
+  }
+
+  @Bean
+  @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
+  static Advisor guardEvictTagsAdvisor(BeanFactory beans) {
+    return new DefaultPointcutAdvisor(
+        new AnnotationMatchingPointcut(null, EvictTags.class, true),
+        new EvictTagsInterceptor(beans));
+  }
+
+  @Configuration(proxyBeanMethods = false)
+  @ConditionalOnClass(MeterBinder.class)
+  static class Metrics {
+    @Bean
+    MeterBinder guardMeters(Guard guard, StarterCacheManager caches) {
+      return new GuardMeters(guard, caches);
+    }
+  }
+
+  @Configuration(proxyBeanMethods = false)
+  @ConditionalOnClass(HealthIndicator.class)
+  static class HealthCheck {
+    /** Never DOWN, which would take an instance that still serves out of its load balancer. */
+    @Bean
+    @ConditionalOnProperty(name = "management.health.redis-guard.enabled", matchIfMissing = true)
+    HealthIndicator redisGuardHealthIndicator(Guard guard) {
+      return () ->
+          Health.status(guard.isInOutage() ? "DEGRADED" : "UP")
+              .withDetail("pendingWrites", guard.pendingWrites())
+              .withDetail("droppedWrites", guard.droppedWrites())
+              .build();
+    }
+  }
+}
