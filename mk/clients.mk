@@ -1,6 +1,10 @@
 # Everything that is not Rust: the Java client, the examples, the dashboard and the alert rules.
 
-MAVEN := mvn --batch-mode --no-transfer-progress --file clients/java/pom.xml
+MAVEN := mvn --batch-mode --no-transfer-progress --file clients/pom.xml
+JAVA_CLIENT := $(MAVEN) --projects java
+STARTER := $(MAVEN) --projects spring-boot-starter --also-make
+# The starter is compiled against the oldest, and those classes must work with these.
+LATER_BOOTS := 3.4.10 3.5.6
 VENV := examples/python/.venv
 
 .PHONY: test-clients test-java test-examples lint-clients java-tools example-tools
@@ -21,8 +25,11 @@ $(VENV)/installed: examples/python/requirements.txt
 
 test-java test-examples: export GUARD_MODULE ?= $(MODULE)
 
-test-java: build java-tools ## Test the Java client
-	$(MAVEN) test
+test-java: build java-tools ## Test the Java client, and the starter on each Spring Boot
+	$(STARTER) test
+	@set -e; for boot in $(LATER_BOOTS); do \
+		$(STARTER) test -Dboot.version=$$boot -Dgroups=boot -Dmaven.main.skip; \
+	done
 
 test-examples: build example-tools ## Test the Python, Node.js and Go examples
 	cd examples/python && .venv/bin/pytest --quiet
@@ -30,7 +37,7 @@ test-examples: build example-tools ## Test the Python, Node.js and Go examples
 	cd examples/go && go test -count=1 ./...
 
 lint-clients: java-tools example-tools lint-dashboard ## Lint and type-check all that is not Rust
-	$(MAVEN) test-compile checkstyle:check
+	$(STARTER) test-compile checkstyle:check
 	cd examples/python && .venv/bin/ruff check && .venv/bin/ruff format --check && .venv/bin/mypy
 	npm --prefix examples/node run lint
 	cd examples/go && go vet ./...

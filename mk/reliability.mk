@@ -36,7 +36,7 @@ $(OLD_MODULE): | tools
 test-old-module: export GUARD_OLD_MODULE := $(OLD_MODULE)
 test-old-module: build $(OLD_MODULE) java-tools ## Check that the first release follows this build and opens its files
 	$(TEST_RELEASE_MODULE) --test faults --test client -- --include-ignored old_module
-	GUARD_MODULE=$(MODULE) $(MAVEN) test -Dtest=OldModuleTest
+	GUARD_MODULE=$(MODULE) $(JAVA_CLIENT) test -Dtest='OldModule*'
 
 soak: build ## Run ten minutes of load and faults, with 10,000 waiters (SEED=1)
 	$(TEST_RELEASE_MODULE) --test faults -- --ignored --nocapture soak

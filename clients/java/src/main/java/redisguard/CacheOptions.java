@@ -169,7 +169,8 @@ public final class CacheOptions implements Cloneable {
 
   Table.Rules rules() {
     Checks.that(probe == null || settle != null, "a probe needs settle, since a replica lags");
-    Predicate<Throwable> isOwn = requireNonNullElse(isOwnError, error -> false);
+    Predicate<Throwable> isOwn =
+        error -> error instanceof EncodeException || isOwnError != null && isOwnError.test(error);
     return new Table.Rules(maxWait, backoff, isOwn, probe, refreshesInline);
   }
 

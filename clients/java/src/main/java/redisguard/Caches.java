@@ -103,7 +103,8 @@ final class Caches {
   /** Clearings that follow each other closely share their second ones, one to a window. */
   private void clearAgain(KeySpace keys) {
     Deadline later =
-        secondClearings.computeIfPresent(keys.prefix(), (same, due) -> due.hasPassed() ? null : due);
+        secondClearings.computeIfPresent(
+            keys.prefix(), (same, due) -> due.hasPassed() ? null : due);
     if (later != null) {
       client.connections().chores.after(later.left().plusMillis(1), () -> clearAgain(keys));
     }
@@ -114,7 +115,9 @@ final class Caches {
     suspendIfDamaged(keys);
     for (KeySpace cleared : Stream.concat(Stream.of(keys), keys.neighbours().stream()).toList()) {
       List<String> others =
-          writes.values().stream().map(it -> it.keys().ofVersion(cleared.version()).prefix()).toList();
+          writes.values().stream()
+              .map(it -> it.keys().ofVersion(cleared.version()).prefix())
+              .toList();
       Sweep.clear(client.connections(), cleared.prefix(), others);
     }
   }

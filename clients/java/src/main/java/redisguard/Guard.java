@@ -161,7 +161,8 @@ public final class Guard implements AutoCloseable {
       connections.close();
     }
     if (!client.pending().isEmpty()) {
-      Errors.LOG.log(Level.ERROR, "closed with writes that Redis never took: old values may remain");
+      Errors.LOG.log(
+          Level.ERROR, "closed with writes that Redis never took: old values may remain");
     }
   }
 }

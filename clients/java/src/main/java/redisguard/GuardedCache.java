@@ -63,7 +63,9 @@ public final class GuardedCache<V> {
     return new GuardedCache<>(caches, options, table, other, transaction);
   }
 
-  /** The same cache, for reads whose loaders run in this transaction. They fill only with settle. */
+  /**
+   * The same cache, for reads whose loaders run in this transaction. They fill only with settle.
+   */
   public GuardedCache<V> within(Transaction current) {
     return new GuardedCache<>(caches, options, table, codec, requireNonNull(current, "current"));
   }
@@ -137,7 +139,8 @@ public final class GuardedCache<V> {
       BatchLoader<Tagged<byte[]>> loader) {
     Map<String, Outcome<V>> outcomes = new LinkedHashMap<>();
     new LinkedHashSet<>(ids).forEach(id -> outcomes.put(id, kept(id, read)));
-    List<String> remote = outcomes.keySet().stream().filter(id -> outcomes.get(id) == null).toList();
+    List<String> remote =
+        outcomes.keySet().stream().filter(id -> outcomes.get(id) == null).toList();
     outcomes.putAll(readRemote(remote, query(read, loader, mayProbe)));
     return outcomes;
   }
@@ -275,7 +278,7 @@ public final class GuardedCache<V> {
     try {
       return requireNonNull(codec.encode(value), "the codec returned null");
     } catch (Exception e) {
-      throw new GuardException("cannot encode the value of " + keys.key(id) + ": " + e, e);
+      throw new EncodeException(keys.key(id), e);
     }
   }
 

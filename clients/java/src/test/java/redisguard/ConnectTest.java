@@ -64,15 +64,8 @@ class ConnectTest extends Fixture {
   void tlsVerifiesTheServerAndShowsClientCertificate() throws Exception {
     Path cert = dir.resolve("cert.pem");
     Path key = dir.resolve("key.pem");
-    String openssl =
-        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext"
-            + " subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem";
-    assertEquals(
-        0, new ProcessBuilder(openssl.split(" ")).directory(dir.toFile()).start().waitFor());
     int port = Server.freePort();
-    server(
-        "tls-port %d\ntls-cert-file %s\ntls-key-file %s\ntls-ca-cert-file %s"
-            .formatted(port, cert, key, cert));
+    server(Server.tlsConfig(dir, port));
     String url = "rediss://127.0.0.1:" + port;
     SslOptions ssl =
         SslOptions.builder()

@@ -43,33 +43,37 @@ final class ScenarioSettings {
     CacheOptions options =
         CacheOptions.prefix(settings.path("prefix").asText("order:")).maxWait(ofMinutes(1));
     for (var setting : settings.properties()) {
-      JsonNode value = setting.getValue();
-      options =
-          switch (setting.getKey()) {
-            case "prefix", "decodable" -> options;
-            case "filter" -> options.filter(value.asText());
-            case "shards" -> options.shards(value.asInt());
-            case "version" -> options.version(value.asInt());
-            case "ttl" -> options.ttl(time(value));
-            case "jitter" -> options.ttl(ofMillis(settings.path("ttl").asLong()), time(value));
-            case "stale" -> value.isTextual() ? options.staleForever() : options.stale(time(value));
-            case "early" -> options.early(time(value));
-            case "null_ttl" -> options.nullTtl(time(value));
-            case "lease" -> options.lease(time(value));
-            case "settle" -> options.settle(time(value));
-            case "max_wait" -> options.maxWait(time(value));
-            case "backoff" -> options.backoff(time(value));
-            case "refresh_inline" -> options.refreshInline(value.asBoolean());
-            case "own_errors" ->
-                options.ownErrors(error -> ScenarioDatabase.OWN_ERROR.equals(error.getMessage()));
-            case "probe" -> options.probe(ids -> db.query("probe", ids).keySet());
-            case "filter_source" ->
-                options.filterSource(
-                    size(value.get("capacity").asLong()), time(value.get("every")), db::scan);
-            default -> throw new AssertionError("unknown setting " + setting);
-          };
+      options = with(options, setting.getKey(), settings, db);
     }
     return options;
+  }
+
+  private static CacheOptions with(
+      CacheOptions options, String name, JsonNode settings, ScenarioDatabase db) {
+    JsonNode value = settings.get(name);
+    return switch (name) {
+      case "prefix", "decodable" -> options;
+      case "filter" -> options.filter(value.asText());
+      case "shards" -> options.shards(value.asInt());
+      case "version" -> options.version(value.asInt());
+      case "ttl" -> options.ttl(time(value));
+      case "jitter" -> options.ttl(ofMillis(settings.path("ttl").asLong()), time(value));
+      case "stale" -> value.isTextual() ? options.staleForever() : options.stale(time(value));
+      case "early" -> options.early(time(value));
+      case "null_ttl" -> options.nullTtl(time(value));
+      case "lease" -> options.lease(time(value));
+      case "settle" -> options.settle(time(value));
+      case "max_wait" -> options.maxWait(time(value));
+      case "backoff" -> options.backoff(time(value));
+      case "refresh_inline" -> options.refreshInline(value.asBoolean());
+      case "own_errors" ->
+          options.ownErrors(error -> ScenarioDatabase.OWN_ERROR.equals(error.getMessage()));
+      case "probe" -> options.probe(ids -> db.query("probe", ids).keySet());
+      case "filter_source" ->
+          options.filterSource(
+              size(value.get("capacity").asLong()), time(value.get("every")), db::scan);
+      default -> throw new AssertionError("unknown setting " + name);
+    };
   }
 
   static Codec<String> codec(JsonNode settings) {

@@ -44,12 +44,15 @@ abstract class Scenarios {
     return scenarios.stream()
         .filter(it -> Steps.texts(it.get("on")).contains(topology))
         .filter(it -> it.get("name").asText().contains(wanted))
-        .map(it -> DynamicTest.dynamicTest(it.get("name").asText(), () -> run(it, topology, module)));
+        .map(
+            it ->
+                DynamicTest.dynamicTest(it.get("name").asText(), () -> run(it, topology, module)));
   }
 
   private void run(JsonNode scenario, String topology, String module) throws Exception {
     Assumptions.assumeTrue(
-        module.equals(Server.module()) || !Steps.texts(scenario.path("needs")).contains("new_module"),
+        module.equals(Server.module())
+            || !Steps.texts(scenario.path("needs")).contains("new_module"),
         "it needs a newer module");
     if (NEEDS_OWN_SERVERS.matcher(scenario.toString()).find()) {
       try (Topology own = new Topology(dir, topology, module)) {

@@ -75,6 +75,18 @@ final class Server implements AutoCloseable {
     return new Server(parent, config, "--sentinel");
   }
 
+  /** Makes cert.pem and key.pem, which serve as the authority and for both ends. */
+  static String tlsConfig(Path dir, int port) throws Exception {
+    String openssl =
+        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext"
+            + " subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem";
+    assertEquals(
+        0, new ProcessBuilder(openssl.split(" ")).directory(dir.toFile()).start().waitFor());
+    Path cert = dir.resolve("cert.pem");
+    return "tls-port %d\ntls-cert-file %s\ntls-key-file %s\ntls-ca-cert-file %s"
+        .formatted(port, cert, dir.resolve("key.pem"), cert);
+  }
+
   /** Below the ephemeral range, so that no outgoing connection takes it during a restart. */
   static int freePort() {
     while (true) {

@@ -20,7 +20,10 @@ import org.springframework.cache.CacheManager;
 import org.springframework.cache.annotation.CacheEvict;
 import org.springframework.cache.annotation.CachePut;
 import org.springframework.cache.annotation.Cacheable;
+import org.springframework.cache.annotation.CachingConfigurer;
 import org.springframework.cache.annotation.EnableCaching;
+import org.springframework.cache.interceptor.CacheErrorHandler;
+import org.springframework.cache.interceptor.LoggingCacheErrorHandler;
 import org.springframework.context.annotation.AnnotationConfigApplicationContext;
 import org.springframework.transaction.TransactionDefinition;
 import org.springframework.transaction.support.AbstractPlatformTransactionManager;
@@ -29,6 +32,10 @@ import org.springframework.transaction.support.TransactionTemplate;
 import redisguard.spring.GuardCacheManager;
 
 class SpringTest extends OneServer {
+  private CacheErrorHandler errorHandler;
+
+  record Configurer(CacheErrorHandler errorHandler) implements CachingConfigurer {}
+
   @EnableCaching
   static class Orders {
     private final Database db;
@@ -84,6 +91,7 @@ class SpringTest extends OneServer {
     var context = closing(new AnnotationConfigApplicationContext());
     context.registerBean(CacheManager.class, () -> manager);
     context.registerBean(Orders.class, () -> new Orders(db));
+    context.registerBean(CachingConfigurer.class, () -> new Configurer(errorHandler));
     context.refresh();
     return context.getBean(Orders.class);
   }
@@ -171,6 +179,16 @@ class SpringTest extends OneServer {
     orders.find(1);
     orders.evictAll();
     assertEquals(Set.of("o*:ids", "other:1"), Set.of(redis.call("KEYS *").split(" ")));
+  }
+
+  @Test
+  void errorHandlerCannotUndoRefusal() {
+    errorHandler = new LoggingCacheErrorHandler();
+    Orders orders = application(ORDERS.backoff(ofMinutes(5)));
+    db.failure = new IOException("down");
+    assertThrows(IOException.class, () -> orders.find(1));
+    assertThrows(RefusedException.class, () -> orders.find(1));
+    assertEquals(1, db.queries.get());
   }
 
   @Test

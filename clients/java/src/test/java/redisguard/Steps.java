@@ -89,7 +89,8 @@ final class Steps {
       int same = number;
       AtomicReference<Thread> thread = new AtomicReference<>();
       var results =
-          CompletableFuture.supplyAsync(() -> once(step, same), task -> thread.set(new Thread(task)));
+          CompletableFuture.supplyAsync(
+              () -> once(step, same), task -> thread.set(new Thread(task)));
       thread.get().start();
       copies.add(new Copy(thread.get(), results));
     }
@@ -110,12 +111,7 @@ final class Steps {
     List<String> line = words(step.get("do").asText(), number);
     List<String> words = line.subList(1, line.size());
     try {
-      List<String> results =
-          switch (line.get(0)) {
-            case "join" -> resultsOf(started.remove(words.get(0)));
-            case "cancel" -> cancel(started.remove(words.get(0)));
-            default -> verbs.run(line.get(0), words, step);
-          };
+      List<String> results = perform(line.get(0), words, step);
       if (step.has("pick")) {
         results = List.of(results.get(0).split(" ")[step.get("pick").asInt()]);
       }
@@ -128,6 +124,14 @@ final class Steps {
     } catch (Exception e) {
       throw new AssertionError(step.toString(), e);
     }
+  }
+
+  private List<String> perform(String verb, List<String> words, JsonNode step) throws Exception {
+    return switch (verb) {
+      case "join" -> resultsOf(started.remove(words.get(0)));
+      case "cancel" -> cancel(started.remove(words.get(0)));
+      default -> verbs.run(verb, words, step);
+    };
   }
 
   private static String kindOf(RuntimeException error) {

@@ -36,7 +36,9 @@ public record FilterHealth(boolean isUnbuilt, boolean isInherited, boolean isCro
   /** Opens the gate until the next commit. True if any shard was gating. */
   public static boolean suspend(Connections connections, KeySpace keys) {
     List<CompletableFuture<List<Object>>> replies =
-        keys.filters().stream().map(it -> connections.send(Request.guard("BFSUSPEND", it))).toList();
+        keys.filters().stream()
+            .map(it -> connections.send(Request.guard("BFSUSPEND", it)))
+            .toList();
     return replies.stream().map(connections::await).filter(Request::isOne).count() > 0;
   }
 
@@ -69,7 +71,8 @@ public record FilterHealth(boolean isUnbuilt, boolean isInherited, boolean isCro
       return completedFuture(false);
     }
     Request explain = Request.guard("EXPLAIN", filter).add("FILTER").add(filter).add("");
-    return fields(connections, explain).thenApply(facts -> !"suspended".equals(facts.get("filter")));
+    return fields(connections, explain)
+        .thenApply(facts -> !"suspended".equals(facts.get("filter")));
   }
 
   /** Empty for ERR, which is the reply for a missing filter and for a missing command. */

@@ -19,7 +19,8 @@ import redisguard.connection.Request;
 public record Changes(Client client) {
   /** Nobody heard the reply, or Redis may take the write later. */
   static boolean mayBeLost(GuardException error) {
-    return error instanceof UnavailableException || error.getCause() instanceof InterruptedException;
+    return error instanceof UnavailableException
+        || error.getCause() instanceof InterruptedException;
   }
 
   /**

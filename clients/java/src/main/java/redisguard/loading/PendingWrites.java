@@ -56,8 +56,7 @@ public final class PendingWrites {
 
   /** No reply names its tags, so any pending tag may be one of them. */
   public boolean doubts(KeySpace cache, String id, Answer answer) {
-    return !isEmpty()
-        && (answer.isTagged() && hasTags() || covers(cache.prefix(), cache.key(id)));
+    return !isEmpty() && (answer.isTagged() && hasTags() || covers(cache.prefix(), cache.key(id)));
   }
 
   boolean hasTags() {

@@ -35,7 +35,8 @@ final class PrivateRead {
             missing.add(id);
           } else if (!answer.isMiss()) {
             outcomes.put(id, answer.outcome());
-          } else if (outcomes.computeIfAbsent(id, it -> questions.keptForOutage(id, answer)) == null) {
+          } else if (outcomes.computeIfAbsent(id, it -> questions.keptForOutage(id, answer))
+              == null) {
             unguarded.put(id, answer);
           }
         });

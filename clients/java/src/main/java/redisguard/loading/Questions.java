@@ -48,7 +48,8 @@ final class Questions {
         });
     if (!undecodable.isEmpty()) {
       askOnce(undecodable)
-          .forEach((id, again) -> answers.put(id, query.rejects(again) ? bypass(id, again) : again));
+          .forEach(
+              (id, again) -> answers.put(id, query.rejects(again) ? bypass(id, again) : again));
     }
     return answers;
   }

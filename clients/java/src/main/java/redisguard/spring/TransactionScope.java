@@ -33,7 +33,8 @@ final class TransactionScope implements TransactionSynchronization, Transaction 
   /** Null if nobody saw the transaction begin. */
   private final Long beganAt;
 
-  private final boolean isReadOnly = TransactionSynchronizationManager.isCurrentTransactionReadOnly();
+  private final boolean isReadOnly =
+      TransactionSynchronizationManager.isCurrentTransactionReadOnly();
   private final boolean seesOthersUncommitted =
       Objects.equals(
           TransactionSynchronizationManager.getCurrentTransactionIsolationLevel(),
@@ -87,6 +88,10 @@ final class TransactionScope implements TransactionSynchronization, Transaction 
       scope.writes.add(new Write(write, inDoubt));
     }
     for (TransactionScope each = scope; each != null; each = each.outer) {
+      if (isChange && !(isDeferred && each == scope)) {
+        // The change may have gone through a suspended transaction's connection.
+        each.writes.add(new Write(inDoubt, inDoubt));
+      }
       if (isChange || !each.isReadOnly) {
         each.hasWritten = true;
         each.fills.clear();

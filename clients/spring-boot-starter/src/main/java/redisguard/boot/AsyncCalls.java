@@ -24,7 +24,8 @@ final class AsyncCalls {
     this.decorator = decorator;
   }
 
-  CompletableFuture<Object> future(CachedCall call, GuardedCache<Object> reader, Callable<?> method) {
+  CompletableFuture<Object> future(
+      CachedCall call, GuardedCache<Object> reader, Callable<?> method) {
     return start(() -> call.read(reader, () -> await((CompletableFuture<?>) method.call())));
   }
 

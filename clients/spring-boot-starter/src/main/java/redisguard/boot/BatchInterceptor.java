@@ -51,7 +51,9 @@ final class BatchInterceptor implements MethodInterceptor {
           Object argument = plan.takesSet ? new LinkedHashSet<>(missing) : missing;
           ((Map<?, ?>) Invocations.proceed(invocation, argument))
               .forEach((id, row) -> loaded.put(plan.cache.idOf(id), row));
-          return ids.stream().filter(id -> loaded.get(id) != null).collect(toMap(id -> id, loaded::get));
+          return ids.stream()
+              .filter(id -> loaded.get(id) != null)
+              .collect(toMap(id -> id, loaded::get));
         };
     Map<Object, Object> rows = new LinkedHashMap<>();
     try {
@@ -60,7 +62,9 @@ final class BatchInterceptor implements MethodInterceptor {
               : reader.getManyTagged(keys.keySet(), ids -> tag(plan, load.load(ids), keys)))
           .forEach(
               (id, outcome) ->
-                  outcome.value().ifPresent(row -> rows.put(keys.get(id), loaded.getOrDefault(id, row))));
+                  outcome
+                      .value()
+                      .ifPresent(row -> rows.put(keys.get(id), loaded.getOrDefault(id, row))));
     } catch (LoadException e) {
       if (plan.cache.isNotStorable(e)) {
         return invocation.proceed();

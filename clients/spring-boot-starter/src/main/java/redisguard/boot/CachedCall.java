@@ -32,7 +32,11 @@ final class CachedCall {
   record Extras(TagExpressions tags, MissingRows missingRows) {}
 
   CachedCall(
-      StarterCache cache, String id, Object[] arguments, Extras extras, Predicate<Object> isStored) {
+      StarterCache cache,
+      String id,
+      Object[] arguments,
+      Extras extras,
+      Predicate<Object> isStored) {
     this.cache = cache;
     this.id = id;
     this.arguments = arguments;

@@ -102,7 +102,8 @@ final class GuardCacheInterceptor extends CacheInterceptor {
       return call.read(reader, method);
     } else if (plan.returns == Returns.OPTIONAL) {
       return Optional.ofNullable(
-          call.read(reader, () -> method.call() instanceof Optional<?> it ? it.orElse(null) : null));
+          call.read(
+              reader, () -> method.call() instanceof Optional<?> it ? it.orElse(null) : null));
     } else if (reader != cache.getNativeCache()) {
       // The method must stay on the thread of its transaction.
       return method.call();
@@ -120,7 +121,8 @@ final class GuardCacheInterceptor extends CacheInterceptor {
     Plan plan =
         plans.computeIfAbsent(
             new AnnotatedElementKey(method, targetClass), key -> plan(method, targetClass));
-    return new Context(getCacheOperationMetadata(operation, method, targetClass), args, target, plan);
+    return new Context(
+        getCacheOperationMetadata(operation, method, targetClass), args, target, plan);
   }
 
   private Plan plan(Method declared, Class<?> target) {

@@ -45,7 +45,7 @@ final class JsonCodec implements Codec<Object> {
 
   private final ObjectReader reader;
 
-  /** The value would not come back as it is. It has no cause, lest that pass for a failed load. */
+  /** The value would not come back as it is. */
   static final class NotStorable extends RuntimeException {
     private static final long serialVersionUID = 1;
 

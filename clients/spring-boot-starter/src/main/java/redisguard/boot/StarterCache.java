@@ -28,7 +28,8 @@ final class StarterCache extends SpringCache {
   private final Map<ResolvableType, StarterCache> views = new ConcurrentHashMap<>();
   private final AtomicBoolean hasWarned = new AtomicBoolean();
 
-  StarterCache(String name, GuardedCache<Object> cache, boolean isJson, GuardedCache<?> springData) {
+  StarterCache(
+      String name, GuardedCache<Object> cache, boolean isJson, GuardedCache<?> springData) {
     super(name, cache);
     this.isJson = isJson;
     this.springData = springData;
@@ -40,7 +41,8 @@ final class StarterCache extends SpringCache {
       return this;
     }
     return views.computeIfAbsent(
-        type, it -> new StarterCache(getName(), cache.withCodec(new JsonCodec(it)), true, springData));
+        type,
+        it -> new StarterCache(getName(), cache.withCodec(new JsonCodec(it)), true, springData));
   }
 
   Counts counts() {
@@ -87,7 +89,8 @@ final class StarterCache extends SpringCache {
     unlessUnavailable(() -> cache.invalidate(id));
     if (springData != null) {
       // Only a plain key is sure to have the same spelling there.
-      unlessUnavailable(PLAIN_KEY.matcher(id).matches() ? () -> springData.invalidate(id) : springData::clear);
+      unlessUnavailable(
+          PLAIN_KEY.matcher(id).matches() ? () -> springData.invalidate(id) : springData::clear);
     }
   }
 

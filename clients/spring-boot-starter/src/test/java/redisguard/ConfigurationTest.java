@@ -1,0 +1,153 @@
+package redisguard;
+
+import static java.time.Duration.ofDays;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertInstanceOf;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+import static redisguard.Threads.eventually;
+
+import io.micrometer.core.instrument.MeterRegistry;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.springframework.boot.actuate.health.HealthIndicator;
+import org.springframework.cache.Cache;
+import org.springframework.cache.CacheManager;
+import org.springframework.cache.support.NoOpCacheManager;
+import org.springframework.context.ApplicationContext;
+import org.springframework.context.annotation.Bean;
+import redisguard.boot.GuardCacheCustomizer;
+
+class ConfigurationTest extends Application {
+  static class Source {
+    @Bean
+    GuardCacheCustomizer filterSource() {
+      return (name, options) ->
+          options.hasFilter()
+              ? options.filterSource(SMALL, ofDays(1), () -> Stream.of(1))
+              : options;
+    }
+  }
+
+  private Cache orders(ApplicationContext app) {
+    return app.getBean(CacheManager.class).getCache("order");
+  }
+
+  private void assertReaches(Server server, String... properties) {
+    server.call("FLUSHALL");
+    Cache orders = orders(start(List.of(), properties));
+    assertEquals("one", orders.get("1", () -> "one"));
+    assertTrue(server.call("INFO keyspace").contains("keys=1"));
+  }
+
+  @Test
+  void connectsByUrlCredentialsSentinelAndCluster() throws IOException {
+    Server locked = server("user app on >secret ~* &* +@all");
+    String port = "spring.data.redis.port=" + locked.port;
+    String user = "spring.data.redis.username=app";
+    assertReaches(
+        locked, port, user, "spring.data.redis.password=secret", "spring.data.redis.database=3");
+    assertTrue(locked.call("CLIENT LIST").matches("(?s).*db=3 [^\n]*user=app.*"));
+    assertReaches(locked, "spring.data.redis.url=redis://app:secret@127.0.0.1:" + locked.port);
+    assertFailsWith("WRONGPASS", port, user, "spring.data.redis.password=wrong");
+
+    Server sentinel =
+        closing(Server.sentinel(dir, "sentinel monitor m 127.0.0.1 " + locked.port + " 1"));
+    assertReaches(
+        locked,
+        "spring.data.redis.sentinel.master=m",
+        "spring.data.redis.sentinel.nodes=127.0.0.1:" + sentinel.port);
+
+    Server node = server("cluster-enabled yes\ncluster-port " + Server.freePort());
+    node.call("CLUSTER ADDSLOTSRANGE 0 16383");
+    eventually("the cluster is up", () -> node.call("CLUSTER INFO").contains("cluster_state:ok"));
+    String nodes = "spring.data.redis.cluster.nodes=127.0.0.1:" + node.port;
+    assertReaches(node, nodes);
+    assertFailsWith("WRONGPASS", nodes, user, "spring.data.redis.password=wrong");
+  }
+
+  @Test
+  void connectsWithSslBundle() throws Exception {
+    int port = Server.freePort();
+    Server secure = server(Server.tlsConfig(dir, port));
+    assertReaches(
+        secure,
+        "spring.data.redis.port=" + port,
+        "spring.data.redis.ssl.bundle=redis",
+        "spring.ssl.bundle.pem.redis.truststore.certificate=file:" + dir.resolve("cert.pem"),
+        "spring.ssl.bundle.pem.redis.keystore.certificate=file:" + dir.resolve("cert.pem"),
+        "spring.ssl.bundle.pem.redis.keystore.private-key=file:" + dir.resolve("key.pem"));
+  }
+
+  @Test
+  void startsWhileRedisIsDownAndReportsIt() throws IOException {
+    redis.kill();
+    ApplicationContext app = start(List.of());
+    HealthIndicator health = app.getBean("redisGuardHealthIndicator", HealthIndicator.class);
+    assertEquals("one", orders(app).get("1", () -> "one"));
+    orders(app).evict("1");
+    assertEquals("DEGRADED {pendingWrites=1, droppedWrites=0}", health.health().toString());
+    MeterRegistry meters = app.getBean(MeterRegistry.class);
+    assertEquals(1, meters.get("redis.guard.outage").gauge().value());
+    assertEquals(1, meters.get("redis.guard.loads").tag("cache", "order").functionTimer().count());
+    assertEquals(
+        1, meters.get("redis.guard.reads").tag("outcome", "loaded").functionCounter().count());
+    redis.start();
+    eventually("it is back", () -> health.health().toString().startsWith("UP {pendingWrites=0"));
+  }
+
+  @Test
+  void springDatasSettingsCarryOverAndFilterIsBuiltAtStart() {
+    ApplicationContext app =
+        start(
+            List.of(Source.class),
+            "spring.cache.type=redis",
+            "spring.cache.redis.key-prefix=shop:",
+            "spring.cache.redis.time-to-live=2h",
+            "redis-guard.caches.order.filter=orders");
+    eventually("the filter gates", () -> redis.call("GUARD.BFCHECK orders 9").equals("0"));
+    orders(app).get(1, () -> "one");
+    assertTrue(Long.parseLong(redis.call("TTL shop:guard:order:1")) > 7000);
+    assertInstanceOf(
+        NoOpCacheManager.class,
+        start(List.of(), "spring.cache.type=none").getBean(CacheManager.class));
+  }
+
+  @Test
+  void movingInstanceCachesNothingAndEvictsForBothSides() {
+    Cache moved = orders(start(List.of()));
+    Cache moving = orders(start(List.of(), "redis-guard.moving=true"));
+    redis.call("MSET order::1 theirs order::2 theirs order::a,b theirs");
+    moved.get("1", () -> "old");
+    assertEquals("new", moving.get("1", () -> "new"));
+    moving.evict("1");
+    assertEquals("new", moved.get("1", () -> "new"));
+    assertEquals("0 1", redis.call("EXISTS order::1") + " " + redis.call("EXISTS order::2"));
+    moving.evict(List.of("a", "b"));
+    assertEquals("0", redis.call("EXISTS order::a,b"));
+  }
+
+  @Test
+  void mistakesStopTheStartAndAreNamed() {
+    assertFailsWith("ttl must be at most 100 years", "redis-guard.caches.order.ttl=40000d");
+    assertFailsWith("jitter needs a ttl", "redis-guard.defaults.jitter=1s");
+    assertFailsWith("cannot have a prefix or a filter", "redis-guard.defaults.filter=all");
+  }
+
+  @Test
+  void editorsAreToldOfTheProperties() throws IOException {
+    String metadata =
+        Files.readString(Path.of("target/classes/META-INF/spring-configuration-metadata.json"));
+    assertTrue(metadata.contains("\"redis-guard.defaults.null-ttl\""));
+    assertTrue(metadata.contains("How long a missing row is cached."));
+  }
+
+  private void assertFailsWith(String text, String... properties) {
+    Throwable error = assertThrows(RuntimeException.class, () -> start(List.of(), properties));
+    assertTrue(error.getMessage().contains(text), error.getMessage());
+  }
+}
