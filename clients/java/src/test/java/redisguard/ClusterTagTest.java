@@ -1,6 +1,7 @@
 package redisguard;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static redisguard.Threads.eventually;
 
@@ -44,7 +45,10 @@ class ClusterTagTest extends TwoNodes {
   void oneRefusalIsAnErrorAndTheOtherPrimariesStillTakeIt() {
     low.call("CONFIG SET min-replicas-to-write 1");
     assertThrows(UnavailableException.class, () -> guard.invalidateTag("all"));
-    assertEquals(List.of(0L, 1L), invalidations(low, high));
+    assertEquals(List.of(0L), invalidations(low));
+    assertNotEquals(List.of(0L), invalidations(high));
+    low.call("CONFIG SET min-replicas-to-write 0");
+    eventually("the retry lands", () -> invalidations(low).equals(List.of(1L)));
   }
 
   @Test

@@ -1,5 +1,7 @@
 package redisguard.commands;
 
+import static java.util.concurrent.CompletableFuture.failedFuture;
+
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
@@ -54,16 +56,15 @@ public final class Lease {
   }
 
   /** Reports a failed load. The breaker counts all reports under one batch name as one failure. */
-  public void fail(Duration backoff, String batch) {
+  public CompletableFuture<?> fail(Duration backoff, String batch) {
     stopRenewing();
-    connections
+    return connections
         .send(unlock().option("BACKOFF", backoff).option("BATCH", batch))
-        .whenComplete(
-            (reply, error) -> {
-              if (error != null && Errors.isUnknownOption(error)) {
-                connections.send(unlock().option("BACKOFF", backoff));
-              }
-            });
+        .exceptionallyCompose(
+            error ->
+                Errors.isUnknownOption(error)
+                    ? connections.send(unlock().option("BACKOFF", backoff))
+                    : failedFuture(error));
   }
 
   private Request unlock() {

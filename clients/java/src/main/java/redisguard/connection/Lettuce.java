@@ -16,6 +16,9 @@ import io.lettuce.core.cluster.RedisClusterClient;
 import io.lettuce.core.protocol.ProtocolVersion;
 import io.lettuce.core.resource.ClientResources;
 import io.lettuce.core.resource.Delay;
+import io.lettuce.core.resource.NettyCustomizer;
+import io.netty.channel.Channel;
+import io.netty.handler.flush.FlushConsolidationHandler;
 
 /** Sets Lettuce up. */
 final class Lettuce {
@@ -24,7 +27,16 @@ final class Lettuce {
   static ClientResources newResources() {
     return ClientResources.builder()
         .reconnectDelay(Delay.exponential(ofMillis(10), ofSeconds(1), 2, MILLISECONDS))
+        .nettyCustomizer(new SharedWrites())
         .build();
+  }
+
+  /** Commands that are queued together go out in one system call. None waits for another. */
+  private static final class SharedWrites implements NettyCustomizer {
+    @Override
+    public void afterChannelInitialized(Channel channel) {
+      channel.pipeline().addFirst(new FlushConsolidationHandler(256, true));
+    }
   }
 
   static AbstractRedisClient newClient(Endpoint endpoint, ClientResources resources) {

@@ -16,6 +16,7 @@ import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.function.Function;
+import java.util.stream.Stream;
 import redisguard.GuardException;
 import redisguard.LoadException;
 import redisguard.Tagged;
@@ -111,11 +112,22 @@ record LeasedLoad(Table table, Query query, Loads loads, Runnable outdateError) 
       if (releases.stream().anyMatch(release -> goodFor(release) != Result.GoodFor.EVERYONE)) {
         outdateError.run();
       }
-    } else if (backoff.isZero()) {
-      leases.forEach(Lease::release);
     } else {
       String batch = leases.size() > 1 ? UUID.randomUUID().toString() : null;
-      leases.forEach(lease -> lease.fail(backoff, batch));
+      awaitReports(
+          leases.stream().map(it -> backoff.isZero() ? it.release() : it.fail(backoff, batch)));
+    }
+  }
+
+  /** So that a caller who retries through another instance finds the back-off. */
+  private void awaitReports(Stream<CompletableFuture<?>> reports) {
+    try {
+      table
+          .client()
+          .connections()
+          .await(CompletableFuture.allOf(reports.toArray(CompletableFuture<?>[]::new)));
+    } catch (GuardException e) {
+      Errors.LOG.log(Level.DEBUG, "a lease was not given back, so it will lapse", e);
     }
   }
 
