@@ -51,6 +51,33 @@ impl Bounds {
     }
 
     pub fn parse(self, text: &[u8]) -> Result<Millis, BadDuration> {
+        match self.parse_usual(text) {
+            Some(length) => self.check(length),
+            None => self.parse_any(text),
+        }
+    }
+
+    /// A short whole number, with a unit in lower case or rightly with none.
+    fn parse_usual(self, text: &[u8]) -> Option<Millis> {
+        let (number, unit) = match text {
+            [number @ .., b'm', b's'] => (number, 1),
+            [number @ .., b's'] => (number, SECOND),
+            [number @ .., b'm'] => (number, MINUTE),
+            [number @ .., b'h'] => (number, HOUR),
+            [number @ .., b'd'] => (number, DAY),
+            number if self.bare_is_seconds => (number, SECOND),
+            _ => return None,
+        };
+        if !(1..=10).contains(&number.len()) {
+            return None;
+        }
+        let add =
+            |whole, digit: &u8| Some(whole * 10 + u64::from(char::from(*digit).to_digit(10)?));
+        Some(number.iter().try_fold(0, add)? * unit)
+    }
+
+    #[inline(never)]
+    fn parse_any(self, text: &[u8]) -> Result<Millis, BadDuration> {
         let digits = text.iter().take(Decimal::LONGEST + 1);
         let length = digits.take_while(|byte| byte.is_ascii_digit() || **byte == b'.').count();
         let (number, unit) = text.split_at(length);
@@ -132,6 +159,8 @@ pub fn format(length: Millis) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     #[test]
     fn units_and_fractions_are_exact() {
@@ -161,6 +190,19 @@ mod tests {
     fn what_is_formatted_parses_back() {
         for length in [0, 1, 1500, 60_000, 90_000, DAY, LONGEST] {
             assert_eq!(Bounds::ANY.parse(format(length).as_bytes()), Ok(length));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn the_short_way_agrees_with_the_long(text in "[0-9]{0,12}[.msSdhx]{0,2}[0-9]?") {
+            for bounds in [Bounds::TTL, Bounds::ANY, Bounds::LEASE] {
+                assert_eq!(bounds.parse(text.as_bytes()), bounds.parse_any(text.as_bytes()));
+            }
         }
     }
 }

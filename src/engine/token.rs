@@ -19,7 +19,7 @@ const PASSAGE_BITS: u64 = 3;
 const TURN_BITS: u64 = 0xfffc;
 const POSITION_SHIFT: u32 = 16;
 pub const POSITION_MASK: u64 = u64::MAX >> POSITION_SHIFT;
-const DIGITS: &[u8; 16] = b"0123456789abcdef";
+const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Token {
@@ -65,30 +65,38 @@ impl Token {
 
     pub fn text(self) -> [u8; 32] {
         let mut text = [0; 32];
-        for (half, number) in text.chunks_mut(16).zip([self.series, self.holder]) {
-            for (place, digit) in half.iter_mut().rev().enumerate() {
-                *digit = DIGITS[(number >> (4 * place)) as usize & 15];
-            }
+        let quarters = [self.series >> 32, self.series, self.holder >> 32, self.holder];
+        for (digits, quarter) in text.as_chunks_mut().0.iter_mut().zip(quarters) {
+            *digits = to_hex(quarter as u32);
         }
         text
     }
 
     /// `None` for text that no server made.
     pub fn parse(text: &[u8]) -> Option<Self> {
-        let (series, holder) = <&[u8; 32]>::try_from(text).ok()?.split_at(16);
-        Some(Self { series: parse_hex(series)?, holder: parse_hex(holder)? })
+        let ([a, b, c, d], []) = text.as_chunks() else { return None };
+        let half = |high, low| Some(u64::from(from_hex(high)?) << 32 | u64::from(from_hex(low)?));
+        Some(Self { series: half(*a, *b)?, holder: half(*c, *d)? })
     }
 }
 
-/// Without a branch on the digits, which are random and would defeat prediction.
-fn parse_hex(digits: &[u8]) -> Option<u64> {
-    let (mut number, mut valid) = (0, true);
-    for digit in digits {
-        let value = ((digit & 15) + 9 * (digit >> 6)) & 15;
-        valid &= DIGITS[usize::from(value)] == *digit;
-        number = number << 4 | u64::from(value);
-    }
-    valid.then_some(number)
+/// All eight digits at once, each in a byte of one word: every lease and lock pays for this.
+fn to_hex(number: u32) -> [u8; 8] {
+    let mut values = u64::from(number);
+    values = (values | values << 16) & 0x0000_ffff_0000_ffff;
+    values = (values | values << 8) & 0x00ff_00ff_00ff_00ff;
+    values = (values | values << 4) & (EACH_BYTE * 15);
+    let letters = (values + EACH_BYTE * 6) >> 4 & EACH_BYTE;
+    (values + EACH_BYTE * u64::from(b'0') + letters * u64::from(b'a' - b'9' - 1)).to_be_bytes()
+}
+
+fn from_hex(digits: [u8; 8]) -> Option<u32> {
+    let word = u64::from_be_bytes(digits);
+    let mut values = ((word & (EACH_BYTE * 15)) + (word >> 6 & EACH_BYTE) * 9) & (EACH_BYTE * 15);
+    values = (values | values >> 4) & 0x00ff_00ff_00ff_00ff;
+    values = (values | values >> 8) & 0x0000_ffff_0000_ffff;
+    let number = (values | values >> 16) as u32;
+    (to_hex(number) == digits).then_some(number)
 }
 
 #[cfg(test)]
@@ -107,9 +115,19 @@ mod tests {
     }
 
     #[test]
+    fn the_text_is_both_numbers_in_hexadecimal() {
+        let mut rng = StdRng::seed_from_u64(1);
+        for token in (0..1000).map(|_| Token::random(&mut rng)) {
+            let text = format!("{:016x}{:016x}", token.series, token.holder);
+            assert_eq!(token.text(), text.as_bytes());
+            assert_eq!(Token::parse(text.as_bytes()), Some(token));
+        }
+    }
+
+    #[test]
     fn only_lower_case_hexadecimal_digits_parse() {
         let parsed = (0..=255).filter(|byte| Token::parse(&[*byte; 32]).is_some());
-        assert_eq!(parsed.collect::<Vec<u8>>(), DIGITS);
+        assert_eq!(parsed.collect::<Vec<u8>>(), b"0123456789abcdef");
         assert_eq!(Token::parse(b"abc"), None);
     }
 }
