@@ -7,7 +7,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use std::time::{Duration, Instant};
-use testkit::{Server, Setting, eventually, sleep_ms, without};
+use testkit::{Reply, Server, Setting, eventually, sleep_ms, without};
 
 type Fault = fn(&Run, &Server, &Server);
 
@@ -72,6 +72,20 @@ impl Soak {
         Round { operations: history.operations(), most_waiters }
     }
 
+    /// The table of released leases is bounded, but the load alone would take hours to fill it.
+    fn fill_released_leases(&self) {
+        let mut admin = self.roles().0.connect();
+        let keys = || (0..1000).map(|key| format!("released:{key}"));
+        // A release is remembered only while a lapsed token could still fill.
+        admin.pipeline(keys().map(|key| format!("GUARD.GET {key} LEASE 1ms")));
+        sleep_ms(5);
+        for _ in 0..100 {
+            let leases = admin.pipeline(keys().map(|key| format!("GUARD.GET {key} LEASE 1m")));
+            let unlock = |(key, lease): (_, Reply)| format!("GUARD.UNLOCK {key} {}", lease.at(2));
+            assert!(admin.pipeline(keys().zip(leases).map(unlock)).iter().all(|it| *it == "1"));
+        }
+    }
+
     /// Of both empty servers, less the buffers that Redis sizes by traffic.
     fn memory(&self) -> i64 {
         let of_one = |server: &Server| {
@@ -110,6 +124,7 @@ fn promises_hold_through_a_round_of_every_fault() {
 #[ignore = "takes ten minutes: make soak"]
 fn a_long_run_breaks_no_promise_and_leaks_nothing() {
     let soak = Soak::new(10_000, 128, 3000);
+    soak.fill_released_leases();
     let (mut rounds, mut operations) = (0, 0);
     let mut memory_after = |seconds, least_operations| {
         let start = Instant::now();
