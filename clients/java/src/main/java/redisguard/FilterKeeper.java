@@ -77,9 +77,9 @@ final class FilterKeeper {
     nextCheck = Deadline.after(Duration.ZERO);
   }
 
-  private boolean look() {
+  private void look() {
     if (connections.isInOutage() || isChecked() && !nextCheck.hasPassed()) {
-      return true;
+      return;
     }
     try {
       check();
@@ -90,7 +90,6 @@ final class FilterKeeper {
       // A mistake such as a missing permission does not mend itself at once.
       lossesAtCheck = connections.losses();
     }
-    return true;
   }
 
   private void check() {

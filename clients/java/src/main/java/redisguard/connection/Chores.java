@@ -12,8 +12,6 @@ import java.util.concurrent.Future;
 import java.util.concurrent.ScheduledThreadPoolExecutor;
 import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.ThreadPoolExecutor;
-import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.function.BooleanSupplier;
 
 /** The client's background threads. */
 public final class Chores implements AutoCloseable {
@@ -37,19 +35,13 @@ public final class Chores implements AutoCloseable {
     timer.schedule(() -> workers.execute(() -> logFailure(task)), delay.toMillis(), MILLISECONDS);
   }
 
-  /** Runs a task that may block, now and after each pause, for as long as it returns true. */
-  public void repeat(Duration pause, BooleanSupplier task) {
-    workers.execute(
+  /** Runs a task that may block, again and again, with a pause before each time. */
+  public void repeat(Duration pause, Runnable task) {
+    after(
+        pause,
         () -> {
-          AtomicBoolean goesOn = new AtomicBoolean(true);
-          try {
-            while (goesOn.get() && !workers.isShutdown()) {
-              logFailure(() -> goesOn.set(task.getAsBoolean()));
-              MILLISECONDS.sleep(pause.toMillis());
-            }
-          } catch (InterruptedException closed) {
-            Thread.currentThread().interrupt();
-          }
+          logFailure(task);
+          repeat(pause, task);
         });
   }
 

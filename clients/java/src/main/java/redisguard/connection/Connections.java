@@ -30,10 +30,10 @@ import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.concurrent.Semaphore;
-import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
+import redisguard.GuardException;
 import redisguard.UnavailableException;
 
 /** The shared connection, which never blocks, and a pool of others for commands that wait. */
@@ -41,6 +41,7 @@ public final class Connections implements AutoCloseable {
   private static final Duration LONGEST_SERVER_WAIT = ofSeconds(60);
   private static final Duration POLL = ofMillis(50);
   private static final Duration CONNECT_AGAIN = ofMillis(250);
+  private static final Duration CONNECT_AFTER_REFUSAL = ofSeconds(10);
 
   public final Duration timeout;
   public final Chores chores = new Chores();
@@ -90,24 +91,26 @@ public final class Connections implements AutoCloseable {
       }
       Errors.LOG.log(Level.WARNING, "starting without Redis: " + e.getMessage());
       watch.review();
-      chores.repeat(CONNECT_AGAIN, () -> !connectLate());
+      chores.after(CONNECT_AGAIN, this::connectLate);
     }
   }
 
-  private boolean connectLate() {
+  private void connectLate() {
     try {
       if (shared == null) {
         shared = connect(ConnectionWatch.WATCHED);
       }
-      return true;
     } catch (UnavailableException e) {
-      return false;
+      chores.after(CONNECT_AGAIN, this::connectLate);
+    } catch (GuardException e) {
+      Errors.LOG.log(Level.ERROR, e.getMessage());
+      chores.after(CONNECT_AFTER_REFUSAL, this::connectLate);
     }
   }
 
   private void followSentinel() {
     SentinelWatch sentinel = new SentinelWatch((RedisClient) client, endpoint.uris().get(0));
-    BooleanSupplier look =
+    Runnable look =
         () -> {
           if (sentinel.hasMoved()) {
             Errors.LOG.log(Level.WARNING, "Sentinel names another primary");
@@ -116,10 +119,9 @@ public final class Connections implements AutoCloseable {
                 .takeWhile(Objects::nonNull)
                 .forEach(StatefulConnection::closeAsync);
           }
-          return true;
         };
     // Before the first connection, so that no move goes unseen.
-    look.getAsBoolean();
+    look.run();
     chores.repeat(SentinelWatch.PERIOD, look);
   }
 

@@ -124,12 +124,7 @@ public final class PendingWrites {
 
   private void startRetrying() {
     if (!isRetrying.getAndSet(true)) {
-      connections.chores.repeat(
-          RETRY,
-          () -> {
-            retry();
-            return true;
-          });
+      connections.chores.repeat(RETRY, this::retry);
     }
   }
 
