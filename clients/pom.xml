@@ -11,5 +11,7 @@
   <modules>
     <module>java</module>
     <module>spring-boot-starter</module>
+    <module>spring-benchmark</module>
+    <module>../examples/spring</module>
   </modules>
 </project>

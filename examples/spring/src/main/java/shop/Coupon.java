@@ -1,0 +1,3 @@
+package shop;
+
+record Coupon(String code, int percent, int remaining) {}

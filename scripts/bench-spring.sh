@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Usage: GUARD_MODULE=... bench-spring.sh JAR [ROUNDS]
+# Runs the Spring benchmark against a server of its own.
+set -euo pipefail
+
+# shellcheck source=scripts/throwaway-server.sh
+source "$(dirname "$0")/throwaway-server.sh"
+
+start_server --loadmodule "$GUARD_MODULE"
+java -Xms1g -Xmx1g -jar "$1" "$server_url" "${@:2}"
