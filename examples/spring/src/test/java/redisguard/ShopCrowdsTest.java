@@ -1,5 +1,6 @@
 package redisguard;
 
+import static java.util.stream.Collectors.toSet;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static redisguard.Threads.eventually;
@@ -9,6 +10,7 @@ import static redisguard.Threads.join;
 import com.fasterxml.jackson.databind.JsonNode;
 import java.sql.SQLException;
 import java.util.List;
+import java.util.Set;
 import java.util.function.IntFunction;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
@@ -38,10 +40,11 @@ class ShopCrowdsTest extends Deployment {
     eventually("and their rows", () -> replica.number("SELECT count(*) FROM coupons") == 50);
     replica.resetCounts();
 
-    final List<Instance.Reply> real = flood(n -> "/coupons/GUESS" + n, n -> "/coupons/SAVE" + (n + 1));
+    final List<Instance.Reply> real =
+        flood(n -> "/coupons/GUESS" + n, n -> "/coupons/SAVE" + (n + 1));
     long onPrimary = primary.queries("coupons");
     long onReplica = replica.queries("coupons");
-    System.out.printf("%d guesses: %d on the primary, %d on the replica%n", FLOOD, onPrimary, onReplica);
+    System.out.printf("%d guesses: primary %d, replica %d%n", FLOOD, onPrimary, onReplica);
     assertTrue(onPrimary + onReplica >= FLOOD, "each guess must be counted somewhere");
     assertTrue(onPrimary <= FLOOD / 10, onPrimary + " queries on the primary");
     for (int n = 0; n < REAL; n++) {
@@ -86,8 +89,7 @@ class ShopCrowdsTest extends Deployment {
     } finally {
       redis.call("CONFIG SET guard.policies {}");
     }
-    assertEquals(
-        List.of(200, 503), replies.stream().map(Instance.Reply::status).distinct().sorted().toList());
+    assertEquals(Set.of(200, 503), replies.stream().map(Instance.Reply::status).collect(toSet()));
     replies.forEach(reply -> assertEquals(reply.status() == 503, reply.retryAfter().isPresent()));
   }
 }
