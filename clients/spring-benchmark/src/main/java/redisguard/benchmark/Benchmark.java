@@ -1,8 +1,8 @@
 package redisguard.benchmark;
 
 import static java.time.Duration.ofMillis;
-import static java.time.Duration.ofSeconds;
 
+import java.lang.management.ManagementFactory;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -11,7 +11,7 @@ import java.util.Map;
 
 /** Compares the starter's cache with Spring Data Redis's. Takes a server's URL, and the rounds. */
 public final class Benchmark {
-  private static final Duration WARM_UP = ofSeconds(2);
+  private static final int WARM_UP_ROUNDS = 3;
   private static final Duration TURN = ofMillis(700);
 
   private record Row(String name, Workload ours, Workload theirs) {}
@@ -40,19 +40,36 @@ public final class Benchmark {
         Workload ours = Workload.misses(guard).inTransaction(isReadOnly);
         rows.add(new Row("miss, " + kind, ours, theirMiss.inTransaction(isReadOnly)));
       }
+      warmUp(rows);
       print(rows, measure(rows, rounds), rounds);
     }
   }
 
+  private static void warmUp(List<Row> rows) throws Exception {
+    System.err.println("Warming up");
+    for (int round = 0; round < WARM_UP_ROUNDS; round++) {
+      for (Row row : rows) {
+        row.ours.rate(TURN);
+        row.theirs.rate(TURN);
+        letCompilerCatchUp();
+      }
+    }
+  }
+
+  /** With more threads than cores, the JIT gets too little time while they run. */
+  private static void letCompilerCatchUp() throws InterruptedException {
+    var compiler = ManagementFactory.getCompilationMXBean();
+    long before;
+    do {
+      before = compiler.getTotalCompilationTime();
+      Thread.sleep(300);
+    } while (compiler.getTotalCompilationTime() > before);
+  }
+
   /** A row's two sides run back to back, and swap places each round, so drift favours neither. */
   private static Map<Row, Rates> measure(List<Row> rows, int rounds) throws Exception {
-    System.err.println("Warming up");
     Map<Row, Rates> rates = new HashMap<>();
-    for (Row row : rows) {
-      row.ours.rate(WARM_UP);
-      row.theirs.rate(WARM_UP);
-      rates.put(row, new Rates());
-    }
+    rows.forEach(row -> rates.put(row, new Rates()));
     for (int round = 1; round <= rounds; round++) {
       System.err.println("Round " + round + " of " + rounds);
       for (Row row : rows) {
