@@ -129,9 +129,7 @@ public final class GuardedCache<V> {
     }
     BatchLoader<Tagged<byte[]>> batch =
         one -> encodeAll(Collections.singletonMap(id, loader.load(id)), row -> row);
-    Query query = query(read, batch, mayProbe);
-    Outcome<V> outcome = decodeOrNull(Read.runOne(table, query, id));
-    return counted(outcome == null ? decode(id, Read.runOne(table, query.wary(), id)) : outcome);
+    return readRemote(List.of(id), query(read, batch, mayProbe)).get(id);
   }
 
   private Map<String, Outcome<V>> read(

@@ -4,7 +4,6 @@ import static java.util.concurrent.CompletableFuture.completedFuture;
 
 import java.util.ArrayList;
 import java.util.Collection;
-import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -36,32 +35,9 @@ final class Questions {
     this.query = query;
   }
 
-  Map<String, Answer> ask(Collection<String> ids) {
-    if (ids.size() == 1) {
-      String id = ids.iterator().next();
-      return Map.of(id, askOne(id, table.keys().key(id)));
-    }
-    return withoutUndecodable(askOnce(ids));
-  }
-
-  Answer askOne(String id, String key) {
-    Question question = send(id, key);
-    Answer answer;
-    try {
-      answer = receive(question);
-    } catch (RuntimeException e) {
-      releaseOnArrival(question);
-      throw e;
-    } finally {
-      question.ticket.close();
-    }
-    return query.rejects(answer)
-        ? withoutUndecodable(new HashMap<>(Map.of(id, answer))).get(id)
-        : answer;
-  }
-
   /** An undecodable value is removed once. If another has taken its place, it is bypassed. */
-  private Map<String, Answer> withoutUndecodable(Map<String, Answer> answers) {
+  Map<String, Answer> ask(Collection<String> ids) {
+    Map<String, Answer> answers = askOnce(ids);
     List<String> undecodable = new ArrayList<>();
     answers.forEach(
         (id, answer) -> {
@@ -109,7 +85,14 @@ final class Questions {
     List<Question> questions = new ArrayList<>(ids.size());
     Map<String, Answer> answers = new LinkedHashMap<>();
     try {
-      ids.forEach(id -> questions.add(send(id, table.keys().key(id))));
+      for (String id : ids) {
+        String key = table.keys().key(id);
+        Ticket ticket = client.local().begin(key);
+        boolean isPending = client.pending().covers(table.keys().prefix(), key);
+        questions.add(
+            new Question(
+                id, ticket, isPending ? completedFuture(BYPASS) : reads.read(id, query.options())));
+      }
       questions.forEach(question -> answers.put(question.id, receive(question)));
       return answers;
     } catch (RuntimeException e) {
@@ -118,13 +101,6 @@ final class Questions {
     } finally {
       questions.forEach(question -> question.ticket.close());
     }
-  }
-
-  private Question send(String id, String key) {
-    Ticket ticket = client.local().begin(key);
-    boolean isPending = client.pending().covers(table.keys().prefix(), key);
-    return new Question(
-        id, ticket, isPending ? completedFuture(BYPASS) : reads.read(id, query.options()));
   }
 
   private Answer receive(Question question) {

@@ -7,7 +7,6 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
-import java.util.function.Supplier;
 import redisguard.Outcome;
 import redisguard.Status;
 import redisguard.Transaction;
@@ -40,7 +39,9 @@ public final class Read {
 
   /** The ids must differ. Each gets an outcome. */
   public static Map<String, Outcome<byte[]>> run(Table table, Query query, Collection<String> ids) {
-    if (isPrivate(table, query)) {
+    Transaction transaction = query.transaction();
+    if (transaction != null
+        && !(transaction.isReadOnly() && query.mayFill(table.writes().times().settle()))) {
       return PrivateRead.run(table, query, ids);
     }
     Nesting nesting = Nesting.current();
@@ -49,58 +50,14 @@ public final class Read {
     // This also checks every id before any flight is joined, so that none is left unfinished.
     ids.forEach(id -> (nesting.couldWaitForItself(table.keys().key(id)) ? alone : shared).add(id));
     Map<String, Outcome<byte[]>> outcomes = new Read(table, query).share(shared);
-    shared.stream().filter(id -> mustLoadAlone(query, outcomes.get(id))).forEach(alone::add);
+    if (transaction != null) {
+      // Waiting holds a database connection, which may be the one that the loader needs.
+      shared.stream().filter(id -> outcomes.get(id).status() == Status.BUSY).forEach(alone::add);
+    }
     if (!alone.isEmpty()) {
       outcomes.putAll(PrivateRead.run(table, query, alone));
     }
     return outcomes;
-  }
-
-  /** As run, but a hit needs none of a batch's collections. */
-  public static Outcome<byte[]> runOne(Table table, Query query, String id) {
-    String key = table.keys().key(id);
-    if (!isPrivate(table, query) && !Nesting.current().couldWaitForItself(key)) {
-      Outcome<byte[]> outcome = new Read(table, query).shareOne(id, key);
-      if (!mustLoadAlone(query, outcome)) {
-        return outcome;
-      }
-    }
-    return PrivateRead.run(table, query, List.of(id)).get(id);
-  }
-
-  private static boolean isPrivate(Table table, Query query) {
-    Transaction transaction = query.transaction();
-    return transaction != null
-        && !(transaction.isReadOnly() && query.mayFill(table.writes().times().settle()));
-  }
-
-  /** Waiting holds a database connection, which may be the one that the loader needs. */
-  private static boolean mustLoadAlone(Query query, Outcome<byte[]> outcome) {
-    return query.transaction() != null && outcome.status() == Status.BUSY;
-  }
-
-  private Outcome<byte[]> shareOne(String id, String key) {
-    Flights flights = table.client().flights();
-    Flight candidate = flights.create(id, key, query);
-    Flight flight = flights.join(candidate);
-    if (flight != candidate) {
-      return share(follow(Map.of(id, flight))).get(id);
-    }
-    Answer answer;
-    try {
-      answer = questions.askOne(id, key);
-    } catch (RuntimeException | Error e) {
-      flight.abandon(e, false);
-      throw e;
-    }
-    if (answer.isMiss() || answer.status() == Status.BUSY || answer.token() != null) {
-      led.put(id, flight);
-      lead(() -> Map.of(id, answer));
-      return outcomes.get(id);
-    }
-    Result result = Result.shared(answer.outcome());
-    flight.finish(result);
-    return result.outcome();
   }
 
   private Map<String, Outcome<byte[]>> share(List<String> ids) {
@@ -112,7 +69,7 @@ public final class Read {
         Flight flight = flights.join(candidate);
         (flight == candidate ? led : followed).put(id, flight);
       }
-      lead(() -> questions.ask(led.keySet()));
+      lead();
       open = follow(followed);
     }
     return outcomes;
@@ -135,9 +92,9 @@ public final class Read {
     return open;
   }
 
-  private void lead(Supplier<Map<String, Answer>> firstAnswers) {
+  private void lead() {
     try {
-      Map<String, Answer> busy = settle(firstAnswers.get());
+      Map<String, Answer> busy = settle(questions.ask(led.keySet()));
       while (!busy.isEmpty() && !deadline.hasPassed()) {
         String first = busy.keySet().iterator().next();
         questions.await(first, deadline).ifPresent(answer -> settle(Map.of(first, answer)));
