@@ -1,13 +1,11 @@
 //! kill -9, and a new process on the same files.
 
 use crate::rig::{Effect, Setup, faults};
-use testkit::{Server, Setting, Settings, eventually, without};
+use testkit::{Server, Setting, eventually, without};
 
 fn survives_kills_with_aof(preamble: &str) {
     // A write reaches the kernel before its reply, and the kernel outlives the process.
-    // With io-threads, Redis 8 keeps that order only if it also syncs.
-    let sync = if Settings::current().has(Setting::IoThreads) { "always" } else { "no" };
-    let config = format!("appendonly yes\nappendfsync {sync}\naof-use-rdb-preamble {preamble}");
+    let config = format!("appendonly yes\nappendfsync no\naof-use-rdb-preamble {preamble}");
     let mut server = Server::with_config(&config, &[]);
     Setup::on([&server]).check(|run| {
         for rewrites_first in [false, true] {

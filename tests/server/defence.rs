@@ -9,7 +9,7 @@ fn defended(settings: &str) -> (Server, Script) {
         r#"{{"u:": {{"lease": "1m", "defence": {{{settings}, "strict_id_pattern": "\\d{{1,7}}",
             "null_ttl": "100s", "caller_per_second": 5, "min_reads_per_second": 10}}}}}}"#
     ));
-    build_filter(&mut script, "f", "0.000001 100000", 0..100_000);
+    build_filter(&mut script, "f", "0.000000001 100000", 0..100_000);
     (server, script)
 }
 

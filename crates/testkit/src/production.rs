@@ -47,6 +47,17 @@ impl Server {
         }
     }
 
+    /// With io-threads, Redis 8 can reply before it writes the AOF, whatever `appendfsync` says.
+    pub(crate) fn write_what_threads_acknowledged(&self) {
+        if self.settings().has(Setting::IoThreads) && self.version().0 >= 8 {
+            let mut admin = self.connect();
+            assert_eq!(admin.call("CLIENT PAUSE 600000 WRITE"), "OK");
+            eventually("the AOF is written", || {
+                admin.info_int("aof_enabled") == 0 || admin.info_int("aof_buffer_length") == 0
+            });
+        }
+    }
+
     /// In redis.conf, these would stop the other builds from starting.
     pub(crate) fn switch_on_what_only_some_builds_have(&self) {
         if self.settings().has(Setting::IoThreads) && self.is_primary() {

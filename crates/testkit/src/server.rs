@@ -178,6 +178,9 @@ impl Server {
 
     /// Returns the log if the new process refuses to start.
     pub fn try_restart(&mut self) -> Result<(), String> {
+        if matches!(self.process.try_wait(), Ok(None)) {
+            self.write_what_threads_acknowledged();
+        }
         self.kill();
         self.process = spawn(self.dir(), &self.args, &self.environment)?;
         self.switch_on_what_only_some_builds_have();
