@@ -9,7 +9,7 @@ VENV := examples/python/.venv
 
 .PHONY: test-clients test-java test-examples lint-clients java-tools example-tools
 
-test-clients: test-java test-examples test-dashboard ## Test all that is not Rust
+test-clients: test-java test-example-spring test-examples test-dashboard ## Test all that is not Rust
 
 java-tools:
 	@scripts/need.sh javac mvn openssl
@@ -36,8 +36,7 @@ test-examples: build example-tools ## Test the Python, Node.js and Go examples
 	npm --prefix examples/node test
 	cd examples/go && go test -count=1 ./...
 
-lint-clients: java-tools example-tools lint-dashboard ## Lint and type-check all that is not Rust
-	$(STARTER) test-compile checkstyle:check
+lint-clients: lint-spring example-tools lint-dashboard ## Lint and type-check all that is not Rust
 	cd examples/python && .venv/bin/ruff check && .venv/bin/ruff format --check && .venv/bin/mypy
 	npm --prefix examples/node run lint
 	cd examples/go && go vet ./...

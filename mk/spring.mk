@@ -1,7 +1,7 @@
 # The Spring example and the Spring benchmark. Each is built with the starter, from source.
 
-SPRING_MAVEN := mvn --batch-mode --no-transfer-progress --file clients/pom.xml --also-make
-SPRING_PACKAGE := $(SPRING_MAVEN) --quiet -DskipTests package
+SPRING_MAVEN = $(MAVEN) --also-make
+SPRING_PACKAGE = $(SPRING_MAVEN) --quiet -DskipTests package
 
 .PHONY: example-spring test-example-spring bench-spring lint-spring spring-example-tools
 

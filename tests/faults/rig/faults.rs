@@ -12,9 +12,13 @@ pub fn busy_keys() -> Vec<String> {
 }
 
 pub fn blocked_clients(admin: &mut Connection) -> Vec<String> {
+    clients_with(admin, " flags=b ")
+}
+
+fn clients_with(admin: &mut Connection, text: &str) -> Vec<String> {
     let clients = admin.call("CLIENT LIST TYPE normal").to_string();
-    let blocked = clients.lines().filter(|line| line.contains(" flags=b "));
-    blocked.filter_map(|line| line.split(' ').next()?.strip_prefix("id=")).map(Into::into).collect()
+    let chosen = clients.lines().filter(|line| line.contains(text));
+    chosen.filter_map(|line| line.split(' ').next()?.strip_prefix("id=")).map(Into::into).collect()
 }
 
 pub fn await_waiter(admin: &mut Connection) {
@@ -33,18 +37,19 @@ pub fn pause_writes(run: &Run, server: &Server) {
 }
 
 pub fn kill_waiters(run: &Run, server: &Server) {
-    end_waits(run, server, |id| format!("CLIENT KILL ID {id}"));
+    end_waits(run, server, " flags=b ", |id| format!("CLIENT KILL ID {id}"));
 }
 
 /// Without ERROR: with it, the server answers twice if the client has only just been served.
 pub fn unblock_waiters(run: &Run, server: &Server) {
-    end_waits(run, server, |id| format!("CLIENT UNBLOCK {id}"));
+    // To everyone, since on a slow server a wait that the list shows is over before we can end it.
+    end_waits(run, server, "", |id| format!("CLIENT UNBLOCK {id}"));
 }
 
-fn end_waits(run: &Run, server: &Server, command: fn(&String) -> String) {
+fn end_waits(run: &Run, server: &Server, of_whom: &str, command: fn(&String) -> String) {
     let mut admin = server.connect();
     eventually("a wait is ended", || {
-        let lines: Vec<String> = blocked_clients(&mut admin).iter().map(command).collect();
+        let lines: Vec<String> = clients_with(&mut admin, of_whom).iter().map(command).collect();
         run.fault(Effect::Interrupts, || admin.pipeline(lines).iter().any(|reply| *reply == "1"))
     });
 }
