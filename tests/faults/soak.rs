@@ -37,7 +37,8 @@ struct Round {
 
 impl Soak {
     fn new(crowd: usize, batch: usize, calls_between_faults: u64) -> Self {
-        let args = ["--maxclients", "11000", "--tcp-backlog", "4096"];
+        // Redis's latency histograms take 24 KiB for each command, when it is first used.
+        let args = ["--maxclients", "11000", "--tcp-backlog", "4096", "--latency-tracking", "no"];
         let primary = Server::with(&args);
         let replica = primary.replica(&args);
         Self { servers: [primary, replica], crowd, batch, calls_between_faults }
@@ -91,6 +92,7 @@ impl Soak {
         let of_one = |server: &Server| {
             let mut admin = server.connect();
             eventually("the clients are gone", || admin.info_int("connected_clients") <= 2);
+            admin.call("SLOWLOG RESET");
             let buffers = ["mem_total_replication_buffers", "mem_clients_normal"];
             admin.info_int("used_memory") - buffers.map(|it| admin.info_int(it)).iter().sum::<i64>()
         };
@@ -128,7 +130,9 @@ fn a_long_run_breaks_no_promise_and_leaks_nothing() {
     let (mut rounds, mut operations) = (0, 0);
     let mut memory_after = |seconds, least_operations| {
         let start = Instant::now();
-        while start.elapsed() < Duration::from_secs(seconds) || operations < least_operations {
+        let is_early = || start.elapsed() < Duration::from_secs(seconds);
+        // Each round swaps the roles once, so after two, both servers have held a crowd.
+        while is_early() || operations < least_operations || rounds < 2 {
             let round = soak.round(seed() + rounds);
             (rounds, operations) = (rounds + 1, operations + round.operations);
             println!("round {rounds}: {operations} operations, {} waiters", round.most_waiters);

@@ -88,20 +88,20 @@ fn a_soft_invalidation_keeps_values_as_stale_for_its_window() {
 fn the_end_of_a_settle_window_is_a_second_invalidation() {
     let server = Server::start();
     let mut script = Script::on(&server);
-    // In one transaction, so that all of it is inside the window.
+    // In one transaction and a long window, so that all of it is inside, even under valgrind.
     script.run(
         "
         MULTI
-        GUARD.INVALIDATETAG user SETTLE 200ms
+        GUARD.INVALIDATETAG user SETTLE 2s
         GUARD.SETJITTER k lagging 1h TAGS 1 user
         GUARD.GET k
         GUARD.GET {k}loading LEASE 1m
         EXEC    => [OK OK [HIT lagging nil * 1] [MISS nil $t *]]
-        sleep 210
+        sleep 2010
         GUARD.GET k                                         => [MISS nil $after *]
         GUARD.SETJITTER {k}loading lagging TOKEN $t TAGS 1 user => nil
         GUARD.SETJITTER k new 1h TOKEN $after TAGS 1 user   => OK
-        sleep 210
+        sleep 2010
         GUARD.GET k                                         => [HIT new nil * 1]
     ",
     );
