@@ -65,7 +65,7 @@ fn the_promises_hold_in_every_seeded_history() {
 
 /// The oracle is worth something only if it can fail.
 #[test]
-#[should_panic(expected = "is served")]
+#[should_panic(expected = "after its tag was invalidated")]
 fn a_history_that_loses_its_invalidations_is_caught() {
     let mut world = World::new(1);
     for _ in 0..3000 {

@@ -13,6 +13,11 @@ import org.springframework.context.ConfigurableApplicationContext;
 /** A fixture that starts Boot applications. All those of one test share Redis and a database. */
 @Tag("boot")
 abstract class Application extends OneServer {
+  static {
+    // Applications that start side by side would each reset the JVM's one logging context.
+    System.setProperty("org.springframework.boot.logging.LoggingSystem", "none");
+  }
+
   private final String database = "jdbc:h2:mem:" + UUID.randomUUID();
 
   @EnableAutoConfiguration
@@ -27,7 +32,6 @@ abstract class Application extends OneServer {
             .bannerMode(Banner.Mode.OFF)
             .registerShutdownHook(false)
             .properties(
-                "logging.level.root=warn",
                 "spring.datasource.url=" + database,
                 "spring.data.redis.host=127.0.0.1",
                 "spring.data.redis.port=" + redis.port,
