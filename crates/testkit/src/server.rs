@@ -269,6 +269,8 @@ pub fn module_path() -> &'static Path {
 fn build_module() -> PathBuf {
     let output = Command::new(env!("CARGO"))
         .args(["build", "--quiet", "--package", "redis-guard", "--message-format", "json"])
+        // The benchmarks load it from beside the module.
+        .args(["--package", "test-module"])
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .stderr(Stdio::inherit())
         .output()
