@@ -23,7 +23,7 @@ thread_local! {
 fn use_key(cache: &mut Cache, name: &[u8]) {
     let mut server = Server::at(NOW);
     let keys = &mut server.key(name);
-    for gate in [Gate::Absent, Gate::MayExist] {
+    for gate in [Gate::Absent(0), Gate::MayExist] {
         let read =
             Read { gate: Some(GateSource::Checked(gate)), caller: Some(name), ..Read::default() };
         let Ok(Reading::Answered(answer)) = cache.read(keys, &read) else { panic!("no answer") };

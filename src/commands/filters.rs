@@ -1,13 +1,13 @@
 //! Filters.
 
-use super::args::{Arg, leading, number, one, options, parsed, some_duration, whole};
-use crate::engine::Error;
+use super::args::{Arg, duration, leading, number, one, options, parsed, some_duration, whole};
 use crate::engine::duration::Bounds;
 use crate::engine::filter::{Filter, Gate, Layout, Recipe};
 use crate::engine::filter::{
     LARGEST_CAPACITY, LARGEST_EXPANSION, LONGEST_TOKEN, LOWEST_ERROR_RATE,
 };
-use crate::host::{Context, Str, server};
+use crate::engine::{Error, FOREVER, Millis};
+use crate::host::{Context, Str};
 use crate::ops::cpu::ThisCpu;
 use crate::ops::filters;
 
@@ -42,11 +42,16 @@ pub(super) fn exists_each(ctx: &mut Context, args: &[&Str]) -> Result<(), Error>
 
 pub(super) fn check(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let ([name, id], rest) = leading(args)?;
-    let [as_word] = options(rest, &[("GATE", 0)])?;
-    let gate = filters::gate(ctx, name, id.bytes(), server::now())?;
-    match as_word {
-        Some(_) => ctx.reply_status(gate.name()),
-        None => ctx.reply_integer(gate != Gate::Absent),
+    let [as_word, with_age] = options(rest, &[("GATE", 0), ("AGE", 0)])?;
+    let gate = filters::gate(ctx, name, id.bytes(), filters::present())?;
+    if with_age.is_some() {
+        ctx.reply_array(2);
+        ctx.reply_status(gate.name());
+        ctx.reply_count(if let Gate::Absent(mark_age) = gate { mark_age } else { 0 });
+    } else if as_word.is_some() {
+        ctx.reply_status(gate.name());
+    } else {
+        ctx.reply_integer(!gate.is_absent());
     }
     Ok(())
 }
@@ -114,6 +119,22 @@ pub(super) fn abort(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     Ok(())
 }
 
+/// The filter's name, the mark's time and its TRUST.
+pub fn parse_mark<A: Arg>(args: &[A]) -> Result<(A, Millis, Millis), Error> {
+    let ([name, time], rest) = leading(args)?;
+    let time = whole("time", time, 0..=FOREVER)?;
+    let [trust] = options(rest, &[("TRUST", 1)])?;
+    let trust = one(trust).ok_or_else(|| Error::Refused("a mark needs TRUST".to_owned()))?;
+    Ok((name, time, duration("TRUST", trust, Bounds::POSITIVE)?))
+}
+
+pub(super) fn mark(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
+    let (name, time, trust) = parse_mark(args)?;
+    let outcome = filters::mark(ctx, name, time, trust)?;
+    ctx.reply_integer(outcome);
+    Ok(())
+}
+
 pub(super) fn suspend(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let ([name], _) = leading(args)?;
     let outcome = filters::suspend(ctx, name)?;
@@ -130,8 +151,9 @@ pub(super) fn info(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
 fn describe(ctx: &Context, filter: &Filter) -> Option<()> {
     let current = filter.current()?;
     let (is_building, is_inherited) = filters::standing(ctx, filter);
+    let present = filters::present();
     let counts = [
-        ("gating", filter.is_gating(server::now()).into()),
+        ("gating", filter.is_gating(present).into()),
         ("building", is_building.into()),
         ("saturated", current.is_saturated().into()),
         ("inherited", is_inherited.into()),
@@ -145,7 +167,7 @@ fn describe(ctx: &Context, filter: &Filter) -> Option<()> {
         ("estimated_error_rate", current.estimated_error_rate()),
         ("fill_ratio", current.fill_ratio()),
     ];
-    ctx.reply_map(counts.len() + 1 + rates.len());
+    ctx.reply_map(counts.len() + 1 + rates.len() + 2);
     for (name, count) in counts {
         ctx.reply_bytes(name.as_bytes());
         ctx.reply_count(count);
@@ -160,5 +182,9 @@ fn describe(ctx: &Context, filter: &Filter) -> Option<()> {
         ctx.reply_bytes(name.as_bytes());
         ctx.reply_double(rate);
     }
+    ctx.reply_bytes(b"state");
+    ctx.reply_bytes(filter.state(present).as_bytes());
+    ctx.reply_bytes(b"mark_age");
+    ctx.reply_integer(filter.mark_age(present.now).map_or(-1, |age| age as i64));
     Some(())
 }

@@ -106,7 +106,7 @@ const TABLE: &[Command] = table! {
     "guard.bfmexists" "filter id [id ...]",
         READ, READS, filters::exists_each,
         "Tells whether a filter may hold each of several ids.";
-    "guard.bfcheck" "filter id [GATE]",
+    "guard.bfcheck" "filter id [GATE] [AGE]",
         READ, READS, filters::check,
         "Returns 0 only where GUARD.GET would say ABSENT.";
     "guard.bfreserve" "filter error-rate capacity [EXPANSION n] [NONSCALING] [COMPACT] [TOKEN token]",
@@ -121,6 +121,9 @@ const TABLE: &[Command] = table! {
     "guard.bfabort" "filter token",
         BULK_WRITE, WRITES, filters::abort,
         "Drops the generation being built.";
+    "guard.bfmark" "filter time TRUST duration",
+        WRITE, WRITES, filters::mark,
+        "States that a filter holds every row committed before a time, and gates for a while after it.";
     "guard.bfsuspend" "filter",
         WRITE, WRITES, filters::suspend,
         "Opens a filter's gate until the next commit.";

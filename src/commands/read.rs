@@ -6,7 +6,7 @@ use crate::engine::answer::{Answer, Rule};
 use crate::engine::cache::{GateSource, Read, Reading};
 use crate::engine::duration::Bounds;
 use crate::engine::filter::Gate;
-use crate::host::{Context, Str, server};
+use crate::host::{Context, Str};
 use crate::ops::{blocked_clients, filters, operation, replies, second_key};
 use std::ffi::CStr;
 
@@ -113,10 +113,13 @@ pub(super) fn explain(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     check_filter(ctx, c"GUARD.EXPLAIN", name, &read)?;
     let mut explanation = operation::run(ctx, name, |cache, key| cache.explain(key, &read))?;
     if let Some((filter, _)) = two(filter) {
-        let state = filters::view(ctx, filter, |_, filter| {
-            filter.map_or("missing", |it| it.state(server::now()))
+        let present = filters::present();
+        let seen = filters::view(ctx, filter, |_, filter| {
+            filter.map_or(("missing", None), |it| (it.state(present), it.mark_age(present.now)))
         });
-        explanation.texts.push(("filter", state.unwrap_or("other").to_owned()));
+        let (state, mark_age) = seen.unwrap_or(("other", None));
+        explanation.texts.push(("filter", state.to_owned()));
+        explanation.numbers.extend(mark_age.map(|age| ("mark_age_ms", age)));
     }
     ctx.reply_map(explanation.texts.len() + explanation.numbers.len());
     for (name, text) in &explanation.texts {

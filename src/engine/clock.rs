@@ -29,6 +29,12 @@ impl Clock {
         self.wall + self.lost
     }
 
+    /// It grows whenever the wall clock goes back.
+    #[inline]
+    pub fn lost(self) -> Millis {
+        self.lost
+    }
+
     pub fn to_wall(self, steady: Millis) -> Millis {
         steady.saturating_sub(self.lost)
     }

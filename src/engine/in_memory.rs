@@ -3,7 +3,7 @@
 use super::codec::Writer;
 use super::entry::Entry;
 use super::entry_codec::value_of;
-use super::filter::{Filter, Gate, Portable};
+use super::filter::{Filter, Gate, Portable, Present};
 use super::keyspace::{Access, Keyspace, Kind, Writes};
 use super::memory_limits::Memory;
 use super::{Error, FOREVER, Millis};
@@ -138,8 +138,8 @@ impl Keyspace for Key<'_> {
         assert!(self.server.writes == Writes::Allowed, "a write while the server takes none");
     }
 
-    fn gate(&mut self, filter: &[u8], id: &[u8], now: Millis) -> Result<Gate, Error> {
-        Ok(self.server.filters.get(filter).map_or(Gate::Open, |it| it.gate(id, now, Portable)))
+    fn gate(&mut self, filter: &[u8], id: &[u8], present: Present) -> Result<Gate, Error> {
+        Ok(self.server.filters.get(filter).map_or(Gate::Open, |it| it.gate(id, present, Portable)))
     }
 
     fn is_atomic(&self) -> bool {

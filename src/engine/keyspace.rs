@@ -3,7 +3,7 @@
 //! `ops::cache_key` implements it on Redis, and `in_memory` for the simulation and the fuzzers.
 
 use super::entry::Entry;
-use super::filter::Gate;
+use super::filter::{Gate, Present};
 use super::memory_limits::Memory;
 use super::{Error, Millis};
 use std::ops::Deref;
@@ -57,7 +57,7 @@ pub trait Keyspace {
     /// For a write that found its work done, so that Redis's WAIT covers it.
     fn replicate_nothing(&mut self);
 
-    fn gate(&mut self, filter: &Self::Arg, id: &[u8], now: Millis) -> Result<Gate, Error>;
+    fn gate(&mut self, filter: &Self::Arg, id: &[u8], present: Present) -> Result<Gate, Error>;
 
     /// Inside MULTI or a script, where nothing may block or come between.
     fn is_atomic(&self) -> bool;

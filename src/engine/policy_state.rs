@@ -69,8 +69,8 @@ impl PolicyState {
         match gate {
             None | Some(Gate::Open) => Ok(Passage::Ungated),
             Some(Gate::MayExist) => Ok(Passage::Passed),
-            Some(Gate::Absent) if audit > 0.0 && is_audited(audit) => Ok(Passage::Audited),
-            Some(Gate::Absent) => Err(Answer::new(Rule::Filter, 0)),
+            Some(Gate::Absent(_)) if audit > 0.0 && is_audited(audit) => Ok(Passage::Audited),
+            Some(Gate::Absent(mark_age)) => Err(Answer::new(Rule::Filter, mark_age)),
         }
     }
 

@@ -3,7 +3,7 @@
 //! Bulk data (a value, a chunk of bits, ids) follows as further arguments, so it is never copied here.
 
 use super::Millis;
-use super::codec::{Damaged, Reader, TAGS_VERSION, VERSION, Writer, ensure};
+use super::codec::{Damaged, Reader, VERSION, VERSION_2, Writer, ensure};
 use super::entry::Entry;
 use super::filter::{Outline, Role};
 use super::window::Window;
@@ -40,12 +40,14 @@ pub enum Record<'a> {
 }
 
 impl Record<'_> {
-    /// The lowest that can say it, so that an older replica follows until tags are used.
+    /// The lowest that can say it, so that an older replica follows until tags or marks are used.
     fn version(&self) -> u8 {
-        if matches!(self, Self::Entry(Entry { tags: Some(_), .. })) {
-            TAGS_VERSION
-        } else {
-            VERSION
+        match self {
+            Self::Entry(Entry { tags: Some(_), .. }) => VERSION_2,
+            Self::FilterStart(outline) | Self::FilterStep(outline) if outline.has_mark() => {
+                VERSION_2
+            }
+            _ => VERSION,
         }
     }
 
@@ -71,7 +73,7 @@ impl Record<'_> {
         let mut input = Reader(bytes);
         let version = input.u8()?;
         ensure(
-            [VERSION, TAGS_VERSION].contains(&version),
+            [VERSION, VERSION_2].contains(&version),
             "the record's version is not one that this module knows",
         )?;
         let record = Self::decode_fields(input)?;

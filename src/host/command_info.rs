@@ -83,6 +83,10 @@ fn key_specs(keys: Keys) -> Vec<KeySpec> {
     }
 }
 
+fn is_keyword(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_uppercase())
+}
+
 fn blank_arg() -> Arg {
     // SAFETY: the struct holds integers and pointers, for which zero is valid.
     unsafe { std::mem::zeroed() }
@@ -129,6 +133,12 @@ impl Builder {
                     args.push(Arg { key_spec_index: self.keys_seen, ..key });
                     self.keys_seen += 1;
                 }
+                _ if is_keyword(word) => {
+                    let name = words.next().unwrap_or_default();
+                    let value =
+                        self.arg(name, raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_STRING);
+                    args.push(Arg { token: self.text(word), ..value });
+                }
                 _ => args.push(
                     self.arg(word, raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_STRING),
                 ),
@@ -140,7 +150,7 @@ impl Builder {
     /// What follows an opening bracket. `None` for `[id ...]`, which repeats the argument before it.
     fn optional<'a>(&mut self, words: &mut Peekable<impl Iterator<Item = &'a str>>) -> Option<Arg> {
         let name = words.peek().copied().unwrap_or_default();
-        let keyword = words.next_if(|word| word.bytes().all(|byte| byte.is_ascii_uppercase()));
+        let keyword = words.next_if(|word| is_keyword(word));
         let inner = self.sequence(words);
         // SAFETY: every name is one of `self.strings`.
         if inner.last().is_some_and(|arg| unsafe { CStr::from_ptr(arg.name) } == c"...") {

@@ -7,7 +7,7 @@ use super::{APPLY, filters, memory_limits, replies, second_key};
 use crate::engine::answer::Answer;
 use crate::engine::entry::{Content, Entry};
 use crate::engine::entry_codec::value_of;
-use crate::engine::filter::Gate;
+use crate::engine::filter::{Gate, Present};
 use crate::engine::keyspace::{Access, Keyspace, Kind, Writes};
 use crate::engine::memory_limits::Memory;
 use crate::engine::record::{PREAMBLE_BYTES, Record};
@@ -203,10 +203,10 @@ impl Keyspace for CacheKey<'_> {
     }
 
     #[inline]
-    fn gate(&mut self, filter: &Str, id: &[u8], now: Millis) -> Result<Gate, Error> {
+    fn gate(&mut self, filter: &Str, id: &[u8], present: Present) -> Result<Gate, Error> {
         let name = self.key.name();
         let ctx = self.key.close();
-        let gate = filters::gate(ctx, filter, id, now)?;
+        let gate = filters::gate(ctx, filter, id, present)?;
         if gate == Gate::Open {
             second_key::check_not_moving(ctx, name, filter)?;
         }

@@ -3,7 +3,7 @@
 use super::cpu::ThisCpu;
 use super::filter_key::{FilterKey, filter_in};
 use super::{memory_limits, state};
-use crate::engine::filter::{Build, Filter, Gate, Generation, Opening, Recipe, Role};
+use crate::engine::filter::{Build, Filter, Gate, Generation, Opening, Present, Recipe, Role};
 use crate::engine::token::Token;
 use crate::engine::{Error, FOREVER, Millis};
 use crate::host::{Access, Context, Key, Str, server};
@@ -22,8 +22,15 @@ pub fn view<R>(
 }
 
 #[inline]
-pub fn gate(ctx: &mut Context, name: &Str, id: &[u8], now: Millis) -> Result<Gate, Error> {
-    view(ctx, name, |_, filter| filter.map_or(Gate::Open, |filter| filter.gate(id, now, ThisCpu)))
+pub fn gate(ctx: &mut Context, name: &Str, id: &[u8], present: Present) -> Result<Gate, Error> {
+    view(ctx, name, |_, filter| {
+        filter.map_or(Gate::Open, |filter| filter.gate(id, present, ThisCpu))
+    })
+}
+
+#[inline]
+pub fn present() -> Present {
+    state::with(|cache| cache.present())
 }
 
 /// Whether a build is under way, and whether the live generation is inherited.
@@ -138,11 +145,29 @@ pub fn abort(ctx: &mut Context, name: &Str, token: &[u8]) -> Result<bool, Error>
     Ok(true)
 }
 
+/// False if the filter has no committed generation.
+pub fn mark(ctx: &mut Context, name: &Str, time: Millis, trust: Millis) -> Result<bool, Error> {
+    let present = present();
+    if time > present.now {
+        return Err(Error::Refused(format!(
+            "time must not be in the future; it is {} ms ahead of this server's clock",
+            time - present.now
+        )));
+    }
+    let mut key = FilterKey::open(ctx, name)?;
+    let is_committed = key.filter().is_some_and(Filter::is_committed);
+    if key.filter().is_some_and(|filter| filter.takes_mark(time, present)) {
+        key.step(|filter| filter.mark(time, trust, present));
+    }
+    key.close(c"guard.bfmark");
+    Ok(is_committed)
+}
+
 /// Returns whether the gate was on.
 pub fn suspend(ctx: &mut Context, name: &Str) -> Result<bool, Error> {
     let mut key = FilterKey::open(ctx, name)?;
-    let was_gating = key.filter().is_some_and(|filter| filter.is_gating(server::now()));
-    if was_gating {
+    let was_gating = key.filter().is_some_and(|filter| filter.is_gating(present()));
+    if key.filter().is_some_and(Filter::can_be_suspended) {
         key.step(Filter::suspend);
     }
     key.close(c"guard.bfsuspend");

@@ -33,6 +33,8 @@ const CALLS: [&str; 29] = [
     "GUARD.BFLOAD @ t 1 x",
     "GUARD.BFCOMMIT @ t TRUST 1h",
     "GUARD.BFABORT @ t",
+    "GUARD.BFMARK @ 1700000000000 TRUST 36500d",
+    "GUARD.BFCHECK @ a AGE",
     "GUARD.BFSUSPEND @",
     "GUARD.BFINFO @",
     "GUARD.THROTTLE @ 10 1m COST 2",

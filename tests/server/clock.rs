@@ -1,7 +1,7 @@
 //! The server's clock is set back by ten minutes.
 
 use crate::script::Script;
-use crate::support::{blocked, set_policies};
+use crate::support::{blocked, build_filter, mark, set_policies};
 use std::fs;
 use std::process::Command;
 use testkit::{Server, Setting, eventually, without};
@@ -15,6 +15,28 @@ fn server_with_a_movable_clock() -> Server {
     assert!(compiler.status().unwrap().success());
     server.restart_with_environment(&[("LD_PRELOAD", library.as_os_str())]);
     server
+}
+
+#[test]
+fn a_mark_lapses_and_one_on_the_new_clock_replaces_it() {
+    without(&[Setting::Replica, Setting::MinReplicas], "the replica's clock would stay");
+    let server = server_with_a_movable_clock();
+    let mut script = Script::on(&server);
+    // After the step, one mark is in the future, and the other seems ten minutes younger.
+    for (filter, age) in [("recent", 0), ("old", 3_600_000)] {
+        build_filter(&mut script, filter, "1e-9 100", 0..3);
+        mark(&mut script, filter, age, "1d");
+        script.run(&format!("GUARD.BFCHECK {filter} x => 0"));
+    }
+    let before = script.call("TIME").at(0).int();
+    fs::write(server.dir().join("clock-is-back"), "").unwrap();
+    eventually("the clock is back", || script.call("TIME").at(0).int() < before - 500);
+
+    for filter in ["recent", "old"] {
+        assert_eq!(script.call(format!("GUARD.BFINFO {filter}")).field("state"), "lapsed");
+        mark(&mut script, filter, 7_200_000, "1d");
+        script.run(&format!("GUARD.BFCHECK {filter} x AGE => [ABSENT 7200000..7300000]"));
+    }
 }
 
 #[test]

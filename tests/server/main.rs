@@ -14,6 +14,7 @@ mod full_server;
 mod introspection;
 mod invalidation;
 mod locks;
+mod marks;
 mod memory;
 mod notifications;
 mod persistence;

@@ -116,6 +116,15 @@ pub fn build_filter(connection: &mut Connection, name: &str, recipe: &str, range
     assert_eq!(connection.call(format!("GUARD.BFCOMMIT {name} {token}")), "OK");
 }
 
+/// Marks a committed filter with a time so many ms ago, which it returns.
+#[track_caller]
+pub fn mark(connection: &mut Connection, name: &str, age: i64, trust: &str) -> i64 {
+    let now = connection.call("TIME");
+    let time = now.at(0).int() * 1000 + now.at(1).int() / 1000 - age;
+    assert_eq!(connection.call(format!("GUARD.BFMARK {name} {time} TRUST {trust}")), "1");
+    time
+}
+
 /// How many of these ids the filter may hold.
 pub fn members(connection: &mut Connection, name: &str, range: Range<u64>) -> i64 {
     let answers = connection.call(format!("GUARD.BFMEXISTS {name} {}", ids(range)));

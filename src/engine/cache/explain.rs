@@ -22,7 +22,8 @@ const KEY_OF_ANOTHER_TYPE: &str =
     "The key holds neither a string nor a cache entry; delete it, or read another key.";
 const FILTER_OF_ANOTHER_TYPE: &str =
     "The key named after FILTER is no filter; delete it, or name another.";
-const GATE_IS_OPEN: &str = "Nothing is cached and the filter is not gating, so the next reader loads the row; committing a build turns the gate on.";
+const GATE_IS_OPEN: &str = "Nothing is cached and the filter is not gating, so the next reader loads the row; committing a build turns the gate on, and so does a new mark if the last has lapsed.";
+const ABSENT_BY_A_MARK: &str = "The filter is gating and lacks the id, so the row did not exist at the time of its mark; a newer row passes once the filter's feed has added it.";
 
 impl Explanation {
     pub fn text(&self, field: &str) -> Option<&str> {
@@ -54,7 +55,9 @@ impl Cache {
             ) {
                 numbers.push(("retry_ms", answer.ms));
             }
-            (answer.status().name().to_string_lossy().into_owned(), reason_for(answer.rule))
+            let is_marked = answer.rule == Rule::Filter && answer.ms > 0;
+            let reason = if is_marked { ABSENT_BY_A_MARK } else { reason_for(answer.rule) };
+            (answer.status().name().to_string_lossy().into_owned(), reason)
         };
         let (status, reason) = match decision {
             Ok(

@@ -18,6 +18,7 @@ pub use write::{Fill, Finding, Invalidation};
 
 use super::callers::Callers;
 use super::clock::Clock;
+use super::filter::Present;
 use super::hot_keys::HotKeys;
 use super::lease::Lease;
 use super::lost_leases::{EvictedLeases, ReleasedLeases};
@@ -38,6 +39,7 @@ pub struct Cache {
     pub rng: StdRng,
     /// See `engine::filter`.
     pub epoch: u64,
+    is_replica: bool,
     pub tag_history: History,
     pub most_tags: usize,
     pub tag_invalidations: u64,
@@ -79,6 +81,7 @@ impl Cache {
             hot_keys: HotKeys::new(rng.next_u64()),
             callers: Callers::new(rng.next_u64()),
             epoch: rng.next_u64().max(1),
+            is_replica: false,
             tag_history: History::new(rng.next_u64(), Clock::default()),
             most_tags: usize::MAX,
             tag_invalidations: 0,
@@ -97,9 +100,16 @@ impl Cache {
 
     pub fn set_role(&mut self, is_replica: bool) {
         self.epoch = self.rng.next_u64().max(1);
+        self.is_replica = is_replica;
         self.tag_history.set_role(is_replica, self.rng.next_u64());
         self.replicas_changed();
         self.any_key_changed();
+    }
+
+    #[inline]
+    pub fn present(&self) -> Present {
+        let timeline = self.epoch.wrapping_add(self.clock.lost());
+        Present { now: self.clock.wall(), timeline: (!self.is_replica).then_some(timeline) }
     }
 
     #[inline]

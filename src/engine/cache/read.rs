@@ -179,7 +179,9 @@ impl Cache {
         }
         let gate = match read.gate {
             None => None,
-            Some(GateSource::Filter { name, id }) => Some(keys.gate(name, id.as_ref(), now)?),
+            Some(GateSource::Filter { name, id }) => {
+                Some(keys.gate(name, id.as_ref(), self.present())?)
+            }
             Some(GateSource::Checked(gate)) => Some(gate),
             Some(GateSource::Unchecked) => return Ok(Decision::NeedsGate),
         };

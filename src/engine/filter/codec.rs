@@ -1,16 +1,22 @@
 //! A filter as bytes: a small outline, then the bits in chunks.
 //!
 //! The outline is everything but the bits. Adopting one is how a replica follows a reserve, a growth
-//! step, a commit or a suspension: layers that it already has keep their bits, and new ones are empty.
+//! step, a commit, a mark or a suspension: layers that it already has keep their bits, and new ones
+//! are empty.
 
 use super::generation::MOST_LAYERS;
-use super::{Build, Control, Filter, Generation, Layout, Recipe, Role, Shape};
+use super::{Build, Control, Filter, Generation, Layout, Mark, Recipe, Role, Shape};
 use super::{LARGEST_CAPACITY, LARGEST_EXPANSION, LONGEST_TOKEN, LOWEST_ERROR_RATE};
 use crate::engine::codec::{Damaged, Reader, Writer, ensure, unless_zero};
 
 pub const CHUNK_BYTES: usize = 1 << 20;
 /// Bounds a layer's bytes and items, so that sums over layers cannot overflow.
 const LARGEST_COUNT: u64 = 1 << 48;
+
+/// An outline's first byte says what it has of a live generation. Version 1 refuses the last.
+const NO_LIVE: u8 = 0;
+const LIVE: u8 = 1;
+const LIVE_AND_MARK: u8 = 2;
 
 #[derive(Clone, Debug, PartialEq)]
 struct Plan {
@@ -104,9 +110,17 @@ impl Outline {
         self
     }
 
+    pub fn has_mark(&self) -> bool {
+        self.control.mark.is_some()
+    }
+
     pub fn encode(&self, out: &mut Writer) {
         let [live, building] = &self.plans;
-        out.u8(live.is_some().into());
+        match (live, self.control.mark) {
+            (None, _) => out.u8(NO_LIVE),
+            (Some(_), None) => out.u8(LIVE),
+            (Some(_), Some(mark)) => out.u8(LIVE_AND_MARK).time(mark.time).time(mark.until),
+        };
         if let Some(plan) = live {
             out.time(self.control.gating_until.unwrap_or(0));
             plan.encode(out.u64(self.control.committed_in.unwrap_or(0)));
@@ -121,10 +135,20 @@ impl Outline {
     pub fn decode(bytes: &[u8]) -> Result<Self, Damaged> {
         let (mut input, mut control) = (Reader(bytes), Control::default());
         let (mut live, mut building) = (None, None);
-        if input.flag()? {
+        let first = input.u8()?;
+        ensure(first <= LIVE_AND_MARK, "a filter is of an unknown form")?;
+        if first == LIVE_AND_MARK {
+            control.mark = Some(Mark { time: input.time()?, until: input.time()?, timeline: None });
+        }
+        if first != NO_LIVE {
             control.gating_until = unless_zero(input.time()?);
             control.committed_in = unless_zero(input.u64()?);
             live = Some(Plan::decode(&mut input)?);
+        }
+        if let Some(mark) = control.mark {
+            ensure(control.committed_in.is_some(), "a filter has a mark and no commit")?;
+            let is_within = control.gating_until.is_none_or(|end| end <= mark.until);
+            ensure(mark.time < mark.until && is_within, "a mark's times are impossible")?;
         }
         if input.flag()? {
             let length = input.u16()?.into();

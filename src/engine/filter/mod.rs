@@ -9,6 +9,7 @@ mod compact;
 mod cpu;
 mod generation;
 mod layer;
+mod mark;
 mod sizing;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ pub use codec::{CHUNK_BYTES, Outline};
 pub use cpu::{Cpu, Portable};
 pub use generation::{Generation, LARGEST_CAPACITY, LARGEST_EXPANSION, LOWEST_ERROR_RATE, Recipe};
 pub use layer::{Layout, Shape};
+pub use mark::{Mark, Present};
 
 use super::Millis;
 use super::duration::MINUTE;
@@ -44,6 +46,8 @@ pub struct Control {
     pub committed_in: Option<u64>,
     /// Present exactly when a generation is being built.
     pub build: Option<Build>,
+    /// Only after a commit. It outlasts suspensions and later commits.
+    pub mark: Option<Mark>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,19 +69,24 @@ pub enum Gate {
     /// The filter is missing, or is not gating.
     Open,
     MayExist,
-    Absent,
+    /// With the age of the filter's mark, or zero if it has none.
+    Absent(Millis),
 }
 
 impl Gate {
-    pub const ALL: [Self; 3] = [Self::Open, Self::MayExist, Self::Absent];
+    pub const ALL: [Self; 3] = [Self::Open, Self::MayExist, Self::Absent(0)];
 
     /// As GUARD.BFCHECK says it, and GUARD.GET takes it.
     pub fn name(self) -> &'static CStr {
         match self {
             Self::Open => c"OPEN",
             Self::MayExist => c"MAYBE",
-            Self::Absent => c"ABSENT",
+            Self::Absent(_) => c"ABSENT",
         }
+    }
+
+    pub fn is_absent(self) -> bool {
+        matches!(self, Self::Absent(_))
     }
 }
 
@@ -112,13 +121,29 @@ impl Filter {
         self.generations.iter().flatten().map(Generation::bytes).sum()
     }
 
-    pub fn is_gating(&self, now: Millis) -> bool {
-        self.control.gating_until.is_some_and(|end| now < end)
+    #[inline]
+    pub fn is_gating(&self, present: Present) -> bool {
+        self.control.gating_until.is_some_and(|end| present.now < end)
+            && self.control.mark.is_none_or(|mark| mark.is_honoured(present))
     }
 
-    pub fn state(&self, now: Millis) -> &'static str {
+    pub fn is_committed(&self) -> bool {
+        self.control.committed_in.is_some()
+    }
+
+    /// Gating, or lapsed: a mark would turn the gate on.
+    pub fn can_be_suspended(&self) -> bool {
+        self.control.gating_until.is_some()
+    }
+
+    #[inline]
+    pub fn mark_age(&self, now: Millis) -> Option<Millis> {
+        self.control.mark.map(|mark| mark.age(now))
+    }
+
+    pub fn state(&self, present: Present) -> &'static str {
         match self.control {
-            _ if self.is_gating(now) => "gating",
+            _ if self.is_gating(present) => "gating",
             Control { gating_until: Some(_), .. } => "lapsed",
             Control { committed_in: Some(_), .. } => "suspended",
             _ => "uncommitted",
@@ -126,10 +151,10 @@ impl Filter {
     }
 
     #[inline]
-    pub fn gate(&self, id: &[u8], now: Millis, cpu: impl Cpu) -> Gate {
-        match self.generation(Role::Live).filter(|_| self.is_gating(now)) {
+    pub fn gate(&self, id: &[u8], present: Present, cpu: impl Cpu) -> Gate {
+        match self.generation(Role::Live).filter(|_| self.is_gating(present)) {
             Some(live) if live.contains(id, cpu) => Gate::MayExist,
-            Some(_) => Gate::Absent,
+            Some(_) => Gate::Absent(self.mark_age(present.now).unwrap_or(0)),
             None => Gate::Open,
         }
     }
@@ -182,13 +207,28 @@ impl Filter {
 
     pub fn commit(&mut self, gating_until: Millis) {
         if let Some(build) = self.control.build.take() {
+            let mark = self.control.mark;
             self.control = Control {
-                gating_until: Some(gating_until),
+                gating_until: Some(mark.map_or(gating_until, |mark| mark.until.min(gating_until))),
                 committed_in: Some(build.epoch),
                 build: None,
+                mark,
             };
             self.generations = [self.generations[Role::Building as usize].take(), None];
         }
+    }
+
+    /// Whether a mark of this time is no step back.
+    pub fn takes_mark(&self, time: Millis, present: Present) -> bool {
+        self.is_committed()
+            && self.control.mark.is_none_or(|old| old.time <= time || !old.is_honoured(present))
+    }
+
+    /// For a mark that it takes. A suspended gate stays open.
+    pub fn mark(&mut self, time: Millis, trust: Millis, present: Present) {
+        let until = time + trust;
+        self.control.mark = Some(Mark { time, until, timeline: present.timeline });
+        self.control.gating_until = self.control.gating_until.map(|_| until);
     }
 
     pub fn abort(&mut self) {

@@ -218,7 +218,9 @@ fn an_id_added_since_the_live_generations_reserve_is_never_absent() {
                     next += 3;
                 }
             }
-            let is_absent = |id: &String| filter.gate(id.as_bytes(), 0, Portable) == Gate::Absent;
+            let is_absent = |id: &String| {
+                filter.gate(id.as_bytes(), Present { now: 0, timeline: None }, Portable).is_absent()
+            };
             assert!(!ids(live_from..next).iter().any(is_absent), "seed {seed}");
         }
     }

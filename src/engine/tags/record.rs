@@ -2,7 +2,7 @@
 
 use super::Stamp;
 use crate::engine::Millis;
-use crate::engine::codec::{Damaged, Reader, TAGS_VERSION, Writer, ensure};
+use crate::engine::codec::{Damaged, Reader, VERSION_2, Writer, ensure};
 
 /// Far from overflow, and further than a node will ever count.
 const LARGEST_SEQUENCE: u64 = 1 << 62;
@@ -46,7 +46,7 @@ impl Stamp {
 impl TagRecord {
     pub fn encode(&self) -> Vec<u8> {
         Writer::collect(|out| {
-            self.stamp.encode(out.u8(TAGS_VERSION)).u8(self.parent.is_some().into());
+            self.stamp.encode(out.u8(VERSION_2)).u8(self.parent.is_some().into());
             if let Some(parent) = self.parent {
                 parent.encode(out);
             }
@@ -63,10 +63,7 @@ impl TagRecord {
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Damaged> {
         let mut input = Reader(bytes);
-        ensure(
-            input.u8()? == TAGS_VERSION,
-            "the record's version is not one that this module knows",
-        )?;
+        ensure(input.u8()? == VERSION_2, "the record's version is not one that this module knows")?;
         let stamp = Stamp::decode(&mut input)?;
         let parent = input.optional(Stamp::decode)?;
         let settle_ends = input.optional(|input| Ok((input.time()?, input.time()?)))?;
