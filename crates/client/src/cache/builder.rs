@@ -3,7 +3,7 @@
 use super::guard::Guard;
 use crate::connection::{Link, Settings, Target};
 use crate::error::{Result, require};
-use crate::loading::{LocalCache, Pending, Shared};
+use crate::loading::{ConfirmSettings, LocalCache, Pending, Shared};
 use redis::TlsCertificates;
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,6 +46,7 @@ pub struct GuardBuilder {
     outage_loads: u16,
     background_refreshes: u16,
     pending_writes: usize,
+    confirm: ConfirmSettings,
 }
 
 impl GuardBuilder {
@@ -65,6 +66,11 @@ impl GuardBuilder {
             outage_loads: 16,
             background_refreshes: 8,
             pending_writes: 10_000,
+            confirm: ConfirmSettings {
+                places: 64,
+                wait: Duration::from_secs(1),
+                interval: Duration::from_millis(10),
+            },
         }
     }
 
@@ -123,6 +129,22 @@ impl GuardBuilder {
         Self { pending_writes, ..self }
     }
 
+    /// How many reads may wait at once for a marked filter to confirm an ABSENT. Past that, the
+    /// ABSENT stands. Zero turns confirming off. 64.
+    pub fn confirmations(self, places: u16) -> Self {
+        Self { confirm: ConfirmSettings { places, ..self.confirm }, ..self }
+    }
+
+    /// How long such a read waits for a new mark before it loads. 1 s.
+    pub fn confirm_wait(self, wait: Duration) -> Self {
+        Self { confirm: ConfirmSettings { wait, ..self.confirm }, ..self }
+    }
+
+    /// The pause between its questions to the filter. 10 ms.
+    pub fn confirm_interval(self, interval: Duration) -> Self {
+        Self { confirm: ConfirmSettings { interval, ..self.confirm }, ..self }
+    }
+
     /// Fails if Redis refuses the credentials or tracking, or, without `start_in_outage`, cannot be
     /// reached.
     pub async fn connect(self) -> Result<Guard> {
@@ -130,13 +152,21 @@ impl GuardBuilder {
         require(self.outage_loads > 0, "outage_loads must be at least 1")?;
         require(self.background_refreshes > 0, "background_refreshes must be at least 1")?;
         require(self.link.waiting_connections > 0, "waiting_connections must be at least 1")?;
+        require(!self.confirm.wait.is_zero(), "confirm_wait must be more than zero")?;
+        require(!self.confirm.interval.is_zero(), "confirm_interval must be more than zero")?;
         let local =
             Arc::new(LocalCache::new(self.local_entries, self.absent_ttl, self.outage_serving));
         // Boxed: inlined, it takes a caller past the compiler's limit on nested futures.
         let link = Box::pin(Link::open(&self.link, local.clone())).await?;
         let pending = Pending::new(self.pending_writes);
-        let shared =
-            Shared::new(link, local, pending, self.outage_loads, self.background_refreshes);
+        let shared = Shared::new(
+            link,
+            local,
+            pending,
+            self.outage_loads,
+            self.background_refreshes,
+            self.confirm,
+        );
         Ok(Guard(Arc::new(shared)))
     }
 }

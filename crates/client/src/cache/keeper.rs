@@ -88,7 +88,7 @@ impl Keeper {
     async fn check(&mut self, doubts: Doubts) -> Result<()> {
         if self.owes_build(doubts) {
             // Another's build may have begun before our writes were dropped, and committed since.
-            self.table.suspend_filter().await?;
+            self.table.suspend_unless_marked().await?;
         }
         let key = format!("{}:keeper", self.name);
         match Lock::acquire(&self.table.link, &key, LOCK_LENGTH, Duration::ZERO).await {
@@ -99,7 +99,9 @@ impl Keeper {
             // Without the lock we only look: a suspension could undo the holder's commit.
             not_ours => {
                 let shards = self.table.inspect_filter().await?;
-                if !shards.iter().any(|shard| shard.is_inherited && shard.is_gating) {
+                if !self.yields(&shards, doubts)
+                    && !shards.iter().any(|shard| shard.is_inherited && shard.is_gating)
+                {
                     self.vouch(doubts);
                 }
                 not_ours.map(drop)
@@ -109,6 +111,9 @@ impl Keeper {
 
     async fn repair(&mut self, doubts: Doubts) -> Result<()> {
         let shards = self.table.inspect_filter().await?;
+        if self.yields(&shards, doubts) {
+            return Ok(());
+        }
         for shard in shards.iter().filter(|shard| shard.is_inherited && shard.is_gating) {
             self.table.suspend_shard(&shard.name).await?;
         }
@@ -151,6 +156,16 @@ impl Keeper {
         }
         self.resting = Some(Deadline::after(self.next_pause));
         self.next_pause = LONGEST_PAUSE.min(self.next_pause * 2);
+    }
+
+    /// Leaves a marked filter to whatever marks it, and lets reads use it as it is.
+    fn yields(&mut self, shards: &[ShardState], doubts: Doubts) -> bool {
+        let is_marked = shards.iter().any(|shard| shard.is_marked);
+        if is_marked {
+            self.repaired = doubts.suspensions;
+            self.vouch(doubts);
+        }
+        is_marked
     }
 
     fn owes_build(&self, doubts: Doubts) -> bool {

@@ -109,7 +109,7 @@ async fn attempt(shared: &Arc<Shared>, write: &Write, number: u64) -> Result<boo
         Write::Row(table, id) => table.announce(id, Change::HARD).await?,
         Write::Tag(tag, options) => options.invalidate(&shared.link, tag).await?,
         Write::Suspend(table) => {
-            table.suspend_filter().await?;
+            table.suspend_unless_marked().await?;
             if let Some(filter) = &table.keys.filter {
                 shared.pending.suspensions_of(filter).send_modify(|count| *count += 1);
             }

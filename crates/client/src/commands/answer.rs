@@ -19,6 +19,8 @@ pub(crate) enum Answer {
         length: Duration,
     },
     Busy,
+    /// ABSENT as of a mark, which may be older than the read.
+    Unconfirmed,
     /// Nothing to serve, and Redis cannot grant a lease.
     Unguarded,
     /// What Redis holds must not be served: load, and keep nothing.
@@ -64,6 +66,16 @@ impl Reply {
     /// Nothing is cached, and the server wants the filter's answer.
     pub fn is_unchecked(&self) -> bool {
         self.status == "UNCHECKED"
+    }
+
+    /// For ABSENT from a marked filter.
+    pub fn has_mark_age(&self) -> bool {
+        self.status == "ABSENT" && !self.time.is_zero()
+    }
+
+    /// For a read whose filter was asked by itself.
+    pub fn with_mark_age(self, age: Duration) -> Self {
+        if self.status == "ABSENT" { Self { time: self.time.max(age), ..self } } else { self }
     }
 
     pub fn into_answer(self, hold: impl FnOnce(Bytes) -> Lease) -> Answer {

@@ -16,6 +16,7 @@ pub(crate) struct Question<'a> {
     pub is_fresh: bool,
     pub caller: Option<&'a str>,
     pub uses_filter: bool,
+    pub confirms: bool,
     /// False where a hit's time left is needed.
     pub is_brief: bool,
 }
@@ -41,11 +42,11 @@ impl Question<'_> {
     async fn get_on(&self, id: &str, wait: Option<Deadline>) -> Result<Answer> {
         let key = self.table.keys.key(id);
         let Some(filter) = self.filter_for(id) else {
-            return self.send_get(&key, &[], wait).await;
+            return self.send_get(&key, &[], Duration::ZERO, wait).await;
         };
         // A key and its filter cannot share a command across slots, nor while their slot moves.
         if self.table.link.can_share_command(&key, &filter) {
-            match self.send_get(&key, &["FILTER", &filter, id], wait).await {
+            match self.send_get(&key, &["FILTER", &filter, id], Duration::ZERO, wait).await {
                 Err(error) if error.code() == Some("TRYAGAIN") => {}
                 answer => return answer,
             }
@@ -58,7 +59,7 @@ impl Question<'_> {
                 answer => return answer,
             }
         }
-        let answer = self.send_get(&key, &[], wait).await?;
+        let answer = self.send_get(&key, &[], Duration::ZERO, wait).await?;
         Ok(self.check_before_load(id, answer).await)
     }
 
@@ -77,21 +78,8 @@ impl Question<'_> {
                 return Ok(self.answer_of(key, reply));
             }
         }
-        self.send_get(key, &["GATE", &self.gate_of(filter, id).await], wait).await
-    }
-
-    /// Like the server's own gate, it fails open.
-    async fn gate_of(&self, filter: &str, id: &str) -> String {
-        let check = command("GUARD.BFCHECK", filter).and(id);
-        let word = match self.table.link.call(&check.clone().and("GATE")).await {
-            // During an upgrade the filter's node may still lack GATE.
-            Err(error) if error.code() == Some("ERR") => {
-                let may_exist = self.table.link.call(&check).await;
-                may_exist.map(|may_exist| if may_exist { "MAYBE" } else { "ABSENT" }.to_owned())
-            }
-            word => word,
-        };
-        word.unwrap_or_else(|_| "OPEN".to_owned())
+        let gate = self.table.gate(filter, id).await;
+        self.send_get(key, &["GATE", &gate.word], gate.mark_age, wait).await
     }
 
     fn filter_for(&self, id: &str) -> Option<String> {
@@ -120,18 +108,29 @@ impl Question<'_> {
     }
 
     fn answer_of(&self, key: &str, reply: Reply) -> Answer {
+        if self.confirms && reply.has_mark_age() {
+            return Answer::Unconfirmed;
+        }
         reply.into_answer(|token| Lease::new(self.table.link.clone(), key.to_owned(), token))
     }
 
-    async fn send_get(&self, key: &str, gate: &[&str], wait: Option<Deadline>) -> Result<Answer> {
+    /// `mark_age` comes with a GATE, since the key's node cannot know it.
+    async fn send_get(
+        &self,
+        key: &str,
+        gate: &[&str],
+        mark_age: Duration,
+        wait: Option<Deadline>,
+    ) -> Result<Answer> {
+        let answer_of = |reply: Reply| self.answer_of(key, reply.with_mark_age(mark_age));
         let Some(deadline) = wait else {
-            return Ok(self.answer_of(key, self.get_at_once(key, gate).await?));
+            return Ok(answer_of(self.get_at_once(key, gate).await?));
         };
         let get = |wait| self.get_command(key, gate, &["WAIT", &milliseconds(wait)]);
         let Some(reply) = self.table.link.call_waiting(get, deadline).await? else {
             return Ok(Answer::Busy);
         };
-        let answer = self.answer_of(key, reply);
+        let answer = answer_of(reply);
         if matches!(answer, Answer::Busy) {
             deadline.pause().await;
         }
@@ -152,11 +151,18 @@ impl Question<'_> {
 
     /// For a read that the server did not gate. It too fails open.
     async fn check_before_load(&self, id: &str, answer: Answer) -> Answer {
-        let filter = self.filter_for(id);
-        if let (Answer::Miss { .. } | Answer::Unguarded, Some(filter)) = (&answer, filter)
-            && let Ok(false) =
-                self.table.link.call(&command("GUARD.BFCHECK", &filter).and(id)).await
+        if self.uses_filter
+            && matches!(answer, Answer::Miss { .. } | Answer::Unguarded)
+            && let Some(mark_age) = self.table.mark_age_if_absent(id).await
         {
+            if self.confirms && !mark_age.is_zero() {
+                // A server that refuses writes takes no marks, so there is none to wait for.
+                return if matches!(answer, Answer::Unguarded) {
+                    answer
+                } else {
+                    Answer::Unconfirmed
+                };
+            }
             let (outcome, time_left) = (Outcome::Absent, Duration::ZERO);
             return Answer::Ready { outcome, time_left, is_tagged: false, refresh: None };
         }

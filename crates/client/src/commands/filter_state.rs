@@ -1,8 +1,8 @@
 //! Looks at a filter's shards, and opens their gates.
 
 use super::table::Table;
-use crate::connection::{Arguments, command};
-use crate::error::{Error, Result};
+use crate::connection::command;
+use crate::error::Result;
 use futures_util::future::try_join_all;
 use redis::{FromRedisValue, Value};
 use std::collections::HashMap;
@@ -14,6 +14,8 @@ pub(crate) struct ShardState {
     /// Missing, uncommitted or lapsed. One that is only suspended is not.
     pub is_unbuilt: bool,
     pub is_inherited: bool,
+    /// Whatever marks it looks after the whole filter.
+    pub is_marked: bool,
     pub items: u64,
     pub fill_ratio: f64,
 }
@@ -29,7 +31,14 @@ impl Table {
         try_join_all(self.keys.filters().into_iter().map(|name| self.inspect_shard(name))).await
     }
 
-    pub async fn suspend_filter(&self) -> Result<()> {
+    /// For a filter that has missed an add of ours. A marked one gets that id from its feed.
+    pub async fn suspend_unless_marked(&self) -> Result<()> {
+        match self.inspect_filter().await {
+            Ok(shards) if shards.iter().any(|shard| shard.is_marked) => return Ok(()),
+            Err(error) if error.is_unavailable() => return Err(error),
+            // A user may be allowed to suspend, and not to look.
+            _ => {}
+        }
         try_join_all(self.keys.filters().iter().map(|name| self.suspend_shard(name))).await?;
         Ok(())
     }
@@ -48,22 +57,13 @@ impl Table {
         let is_gating: bool = field(&info, "gating");
         Ok(ShardState {
             is_gating,
-            is_unbuilt: !is_gating && !self.is_suspended(&name).await?,
+            // The module's first release has neither `state` nor `mark_age`.
+            is_unbuilt: !is_gating && field::<String>(&info, "state") != "suspended",
+            is_marked: field::<i64>(&info, "mark_age") > 0,
             is_inherited: field(&info, "inherited"),
             items: field(&info, "items"),
             fill_ratio: field(&info, "fill_ratio"),
             name,
         })
-    }
-
-    async fn is_suspended(&self, name: &str) -> Result<bool> {
-        // Any key and id will do, and the filter's own name is sure to be in its slot.
-        let explain = command("GUARD.EXPLAIN", name).and(("FILTER", name, "0"));
-        match self.link.call::<Fields>(&explain).await {
-            Ok(fields) => Ok(field::<String>(&fields, "filter") == "suspended"),
-            // The module's first release has no EXPLAIN.
-            Err(Error::ModuleMissing) => Ok(false),
-            Err(error) => Err(error),
-        }
     }
 }

@@ -5,6 +5,7 @@ mod ask;
 mod clear;
 mod features;
 mod filter_state;
+mod gate;
 mod keys;
 mod lease;
 mod lock;

@@ -19,6 +19,8 @@ pub struct Counts {
     pub failed: u64,
     pub limited: u64,
     pub challenge: u64,
+    /// ABSENT answers from a marked filter that stood because no place was free to confirm them.
+    pub unconfirmed: u64,
     /// Calls of a loader. A batch is one.
     pub loads: u64,
     /// Those that failed, other than with one of the application's own errors.
@@ -33,6 +35,7 @@ pub struct Counts {
 pub(crate) struct Counters {
     /// In the order of the fields of `Counts`.
     reads: [AtomicU64; 10],
+    pub(super) unconfirmed: AtomicU64,
     pub(super) loads: AtomicU64,
     pub(super) failed_loads: AtomicU64,
     pub(super) probes: AtomicU64,
@@ -74,6 +77,7 @@ impl Counters {
             failed,
             limited,
             challenge,
+            unconfirmed: self.unconfirmed.load(Relaxed),
             loads: self.loads.load(Relaxed),
             failed_loads: self.failed_loads.load(Relaxed),
             probes: self.probes.load(Relaxed),

@@ -15,7 +15,8 @@ type Route = (String, bool);
 struct Landing {
     result: Result<Outcome>,
     caller: Option<String>,
-    /// Set if the row changed during the load: whoever asked later may have seen that change.
+    /// Set if the row changed during the load, or a marked filter lacked it: whoever asked later
+    /// may have seen a newer row.
     good_if_asked_by: Option<Instant>,
 }
 
@@ -70,6 +71,10 @@ pub(crate) struct Leader<'a> {
 impl Leader<'_> {
     pub fn key(&self) -> &str {
         &self.route.0
+    }
+
+    pub fn begun(&self) -> Instant {
+        self.begun
     }
 
     pub fn land(self, result: Result<Outcome>, is_outdated: bool) {

@@ -1,5 +1,6 @@
 //! Reading through the cache: who loads, who waits, and what this process keeps.
 
+mod confirming;
 mod counts;
 mod filter_trust;
 mod flights;
@@ -15,6 +16,7 @@ mod shared;
 
 pub use counts::Counts;
 
+pub(crate) use confirming::ConfirmSettings;
 pub(crate) use counts::Counters;
 pub(crate) use filter_trust::{Doubts, FilterTrust};
 pub(crate) use loader::Loader;

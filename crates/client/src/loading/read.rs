@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::outcome::{Outcome, Refusal};
 use futures_util::future::join_all;
 use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use tokio::time::timeout;
 
@@ -22,6 +23,8 @@ struct Led<'a> {
     leader: Leader<'a>,
     /// Whether an undecodable value may still be removed.
     may_remove: bool,
+    /// Its ABSENT was not confirmed, so it is read past the filter.
+    is_admitted: bool,
 }
 
 /// The reads of one round that need the loader.
@@ -42,6 +45,8 @@ pub(crate) struct Read<'a> {
     deadline: Deadline,
     /// Led, and being loaded by another process.
     busy: Vec<Led<'a>>,
+    /// Led, and turned away by a marked filter.
+    unconfirmed: Vec<Led<'a>>,
     outcomes: HashMap<String, Outcome>,
 }
 
@@ -53,6 +58,7 @@ impl<'a> Read<'a> {
             asked_at: Instant::now(),
             deadline: Deadline::after(view.reader.rules.max_wait),
             busy: Vec::new(),
+            unconfirmed: Vec::new(),
             outcomes: HashMap::new(),
         }
     }
@@ -64,7 +70,9 @@ impl<'a> Read<'a> {
             let (mut led, mut followed) = (Vec::new(), Vec::new());
             for id in open.drain(..) {
                 match self.seat(&id) {
-                    Seat::Leader(leader) => led.push(Led { id, leader, may_remove: true }),
+                    Seat::Leader(leader) => {
+                        led.push(Led { id, leader, may_remove: true, is_admitted: false })
+                    }
                     Seat::Follower(follower) => followed.push((id, follower)),
                 }
             }
@@ -99,13 +107,20 @@ impl<'a> Read<'a> {
 
     async fn lead(&mut self, led: Vec<Led<'a>>) -> Result<()> {
         self.ask_and_settle(led).await?;
-        while !self.deadline.has_passed()
-            && let Some(first) = self.busy.pop()
-        {
-            let answer = self.view.await_fill(&first.id, self.deadline).await?;
-            self.settle(vec![(first, answer)]).await?;
-            let rest = std::mem::take(&mut self.busy);
-            self.ask_and_settle(rest).await?;
+        loop {
+            let next = if !self.unconfirmed.is_empty() {
+                self.confirm().await
+            } else if !self.deadline.has_passed()
+                && let Some(first) = self.busy.pop()
+            {
+                let answer =
+                    self.view.await_fill(&first.id, first.is_admitted, self.deadline).await?;
+                self.settle(vec![(first, answer)]).await?;
+                std::mem::take(&mut self.busy)
+            } else {
+                break;
+            };
+            self.ask_and_settle(next).await?;
         }
         for led in std::mem::take(&mut self.busy) {
             self.finish(led, BUSY, false);
@@ -113,11 +128,34 @@ impl<'a> Read<'a> {
         Ok(())
     }
 
+    /// Finishes the reads whose ABSENT stands, and returns the others.
+    async fn confirm(&mut self) -> Vec<Led<'a>> {
+        let reader = &self.view.reader;
+        let doubted = std::mem::take(&mut self.unconfirmed);
+        let reads: Vec<_> =
+            doubted.iter().map(|led| (led.id.as_str(), led.leader.begun())).collect();
+        let verdicts = reader.shared.confirming.confirm(&reader.table, &reads).await;
+        let verdicts = verdicts.unwrap_or_else(|| {
+            reader.counters.unconfirmed.fetch_add(doubted.len() as u64, Relaxed);
+            vec![true; doubted.len()]
+        });
+        let mut admitted = Vec::new();
+        for (led, stands) in doubted.into_iter().zip(verdicts) {
+            if stands {
+                self.finish(led, Outcome::Absent, true);
+            } else {
+                admitted.push(Led { is_admitted: true, ..led });
+            }
+        }
+        admitted
+    }
+
     /// Sends every read before it waits for any reply.
     async fn ask_and_settle(&mut self, mut led: Vec<Led<'a>>) -> Result<()> {
         let view = self.view;
-        let questions =
-            led.iter_mut().map(|it| view.ask(&it.id, it.leader.key(), &mut it.may_remove));
+        let questions = led
+            .iter_mut()
+            .map(|it| view.ask(&it.id, it.leader.key(), it.is_admitted, &mut it.may_remove));
         let answers = join_all(questions).await.into_iter().collect::<Result<Vec<_>>>()?;
         self.settle(led.into_iter().zip(answers).collect()).await
     }
@@ -135,7 +173,10 @@ impl<'a> Read<'a> {
             return Ok(());
         }
         let leased = work.leased.iter().map(|(led, _)| led);
-        let unfinished = leased.chain(work.unguarded.iter().map(|(led, _)| led)).chain(&self.busy);
+        let unfinished = leased
+            .chain(work.unguarded.iter().map(|(led, _)| led))
+            .chain(&self.busy)
+            .chain(&self.unconfirmed);
         let keys = unfinished.map(|led| led.leader.key().to_owned()).collect();
         // Boxed, so that a hit does not carry it.
         Box::pin(nesting::holding_keys(keys, self.load(work))).await
@@ -147,6 +188,7 @@ impl<'a> Read<'a> {
         for (led, answer) in answers {
             match answer {
                 Answer::Busy => self.busy.push(led),
+                Answer::Unconfirmed => self.unconfirmed.push(led),
                 Answer::Ready { outcome, refresh, .. } => {
                     work.refreshes.extend(refresh.map(|lease| (led.id.clone(), lease)));
                     self.finish(led, outcome, false);

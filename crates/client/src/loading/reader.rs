@@ -67,7 +67,13 @@ impl View {
     }
 
     /// `may_remove` is spent on the one removal of an undecodable value that a read may make.
-    pub(super) async fn ask(&self, id: &str, key: &str, may_remove: &mut bool) -> Result<Answer> {
+    pub(super) async fn ask(
+        &self,
+        id: &str,
+        key: &str,
+        is_admitted: bool,
+        may_remove: &mut bool,
+    ) -> Result<Answer> {
         let Reader { shared, table, rules, .. } = &*self.reader;
         loop {
             // Before the look at pending writes: one that is kept later voids the ticket.
@@ -78,7 +84,7 @@ impl View {
             let shuns_tagged = shared.pending.has_tags();
             let (view, id) = (self.clone(), id.to_owned());
             // Even if the caller is cancelled, a lease in the reply must be given back.
-            let ask = async move { view.question().ask(&id).await };
+            let ask = async move { view.question(is_admitted).ask(&id).await };
             let answer = shared.link.run_to_end(ask).await?;
             if shuns_tagged && is_tagged(&answer) {
                 return Ok(Answer::Bypassed);
@@ -97,21 +103,29 @@ impl View {
     }
 
     /// [`Answer::Busy`] means "ask again". Nothing is kept: waiting connections are not tracked.
-    pub(super) async fn await_fill(&self, id: &str, deadline: Deadline) -> Result<Answer> {
+    pub(super) async fn await_fill(
+        &self,
+        id: &str,
+        is_admitted: bool,
+        deadline: Deadline,
+    ) -> Result<Answer> {
         let shuns_tagged = self.reader.shared.pending.has_tags();
-        let answer = self.question().await_fill(id, deadline).await?;
+        let answer = self.question(is_admitted).await_fill(id, deadline).await?;
         let is_unfit =
             (shuns_tagged && is_tagged(&answer)) || self.reader.rules.cannot_decode(&answer);
         Ok(if is_unfit { Answer::Busy } else { answer })
     }
 
-    fn question(&self) -> Question<'_> {
+    /// A read `is_admitted` after an ABSENT that was not confirmed. Its caller has been counted once.
+    fn question(&self, is_admitted: bool) -> Question<'_> {
         let reader = &self.reader;
         Question {
             table: &reader.table,
             is_fresh: self.is_fresh,
-            caller: self.caller.as_deref(),
-            uses_filter: reader.filter_trust.as_ref().is_none_or(|trust| trust.holds()),
+            caller: self.caller.as_deref().filter(|_| !is_admitted),
+            uses_filter: !is_admitted
+                && reader.filter_trust.as_ref().is_none_or(|trust| trust.holds()),
+            confirms: reader.shared.confirming.is_on(),
             is_brief: !reader.shared.local.is_on(),
         }
     }

@@ -1,5 +1,6 @@
 //! What all the caches of one client share.
 
+use super::confirming::{ConfirmSettings, Confirming};
 use super::flights::Flights;
 use super::local::LocalCache;
 use super::pending::Pending;
@@ -16,6 +17,7 @@ pub(crate) struct Shared {
     pub local: Arc<LocalCache>,
     pub pending: Pending,
     pub(super) flights: Flights,
+    pub(super) confirming: Confirming,
     pub(super) outage_turns: Semaphore,
     pub(super) refresh_slots: Arc<Semaphore>,
     /// The last cache built for each prefix. It stays when the cache is dropped, as its keys do.
@@ -29,6 +31,7 @@ impl Shared {
         pending: Pending,
         outage_loads: u16,
         background_refreshes: u16,
+        confirm: ConfirmSettings,
     ) -> Self {
         Self {
             link: Arc::new(link),
@@ -36,6 +39,7 @@ impl Shared {
             local,
             pending,
             flights: Flights::default(),
+            confirming: Confirming::new(confirm),
             outage_turns: Semaphore::new(outage_loads.into()),
             refresh_slots: Arc::new(Semaphore::new(background_refreshes.into())),
             tables: Mutex::default(),

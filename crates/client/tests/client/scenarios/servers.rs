@@ -79,6 +79,11 @@ impl Servers {
         self.info_lines(field).iter().map(|value| value.parse::<i64>().unwrap()).sum()
     }
 
+    pub fn time(&self) -> i64 {
+        let time = self.nodes.lock()[0].call("TIME");
+        time.at(0).int() * 1000 + time.at(1).int() / 1000
+    }
+
     pub fn sent(&self, command: &str) -> i64 {
         let lines = self.info_lines(&format!("cmdstat_{command}"));
         let fields =

@@ -26,6 +26,9 @@ pub async fn client(builder: GuardBuilder, settings: &Map<String, Value>) -> Res
         "waiting_connections" => it.waiting_connections(number(value)),
         "start_in_outage" => it.start_in_outage(value == true),
         "pending_writes" => it.pending_writes(number(value)),
+        "confirmations" => it.confirmations(number(value)),
+        "confirm_wait" => it.confirm_wait(ms(number(value))),
+        "confirm_interval" => it.confirm_interval(ms(number(value))),
         _ => panic!("unknown setting {name}"),
     };
     settings.iter().fold(builder.timeout(PATIENCE), set).connect().await
