@@ -53,11 +53,12 @@ final class Caches {
               same -> new FilterKeeper(connections, keys, options.filterSource).start());
       trustsFilter = keeper::isTrusted;
     }
+    boolean confirms = client.confirming().isOn();
     Table table =
         new Table(
             client,
-            new ReadCommands(connections, keys, options.times().lease(), trustsFilter),
-            new ReadCommands(connections, keys, Table.PASSING_LEASE, trustsFilter),
+            new ReadCommands(connections, keys, options.times().lease(), trustsFilter, confirms),
+            new ReadCommands(connections, keys, Table.PASSING_LEASE, trustsFilter, confirms),
             new WriteCommands(connections, keys, options.times()),
             options.rules(),
             tallies.computeIfAbsent(keys.prefix(), prefix -> new Tally()));
@@ -125,7 +126,7 @@ final class Caches {
   private void suspendIfDamaged(KeySpace keys) {
     if (damaged.remove(keys.prefix())) {
       try {
-        FilterHealth.suspend(client.connections(), keys);
+        FilterHealth.suspendUnlessMarked(client.connections(), keys);
       } catch (GuardException e) {
         damaged.add(keys.prefix());
         throw e;

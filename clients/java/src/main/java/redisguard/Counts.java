@@ -9,6 +9,12 @@ import java.util.Map;
  * @param reads ids by their outcome, those from the local cache too
  * @param loads calls of a loader
  * @param failedLoads those that threw, other than the application's own errors
+ * @param unconfirmed ABSENT answers that stood because no place was free to confirm them
  */
 public record Counts(
-    Map<Status, Long> reads, long loads, long failedLoads, long probes, Duration loadTime) {}
+    Map<Status, Long> reads,
+    long loads,
+    long failedLoads,
+    long probes,
+    Duration loadTime,
+    long unconfirmed) {}

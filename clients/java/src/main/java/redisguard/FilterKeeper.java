@@ -44,6 +44,10 @@ final class FilterKeeper {
   private volatile long suspensionsMadeGood;
   private volatile long lossesAtCheck = -1;
   private volatile Deadline nextCheck = Deadline.after(Duration.ZERO);
+
+  /** After a check that could not vouch for the filter. */
+  private volatile Deadline nextTry = Deadline.after(Duration.ZERO);
+
   private final AtomicBoolean isBuilding = new AtomicBoolean();
 
   /** A source that fails or is empty gets longer and longer pauses. */
@@ -78,7 +82,7 @@ final class FilterKeeper {
   }
 
   private void look() {
-    if (connections.isInOutage() || isChecked() && !nextCheck.hasPassed()) {
+    if (connections.isInOutage() || !(isChecked() ? nextCheck : nextTry).hasPassed()) {
       return;
     }
     try {
@@ -88,23 +92,35 @@ final class FilterKeeper {
     } catch (GuardException e) {
       Errors.LOG.log(Level.WARNING, "cannot check the filter " + keys.filterName(), e);
       // A mistake such as a missing permission does not mend itself at once.
-      lossesAtCheck = connections.losses();
+      nextTry = Deadline.after(FIRST_PAUSE);
     }
   }
 
   private void check() {
     final long losses = connections.losses();
     nextCheck = Deadline.after(Collections.min(List.of(BETWEEN_CHECKS, source.every)));
+    long owed;
     synchronized (this) {
-      boolean isOwed = suspensions.get() != suspensionsMadeGood;
-      if ((isOwed || FilterHealth.of(connections, keys).isInherited())
-          && FilterHealth.suspend(connections, keys)) {
+      if (suspensions.get() != suspensionsMadeGood
+          && FilterHealth.suspendUnlessMarked(connections, keys)) {
         suspensions.incrementAndGet();
       }
+      owed = suspensions.get();
     }
-    lossesAtCheck = losses;
+    FilterHealth health = FilterHealth.of(connections, keys);
+    if (health.isMarked()) {
+      suspensionsMadeGood = owed;
+      lossesAtCheck = losses;
+      return;
+    }
+    // Without the lock we only look: a suspension could undo the holder's commit.
+    if (health.doubtfulShards().isEmpty()) {
+      lossesAtCheck = losses;
+    } else {
+      nextTry = Deadline.after(FIRST_PAUSE);
+    }
     // On a thread of its own, so that a long scan holds up no check.
-    if (nextBuild.hasPassed() && !isBuilding.getAndSet(true)) {
+    if (!isBuilding.getAndSet(true)) {
       connections.chores.after(Duration.ZERO, this::buildIfOurs);
     }
   }
@@ -114,7 +130,7 @@ final class FilterKeeper {
       String name = keys.filterName() + ":keeper";
       Optional<Lease> lock = Locks.acquire(connections, name, LOCK_LENGTH, Duration.ZERO);
       try {
-        lock.ifPresent(held -> buildIfDue());
+        lock.ifPresent(held -> repair());
       } finally {
         lock.ifPresent(Lease::release);
       }
@@ -125,9 +141,21 @@ final class FilterKeeper {
     }
   }
 
-  private void buildIfDue() {
-    long owed = suspensions.get();
+  private void repair() {
+    final long losses = connections.losses();
+    final long owed = suspensions.get();
     FilterHealth health = FilterHealth.of(connections, keys);
+    if (health.isMarked()) {
+      return;
+    }
+    FilterHealth.suspend(connections, health.doubtfulShards());
+    lossesAtCheck = losses;
+    if (nextBuild.hasPassed()) {
+      buildIfDue(health, owed);
+    }
+  }
+
+  private void buildIfDue(FilterHealth health, long owed) {
     String schedule = keys.filterName() + ":rebuilt";
     Optional<byte[]> period = Locks.claim(connections, schedule, source.every);
     if (period.isEmpty() && !health.needsBuild() && owed == suspensionsMadeGood) {
@@ -157,7 +185,7 @@ final class FilterKeeper {
   private synchronized void madeGood(long owed) {
     suspensionsMadeGood = owed;
     if (suspensions.get() != owed) {
-      FilterHealth.suspend(connections, keys);
+      FilterHealth.suspendUnlessMarked(connections, keys);
     }
   }
 }

@@ -19,6 +19,7 @@ import redisguard.connection.Endpoint;
 import redisguard.connection.Errors;
 import redisguard.connection.Request;
 import redisguard.loading.Client;
+import redisguard.loading.Confirming;
 import redisguard.loading.Flights;
 import redisguard.loading.LocalCache;
 import redisguard.loading.PendingWrites;
@@ -45,6 +46,7 @@ public final class Guard implements AutoCloseable {
             local,
             new Flights(),
             new PendingWrites(connections, settings.pendingWrites),
+            new Confirming(settings.confirmations, settings.confirmWait, settings.confirmInterval),
             new Semaphore(settings.outageLoads, true),
             new ThreadPoolExecutor(
                 0,

@@ -1,5 +1,6 @@
 package redisguard;
 
+import static java.time.Duration.ofMillis;
 import static java.time.Duration.ofMinutes;
 import static java.time.Duration.ofSeconds;
 import static java.util.Objects.requireNonNull;
@@ -22,6 +23,9 @@ public final class GuardBuilder {
   int backgroundRefreshes = 8;
   int waitingConnections = 32;
   int pendingWrites = 10_000;
+  int confirmations = 64;
+  Duration confirmWait = ofSeconds(1);
+  Duration confirmInterval = ofMillis(10);
   boolean startsInOutage;
 
   GuardBuilder(List<RedisURI> uris, boolean isCluster) {
@@ -86,6 +90,28 @@ public final class GuardBuilder {
   public GuardBuilder pendingWrites(int count) {
     Checks.positive("pendingWrites", count);
     pendingWrites = count;
+    return this;
+  }
+
+  /**
+   * How many reads may wait at once for a marked filter to confirm an ABSENT. Past that, the ABSENT
+   * stands. Zero turns confirming off.
+   */
+  public GuardBuilder confirmations(int count) {
+    Checks.that(count >= 0, "confirmations must not be negative: " + count);
+    confirmations = count;
+    return this;
+  }
+
+  /** How long such a read waits for a new mark before it loads. */
+  public GuardBuilder confirmWait(Duration time) {
+    confirmWait = Checks.positive("confirmWait", time);
+    return this;
+  }
+
+  /** The pause between its questions to the filter. */
+  public GuardBuilder confirmInterval(Duration time) {
+    confirmInterval = Checks.positiveStorable("confirmInterval", time);
     return this;
   }
 

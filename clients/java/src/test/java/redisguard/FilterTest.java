@@ -1,8 +1,10 @@
 package redisguard;
 
+import static java.time.Duration.ofDays;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
+import static redisguard.Threads.eventually;
 
 import java.io.IOException;
 import java.nio.file.Files;
@@ -10,6 +12,7 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import redisguard.commands.KeySpace;
 
@@ -27,6 +30,21 @@ class FilterTest extends OneServer {
           KeySpace.shardOf(fields[0], Integer.parseInt(fields[1])),
           line);
     }
+  }
+
+  @Test
+  void filterIsNotUsedWhileTheServerRefusesItsCheck() {
+    cache(FILTERED).rebuildFilter(SMALL, () -> Stream.of(1));
+    redis.call("ACL SETUSER default -guard.bfinfo");
+    var orders = cache(FILTERED.filterSource(SMALL, ofDays(1), () -> Stream.of(1)));
+    // By a second refusal, the first has been dealt with.
+    eventually(
+        "two checks are refused",
+        () -> redis.call("INFO errorstats").matches("(?s).*NOPERM:count=([2-9]|\\d\\d).*"));
+    assertEquals("NULL", read(orders, "bogus"));
+
+    redis.call("ACL SETUSER default +guard.bfinfo");
+    eventually("it is used", () -> read(orders, "x" + System.nanoTime()).equals("ABSENT"));
   }
 
   @Test

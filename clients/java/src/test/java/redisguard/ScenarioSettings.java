@@ -33,6 +33,9 @@ final class ScenarioSettings {
         case "waiting_connections" -> builder.waitingConnections(value.asInt());
         case "start_in_outage" -> builder.startInOutage(value.asBoolean());
         case "pending_writes" -> builder.pendingWrites(value.asInt());
+        case "confirmations" -> builder.confirmations(value.asInt());
+        case "confirm_wait" -> builder.confirmWait(time(value));
+        case "confirm_interval" -> builder.confirmInterval(time(value));
         default -> throw new AssertionError("unknown setting " + setting);
       }
     }

@@ -84,6 +84,11 @@ final class Topology implements AutoCloseable {
     return primaries.stream().mapToLong(primary -> primary.info(field + ":")).sum();
   }
 
+  long time() {
+    String[] time = primaries.get(0).call("TIME").split(" ");
+    return Long.parseLong(time[0]) * 1000 + Long.parseLong(time[1]) / 1000;
+  }
+
   long sent(String command) {
     Pattern line =
         Pattern.compile(

@@ -38,6 +38,7 @@ final class Verbs implements AutoCloseable {
       case "redis" -> asRejected(() -> List.of(servers.call(line)));
       case "info" -> one(servers.info(line));
       case "sent" -> one(servers.sent(line));
+      case "time" -> one(servers.time());
       case "count" -> one(db.counts.getOrDefault(line, 0));
       case "stat" -> one(stat(guard, cache.counts(), line));
       case "rebuild" -> {
@@ -161,6 +162,7 @@ final class Verbs implements AutoCloseable {
       case "pending_writes" -> guard.pendingWrites();
       case "dropped_writes" -> guard.droppedWrites();
       case "local_entries" -> guard.client.local().size();
+      case "unconfirmed" -> counts.unconfirmed();
       case "loads" -> counts.loads();
       case "failed_loads" -> counts.failedLoads();
       case "probes" -> counts.probes();

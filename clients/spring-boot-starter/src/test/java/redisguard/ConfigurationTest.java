@@ -3,6 +3,7 @@ package redisguard;
 import static java.time.Duration.ofDays;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertInstanceOf;
+import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static redisguard.Threads.eventually;
@@ -115,6 +116,24 @@ class ConfigurationTest extends Application {
     assertInstanceOf(
         NoOpCacheManager.class,
         start(List.of(), "spring.cache.type=none").getBean(CacheManager.class));
+  }
+
+  @Test
+  void absentFromMarkedFilterIsConfirmedUnlessThatIsOff() {
+    redis.call("GUARD.BFRESERVE orders 0.000001 100 TOKEN t");
+    redis.call("GUARD.BFCOMMIT orders t");
+    redis.call("GUARD.BFMARK orders 1 TRUST 36500d");
+    String filter = "redis-guard.caches.order.filter=orders";
+    Cache believing = orders(start(List.of(), filter, "redis-guard.confirmations=0"));
+    assertNull(believing.get(9, () -> "new"));
+    ApplicationContext app =
+        start(
+            List.of(), filter, "redis-guard.confirm-wait=20ms", "redis-guard.confirm-interval=1h");
+    assertEquals("new", orders(app).get(9, () -> "new"));
+    MeterRegistry meters = app.getBean(MeterRegistry.class);
+    assertEquals(0, meters.get("redis.guard.unconfirmed").functionCounter().count());
+    assertFailsWith("confirmWait must be at least 1 ms", "redis-guard.confirm-wait=0");
+    assertFailsWith("confirmInterval must be at least 1 ms", "redis-guard.confirm-interval=0");
   }
 
   @Test

@@ -153,6 +153,15 @@ abstract class TransactionRules extends Application {
   }
 
   @Test
+  void absentIsConfirmedInTransactionThatWrites() {
+    begin(LONG);
+    redis.call("GUARD.BFRESERVE orders 0.000001 100 TOKEN t");
+    redis.call("GUARD.BFCOMMIT orders t");
+    redis.call("GUARD.BFMARK orders 1 TRUST 36500d");
+    committing(() -> assertEquals("old", orders.find(1)));
+  }
+
+  @Test
   void transactionReadsWhatItWroteAndNobodyElseDoes() {
     begin(LONG);
     List<BiConsumer<Integer, String>> writes =

@@ -15,7 +15,10 @@ import redisguard.connection.Request;
  */
 public record Answer(Status status, byte[] value, byte[] token, long millis, boolean isTagged) {
   public static final Answer UNGUARDED_MISS = new Answer(null, null, null, 0, false);
-  static final Answer ABSENT = new Answer(Status.ABSENT, null, null, 0, false);
+
+  static Answer absent(long markAge) {
+    return new Answer(Status.ABSENT, null, null, markAge, false);
+  }
 
   static Answer parse(List<Object> reply) {
     if (reply.size() == 1) {
@@ -40,6 +43,11 @@ public record Answer(Status status, byte[] value, byte[] token, long millis, boo
 
   public boolean isMiss() {
     return status == null;
+  }
+
+  /** True for ABSENT from a marked filter. */
+  public boolean hasMarkAge() {
+    return status == Status.ABSENT && millis > 0;
   }
 
   public Duration timeLeft() {

@@ -6,83 +6,96 @@ import static java.util.concurrent.CompletableFuture.failedFuture;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import redisguard.GuardException;
+import redisguard.UnavailableException;
 import redisguard.connection.Connections;
 import redisguard.connection.Errors;
 import redisguard.connection.Request;
 
-/**
- * What a filter's shards say of themselves.
- *
- * @param isUnbuilt one is missing, uncommitted or lapsed. Being suspended does not count
- * @param isInherited one may lack its last adds, after a restart, a promotion or a slot move
- * @param items the ids in the fullest shard, times the number of shards
- */
-public record FilterHealth(boolean isUnbuilt, boolean isInherited, boolean isCrowded, long items) {
+/** What a filter's shards say of themselves. */
+public record FilterHealth(List<Shard> shards) {
   private static final double CROWDED = 0.7;
 
-  public static FilterHealth of(Connections connections, KeySpace keys) {
-    List<String> filters = keys.filters();
-    List<FilterHealth> shards =
-        filters.stream().map(filter -> ofShard(connections, filter)).toList().stream()
-            .map(connections::await)
-            .toList();
-    return new FilterHealth(
-        shards.stream().anyMatch(FilterHealth::isUnbuilt),
-        shards.stream().anyMatch(FilterHealth::isInherited),
-        shards.stream().anyMatch(FilterHealth::isCrowded),
-        shards.stream().mapToLong(FilterHealth::items).max().orElse(0) * filters.size());
+  /**
+   * One shard's BFINFO. The module's first release has neither {@code state} nor {@code mark_age}.
+   *
+   * @param info empty for a missing shard
+   */
+  record Shard(String name, Map<String, String> info) {
+    boolean is(String field) {
+      return "1".equals(info.get(field));
+    }
+
+    double number(String field) {
+      return Double.parseDouble(info.getOrDefault(field, "0"));
+    }
+
+    /** Being suspended is no reason. */
+    boolean needsBuild() {
+      boolean isUnbuilt = !is("gating") && !"suspended".equals(info.get("state"));
+      return isUnbuilt || is("inherited") || number("fill_ratio") > CROWDED;
+    }
   }
 
-  /** Opens the gate until the next commit. True if any shard was gating. */
-  public static boolean suspend(Connections connections, KeySpace keys) {
+  public static FilterHealth of(Connections connections, KeySpace keys) {
+    List<CompletableFuture<Shard>> replies =
+        keys.filters().stream().map(filter -> ofShard(connections, filter)).toList();
+    return new FilterHealth(replies.stream().map(connections::await).toList());
+  }
+
+  /** Opens their gates until the next commit. True if any was gating. */
+  public static boolean suspend(Connections connections, List<String> shards) {
     List<CompletableFuture<List<Object>>> replies =
-        keys.filters().stream()
-            .map(it -> connections.send(Request.guard("BFSUSPEND", it)))
-            .toList();
+        shards.stream().map(it -> connections.send(Request.guard("BFSUSPEND", it))).toList();
     return replies.stream().map(connections::await).filter(Request::isOne).count() > 0;
   }
 
-  public boolean needsBuild() {
-    return isUnbuilt || isInherited || isCrowded;
-  }
-
-  private static CompletableFuture<FilterHealth> ofShard(Connections connections, String filter) {
-    return fields(connections, Request.guard("BFINFO", filter))
-        .thenCompose(
-            info -> {
-              if (info.isEmpty()) {
-                return completedFuture(new FilterHealth(true, false, false, 0));
-              }
-              return isUnbuilt(connections, filter, info)
-                  .thenApply(
-                      isUnbuilt ->
-                          new FilterHealth(
-                              isUnbuilt,
-                              info.get("inherited").equals("1"),
-                              Double.parseDouble(info.get("fill_ratio")) > CROWDED,
-                              Long.parseLong(info.get("items"))));
-            });
-  }
-
-  /** A module without EXPLAIN cannot tell a suspended filter from the others. */
-  private static CompletableFuture<Boolean> isUnbuilt(
-      Connections connections, String filter, Map<String, String> info) {
-    if (info.get("gating").equals("1")) {
-      return completedFuture(false);
+  /** For a filter that has missed an add of ours. A marked one gets that id from its feed. */
+  public static boolean suspendUnlessMarked(Connections connections, KeySpace keys) {
+    try {
+      if (of(connections, keys).isMarked()) {
+        return false;
+      }
+    } catch (UnavailableException e) {
+      throw e;
+    } catch (GuardException e) {
+      // A user may be allowed to suspend, and not to look.
+      Errors.LOG.log(System.Logger.Level.DEBUG, "cannot look at " + keys.filterName(), e);
     }
-    Request explain = Request.guard("EXPLAIN", filter).add("FILTER").add(filter).add("");
-    return fields(connections, explain)
-        .thenApply(facts -> !"suspended".equals(facts.get("filter")));
+    return suspend(connections, keys.filters());
   }
 
-  /** Empty for ERR, which is the reply for a missing filter and for a missing command. */
-  private static CompletableFuture<Map<String, String>> fields(
-      Connections connections, Request request) {
+  /** Whatever marks it looks after the whole filter. */
+  public boolean isMarked() {
+    return shards.stream().anyMatch(shard -> shard.number("mark_age") > 0);
+  }
+
+  /** Those that gate and may lack their last adds, after a restart, a promotion or a slot move. */
+  public List<String> doubtfulShards() {
+    return shards.stream()
+        .filter(shard -> shard.is("gating") && shard.is("inherited"))
+        .map(Shard::name)
+        .toList();
+  }
+
+  public boolean needsBuild() {
+    return shards.stream().anyMatch(Shard::needsBuild);
+  }
+
+  /** The ids in the fullest shard, times the number of shards. */
+  public long items() {
+    double fullest = shards.stream().mapToDouble(shard -> shard.number("items")).max().orElse(0);
+    return (long) fullest * shards.size();
+  }
+
+  /** ERR is the reply for a missing filter. */
+  private static CompletableFuture<Shard> ofShard(Connections connections, String filter) {
     return connections
-        .send(request)
+        .send(Request.guard("BFINFO", filter))
         .thenApply(Request::fields)
         .exceptionallyCompose(
             error ->
-                Errors.code(error).equals("ERR") ? completedFuture(Map.of()) : failedFuture(error));
+                Errors.code(error).equals("ERR") ? completedFuture(Map.of()) : failedFuture(error))
+        .thenApply(info -> new Shard(filter, info));
   }
 }

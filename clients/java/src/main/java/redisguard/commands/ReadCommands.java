@@ -3,8 +3,6 @@ package redisguard.commands;
 import static java.time.Duration.ofMinutes;
 import static java.util.concurrent.CompletableFuture.completedFuture;
 import static java.util.concurrent.CompletableFuture.failedFuture;
-import static java.util.concurrent.TimeUnit.NANOSECONDS;
-import static redisguard.connection.Request.isOne;
 
 import java.time.Duration;
 import java.util.List;
@@ -28,32 +26,44 @@ public final class ReadCommands {
   private final KeySpace keys;
   private final Duration lease;
   private final BooleanSupplier trustsFilter;
+  private final boolean confirms;
   private volatile Deadline lacksOptions = Deadline.after(Duration.ZERO);
 
   public ReadCommands(
-      Connections connections, KeySpace keys, Duration lease, BooleanSupplier trustsFilter) {
+      Connections connections,
+      KeySpace keys,
+      Duration lease,
+      BooleanSupplier trustsFilter,
+      boolean confirms) {
     this.connections = connections;
     this.keys = keys;
     this.lease = lease;
     this.trustsFilter = trustsFilter;
+    this.confirms = confirms;
   }
 
-  /** Never blocks on the server. */
-  public CompletableFuture<Answer> read(String id, ReadOptions read) {
-    return new Get(id, read, null, connections::send)
-        .send()
+  /**
+   * Never blocks on the server.
+   *
+   * @param isAdmitted its ABSENT was not confirmed, and its caller has been counted once already
+   */
+  public CompletableFuture<Answer> read(String id, ReadOptions read, boolean isAdmitted) {
+    Get get = new Get(id, read, isAdmitted, null, connections::send);
+    return get.send()
         .exceptionallyCompose(
             error ->
                 Errors.refusesWrites(error)
-                    ? readOnly(id, read).thenCompose(answer -> checkBeforeLoad(id, answer))
+                    ? readOnly(id, read).thenCompose(get::checkBeforeLoad)
                     : failedFuture(error));
   }
 
   /** Empty if the caller should ask again. */
-  public Optional<Answer> awaitFill(String id, ReadOptions read, Deadline deadline) {
+  public Optional<Answer> awaitFill(
+      String id, ReadOptions read, boolean isAdmitted, Deadline deadline) {
     return connections.block(
         deadline,
-        (connection, wait) -> new Get(id, read, wait, get -> get.sendOn(connection)).send());
+        (connection, wait) ->
+            new Get(id, read, isAdmitted, wait, get -> get.sendOn(connection)).send());
   }
 
   public CompletableFuture<Answer> readOnly(String id, ReadOptions read) {
@@ -67,46 +77,6 @@ public final class ReadCommands {
                     : answer);
   }
 
-  private boolean isGated() {
-    return keys.filterName() != null && trustsFilter.getAsBoolean();
-  }
-
-  /** Like the server's own gate, it fails open, and in time for the read to go on. */
-  private CompletableFuture<String> gateOf(String id) {
-    return connections
-        .send(check(id).add("GATE"))
-        .thenApply(Request::text)
-        .exceptionallyCompose(
-            error ->
-                // During an upgrade the filter's node may still lack GATE.
-                Errors.code(error).equals("ERR")
-                    ? connections.send(check(id)).thenApply(r -> isOne(r) ? "MAYBE" : "ABSENT")
-                    : failedFuture(error))
-        .orTimeout(connections.timeout.toNanos() / 2, NANOSECONDS)
-        .exceptionally(error -> "OPEN");
-  }
-
-  private Request check(String id) {
-    return Request.guard("BFCHECK", keys.filter(id)).add(id);
-  }
-
-  /** For a read that the server did not gate. It too fails open. */
-  private CompletableFuture<Answer> checkBeforeLoad(String id, Answer answer) {
-    if (!answer.isMiss() || !isGated()) {
-      return completedFuture(answer);
-    }
-    return connections
-        .send(check(id))
-        .handle(
-            (reply, error) -> {
-              if (error != null || isOne(reply)) {
-                return answer;
-              }
-              release(id, answer);
-              return Answer.ABSENT;
-            });
-  }
-
   /** Gives back the answer's lease, if it has one. */
   public void release(String id, Answer answer) {
     if (answer.token() != null) {
@@ -118,6 +88,7 @@ public final class ReadCommands {
   private final class Get {
     private final String id;
     private final ReadOptions read;
+    private final boolean isAdmitted;
     private final Duration wait;
     private final Function<Request, CompletableFuture<List<Object>>> connection;
     private boolean hasOptions = lacksOptions.hasPassed();
@@ -125,10 +96,12 @@ public final class ReadCommands {
     Get(
         String id,
         ReadOptions read,
+        boolean isAdmitted,
         Duration wait,
         Function<Request, CompletableFuture<List<Object>>> connection) {
       this.id = id;
       this.read = read;
+      this.isAdmitted = isAdmitted;
       this.wait = wait;
       this.connection = connection;
     }
@@ -143,6 +116,28 @@ public final class ReadCommands {
                 lacksOptions = Deadline.after(OPTIONS_RETRY);
                 hasOptions = false;
                 return attempt();
+              });
+    }
+
+    private boolean isGated() {
+      return !isAdmitted && keys.filterName() != null && trustsFilter.getAsBoolean();
+    }
+
+    /** For a read that the server did not gate. */
+    CompletableFuture<Answer> checkBeforeLoad(Answer answer) {
+      if (!answer.isMiss() || !isGated()) {
+        return completedFuture(answer);
+      }
+      return Gate.of(connections, keys, id)
+          .thenApply(
+              gate -> {
+                // A server that refuses writes takes no marks, so there is none to wait for.
+                boolean isInVain = confirms && gate.markAge() > 0 && answer.token() == null;
+                if (!gate.isAbsent() || isInVain) {
+                  return answer;
+                }
+                release(id, answer);
+                return Answer.absent(gate.markAge());
               });
     }
 
@@ -161,25 +156,29 @@ public final class ReadCommands {
     /** Reads a key whose filter must be asked by itself. */
     private CompletableFuture<Answer> apart() {
       if (!hasOptions) {
-        return finish(start())
-            .thenApply(Answer::parse)
-            .thenCompose(answer -> checkBeforeLoad(id, answer));
+        return finish(start()).thenApply(Answer::parse).thenCompose(this::checkBeforeLoad);
       }
       // A waiter has just been told that nothing is cached.
       if (wait != null) {
-        return throughGate().thenApply(Answer::parse);
+        return throughGate();
       }
       return finish(start().option("GATE", "UNCHECKED"))
           .thenCompose(
               first ->
                   first.size() > 1 && Request.text(first).equals("UNCHECKED")
                       ? throughGate()
-                      : completedFuture(first))
-          .thenApply(Answer::parse);
+                      : completedFuture(Answer.parse(first)));
     }
 
-    private CompletableFuture<List<Object>> throughGate() {
-      return gateOf(id).thenCompose(gate -> finish(start().option("GATE", gate)));
+    /** The key's node cannot know the age of the filter's mark. */
+    private CompletableFuture<Answer> throughGate() {
+      return Gate.of(connections, keys, id)
+          .thenCompose(
+              gate ->
+                  finish(start().option("GATE", gate.word()))
+                      .thenApply(Answer::parse)
+                      .thenApply(
+                          it -> it.status() == Status.ABSENT ? Answer.absent(gate.markAge()) : it));
     }
 
     private Request start() {
@@ -193,7 +192,7 @@ public final class ReadCommands {
               .option("LEASE", lease)
               .flag("FRESH", read.fresh())
               .flag("BRIEF", hasOptions && !connections.isTracking())
-              .option("CALLER", read.caller()));
+              .option("CALLER", isAdmitted ? null : read.caller()));
     }
   }
 }

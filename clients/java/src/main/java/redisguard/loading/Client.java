@@ -10,5 +10,6 @@ public record Client(
     LocalCache local,
     Flights flights,
     PendingWrites pending,
+    Confirming confirming,
     Semaphore outageTurns,
     ExecutorService refreshers) {}

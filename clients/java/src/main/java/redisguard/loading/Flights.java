@@ -48,7 +48,7 @@ public final class Flights {
     final String id;
     private final Route route;
     private final String caller;
-    private final long begun = System.nanoTime();
+    final long begun = System.nanoTime();
     private final CompletableFuture<Result> landing = new CompletableFuture<>();
 
     private volatile boolean isErrorOutdated;

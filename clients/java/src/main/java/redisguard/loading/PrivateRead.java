@@ -13,7 +13,7 @@ import redisguard.commands.Answer;
 import redisguard.connection.Deadline;
 
 /**
- * A read that shares its load with nobody, waits for nobody and keeps nobody waiting: in a
+ * A read that shares its load with nobody, waits for no other load and keeps nobody waiting: in a
  * transaction that writes or is old, or in a loader that could wait for itself. Cached values, the
  * filter and the budgets still apply.
  */
@@ -22,7 +22,7 @@ final class PrivateRead {
 
   static Map<String, Outcome<byte[]>> run(Table table, Query query, Collection<String> ids) {
     Questions questions = new Questions(table, table.passingReads(), query);
-    Map<String, Answer> answers = questions.ask(ids);
+    Map<String, Answer> answers = askAndConfirm(table, questions, ids);
     Transaction transaction = query.transaction();
     boolean mayFill = transaction != null && query.mayFill(table.writes().times().settle());
     Map<String, Outcome<byte[]>> outcomes = new HashMap<>();
@@ -57,5 +57,23 @@ final class PrivateRead {
           .forEach((id, result) -> outcomes.put(id, result.outcome()));
     }
     return outcomes;
+  }
+
+  /** Its leases keep nobody waiting, so it can confirm first and then load once. */
+  private static Map<String, Answer> askAndConfirm(
+      Table table, Questions questions, Collection<String> ids) {
+    long begun = System.nanoTime();
+    Map<String, Answer> answers = questions.ask(ids);
+    Map<String, Long> doubted = new LinkedHashMap<>();
+    answers.forEach(
+        (id, answer) -> {
+          if (table.client().confirming().doubts(answer)) {
+            doubted.put(id, begun);
+          }
+        });
+    if (!doubted.isEmpty()) {
+      answers.putAll(questions.ask(questions.confirm(doubted)));
+    }
+    return answers;
   }
 }

@@ -4,10 +4,12 @@ import static java.util.concurrent.CompletableFuture.completedFuture;
 
 import java.util.ArrayList;
 import java.util.Collection;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import redisguard.Outcome;
 import redisguard.Status;
@@ -27,6 +29,9 @@ final class Questions {
   private final Client client;
   private final ReadCommands reads;
   private final Query query;
+
+  /** The ids whose ABSENT was not confirmed, and which are read past the filter. */
+  private final Set<String> admitted = new HashSet<>();
 
   Questions(Table table, ReadCommands reads, Query query) {
     this.table = table;
@@ -54,9 +59,17 @@ final class Questions {
     return answers;
   }
 
+  /** Returns the ids whose ABSENT does not stand. The caller must ask for them again. */
+  List<String> confirm(Map<String, Long> begun) {
+    List<String> refuted = client.confirming().confirm(table, begun);
+    admitted.addAll(refuted);
+    return refuted;
+  }
+
   /** Waits on the server. Empty if the caller should ask again. Such a reply is not tracked. */
   Optional<Answer> await(String id, Deadline deadline) {
-    Answer answer = reads.awaitFill(id, query.options(), deadline).orElse(null);
+    Answer answer =
+        reads.awaitFill(id, query.options(), admitted.contains(id), deadline).orElse(null);
     if (answer == null) {
       return Optional.empty();
     }
@@ -91,7 +104,11 @@ final class Questions {
         boolean isPending = client.pending().covers(table.keys().prefix(), key);
         questions.add(
             new Question(
-                id, ticket, isPending ? completedFuture(BYPASS) : reads.read(id, query.options())));
+                id,
+                ticket,
+                isPending
+                    ? completedFuture(BYPASS)
+                    : reads.read(id, query.options(), admitted.contains(id))));
       }
       questions.forEach(question -> answers.put(question.id, receive(question)));
       return answers;
@@ -109,7 +126,9 @@ final class Questions {
       if (answer == BYPASS || client.pending().doubts(table.keys(), question.id, answer)) {
         return bypass(question.id, answer);
       }
-      if (answer != Answer.UNGUARDED_MISS) {
+      if (client.confirming().doubts(answer)) {
+        client.local().invalidate(table.keys().key(question.id));
+      } else if (answer != Answer.UNGUARDED_MISS) {
         question.ticket.keep(answer);
       }
       return answer;

@@ -113,10 +113,13 @@ public final class Read {
     Map<String, Answer> leased = new LinkedHashMap<>();
     Map<String, Answer> refreshes = new LinkedHashMap<>();
     Map<String, Answer> unguarded = new LinkedHashMap<>();
+    Map<String, Long> doubted = new LinkedHashMap<>();
     answers.forEach(
         (id, answer) -> {
           if (answer.status() == Status.BUSY) {
             busy.put(id, answer);
+          } else if (table.client().confirming().doubts(answer)) {
+            doubted.put(id, led.get(id).begun);
           } else if (!answer.isMiss()) {
             finish(id, Result.shared(answer.outcome()));
             if (answer.token() != null) {
@@ -140,7 +143,19 @@ public final class Read {
       isErrorOutdated |= query.transaction() != null;
       loads().inTurn(unguarded, deadline).forEach(this::finish);
     }
+    if (!doubted.isEmpty()) {
+      busy.putAll(settle(questions.ask(confirm(doubted))));
+    }
     return busy;
+  }
+
+  /** Finishes the flights whose ABSENT stands, and returns the other ids. */
+  private List<String> confirm(Map<String, Long> doubted) {
+    List<String> refuted = questions.confirm(doubted);
+    refuted.forEach(doubted::remove);
+    Result absent = new Result(Outcome.of(Status.ABSENT, null), Result.GoodFor.EARLIER_CALLERS);
+    doubted.keySet().forEach(id -> finish(id, absent));
+    return refuted;
   }
 
   /** Followers already have the cached value. */

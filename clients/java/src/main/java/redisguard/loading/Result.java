@@ -8,7 +8,10 @@ import redisguard.Tagged;
 record Result(Outcome<byte[]> outcome, GoodFor goodFor) {
   enum GoodFor {
     EVERYONE,
-    /** The row changed during the load: whoever asked later may have seen that change. */
+    /**
+     * The row changed during the load, or a marked filter lacked it: whoever asked later may have
+     * seen a newer row.
+     */
     EARLIER_CALLERS,
     NOBODY_ELSE
   }

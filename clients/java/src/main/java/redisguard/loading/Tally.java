@@ -18,6 +18,7 @@ public final class Tally {
   private final LongAdder loads = new LongAdder();
   private final LongAdder failedLoads = new LongAdder();
   private final LongAdder probes = new LongAdder();
+  private final LongAdder unconfirmed = new LongAdder();
   private final LongAdder loadNanos = new LongAdder();
 
   /** A bit for each of the last ids that were looked for, set if it had no row. */
@@ -42,6 +43,10 @@ public final class Tally {
     failedLoads.increment();
   }
 
+  void countUnconfirmed(int ids) {
+    unconfirmed.add(ids);
+  }
+
   void countProbe() {
     probes.increment();
   }
@@ -64,6 +69,7 @@ public final class Tally {
         loads.sum(),
         failedLoads.sum(),
         probes.sum(),
-        ofNanos(loadNanos.sum()));
+        ofNanos(loadNanos.sum()),
+        unconfirmed.sum());
   }
 }

@@ -50,6 +50,9 @@ public class GuardAutoConfiguration {
         .outageLoads(properties.outageLoads())
         .waitingConnections(properties.waitingConnections())
         .pendingWrites(properties.pendingWrites())
+        .confirmations(properties.confirmations())
+        .confirmWait(properties.confirmWait())
+        .confirmInterval(properties.confirmInterval())
         .startInOutage(properties.startInOutage())
         .connect();
   }

@@ -41,6 +41,9 @@ record GuardMeters(Guard guard, StarterCacheManager caches) implements MeterBind
     FunctionCounter.builder("redis.guard.failures", cache, it -> it.counts().failedLoads())
         .tags(tags)
         .register(registry);
+    FunctionCounter.builder("redis.guard.unconfirmed", cache, it -> it.counts().unconfirmed())
+        .tags(tags)
+        .register(registry);
     FunctionCounter.builder("redis.guard.probes", cache, it -> it.counts().probes())
         .tags(tags)
         .register(registry);

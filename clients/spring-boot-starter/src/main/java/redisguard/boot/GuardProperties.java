@@ -15,6 +15,10 @@ import org.springframework.boot.context.properties.bind.DefaultValue;
  * @param outageLoads How many methods may load at once while Redis is down.
  * @param waitingConnections How many connections may wait on the server for another's load.
  * @param pendingWrites How many failed evictions are kept for a retry.
+ * @param confirmations How many calls may wait at once for a marked filter to confirm that a row is
+ *     missing. Past that, the filter is believed. Zero turns confirming off.
+ * @param confirmWait How long such a call waits for a new mark before it loads.
+ * @param confirmInterval The pause between its questions to the filter.
  * @param startInOutage Whether the application starts while Redis is down.
  * @param moving Whether instances with Spring Data Redis's cache may be running too. Nothing is
  *     then cached, and evictions reach their keys as well.
@@ -30,6 +34,9 @@ public record GuardProperties(
     @DefaultValue("16") int outageLoads,
     @DefaultValue("32") int waitingConnections,
     @DefaultValue("10000") int pendingWrites,
+    @DefaultValue("64") int confirmations,
+    @DefaultValue("1s") Duration confirmWait,
+    @DefaultValue("10ms") Duration confirmInterval,
     @DefaultValue("true") boolean startInOutage,
     @DefaultValue("false") boolean moving,
     @DefaultValue Cache defaults,
