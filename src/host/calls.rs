@@ -34,6 +34,34 @@ impl Context {
             .is_err_and(|error| error.text.starts_with(b"OOM"))
     }
 
+    /// One of the server's own settings. `None` if CONFIG has been renamed.
+    pub(super) fn setting(&self, name: &[u8]) -> Option<Vec<u8>> {
+        // SAFETY: the arguments match the format: a C string and a buffer. The element is null
+        // unless the reply is a long enough array, and is copied before the reply is freed.
+        unsafe {
+            let (call, command, format) = (api!(RedisModule_Call), c"CONFIG".as_ptr(), c"Ecb");
+            let reply = call(
+                self.raw(),
+                command,
+                format.as_ptr(),
+                c"GET".as_ptr(),
+                name.as_ptr(),
+                name.len(),
+            );
+            if reply.is_null() {
+                return None;
+            }
+            let element = api!(RedisModule_CallReplyArrayElement)(reply, 1);
+            let value = (!element.is_null()).then(|| {
+                let mut length = 0;
+                let start = api!(RedisModule_CallReplyStringPtr)(element, &mut length);
+                std::slice::from_raw_parts(start.cast(), length).to_vec()
+            });
+            api!(RedisModule_FreeCallReply)(reply);
+            value
+        }
+    }
+
     pub(super) fn has_command(&self, name: &CStr) -> bool {
         let name = OwnedStr::new(name.to_bytes());
         let mut count = 0;

@@ -15,6 +15,8 @@ pub enum ServerEvent {
     /// When a snapshot, an AOF or a full sync begins to load, and when it ends.
     Loading = raw::REDISMODULE_EVENT_LOADING,
     SwapDatabases = raw::REDISMODULE_EVENT_SWAPDB,
+    /// After CONFIG SET.
+    ConfigChanged = raw::REDISMODULE_EVENT_CONFIG,
     /// `hz` times a second.
     Tick = raw::REDISMODULE_EVENT_CRON_LOOP,
     /// Before and after the server sleeps.

@@ -1,14 +1,12 @@
 //! The entry point that the server calls at `loadmodule`.
 
 use super::panic_guard::{contain, log_panics};
-use super::{Context, ERR, OK, replication, server};
+use super::{Context, ERR, OK, options, replication, server};
 use redis_module::raw;
 use std::ffi::{CStr, c_int};
 
 /// The first that lets a module read and set an absolute expiry.
 const OLDEST_SERVER: c_int = 0x07_00_05;
-/// Valkey's option that allows CLUSTER MIGRATESLOTS. The keys arrive as a replica's do.
-const HANDLE_ATOMIC_SLOT_MIGRATION: u32 = 1 << 5;
 
 macro_rules! export_module {
     ($name:expr, $load:path) => {
@@ -71,11 +69,5 @@ fn prepare(ctx: &Context, argc: c_int) -> Result<(), String> {
     server::name_the_log(ctx);
     log_panics();
     replication::check_commands(ctx)?;
-    let options = raw::REDISMODULE_OPTIONS_HANDLE_IO_ERRORS
-        | raw::REDISMODULE_OPTIONS_HANDLE_REPL_ASYNC_LOAD
-        | raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED
-        | server::valkey_version().map_or(0, |_| HANDLE_ATOMIC_SLOT_MIGRATION);
-    // SAFETY: the context is live.
-    unsafe { api!(RedisModule_SetModuleOptions)(ctx.raw(), options as c_int) };
-    Ok(())
+    options::declare(ctx)
 }

@@ -17,7 +17,19 @@ pub fn two_primaries() -> Cluster {
         &[Setting::Replica, Setting::MinReplicas],
         "their replica is no node, and cannot follow a move",
     );
-    Cluster::start(2, false, &["--cluster-allow-replica-migration", "no"])
+    let cluster = Cluster::start(2, false, &["--cluster-allow-replica-migration", "no"]);
+    if knows(&mut cluster.nodes[0].connect(), "migrateslots") {
+        // As the manual says.
+        cluster.nodes.iter().for_each(|node| set_io_threads(node, 1));
+    }
+    cluster
+}
+
+fn set_io_threads(node: &Server, count: u8) {
+    let mut admin = node.connect();
+    eventually("it can change its threads", || {
+        admin.call(format!("CONFIG SET io-threads {count}")) == "OK"
+    });
 }
 
 pub fn can_move_slots(node: &Server) -> bool {
@@ -79,4 +91,28 @@ fn a_lease_a_lock_and_a_filter_move_whatever_the_targets_limits() {
     assert_eq!(target.call("GUARD.UNLOCK lock{s} mine"), "1");
     assert_eq!(target.call("GUARD.BFCHECK ids{s} 1"), "1");
     assert_eq!(target.call("GUARD.BFCHECK ids{s} 2"), "0");
+}
+
+#[test]
+fn valkey_moves_no_slot_whole_while_its_threads_could_lose_a_write() {
+    without(&[Setting::Replica, Setting::MinReplicas], "their replica is no node");
+    let cluster = Cluster::start(2, false, &["--io-threads", "2"]);
+    let [target, source] = &cluster.nodes[..] else { unreachable!() };
+    let mut admin = source.connect();
+    if !knows(&mut admin, "migrateslots") || admin.info("valkey_version").as_str() >= "9.2" {
+        return skip("all", "only Valkey 9.0 and 9.1 have the fault");
+    }
+    let id = target.connect().call("CLUSTER MYID");
+    let mut is_refused = || {
+        let reply = admin.call(format!("CLUSTER MIGRATESLOTS SLOTSRANGE 16383 16383 NODE {id}"));
+        reply.is_error() && reply.to_string().contains("guard")
+    };
+    assert!(is_refused());
+    assert!(source.log().contains("unless io-threads is 1"));
+
+    cluster.nodes.iter().for_each(|node| set_io_threads(node, 1));
+    move_slot(&cluster.nodes, "{s}");
+
+    set_io_threads(source, 2);
+    assert!(is_refused());
 }
