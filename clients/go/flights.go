@@ -1,0 +1,82 @@
+package redisguard
+
+import (
+	"sync"
+	"time"
+)
+
+// flights are the reads under way in this process, so that callers of one key share one request.
+type flights struct {
+	mu     sync.Mutex
+	flying map[route]*flight
+}
+
+type route struct {
+	key     string
+	isFresh bool
+}
+
+// flight is written by its leader before landed closes, and read by its followers afterwards.
+type flight struct {
+	landed  chan struct{} // made by the first follower
+	landing landing
+}
+
+// landing has neither a status nor an error if the leader gave up. Its followers then try for themselves.
+type landing struct {
+	outcome outcome
+	err     error
+	caller  string
+	// Set if the row changed during the load, or may have since: whoever asked later may have seen that.
+	goodIfAskedBy time.Time
+}
+
+func (l *landing) isGoodFor(caller string, askedAt time.Time) bool {
+	isPersonal := l.outcome.status == Limited || l.outcome.status == Challenge
+	switch {
+	case l.outcome.status == 0 && l.err == nil, isPersonal && l.caller != caller:
+		return false
+	}
+	return l.goodIfAskedBy.IsZero() || !askedAt.After(l.goodIfAskedBy)
+}
+
+func (f *flights) join(r route) (joined *flight, isLeader bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if joined = f.flying[r]; joined == nil {
+		joined = new(flight)
+		f.flying[r] = joined
+		return joined, true
+	}
+	if joined.landed == nil {
+		joined.landed = make(chan struct{})
+	}
+	return joined, false
+}
+
+func (f *flights) land(r route, led *flight, l landing) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.flying[r] == led {
+		delete(f.flying, r)
+	}
+	if led.landed != nil {
+		led.landing = l
+		led.landing.outcome.value = nil
+		close(led.landed)
+	}
+}
+
+// detach is for after a write: later callers must not join a read that began before it.
+func (f *flights) detach(key string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.flying, route{key, false})
+	delete(f.flying, route{key, true})
+}
+
+func (f *flights) detachAll() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	clear(f.flying)
+}

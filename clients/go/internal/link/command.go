@@ -1,0 +1,59 @@
+package link
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+)
+
+// Command is a name and its arguments. The first is the key that a cluster routes by.
+type Command []any
+
+// And adds arguments.
+func (c Command) And(arguments ...any) Command { return append(c, arguments...) }
+
+// Timed adds an option with a duration, unless that is zero.
+func (c Command) Timed(keyword string, d time.Duration) Command {
+	if d == 0 {
+		return c
+	}
+	return append(c, keyword, Milliseconds(d))
+}
+
+// String gives the name and the key, for an error message.
+func (c Command) String() string {
+	if len(c) == 1 {
+		return fmt.Sprint(c[0])
+	}
+	return fmt.Sprintf("%v %q", c[0], fmt.Sprint(c[1]))
+}
+
+// isRepeatable reports whether sending it twice does no more than sending it once.
+func (c Command) isRepeatable() bool { return c[0] != "GUARD.THROTTLE" }
+
+// Milliseconds rounds up, so that a short time does not become none. A negative one is zero.
+func Milliseconds(d time.Duration) string {
+	return strconv.FormatInt(int64((max(d, 0)+time.Millisecond-1)/time.Millisecond), 10) + "ms"
+}
+
+// Reply is a value, or an error of one of this package's kinds, or the error of the caller's context.
+type Reply struct {
+	Value any
+	Err   error
+}
+
+// Is reports whether the reply is that integer.
+func (r Reply) Is(n int64) bool { return r.Value == any(n) }
+
+// Fields reads a map, which RESP2 sends as a flat array.
+func (r Reply) Fields() map[any]any {
+	if fields, ok := r.Value.(map[any]any); ok {
+		return fields
+	}
+	items, _ := r.Value.([]any)
+	fields := make(map[any]any)
+	for i := 0; i+1 < len(items); i += 2 {
+		fields[items[i]] = items[i+1]
+	}
+	return fields
+}

@@ -1,0 +1,134 @@
+// Package link is the way to Redis: the application's own client for commands that never block, and
+// private connections for those that wait or must reach every primary.
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/redisguard/internal/keyspace"
+	"github.com/redis/go-redis/v9"
+)
+
+// Settings are all required.
+type Settings struct {
+	Timeout            time.Duration
+	WaitingConnections int
+	StartInOutage      bool
+	Log                *slog.Logger
+}
+
+// Link is safe for concurrent use.
+type Link struct {
+	Settings
+	// Epoch grows whenever the server behind the client may have become another.
+	Epoch *Counter
+	// Life ends with Close.
+	Life context.Context
+
+	client  redis.UniversalClient
+	cluster *redis.ClusterClient // nil for one server
+	end     context.CancelFunc
+
+	isDown      atomic.Bool
+	hasAnswered atomic.Bool // since the last heartbeat
+	suspicion   chan struct{}
+
+	waitingSlots chan struct{}
+	tasks        sync.WaitGroup
+
+	mu        sync.Mutex
+	isClosed  bool
+	idle      []waiter
+	nodes     map[string]*redis.Client // the cluster client's own, by address
+	primaries map[primary]*redis.Client
+}
+
+// Open fails if Redis does not answer, unless the settings allow an outage.
+func Open(ctx context.Context, client redis.UniversalClient, settings Settings) (*Link, error) {
+	l := &Link{
+		Settings:     settings,
+		Epoch:        new(Counter),
+		client:       client,
+		nodes:        make(map[string]*redis.Client),
+		suspicion:    make(chan struct{}, 1),
+		waitingSlots: make(chan struct{}, settings.WaitingConnections),
+	}
+	switch client := client.(type) {
+	case *redis.Client:
+		client.AddHook(dialCounter{l.Epoch})
+	case *redis.ClusterClient:
+		l.cluster = client
+		client.OnNewNode(dialCounter{l.Epoch}.watch)
+	default:
+		return nil, fmt.Errorf("%w: the client must be a *redis.Client or a *redis.ClusterClient, not %T", ErrConfig, client)
+	}
+	l.Life, l.end = context.WithCancel(context.Background())
+	err := l.greet(ctx)
+	if err != nil {
+		if !settings.StartInOutage || !errors.Is(err, ErrUnavailable) {
+			l.end()
+			return nil, err
+		}
+		l.beginOutage(err)
+	}
+	l.Go(l.watch)
+	return l, nil
+}
+
+// Close ends Life, gives the background tasks one timeout to finish, and closes the private connections.
+func (l *Link) Close() {
+	l.mu.Lock()
+	l.isClosed = true
+	l.mu.Unlock()
+	l.end()
+	finished := make(chan struct{})
+	go func() { l.tasks.Wait(); close(finished) }()
+	select {
+	case <-finished:
+	case <-time.After(l.Timeout):
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, waiter := range l.idle {
+		waiter.close()
+	}
+	for _, client := range l.primaries {
+		_ = client.Close() // Nothing is left to lose.
+	}
+	l.idle, l.primaries = nil, nil
+}
+
+// Go runs a task that Close waits for.
+func (l *Link) Go(task func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.isClosed {
+		go task()
+	} else {
+		l.tasks.Go(task)
+	}
+}
+
+// IsDown reports an outage. Commands then fail at once.
+func (l *Link) IsDown() bool { return l.isDown.Load() }
+
+// CanShareCommand reports whether one command may name both keys.
+func (l *Link) CanShareCommand(key, other string) bool {
+	return l.cluster == nil || keyspace.Slot(key) == keyspace.Slot(other)
+}
+
+// Sleep returns false if ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

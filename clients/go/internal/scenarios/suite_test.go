@@ -1,0 +1,158 @@
+// Package scenarios runs the suite that all clients share. tests/scenarios/README.md describes it.
+package scenarios
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"example.com/redisguard/internal/servertest"
+)
+
+type scenario struct {
+	Name      string
+	On, Needs []string
+	Rows      *string
+	Policy    json.RawMessage
+	Steps     []step
+}
+
+type step struct {
+	Do, With, Save, Start, Caller string
+	Is, All                       *string
+	Min, Max, Pick                *int
+	Eventually, Fresh             bool
+	Times, Repeat                 int
+	Steps                         []step
+
+	Client              clientSettings
+	Cache               cacheSettings
+	Load                loadSettings
+	Soft, Settle, Trust millis
+}
+
+func (s scenario) needsOwnServers() bool {
+	return slices.ContainsFunc(s.Steps, func(s step) bool { return s.Do == "kill" || s.Do == "failover" })
+}
+
+// row is one way to run the suite.
+type row struct {
+	topology string
+	protocol int
+	isOld    bool
+	// lanes is how many sets of servers take turns at the scenarios that can share them.
+	lanes int
+}
+
+func TestScenarios(t *testing.T) {
+	rows := map[string]row{
+		"single":   {topology: "single", protocol: 3, lanes: 3},
+		"resp2":    {topology: "single", protocol: 2, lanes: 3},
+		"sentinel": {topology: "sentinel", protocol: 3, lanes: 2},
+		"cluster":  {topology: "cluster", protocol: 3, lanes: 2},
+
+		"old-module":         {topology: "single", protocol: 3, isOld: true, lanes: 3},
+		"old-module-cluster": {topology: "cluster", protocol: 2, isOld: true, lanes: 2},
+	}
+	// Not t.Parallel, whose limit is the number of cores: scenarios mostly wait.
+	var runs sync.WaitGroup
+	for name, row := range rows {
+		runs.Go(func() { t.Run(name, row.run) })
+	}
+	runs.Wait()
+}
+
+func (r row) run(t *testing.T) {
+	module := os.Getenv("GUARD_MODULE")
+	if r.isOld {
+		if module = os.Getenv("GUARD_OLD_MODULE"); module == "" {
+			t.Skip("GUARD_OLD_MODULE is not set")
+		}
+	}
+	lanes := make(chan *servertest.Topology, r.lanes)
+	var runs sync.WaitGroup
+	for range r.lanes {
+		lanes <- nil
+	}
+	for _, s := range readSuite(t) {
+		if !slices.Contains(s.On, r.topology) {
+			continue
+		}
+		runs.Go(func() {
+			t.Run(s.Name, func(inner *testing.T) {
+				r.skipIfLacking(inner, s.Needs)
+				if s.needsOwnServers() {
+					play(inner, servertest.StartTopology(inner, r.topology, module), r.protocol, s)
+					return
+				}
+				servers := <-lanes
+				// First, so that it comes after the scenario's clients have been closed.
+				inner.Cleanup(func() { lanes <- servers })
+				if servers == nil {
+					servers = servertest.StartTopology(outliving{inner, t}, r.topology, module)
+				}
+				play(inner, servers, r.protocol, s)
+			})
+		})
+	}
+	runs.Wait()
+}
+
+// outliving gives what one test starts to its parent.
+type outliving struct {
+	testing.TB
+	parent *testing.T
+}
+
+func (o outliving) Cleanup(f func()) { o.parent.Cleanup(f) }
+func (o outliving) TempDir() string  { return o.parent.TempDir() }
+
+func (r row) skipIfLacking(t *testing.T, needs []string) {
+	for _, need := range needs {
+		has, isKnown := map[string]bool{"cancel": true, "new_module": !r.isOld, "local_cache": false}[need]
+		if !isKnown {
+			t.Fatal("unknown need ", need)
+		} else if !has {
+			t.Skip("needs ", need)
+		}
+	}
+}
+
+func readSuite(t *testing.T) (suite []scenario) {
+	files, err := filepath.Glob(cmp.Or(os.Getenv("GUARD_SCENARIOS"), "../../../../tests/scenarios") + "/*.json")
+	if err != nil || len(files) == 0 {
+		t.Fatal("there are no scenarios: ", err)
+	}
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		servertest.Check(t, err)
+		decoder := json.NewDecoder(bytes.NewReader(text))
+		decoder.DisallowUnknownFields()
+		var scenarios []scenario
+		if err := decoder.Decode(&scenarios); err != nil {
+			t.Fatal(file, ": ", err)
+		}
+		suite = append(suite, scenarios...)
+	}
+	return suite
+}
+
+func reset(t *testing.T, servers *servertest.Topology, policy json.RawMessage) {
+	lines := []string{
+		"CONFIG SET min-replicas-to-write 0 maxmemory 0 maxclients 1000 guard.policies {}", "FLUSHALL", "CONFIG RESETSTAT",
+	}
+	if policy != nil {
+		lines = append(lines, `CONFIG SET guard.policies {"order:":`+strings.Join(strings.Fields(string(policy)), "")+"}")
+	}
+	for _, node := range servers.Primaries {
+		for _, line := range lines {
+			node.Expect(t, line, "OK")
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package redisguard
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	mostTags   = 256
+	longestTag = 1024
+)
+
+// Row is what a loader found, and how it is to be stored.
+type Row[V any] struct {
+	Value V
+	// Missing means "no such row". The marker gets the row's tags and TTL.
+	Missing bool
+	// Tags name what the row depends on, for [Guard.InvalidateTag]: at most 256, of 1,024 bytes each.
+	Tags []string
+	// TTL, unless zero, replaces the cache's TTL. For a missing row it replaces NullTTL, up to 5 min.
+	TTL time.Duration
+	// NoStore gives the row to the callers who share this load, and to no cache.
+	NoStore bool
+}
+
+// row is an encoded Row.
+type row struct {
+	outcome outcome // Loaded or Null
+	tags    []string
+	ttl     time.Duration
+	noStore bool
+}
+
+var missingRow = row{outcome: outcome{status: Null}}
+
+// loader is the application's loader and probe, with their types erased. Ids are named by their place.
+type loader interface {
+	// rows returns one for each place.
+	rows(ctx context.Context, places []int) ([]row, error)
+	// mayProbe is false for a tagging loader, which may describe a marker too.
+	mayProbe() bool
+	// probe returns the spellings of the ids that exist.
+	probe(ctx context.Context, places []int) (map[string]bool, error)
+}
+
+type typedLoader[K comparable, V any] struct {
+	cache     *Cache[K, V]
+	ids       []K
+	load      func(context.Context, []K) (map[K]Row[V], error)
+	isTagging bool
+}
+
+func (l *typedLoader[K, V]) idsAt(places []int) []K {
+	ids := make([]K, len(places))
+	for i, place := range places {
+		ids[i] = l.ids[place]
+	}
+	return ids
+}
+
+func (l *typedLoader[K, V]) rows(ctx context.Context, places []int) ([]row, error) {
+	found, err := l.load(ctx, l.idsAt(places))
+	if err != nil {
+		return nil, err
+	}
+	// By spelling: an id that holds a pointer or a time may come back unequal.
+	byName := make(map[string]Row[V], len(found))
+	for id, it := range found {
+		byName[l.cache.spell(id)] = it
+	}
+	rows := slices.Repeat([]row{missingRow}, len(places))
+	for i, place := range places {
+		name := l.cache.spell(l.ids[place])
+		if it, ok := byName[name]; ok {
+			if rows[i], err = l.encode(it); err != nil {
+				return nil, fmt.Errorf("the row %q %w", name, err)
+			}
+		}
+	}
+	return rows, nil
+}
+
+// encode fails as the server would, but before any row of the batch is stored.
+func (l *typedLoader[K, V]) encode(it Row[V]) (row, error) {
+	encoded := row{outcome{status: Null}, slices.Compact(slices.Sorted(slices.Values(it.Tags))), it.TTL, it.NoStore}
+	if len(encoded.tags) > mostTags {
+		return row{}, fmt.Errorf("has %d tags; the limit is %d", len(encoded.tags), mostTags)
+	}
+	for _, tag := range encoded.tags {
+		if len(tag) > longestTag {
+			return row{}, fmt.Errorf("has a tag of %d bytes; the limit is %d", len(tag), longestTag)
+		}
+	}
+	if it.TTL < 0 || it.TTL > longestTime {
+		return row{}, fmt.Errorf("has a TTL of %v; it must be 1 ms to 100 years", it.TTL)
+	}
+	if it.Missing {
+		return encoded, nil
+	}
+	data, err := l.cache.codec.Encode(it.Value)
+	if err != nil {
+		return row{}, fmt.Errorf("cannot be encoded: %w", err)
+	}
+	// The loader's caller gets what a later hit would, and a value that cannot be read back is not stored.
+	encoded.outcome = outcome{status: Loaded, stored: string(data)}
+	if encoded.outcome.value, err = l.cache.decode(encoded.outcome.stored); err != nil {
+		return row{}, fmt.Errorf("cannot be decoded once it is encoded: %w", err)
+	}
+	return encoded, nil
+}
+
+func (l *typedLoader[K, V]) mayProbe() bool { return !l.isTagging && l.cache.probe != nil }
+
+func (l *typedLoader[K, V]) probe(ctx context.Context, places []int) (map[string]bool, error) {
+	ids, err := l.cache.probe(ctx, l.idsAt(places))
+	exists := make(map[string]bool, len(ids))
+	for _, id := range ids {
+		exists[l.cache.spell(id)] = true
+	}
+	return exists, err
+}
