@@ -6,6 +6,7 @@
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use redis_guard::commands::{filters, locks, read, tags, throttle, write};
+use redis_guard::engine::FOREVER;
 use redis_guard::engine::duration::{HOUR, LONGEST, MINUTE};
 use redis_guard::engine::filter::Recipe;
 use redis_guard::engine::token::Token;
@@ -54,6 +55,9 @@ libfuzzer_sys::fuzz_target!(|line: &[u8]| {
     }
     if let Some((_, recipe, _)) = accepted(filters::parse_reserve(args)) {
         check_recipe(recipe);
+    }
+    if let Some((_, time, trust)) = accepted(filters::parse_mark(args)) {
+        assert!(time <= FOREVER && (1..=LONGEST).contains(&trust));
     }
     if let Some(call) = accepted(throttle::parse_throttle(args)) {
         let verdict = Window::default().take(LONGEST, call.limit, call.span, call.cost);

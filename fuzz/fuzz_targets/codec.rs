@@ -11,7 +11,7 @@ use redis_guard::engine::cache::{Cache, Invalidation, Read, Reading, Release};
 use redis_guard::engine::clock::Clock;
 use redis_guard::engine::codec::Writer;
 use redis_guard::engine::entry::Entry;
-use redis_guard::engine::filter::{Filter, Outline, Portable, Role};
+use redis_guard::engine::filter::{Filter, Outline, Portable, Present, Role};
 use redis_guard::engine::in_memory::Server;
 use redis_guard::engine::keyspace::{Access, Keyspace, Kind};
 use redis_guard::engine::record::Record;
@@ -84,6 +84,15 @@ fn use_filter(outline: Outline) {
     assert_loads_again(Record::FilterStep(filter.outline()));
     filter.commit(NOW);
     assert_loads_again(Record::FilterStep(filter.outline()));
+    // No stored mark is honoured, or keeps a new one out.
+    let present = Present { now: NOW - 1, timeline: Some(1) };
+    assert!(filter.mark_age(present.now).is_none() || !filter.is_gating(present));
+    assert_eq!(filter.takes_mark(0, present), filter.is_committed());
+    if filter.is_committed() {
+        filter.mark(0, NOW, present);
+        assert_eq!(filter.is_gating(present), filter.can_be_suspended());
+        assert_loads_again(Record::FilterStep(filter.outline()));
+    }
 }
 
 /// A replica follows it, is promoted, and goes on from there.

@@ -122,35 +122,57 @@ fn assert_holds_the_tagged_specimens(client: &mut Connection) {
     }
 }
 
-#[test]
-fn version_2_files_open() {
-    let fixture = |name| fixture_of("v2", name);
+/// No node honours a mark that it has loaded. Its time survives, and so does a suspension.
+fn assert_holds_the_marked_specimens(client: &mut Connection) {
+    for (key, loaded, marked_again) in [
+        ("marked", "lapsed", "gating"),
+        ("marked-suspended", "suspended", "suspended"),
+        ("marked-rebuilding", "lapsed", "gating"),
+    ] {
+        let info = client.call(format!("GUARD.BFINFO {key}"));
+        assert_eq!(info.field("state"), loaded, "{key}");
+        let marked_at = client.call("TIME").at(0).int() - info.field("mark_age").int() / 1000;
+        assert!(marked_at.abs_diff(specimens::MARKED_AT as i64 / 1000) < 100, "{key}");
+        assert_eq!(client.call(format!("GUARD.BFMEXISTS {key} 1 2 3 4")), "[1 1 1 0]", "{key}");
+        assert_eq!(client.call(format!("GUARD.BFMARK {key} 1 TRUST 36500d")), "1");
+        assert_eq!(client.call(format!("GUARD.BFINFO {key}")).field("state"), marked_again);
+    }
+}
+
+fn assert_every_file_opens(directory: &str, check: fn(&mut Connection)) {
+    let fixture = |name| fixture_of(directory, name);
     let mut server = Server::start();
     fs::copy(fixture("dump.rdb"), server.dir().join("dump.rdb")).expect("the fixture is copied");
     server.restart();
-    assert_holds_the_tagged_specimens(&mut server.connect());
+    check(&mut server.connect());
     for name in ["aof-logged", "aof-rewritten"] {
         let mut server = Server::with(&AOF);
         server.kill();
         copy_files(&fixture(name), &server.dir().join("appendonlydir"));
         server.restart();
-        assert_holds_the_tagged_specimens(&mut server.connect());
+        check(&mut server.connect());
     }
     let server = Server::start();
     restore_all(&mut server.connect(), &fixture("dumps"));
-    assert_holds_the_tagged_specimens(&mut server.connect());
+    check(&mut server.connect());
+}
+
+#[test]
+fn version_2_files_open() {
+    assert_every_file_opens("v2", assert_holds_the_tagged_specimens);
+    assert_every_file_opens("v2/marks", assert_holds_the_marked_specimens);
 }
 
 #[test]
 #[ignore = "writes the fixtures of a new format version"]
 fn write_the_fixtures() {
-    let fixture = |name| fixture_of("v2", name);
+    let fixture = |name| fixture_of("v2/marks", name);
     fs::create_dir(fixture("")).expect("this version has no fixtures yet");
     let server = Server::with(&AOF);
     assert_eq!(server.version(), (7, 0), "newer servers write files that older ones refuse");
     let (mut client, aof) = (server.connect(), server.dir().join("appendonlydir"));
     fs::create_dir(fixture("dumps")).expect("the directory is made");
-    for specimen in specimens::tagged() {
+    for specimen in specimens::marked() {
         specimen.make(&mut client);
         let dump = client.call(format!("DUMP {}", specimen.key)).bytes();
         fs::write(fixture("dumps").join(specimen.key), dump).expect("the fixture is written");

@@ -80,6 +80,8 @@ const ENTRY_WORK: &[&str] = &[
 
 const FILTER_WORK: &[&str] = &[
     "GUARD.BFINFO @",
+    "GUARD.BFCHECK @ a AGE",
+    "GUARD.BFMARK @ 1700000000001 TRUST 36500d",
     "GUARD.BFCHECK @ a",
     "GUARD.BFADD @ a b c d e f g h i j k l m n o p",
     "GUARD.INVALIDATE other FILTER @ q",

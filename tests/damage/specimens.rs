@@ -52,10 +52,26 @@ impl Specimen {
 }
 
 pub fn of_every_version() -> Vec<Specimen> {
-    all().into_iter().chain(tagged()).collect()
+    all().into_iter().chain(tagged()).chain(marked()).collect()
 }
 
-/// Those that need format version 2. Each has the tags `a` and `b`.
+/// The time of every specimen's mark.
+pub const MARKED_AT: Millis = 1_700_000_000_000;
+
+/// Filters that need format version 2. Each holds the ids 1 to 3.
+pub fn marked() -> Vec<Specimen> {
+    let reserve = "GUARD.BFRESERVE @ 1e-6 2 TOKEN t";
+    let marked = format!(
+        "{reserve}; GUARD.BFLOAD @ t 1 2; GUARD.BFCOMMIT @ t; GUARD.BFMARK @ {MARKED_AT} TRUST 36500d; GUARD.BFADD @ 3"
+    );
+    vec![
+        Specimen::by("marked", &marked),
+        Specimen::by("marked-suspended", &format!("{marked}; GUARD.BFSUSPEND @")),
+        Specimen::by("marked-rebuilding", &format!("{marked}; {reserve}; GUARD.BFLOAD @ t 1")),
+    ]
+}
+
+/// Entries that need format version 2. Each has the tags `a` and `b`.
 pub fn tagged() -> Vec<Specimen> {
     let tags = Some(Tags { stamp: Stamp { epoch: 0x7777, sequence: 5 }, count: 2 });
     let entry = |content| Entry { content, tags, ..Entry::default() };

@@ -138,3 +138,22 @@ fn it_opens_a_snapshot_once_the_manuals_script_has_deleted_the_tagged_values() {
     open_snapshot().expect("it opens");
     assert_eq!(old.connect().call("DBSIZE"), untagged);
 }
+
+#[test]
+#[ignore = "needs GUARD_OLD_MODULE: make test-old-module"]
+fn it_refuses_a_marked_filter_and_opens_one_that_was_deleted_and_built_again() {
+    let primary = Server::start();
+    let mut admin = primary.connect();
+    let mut old = Server::with_library(&old_module(), "", &[]);
+    let mut open_snapshot = |commands: &[&str]| {
+        assert!(!admin.pipeline(commands).iter().any(testkit::Reply::is_error));
+        assert_eq!(admin.call("SAVE"), "OK");
+        fs::copy(primary.dir().join("dump.rdb"), old.dir().join("dump.rdb")).expect("a copy");
+        old.try_restart()
+    };
+    let [reserve, commit] = ["GUARD.BFRESERVE f 0.01 100 TOKEN t", "GUARD.BFCOMMIT f t"];
+    let refusal = open_snapshot(&[reserve, commit, "GUARD.BFMARK f 1 TRUST 1s", reserve, commit]);
+    assert!(refusal.expect_err("it is refused").contains("cannot load a \"guard-flt\" value"));
+    open_snapshot(&["DEL f", reserve, commit]).expect("it opens");
+    assert_eq!(old.connect().call("GUARD.BFCHECK f 1"), "0");
+}

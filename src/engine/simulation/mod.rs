@@ -4,6 +4,7 @@
 
 mod callers;
 mod faults;
+mod marks;
 mod oracle;
 mod tags;
 mod world;
