@@ -1,0 +1,278 @@
+"""The client for redis.Redis and redis.RedisCluster."""
+
+import functools
+import inspect
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Generic, Literal, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
+
+import redis
+import redis.lock
+
+from ._client.client import Client, GuardOptions
+from ._client.holder import Holder, patience
+from ._client.store import CacheOptions
+from ._commands.filters import Size
+from ._connection.threads import Threads, run
+from ._decorating import id_finder
+from ._front import CacheFront, GuardFront, found_rows, guard_for
+from ._loading.asker import Asker
+from ._loading.read import read_many, read_one
+from .values import Codec, Duration, Outcome, Rebuild, Row, Throttle
+
+T = TypeVar("T")
+R = TypeVar("R")
+Id = TypeVar("Id")
+P = ParamSpec("P")
+
+Load = Callable[[Id], T | Row[T] | None]
+LoadMany = Callable[[list[Id]], Mapping[Id, T | Row[T] | None]]
+
+
+class Decorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[P, Row[R]], /) -> Callable[P, R | None]: ...
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> Callable[P, R | None]: ...
+
+
+class Guard(GuardFront):
+    """Caches, locks and rate limits on the server that `connection` talks to.
+
+    Make one and keep it. It is safe across threads and `fork`.
+    """
+
+    def __init__(
+        self, connection: redis.Redis | redis.RedisCluster, **options: Unpack[GuardOptions]
+    ) -> None:
+        if not isinstance(connection, redis.Redis | redis.RedisCluster):
+            kinds = "redis.Redis or redis.RedisCluster; for asyncio use redis_guard.asyncio.Guard"
+            raise TypeError(f"connection must be {kinds}")
+        self._client = Client(Threads(), connection, **options)
+        run(self._client.connect())
+        # Not at exit, where the application's own handlers may still want it.
+        weakref.finalize(self, self._client.abandon).atexit = False
+
+    def close(self) -> None:
+        """Tries the pending writes once more, and closes the guard's own connections."""
+        run(self._client.close())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    @overload
+    def cache(self, prefix: str, **options: Unpack[CacheOptions]) -> "Cache[Any]": ...
+    @overload
+    def cache(
+        self, prefix: str, codec: Codec[T], **options: Unpack[CacheOptions]
+    ) -> "Cache[T]": ...
+    def cache(
+        self, prefix: str, codec: Codec[Any] | None = None, **options: Unpack[CacheOptions]
+    ) -> "Cache[Any]":
+        """The rows under one prefix, as JSON unless a codec is given."""
+        return Cache(self, prefix, codec, options)
+
+    def invalidate_tag(
+        self, tag: str | bytes, *, soft: Duration | None = None, settle: Duration | None = None
+    ) -> None:
+        """After the database commits: removes whatever was loaded with this tag, in every cache."""
+        run(self._client.invalidate_tag(tag, soft, settle))
+
+    def throttle(self, key: str, limit: int, window: Duration, *, cost: int = 1) -> Throttle:
+        """Allows at most `limit` in any span of `window`."""
+        return run(self._client.throttle(key, limit, window, cost))
+
+    def lock(
+        self,
+        name: str,
+        timeout: Duration | None = None,
+        *,
+        blocking: bool = True,
+        blocking_timeout: float | None = None,
+        thread_local: bool = True,
+    ) -> "Lock":
+        """A lock that is renewed while it is held. `timeout` is how long it outlives its holder."""
+        return Lock(self, name, timeout, 0.1, blocking, blocking_timeout, thread_local, renew=True)
+
+
+class Cache(CacheFront, Generic[T]):
+    """Made by `Guard.cache`. Call its writes after the database commits.
+
+    A write that raises UnavailableError is kept, and retried until it succeeds.
+    """
+
+    def get(
+        self,
+        id: Id,
+        load: Load[Id, T],
+        *,
+        fresh: bool = False,
+        caller: str | None = None,
+        probe: bool = True,
+    ) -> T | None:
+        """The row, or None if there is none. `load(id)` runs only if this caller wins the lease.
+
+        Raises RefusedError if the read is turned away.
+        """
+        outcome: Outcome[T] = run(read_one(Asker(self._store, load, fresh, caller, probe), id))
+        return outcome.value()
+
+    def read(
+        self,
+        id: Id,
+        load: Load[Id, T],
+        *,
+        fresh: bool = False,
+        caller: str | None = None,
+        probe: bool = True,
+    ) -> Outcome[T]:
+        """As `get`, but says how the read ended, and returns a refusal too."""
+        return run(read_one(Asker(self._store, load, fresh, caller, probe), id))
+
+    def get_many(
+        self,
+        ids: Iterable[Id],
+        load: LoadMany[Id, T],
+        *,
+        fresh: bool = False,
+        caller: str | None = None,
+        probe: bool = True,
+    ) -> dict[Id, T]:
+        """The rows that exist, by id. `load` gets the missing ids together.
+
+        Raises RefusedError if any of the reads is turned away.
+        """
+        return found_rows(self.read_many(ids, load, fresh=fresh, caller=caller, probe=probe))
+
+    def read_many(
+        self,
+        ids: Iterable[Id],
+        load: LoadMany[Id, T],
+        *,
+        fresh: bool = False,
+        caller: str | None = None,
+        probe: bool = True,
+    ) -> dict[Id, Outcome[T]]:
+        """As `get_many`, with an outcome for every id."""
+        return run(read_many(Asker(self._store, load, fresh, caller, probe), ids))
+
+    def cached(
+        self, *, id: Callable[..., object] | None = None, fresh: bool = False, probe: bool = True
+    ) -> Decorator:
+        """Makes a function this cache's loader. `id` takes its arguments and gives the row's id."""
+
+        def decorate(function: Callable[..., Any], /) -> Any:
+            if inspect.iscoroutinefunction(function):
+                raise TypeError("a coroutine needs the Guard of redis_guard.asyncio")
+            find = id_finder(function, id, bool(self._store.table.keys.filter))
+
+            @functools.wraps(function)
+            def read(*args: Any, **kwargs: Any) -> Any:
+                row_id = find(*args, **kwargs)
+                return self.get(
+                    row_id, lambda _: function(*args, **kwargs), fresh=fresh, probe=probe
+                )
+
+            return read
+
+        return decorate
+
+    def invalidate(self, id: object) -> None:
+        """After an update: removes the value, and voids loads under way."""
+        run(self._store.invalidate([id]))
+
+    def invalidate_many(self, ids: Iterable[object]) -> None:
+        """The same, in a pipeline. Every id is tried, whichever fails."""
+        run(self._store.invalidate(ids))
+
+    def invalidate_softly(self, id: object, window: Duration) -> None:
+        """As `invalidate`, but the old value is served as stale for up to `window`."""
+        run(self._store.invalidate([id], soft=window))
+
+    def created(self, id: object) -> None:
+        """After an insert: removes "no such row", and adds the id to the filter."""
+        run(self._store.invalidate([id]))
+
+    def deleted(self, id: object) -> None:
+        """After a delete: stores a long-lived "no such row"."""
+        run(self._store.invalidate([id], is_deleted=True))
+
+    def clear(self) -> None:
+        """Removes every value and marker of this cache. It scans all the server's keys."""
+        run(self._store.clear())
+
+    def rebuild_filter(
+        self,
+        scan: Callable[[], Iterable[object]],
+        *,
+        capacity: int,
+        error_rate: float = 0.01,
+        trust: Duration | None = None,
+    ) -> Rebuild:
+        """Builds the filter anew from the ids of `scan()`, while the old one goes on gating."""
+        return run(self._store.rebuild_filter(scan, Size(capacity, error_rate, trust)))
+
+
+_guards: "weakref.WeakKeyDictionary[object, Guard]" = weakref.WeakKeyDictionary()
+
+
+class Lock(redis.lock.Lock):
+    """redis-py's Lock, with waiters served in order and at once: `redis.lock(lock_class=Lock)`.
+
+    With a timeout it expires as redis-py's does, unless `renew` is set. With none, it is renewed.
+    """
+
+    def __init__(
+        self,
+        redis: redis.Redis | redis.RedisCluster | Guard,
+        name: str | bytes | memoryview,
+        timeout: Duration | None = None,
+        sleep: float = 0.1,
+        blocking: bool = True,
+        blocking_timeout: float | None = None,
+        thread_local: bool = True,
+        raise_on_release_error: bool = True,
+        *,
+        renew: bool = False,
+    ) -> None:
+        self._guard = redis if isinstance(redis, Guard) else guard_for(redis, _guards, Guard)
+        self._holder = Holder(self._guard._client, name, timeout, renew)
+        base: Any = super()
+        length = self._holder.length if timeout else None
+        base.__init__(redis, name, length, sleep, blocking, blocking_timeout, thread_local)
+        self.raise_on_release_error = raise_on_release_error
+
+    def register_scripts(self) -> None:
+        """It needs none."""
+
+    def acquire(
+        self,
+        sleep: float | None = None,
+        blocking: bool | None = None,
+        blocking_timeout: float | None = None,
+        token: str | bytes | None = None,
+    ) -> bool:
+        wait = patience(self, blocking, blocking_timeout)
+        granted = run(self._holder.acquire(wait, self.sleep if sleep is None else sleep, token))
+        if granted is not None:
+            self.local.token = granted
+        return granted is not None
+
+    def locked(self) -> bool:
+        return run(self._holder.locked())
+
+    def owned(self) -> bool:
+        return run(self._holder.owned(getattr(self.local, "token", None)))
+
+    def do_release(self, expected_token: str | bytes) -> None:
+        run(self._holder.release(expected_token))
+
+    def do_extend(self, additional_time: float, replace_ttl: bool) -> Literal[True]:
+        run(self._holder.extend(self.local.token, additional_time, replace_ttl))
+        return True
+
+    def do_reacquire(self) -> Literal[True]:
+        return self.do_extend(self._holder.length, replace_ttl=True)

@@ -1,0 +1,1 @@
+"""What a client does beside reading: writes, their retries, and filters."""

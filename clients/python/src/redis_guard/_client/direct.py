@@ -1,0 +1,103 @@
+"""Reads and writes values without a loader, for frameworks whose caches have `get` and `set`."""
+
+import math
+from typing import Any
+
+from .._connection.runtime import Command
+from ..errors import ServerError
+from . import writes
+from .pending import RowWrite
+from .store import Store
+
+# A key that holds only a lease, a marker or a stale value counts as missing.
+_LOOK = """
+local status, value, _, ms = unpack(redis.call('GUARD.GET_RO', KEYS[1]))
+local is_there = status.ok == 'HIT'
+local function put(data, life)
+  if life == -1 then redis.call('SET', KEYS[1], data)
+  elseif life > 0 then redis.call('SET', KEYS[1], data, 'PX', string.format('%d', life))
+  else redis.call('GUARD.INVALIDATE', KEYS[1]) end
+end
+"""
+_ADD = _LOOK + "if is_there then return 0 end put(ARGV[1], tonumber(ARGV[2])) return 1"
+_TOUCH = _LOOK + "if not is_there then return 0 end put(value, tonumber(ARGV[1])) return 1"
+# The total is read back as text, since Lua's numbers lose digits.
+_INCREMENT = (
+    _LOOK
+    + """if not is_there or ms == 0 then return false end
+if redis.call('TYPE', KEYS[1]).ok ~= 'string' then put(value, ms) end
+redis.call('INCRBY', KEYS[1], ARGV[1])
+return redis.call('GET', KEYS[1])"""
+)
+
+
+def _life(seconds: float | None) -> int:
+    return -1 if seconds is None else math.ceil(seconds * 1000)
+
+
+class Direct:
+    """A life of None has no end, and one of 0 stores nothing."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._table = store.table
+
+    async def peek(self, ids: list[str]) -> list[Any]:
+        """Each fresh value, or None. It takes no lease."""
+        session, keys = self._store.client.session(), [self._table.keys.key(id) for id in ids]
+        is_doubtful = [session.pending.covers(self._table, key) for key in keys]
+        replies = await session.link.call_each([("GUARD.GET_RO", key) for key in keys])
+        return [
+            self._decode(reply[1]) if reply[0] == b"HIT" and not is_old else None
+            for reply, is_old in zip(replies, is_doubtful, strict=True)
+        ]
+
+    async def put(self, values: dict[str, Any], seconds: float | None) -> None:
+        if seconds == 0:
+            return await self._store.invalidate(values)
+        expiry = () if seconds is None else ("PX", _life(seconds))
+        key, encode = self._table.keys.key, self._store.codec.encode
+        await self._write({id: ("SET", key(id), encode(it), *expiry) for id, it in values.items()})
+
+    async def remove(self, id: str) -> bool:
+        return bool(*await self._write({id: self._table.invalidation(self._table.keys.key(id))}))
+
+    async def add(self, id: str, value: Any, seconds: float | None) -> bool:
+        return bool(await self._script(_ADD, id, self._store.codec.encode(value), _life(seconds)))
+
+    async def touch(self, id: str, seconds: float | None) -> bool:
+        return bool(await self._script(_TOUCH, id, _life(seconds)))
+
+    async def increment(self, id: str, delta: int) -> int | None:
+        total = await self._script(_INCREMENT, id, delta)
+        return None if total is None else int(total)
+
+    def _decode(self, data: bytes) -> Any:
+        try:
+            return self._store.codec.decode(data)
+        except Exception:
+            return None
+
+    async def _script(self, script: str, id: str, *arguments: str | bytes | int) -> Any:
+        session, key = self._store.client.session(), self._table.keys.key(id)
+        await self._catch_up([id])
+        return await session.link.call(("EVAL", script, 1, key, *arguments))
+
+    async def _catch_up(self, ids: list[str]) -> None:
+        """Makes the kept writes first, or their retry would remove what is written now."""
+        session = self._store.client.session()
+        if any(session.pending.covers(self._table, self._table.keys.key(id)) for id in ids):
+            await writes.retry_round(session, session.pending.writes())
+
+    async def _write(self, commands: dict[str, Command]) -> list[Any]:
+        """A write that fails as unavailable is retried as an invalidation."""
+        session = self._store.client.session()
+        replies: list[Any] = []
+
+        async def attempt() -> writes.Failures:
+            await self._catch_up(list(commands))
+            replies.extend(await session.link.pipeline(list(commands.values())))
+            return [reply if isinstance(reply, ServerError) else None for reply in replies]
+
+        await writes.first_attempt(session, [RowWrite(self._table, id) for id in commands], attempt)
+        return replies

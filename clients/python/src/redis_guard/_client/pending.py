@@ -1,0 +1,143 @@
+"""The writes that Redis has not taken yet. Reads bypass whatever those would change."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from .._commands.table import Table
+from .._connection.link import log
+
+
+@dataclass(eq=False)
+class RowWrite:
+    table: Table
+    id: str
+
+
+@dataclass(eq=False)
+class TagWrite:
+    tag: bytes
+    soft: float
+    """0 is hard."""
+    settle: float
+
+
+@dataclass(eq=False)
+class Suspension:
+    """Opens the gate of a filter that lacks dropped ids."""
+
+    table: Table
+
+
+@dataclass(eq=False)
+class Clearing:
+    table: Table
+    is_repeat: bool = False
+    """The one at the end of a settle window."""
+
+
+Write: TypeAlias = RowWrite | TagWrite | Suspension | Clearing
+
+
+def _subject(write: Write) -> tuple[type, object]:
+    """There is one write for each."""
+    match write:
+        case RowWrite(table, id):
+            return RowWrite, table.keys.key(id)
+        case TagWrite(tag):
+            return TagWrite, tag
+        case Suspension(table):
+            return Suspension, tuple(table.keys.filters)
+        case Clearing(table):
+            return Clearing, table.keys.prefix
+
+
+def _merged(write: Write, earlier: Write | None) -> Write:
+    """A new write that does the work of both."""
+    if isinstance(write, TagWrite) and isinstance(earlier, TagWrite):
+        return TagWrite(write.tag, min(write.soft, earlier.soft), max(write.settle, earlier.settle))
+    if isinstance(write, RowWrite) and isinstance(earlier, RowWrite) and earlier.table.keys.filter:
+        return RowWrite(write.table if write.table.keys.filter else earlier.table, write.id)
+    if isinstance(write, Clearing) and isinstance(earlier, Clearing):
+        return Clearing(write.table, write.is_repeat and earlier.is_repeat)
+    return write
+
+
+class Pending:
+    def __init__(self, capacity: int, inherited: "Pending | None") -> None:
+        """`inherited` is from before a fork, or from another event loop."""
+        self._capacity = capacity
+        self._mutex = threading.Lock()
+        self._writes: dict[tuple[type, object], Write] = {}
+        self._is_being_retried = False
+        self.rows = self.tags = 0
+        self.dropped: int = inherited.dropped if inherited else 0
+        self.suspensions: dict[str | None, int] = dict(inherited.suspensions) if inherited else {}
+        """By a filter's name, how often it was suspended for dropped writes."""
+        for write in inherited.writes() if inherited else ():
+            self._insert(write)
+
+    def writes(self) -> list[Write]:
+        return list(self._writes.copy().values())
+
+    def keep(self, write: Write, tables: Iterable[Table]) -> None:
+        """Past the capacity, whole caches are cleared instead."""
+        with self._mutex:
+            is_full = (
+                self.rows + self.tags >= self._capacity and _subject(write) not in self._writes
+            )
+            if is_full and isinstance(write, RowWrite):
+                if write.table.keys.filter:
+                    self._insert(Suspension(write.table))
+                self._overflow([write.table])
+            elif is_full and isinstance(write, TagWrite):
+                self._overflow(tables)
+            else:
+                self._insert(write)
+
+    def begin_retries(self) -> bool:
+        """True if the caller must start them."""
+        with self._mutex:
+            must_start = bool(self._writes) and not self._is_being_retried
+            self._is_being_retried |= must_start
+            return must_start
+
+    def next_round(self) -> list[Write]:
+        """When there is nothing, the retries must end."""
+        with self._mutex:
+            self._is_being_retried = bool(self._writes)
+            return self.writes()
+
+    def settle(self, write: Write) -> None:
+        """An attempt does not settle a write that came after it began."""
+        with self._mutex:
+            if self._writes.get(subject := _subject(write)) is write:
+                del self._writes[subject]
+                self._count(write, -1)
+
+    def covers(self, table: Table, key: str) -> bool:
+        writes = self._writes
+        return bool(writes) and (
+            (RowWrite, key) in writes or (Clearing, table.keys.prefix) in writes
+        )
+
+    def owes_suspension(self, table: Table) -> bool:
+        return _subject(Suspension(table)) in self._writes
+
+    def _overflow(self, tables: Iterable[Table]) -> None:
+        self.dropped += 1
+        for table in tables:
+            if _subject(Clearing(table)) not in self._writes:
+                message = "writes are being dropped, with %d pending: %r is bypassed until cleared"
+                log.error(message, self._capacity, table.keys.prefix)
+            self._insert(Clearing(table))
+
+    def _insert(self, write: Write) -> None:
+        earlier = self._writes.get(subject := _subject(write))
+        self._writes[subject] = _merged(write, earlier)
+        self._count(write, int(earlier is None))
+
+    def _count(self, write: Write, change: int) -> None:
+        self.rows += change * isinstance(write, RowWrite)
+        self.tags += change * isinstance(write, TagWrite)

@@ -1,0 +1,163 @@
+"""Makes a write, and keeps trying in the background if Redis is unavailable.
+
+The database has already changed, so a caller who is cancelled does not take a write with it.
+"""
+
+import random
+from collections.abc import Callable, Sequence
+
+from .._checks import option
+from .._commands import filters
+from .._commands.clear import clear
+from .._commands.table import Table
+from .._connection.failures import worst
+from .._connection.link import log
+from .._connection.runtime import Command, Work
+from .._loading.flights import detach
+from ..errors import RejectedError, ServerError, UnavailableError
+from .pending import Clearing, RowWrite, Suspension, TagWrite, Write
+from .session import Session
+
+_FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 1.0
+_BATCH = 512
+
+Failures = list[ServerError | None]
+
+
+async def write_rows(
+    session: Session, table: Table, ids: list[str], soft: Command = (), is_deleted: bool = False
+) -> None:
+    """Every id is tried, whichever fails."""
+    rows = [RowWrite(table, id) for id in ids]
+    await first_attempt(session, rows, lambda: _announce(session, rows, soft, is_deleted))
+
+
+async def write_other(session: Session, write: TagWrite | Clearing) -> None:
+    await first_attempt(session, [write], lambda: _make(session, write))
+
+
+async def first_attempt(
+    session: Session, writes: Sequence[Write], attempt: Callable[[], Work[Failures]]
+) -> None:
+    async def run() -> ServerError | None:
+        # If the attempt is interrupted, any of them may be missing.
+        failures: Failures = [UnavailableError("interrupted")] * len(writes)
+        try:
+            failures = await attempt()
+        finally:
+            for write, failure in zip(writes, failures, strict=True):
+                if isinstance(failure, UnavailableError):
+                    session.pending.keep(write, list(session.tables.values()))
+                _forget(session, write)
+            start_retries(session)
+        return worst([*failures])
+
+    if error := await session.link.runtime.finish(run()):
+        raise error
+
+
+def start_retries(session: Session) -> None:
+    if not session.link.is_closed and session.pending.begin_retries():
+        session.link.runtime.spawn(_retry(session))
+
+
+async def _announce(
+    session: Session, rows: list[RowWrite], soft: Command = (), is_deleted: bool = False
+) -> Failures:
+    link = session.link
+    # Where a key and its filter are is not known before.
+    await link.until_ready()
+    groups = [row.table.announce(link, row.id, soft, is_deleted) for row in rows]
+    results = iter(await link.talk_all([talk for group in groups for talk in group]))
+    return [worst([next(results) for _ in group]) for group in groups]
+
+
+async def _make(session: Session, write: TagWrite | Suspension | Clearing) -> Failures:
+    link = session.link
+    try:
+        match write:
+            case TagWrite(tag, soft, settle):
+                windows = (*option("soft", soft or None), *option("settle", settle or None))
+                await link.call_primaries(("GUARD.INVALIDATETAG", tag, *windows))
+            case Suspension(table):
+                await filters.suspend_unless_marked(link, table.keys)
+                counts = session.pending.suspensions
+                counts[table.keys.filter] = counts.get(table.keys.filter, 0) + 1
+                link.tell_listeners()
+            case Clearing(table, is_repeat):
+                tables = list(session.tables.values())
+                known = [it for t in tables for it in (t.keys.prefix, *t.keys.neighbours)]
+                await clear(link, table.keys, known)
+                if table.settle and not is_repeat:
+                    link.runtime.spawn(_clear_when_settled(session, table))
+    except ServerError as error:
+        return [error]
+    return [None]
+
+
+async def _clear_when_settled(session: Session, table: Table) -> None:
+    """A key that was not there to clear may be filled from a lagging replica during the window."""
+    if not await session.link.closing.wait(table.settle):
+        try:
+            await write_other(session, Clearing(table, is_repeat=True))
+        except ServerError as error:
+            log.warning("a cache was not cleared at the end of its settle window: %s", error)
+
+
+def _forget(session: Session, write: Write) -> None:
+    """After a write, no caller may join a read that began before it."""
+    if isinstance(write, RowWrite):
+        keys = write.table.keys
+        for prefix in (keys.prefix, *keys.neighbours):
+            detach(session.flights, keys.key(write.id, prefix))
+    else:
+        # A load has no tags until it ends.
+        session.flights.clear()
+
+
+async def _retry(session: Session) -> None:
+    link, pause = session.link, _FIRST_PAUSE
+    with link.listening() as change:
+        while not link.is_closed:
+            # Other processes serve old values until this is done: a reconnection ends the pause.
+            has_changed = await change.wait(pause)
+            change.clear()
+            if not (writes := session.pending.next_round()):
+                return
+            has_progressed = not link.is_down and await retry_round(session, writes)
+            pause = (
+                _FIRST_PAUSE if has_progressed or has_changed else min(pause * 2, _LONGEST_PAUSE)
+            )
+
+
+async def retry_round(session: Session, writes: list[Write]) -> bool:
+    """True if any write was made."""
+    has_progressed = False
+
+    def conclude(batch: Sequence[Write], failures: Failures) -> None:
+        nonlocal has_progressed
+        if refusal := next((it for it in failures if isinstance(it, RejectedError)), None):
+            log.warning("a pending write was refused, and will be tried again: %s", refusal)
+        for write, failure in zip(batch, failures, strict=True):
+            if failure is None:
+                # In this order, so that no answer from before the write outlasts the bypass.
+                _forget(session, write)
+                session.pending.settle(write)
+                has_progressed = True
+
+    rows = [write for write in writes if isinstance(write, RowWrite)]
+    # So that the keys of one dead node cannot always come first.
+    random.SystemRandom().shuffle(rows)
+    for start in range(0, len(rows), _BATCH):
+        batch = rows[start : start + _BATCH]
+        # Always hard: a late marker could hide a row that was created again.
+        failures = await _announce(session, batch)
+        conclude(batch, failures)
+        if all(failures):
+            break
+    others = [write for write in writes if not isinstance(write, RowWrite)]
+    for write in sorted(others, key=lambda it: isinstance(it, Clearing)):
+        if not (isinstance(write, Clearing) and session.pending.owes_suspension(write.table)):
+            conclude([write], await _make(session, write))
+    return has_progressed

@@ -1,0 +1,127 @@
+"""One cache as the server sees it: its names, its times, and the commands that write to it."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from .._checks import argument, option, require, seconds, spell
+from .._connection.link import Link, Talk, say
+from .._connection.runtime import Command
+from ..errors import RejectedError, ServerError, UnavailableError
+from ..values import Duration
+from .keys import KeySpace
+from .leases import Lease
+
+LONGEST_MARKER = 300
+_DEFAULT_LEASE = 3.0
+_MOST_TAGS = 256
+_LONGEST_TAG = 1024
+
+
+def encode_tag(tag: str | bytes) -> bytes:
+    require(isinstance(tag, str | bytes), f"a tag must be str or bytes, not {type(tag).__name__}")
+    data = tag.encode() if isinstance(tag, str) else tag
+    require(len(data) <= _LONGEST_TAG, f"a tag of {len(data)} bytes; the limit is {_LONGEST_TAG}")
+    return data
+
+
+def tags_option(tags: Iterable[str | bytes]) -> Command:
+    require(not isinstance(tags, str | bytes), "tags must be a collection, not one string")
+    distinct = dict.fromkeys(map(encode_tag, tags))
+    require(len(distinct) <= _MOST_TAGS, f"{len(distinct)} tags; the limit is {_MOST_TAGS}")
+    return ("TAGS", len(distinct), *distinct) if distinct else ()
+
+
+@dataclass(frozen=True, slots=True)
+class Fill:
+    """A row as it is stored."""
+
+    data: bytes | None
+    tags: Command = ()
+    ttl: float | None = None
+    is_stored: bool = True
+
+
+class Table:
+    """A time that is None comes from the server's policy."""
+
+    def __init__(
+        self,
+        keys: KeySpace,
+        *,
+        ttl: Duration | None,
+        jitter: Duration | None,
+        stale: Duration | None,
+        early: Duration | None,
+        null_ttl: Duration | None,
+        lease: Duration | None,
+        settle: Duration | None,
+    ) -> None:
+        require(jitter is None or ttl is not None, "jitter needs a ttl")
+        self.keys = keys
+        self._ttl = argument("ttl", ttl)
+        self._null_ttl = argument("null_ttl", null_ttl, most=LONGEST_MARKER)
+        self._after_ttl = (
+            *argument("jitter", jitter, zero=True),
+            *(("STALE", "FOREVER") if stale == math.inf else option("stale", stale, zero=True)),
+            *option("early", early, zero=True),
+        )
+        self.lease_option = option("lease", lease, most=3600)
+        self.lease = _DEFAULT_LEASE if lease is None else seconds("lease", lease)
+        self._settle_option = option("settle", settle, zero=True)
+        self.settle = seconds("settle", settle or 0, zero=True)
+
+    def fill(self, lease: Lease, row: Fill) -> Talk[bool]:
+        """Stores a value or a null marker. False if the token no longer holds."""
+        if not row.is_stored:
+            return (yield from lease.release())
+        command: Command
+        if row.data is None:
+            ttl = (spell(min(row.ttl, LONGEST_MARKER)),) if row.ttl else self._null_ttl
+            command = ("GUARD.SETNULL", lease.key, *ttl)
+        else:
+            ttl = (spell(row.ttl),) if row.ttl else self._ttl
+            command = ("GUARD.SETJITTER", lease.key, row.data, *ttl, *self._after_ttl)
+        reply = yield (*command, "TOKEN", lease.token, *row.tags)
+        lease.is_owed = False
+        return reply is not None
+
+    def announce(
+        self, link: Link, id: str, soft: Command = (), is_deleted: bool = False
+    ) -> list[Talk[object]]:
+        """Tells the row's key, the filter and the neighbouring versions of a change."""
+        keys = self.keys
+        own = self._mark_deleted(keys.key(id)) if is_deleted else self._invalidate(link, id, soft)
+        others = [self.invalidation(keys.key(id, prefix), soft) for prefix in keys.neighbours]
+        return [own, *map(say, others)]
+
+    def invalidation(self, key: str, soft: Command = ()) -> Command:
+        return ("GUARD.INVALIDATE", key, *soft, *self._settle_option)
+
+    def _invalidate(self, link: Link, id: str, soft: Command) -> Talk[object]:
+        key, filter = self.keys.key(id), self.keys.filter_for(id)
+        invalidate = self.invalidation(key, soft)
+        if filter is None:
+            return (yield invalidate)
+        if link.topology.can_share_command(key, filter):
+            try:
+                return (yield (*invalidate, "FILTER", filter, id))
+            except UnavailableError as error:
+                if error.code != "TRYAGAIN":
+                    raise
+        try:
+            yield ("GUARD.BFADD", filter, id)
+        except ServerError:
+            # The old value must go even if the filter's node is down.
+            yield invalidate
+            raise
+        return (yield invalidate)
+
+    def _mark_deleted(self, key: str) -> Talk[object]:
+        try:
+            return (yield ("GUARD.SETNULL", key, "DELETED"))
+        except RejectedError as error:
+            if error.code != "OOM":
+                raise
+        # A full server has no room for a marker, but the old value must still go.
+        return (yield ("GUARD.INVALIDATE", key))

@@ -1,0 +1,1 @@
+"""The way to Redis: connections, routing and outages, for threads and for asyncio."""

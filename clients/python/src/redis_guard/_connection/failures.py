@@ -1,0 +1,58 @@
+"""Sorts failures into outages, which reads ride out, and mistakes, which they report."""
+
+from redis import exceptions
+
+from ..errors import ModuleMissingError, RejectedError, ServerError, UnavailableError
+from .runtime import Command
+
+WRITES_REFUSED = {"READONLY", "NOREPLICAS", "MISCONF"}
+_NOT_SERVING = {"LOADING", "CLUSTERDOWN", "MASTERDOWN", "BUSY", "TRYAGAIN", "UNBLOCKED"}
+
+# redis-py cuts these codes from the message. A subclass stands before its base.
+_CODES = (
+    (exceptions.MovedError, "MOVED"),
+    (exceptions.AskError, "ASK"),
+    (exceptions.TryAgainError, "TRYAGAIN"),
+    (exceptions.MasterDownError, "MASTERDOWN"),
+    (exceptions.ClusterDownError, "CLUSTERDOWN"),
+    (exceptions.ReadOnlyError, "READONLY"),
+    (exceptions.OutOfMemoryError, "OOM"),
+    (exceptions.NoPermissionError, "NOPERM"),
+    (exceptions.BusyLoadingError, "LOADING"),
+    (exceptions.AuthenticationError, "NOAUTH"),
+)
+
+
+def failure(command: Command, cause: Exception) -> ServerError:
+    text = str(cause) or "no reply in time"
+    action = " ".join([str(command[0]), *map(repr, command[1:2])])
+    code = next((code for kind, code in _CODES if isinstance(cause, kind)), None)
+    if code is None and isinstance(cause, exceptions.ResponseError):
+        word = text.partition(" ")[0]
+        code = word if word.isalpha() and word.isupper() else "ERR"
+    error: ServerError
+    is_full = text.startswith("max number of clients")
+    if code is None or code in _NOT_SERVING | WRITES_REFUSED or is_full:
+        error = UnavailableError(f"{action}: Redis is unavailable: {text}", code)
+    elif text.startswith("unknown command 'GUARD."):
+        need = "the guard module (libredis_guard.so), in a release that has it"
+        error = ModuleMissingError(f"{command[0]!s} needs {need}", code)
+    elif code == "MOVED":
+        error = RejectedError("this server is part of a cluster: connect with RedisCluster", code)
+    else:
+        error = RejectedError(f"{action}: {text}", code)
+    error.__cause__ = cause
+    return error
+
+
+def is_unknown_option(error: ServerError, name: str) -> bool:
+    """The module is older than this client."""
+    # The options that it does know follow the semicolon.
+    complaint = str(error.__cause__).partition(";")[0]
+    return complaint.startswith("unknown option") and name in complaint
+
+
+def worst(results: list[object]) -> ServerError | None:
+    """An outage comes before any other failure, since it is what gets a write retried."""
+    errors = [it for it in results if isinstance(it, ServerError)]
+    return min(errors, key=lambda it: not isinstance(it, UnavailableError), default=None)

@@ -1,0 +1,318 @@
+"""Sends commands to the servers that have their keys, and notices outages.
+
+A link lives in one process and, under asyncio, in one event loop.
+"""
+
+import itertools
+import logging
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+from redis import exceptions
+
+from ..errors import ServerError, UnavailableError
+from .failures import WRITES_REFUSED, failure, worst
+from .node import Node, Wiring
+from .runtime import Command, Runtime, Signal, T
+from .target import Target
+from .topology import Cluster, topology_of
+
+log = logging.getLogger("redis_guard")
+
+Talk: TypeAlias = Generator[Command, Any, T]
+"""Yields commands, and is sent each reply or thrown its ServerError. Talks share pipelines."""
+
+POLL = 0.05
+LONGEST_WAIT = 60.0
+_HEARTBEAT = 1.0
+_FIRST_RETRY = 0.01
+_PIPELINE = 512
+_MOST_REDIRECTS = 8
+
+_epochs = itertools.count()
+
+
+def say(command: Command) -> Talk[Any]:
+    return (yield command)
+
+
+class Link:
+    def __init__(self, runtime: Runtime, target: Target, timeout: float, waiters: int) -> None:
+        self.runtime = runtime
+        self.timeout = timeout
+        wiring = Wiring(runtime, timeout, self._note_broken, self._release_unheard)
+        self.topology = topology_of(wiring, target)
+        self.epoch = next(_epochs)
+        """Changes whenever a connection is lost or a server is replaced."""
+        self._listeners: list[Signal] = []
+        self.failure: ServerError | None = None
+        """Why the last heartbeat reached no primary."""
+        self.is_closed = False
+        self.closing = runtime.signal()
+        self._waiting_turns = runtime.turns(waiters)
+        self._alarm = runtime.signal()
+        self._is_in_doubt = True
+        self._has_looked = False
+        self._first_look = runtime.signal()
+
+    @property
+    def is_down(self) -> bool:
+        return isinstance(self.failure, UnavailableError)
+
+    async def until_ready(self) -> None:
+        if not self._has_looked:
+            await self._first_look.wait(None)
+
+    async def call(self, command: Command, wait: float = 0) -> Any:
+        if not self._has_looked:
+            await self.until_ready()
+        node = self.topology.node_for(command[3 if command[0] == "EVAL" else 1])
+        if node is None or self.is_closed:
+            raise self._no_node()
+        (reply,) = await node.send((command,), wait)
+        if isinstance(reply, Exception):
+            reply = await self._follow(node, command, reply, wait)
+            if isinstance(reply, ServerError):
+                raise reply
+        return reply
+
+    async def call_waiting(self, command: Command, wait: float) -> Any:
+        """Runs a command that blocks for up to `wait`, on a connection of its own.
+
+        Returns None, after a pause, if none is free or it fails: the caller then asks again.
+        """
+        if not await self._waiting_turns.take(min(POLL, wait)):
+            return None
+        try:
+            return await self.call(command, wait)
+        except UnavailableError as error:
+            if error.code == "TRYAGAIN":
+                raise
+            await self.runtime.sleep(min(POLL, wait))
+            return None
+        finally:
+            self._waiting_turns.give()
+
+    async def talk(self, talk: Talk[T], wait: float = 0) -> T:
+        """With `wait`, its GUARD.GET blocks for up to that long."""
+        try:
+            command = next(talk)
+            while True:
+                try:
+                    if wait and command[0] == "GUARD.GET":
+                        reply = await self.call_waiting(command, wait)
+                    else:
+                        reply = await self.call(command)
+                except ServerError as error:
+                    command = talk.throw(error)
+                else:
+                    command = talk.send(reply)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+    async def talk_all(self, talks: Sequence[Talk[T]]) -> list[T | ServerError]:
+        """Runs every talk to its end, whichever fails."""
+        results: list[Any] = [None] * len(talks)
+        heard: dict[int, Any] = dict.fromkeys(range(len(talks)))
+        while heard:
+            commands = {}
+            for index, reply in heard.items():
+                talk = talks[index]
+                try:
+                    is_error = isinstance(reply, ServerError)
+                    commands[index] = talk.throw(reply) if is_error else talk.send(reply)
+                except StopIteration as end:
+                    results[index] = end.value
+                except ServerError as error:
+                    results[index] = error
+            heard = dict(zip(commands, await self.pipeline(list(commands.values())), strict=True))
+        return results
+
+    async def pipeline(self, commands: Sequence[Command]) -> list[Any]:
+        """A reply or a ServerError for each command."""
+        if not commands:
+            return []
+        await self.until_ready()
+        replies: list[Any] = [None] * len(commands)
+        routes: dict[Node, list[int]] = {}
+        for index, command in enumerate(commands):
+            node = self.topology.node_for(command[1])
+            if node is None or self.is_closed:
+                replies[index] = self._no_node()
+            else:
+                routes.setdefault(node, []).append(index)
+        try:
+            for node, indexes in routes.items():
+                for start in range(0, len(indexes), _PIPELINE):
+                    batch = indexes[start : start + _PIPELINE]
+                    heard = await node.send([commands[index] for index in batch])
+                    for index, reply in zip(batch, heard, strict=True):
+                        replies[index] = reply
+            for node, indexes in routes.items():
+                for index in indexes:
+                    if isinstance(reply := replies[index], Exception):
+                        replies[index] = await self._follow(node, commands[index], reply, 0)
+        except BaseException:
+            self._release_unheard(commands, replies)
+            raise
+        return replies
+
+    async def call_each(self, commands: Sequence[Command]) -> list[Any]:
+        replies = await self.pipeline(commands)
+        if error := worst(replies):
+            raise error
+        return replies
+
+    async def primaries(self) -> list[Node]:
+        await self.until_ready()
+        if self.is_closed or not self.topology.primaries or self.is_down:
+            raise self._no_node()
+        return await self.topology.all_primaries()
+
+    async def call_primaries(self, command: Command) -> None:
+        """Succeeds once a topology, read after the command, has no primary that missed it."""
+        results: dict[Node, ServerError | None] = {}
+        await self.until_ready()
+        nodes = self.topology.primaries
+        for _ in range(_MOST_REDIRECTS):
+            for node in nodes:
+                if node not in results:
+                    results[node] = await node.attempt(command)
+            nodes = await self.primaries()
+            if all(node in results for node in nodes):
+                if error := worst([results[node] for node in nodes]):
+                    raise error
+                return
+        raise UnavailableError("Redis is unavailable: the cluster's primaries keep changing")
+
+    def send_and_forget(self, commands: Sequence[Command]) -> None:
+        """For giving back what would lapse by itself anyway."""
+        if commands and not self.is_closed:
+            self.runtime.spawn(self.pipeline(commands))
+
+    def close(self) -> None:
+        """The heartbeat then closes the connections."""
+        self.is_closed = True
+        self.closing.set()
+        self._alarm.set()
+        self.tell_listeners()
+
+    @contextmanager
+    def listening(self) -> Iterator[Signal]:
+        """A signal that is set after a reconnection, and at the close."""
+        signal = self.runtime.signal()
+        self._listeners.append(signal)
+        try:
+            yield signal
+        finally:
+            self._listeners.remove(signal)
+
+    def tell_listeners(self) -> None:
+        for signal in self._listeners.copy():
+            signal.set()
+
+    async def _follow(self, node: Node, command: Command, reply: Any, wait: float) -> Any:
+        """What a failed command comes to, after any redirections."""
+        topology = self.topology
+        for _ in range(_MOST_REDIRECTS):
+            if not isinstance(reply, exceptions.AskError) or not isinstance(topology, Cluster):
+                break
+            is_moved = isinstance(reply, exceptions.MovedError)
+            slot = reply.slot_id if is_moved else None
+            node = topology.redirect(node, reply.host, reply.port, slot)
+            if is_moved:
+                self._raise_alarm()
+            reply = (await node.send([command] if is_moved else [("ASKING",), command], wait))[-1]
+        if not isinstance(reply, Exception):
+            return reply
+        error = failure(command, reply)
+        if error.code in ("ASK", "MOVED") and isinstance(topology, Cluster):
+            return UnavailableError("Redis is unavailable: a slot keeps moving", error.code)
+        if error.code in ("READONLY", "CLUSTERDOWN"):
+            self._raise_alarm()
+        return error
+
+    def _no_node(self) -> Exception:
+        if self.is_closed:
+            return UnavailableError("the guard is closed")
+        self._raise_alarm()
+        if self.failure:
+            return type(self.failure)(str(self.failure), self.failure.code)
+        return UnavailableError("Redis is unavailable: no primary has the key's slot")
+
+    def _release_unheard(self, commands: Sequence[Command], replies: list[Any]) -> None:
+        self.send_and_forget(
+            [
+                ("GUARD.UNLOCK", command[1], reply[2])
+                for command, reply in zip(commands, replies, strict=False)
+                if command[0] == "GUARD.GET" and isinstance(reply, list) and reply[2]
+            ]
+        )
+
+    def _raise_alarm(self) -> None:
+        self._is_in_doubt = True
+        self._alarm.set()
+
+    def _note_broken(self) -> None:
+        # The server behind the next connection may hold an old copy of the data.
+        self.epoch = next(_epochs)
+        self._raise_alarm()
+
+    async def watch(self) -> None:
+        """The heartbeat."""
+        pause = _FIRST_RETRY
+        epoch = self.epoch
+        try:
+            while not self.is_closed:
+                self._alarm.clear()
+                is_well = await self._look()
+                self._has_looked = True
+                self._first_look.set()
+                if epoch != self.epoch and not self.failure:
+                    epoch = self.epoch
+                    self.tell_listeners()
+                pause = _FIRST_RETRY if is_well else min(pause * 2, _HEARTBEAT)
+                await self.runtime.sleep(pause)
+                if is_well:
+                    await self._alarm.wait(_HEARTBEAT)
+        except Exception as error:
+            # Such as a setting that the connection class does not take.
+            self.failure = ServerError(f"cannot connect: {error!r}")
+            log.exception("the guard has stopped")
+        finally:
+            self._has_looked = True
+            self._first_look.set()
+            self.close()
+            await self.topology.close()
+
+    async def _look(self) -> bool:
+        is_in_doubt, self._is_in_doubt = self._is_in_doubt, False
+        failures: list[ServerError | None] = []
+        try:
+            if await self.topology.refresh(is_in_doubt):
+                self.epoch = next(_epochs)
+        except ServerError as error:
+            failures.append(error)
+        failures += [await self._ping(node) for node in self.topology.primaries]
+        was_down = self.is_down
+        self.failure = failures[-1] if all(failures) else None
+        if self.is_down and not was_down:
+            log.warning("an outage of Redis has begun: %s", self.failure)
+        elif was_down and not self.is_down:
+            log.info("the outage of Redis has ended")
+        self._is_in_doubt |= any(failures)
+        return not any(failures)
+
+    async def _ping(self, node: Node) -> ServerError | None:
+        """A server that is loading its data is an outage. One that refuses writes is not."""
+        (reply,) = await node.send_now([("PING",)])
+        error = failure(("PING",), reply) if isinstance(reply, Exception) else None
+        if error and (error.code in WRITES_REFUSED or error.code == "NOPERM"):
+            error = None
+        outage = reply if isinstance(error, UnavailableError) else None
+        if bool(outage) != bool(node.outage):
+            self.epoch = next(_epochs)
+        node.outage = outage
+        return error

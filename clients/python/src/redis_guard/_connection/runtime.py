@@ -1,0 +1,79 @@
+"""All that differs between threads and asyncio.
+
+The client's logic is written once, as coroutines that await only a Runtime. Under asyncio those
+suspend. Under threads they block and never suspend, so one `send` runs a whole call.
+"""
+
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from contextvars import Context
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+T = TypeVar("T")
+
+Command: TypeAlias = tuple[str | bytes | int, ...]
+Work: TypeAlias = Coroutine[Any, Any, T]
+Unheard: TypeAlias = Callable[[Sequence[Command], list[Any]], None]
+
+
+class Signal(Protocol):
+    def set(self) -> None: ...
+
+    def clear(self) -> None: ...
+
+    async def wait(self, timeout: float | None) -> bool: ...
+
+
+class Turns(Protocol):
+    """A semaphore."""
+
+    async def take(self, timeout: float | None) -> bool: ...
+
+    def give(self) -> None: ...
+
+
+class Wire(Protocol):
+    """One connection of redis-py's."""
+
+    async def open(self) -> None: ...
+
+    async def exchange(
+        self, commands: Sequence[Command], wait: float, unheard: Unheard
+    ) -> list[Any]:
+        """A reply or a ResponseError for each command. If it raises, the wire closes itself.
+
+        `wait` is how long the server may block. `unheard` gets replies that arrive after their
+        caller was cancelled.
+        """
+
+    async def close(self) -> None: ...
+
+
+class Runtime(Protocol):
+    def place(self) -> object:
+        """The process or the event loop. Connections and tasks are good in only one."""
+
+    def is_running(self, place: object) -> bool: ...
+
+    def wire(self, connection_class: Any, settings: dict[str, Any], timeout: float) -> Wire: ...
+
+    def signal(self) -> Signal: ...
+
+    def turns(self, count: int) -> Turns: ...
+
+    def spawn(self, work: Work[object], context: Context | None = None) -> None: ...
+
+    async def drain(self, timeout: float) -> None:
+        """Waits for what `finish` is still running for callers who are gone."""
+
+    async def stop(self) -> None:
+        """Ends what was spawned, where that can be done."""
+
+    async def sleep(self, seconds: float, /) -> None: ...
+
+    async def finish(self, work: Work[T]) -> T:
+        """Runs `work` to its end, even if the caller is cancelled."""
+
+    async def resolve(self, result: Any) -> Any:
+        """What one of the application's functions came to."""
+
+    def iterate(self, items: Any) -> AsyncIterator[Any]: ...

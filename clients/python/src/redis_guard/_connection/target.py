@@ -1,0 +1,86 @@
+"""Reads, from the application's client, where Redis is and how to connect to it.
+
+The guard opens connections of its own with those settings. On the application's, a waiter would
+hold up other commands, and redis-py's retries would take leases that nobody sees, and turn an
+outage into seconds of waiting for every read.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import redis
+import redis.asyncio
+
+from .._checks import require
+
+Address: TypeAlias = tuple[str, int]
+
+_MOST_CONNECTIONS = 64
+_POOLS_OWN = {"connection_class", "connection_pool", "max_connections", "response_callbacks"}
+_OVERRULED = {"socket_timeout", "decode_responses", "health_check_interval"}
+_OVERRULED_KINDS = ("retry", "encoding", "cache", "orig_", "maint", "oss_cluster_maint")
+
+
+@dataclass(frozen=True)
+class Dialer:
+    connection_class: Any
+    settings: dict[str, Any]
+    most_connections: int
+    socket_timeout: float | None
+
+    @staticmethod
+    def like(connection_class: Any, settings: dict[str, Any], most: int | None) -> "Dialer":
+        kept = {
+            name: value
+            for name, value in settings.items()
+            if name not in _POOLS_OWN | _OVERRULED and not name.startswith(_OVERRULED_KINDS)
+        }
+        # Sentinel's classes look the primary up for themselves.
+        plain = next(it for it in connection_class.__mro__ if not hasattr(it, "connect_to"))
+        most = min(most or _MOST_CONNECTIONS, _MOST_CONNECTIONS)
+        return Dialer(plain, kept, most, settings.get("socket_timeout"))
+
+    @staticmethod
+    def like_pool(pool: Any) -> "Dialer":
+        return Dialer.like(pool.connection_class, pool.connection_kwargs, pool.max_connections)
+
+
+@dataclass(frozen=True)
+class Target:
+    dialer: Dialer
+    seeds: list[Address] = field(default_factory=list)
+    """Of a cluster."""
+    remap: Callable[[Address], Address] | None = None
+    sentinels: list[Dialer] = field(default_factory=list)
+    service: str = ""
+    forced_host: str | None = None
+
+
+def target_of(client: Any) -> Target:
+    if isinstance(client, redis.RedisCluster | redis.asyncio.RedisCluster):
+        return _cluster(client)
+    pool = client.connection_pool
+    dialer = Dialer.like_pool(pool)
+    if not hasattr(pool, "sentinel_manager"):
+        return Target(dialer)
+    require(pool.is_master, "a guard writes: give it Sentinel's master_for, not slave_for")
+    manager = pool.sentinel_manager
+    return Target(
+        dialer,
+        sentinels=[Dialer.like_pool(it.connection_pool) for it in manager.sentinels],
+        service=pool.service_name,
+        forced_host=getattr(manager, "_force_master_ip", None),
+    )
+
+
+def _cluster(client: Any) -> Target:
+    if isinstance(client, redis.RedisCluster):
+        node = client.get_default_node()  # type: ignore[no-untyped-call]
+        dialer = Dialer.like_pool(node.redis_connection.connection_pool)  # type: ignore[union-attr]
+    else:
+        settings = client.connection_kwargs
+        dialer = Dialer.like(settings["connection_class"], settings, settings["max_connections"])
+    manager: Any = client.nodes_manager
+    seeds = [(it.host, int(it.port)) for it in manager.startup_nodes.values()]
+    return Target(dialer, seeds, manager.address_remap)

@@ -1,0 +1,162 @@
+"""The runtime of the asyncio client."""
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Sequence
+from contextlib import suppress
+from contextvars import Context
+from typing import Any
+
+from redis.exceptions import RedisError, ResponseError
+
+from .runtime import Command, T, Unheard, Work
+
+
+async def _within(timeout: float | None, waiting: Awaitable[object]) -> bool:
+    try:
+        async with asyncio.timeout(timeout):
+            await waiting
+    except TimeoutError:
+        return False
+    return True
+
+
+class Signal:
+    def __init__(self) -> None:
+        self._event = asyncio.Event()
+        self.set, self.clear = self._event.set, self._event.clear
+
+    async def wait(self, timeout: float | None) -> bool:
+        return await _within(timeout, self._event.wait()) or self._event.is_set()
+
+
+class Turns:
+    def __init__(self, count: int) -> None:
+        self._semaphore = asyncio.Semaphore(count)
+        self.give = self._semaphore.release
+
+    async def take(self, timeout: float | None) -> bool:
+        if not self._semaphore.locked():
+            return await self._semaphore.acquire()
+        return timeout != 0 and await _within(timeout, self._semaphore.acquire())
+
+
+class Wire:
+    def __init__(self, runtime: "Tasks", connection: Any, timeout: float) -> None:
+        self._runtime = runtime
+        self._connection = connection
+        self._timeout = timeout
+
+    async def open(self) -> None:
+        try:
+            async with asyncio.timeout(self._timeout):
+                await self._connection.connect()
+        except BaseException:
+            await self.close()
+            raise
+
+    async def exchange(
+        self, commands: Sequence[Command], wait: float, unheard: Unheard
+    ) -> list[Any]:
+        connection = self._connection
+        replies: list[Any] = []
+        try:
+            async with asyncio.timeout(wait + self._timeout):
+                await connection.send_packed_command(connection.pack_commands(commands), False)
+                await self._read(replies, len(commands))
+        except BaseException as error:
+            # Closing is how a waiter leaves the server's queue.
+            if isinstance(error, asyncio.CancelledError) and not wait and connection.is_connected:
+                self._runtime.spawn(self._read_rest(commands, replies, unheard))
+            else:
+                await self.close()
+            raise
+        return replies
+
+    async def _read(self, replies: list[Any], count: int) -> None:
+        while len(replies) < count:
+            try:
+                replies.append(await self._connection.read_response(disconnect_on_error=False))
+            except ResponseError as error:
+                replies.append(error)
+
+    async def _read_rest(
+        self, commands: Sequence[Command], replies: list[Any], unheard: Unheard
+    ) -> None:
+        try:
+            with suppress(RedisError, OSError):
+                await _within(self._timeout, self._read(replies, len(commands)))
+        finally:
+            await self.close()
+        unheard(commands, replies)
+
+    async def close(self) -> None:
+        # There is no loop to close it on when an abandoned coroutine is collected.
+        with suppress(RuntimeError):
+            await self._connection.disconnect(nowait=True)
+
+
+class Tasks:
+    place = staticmethod(asyncio.get_running_loop)
+
+    def __init__(self) -> None:
+        # The loop keeps only weak references to its tasks.
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._finishing: set[asyncio.Task[Any]] = set()
+
+    def is_running(self, place: object) -> bool:
+        return isinstance(place, asyncio.AbstractEventLoop) and place.is_running()
+
+    def wire(self, connection_class: Any, settings: dict[str, Any], timeout: float) -> Wire:
+        # One time-out around an exchange costs less than redis-py's, one for each step.
+        return Wire(self, connection_class(**settings, socket_timeout=None), timeout)
+
+    def signal(self) -> Signal:
+        return Signal()
+
+    def turns(self, count: int) -> Turns:
+        return Turns(count)
+
+    def spawn(self, work: Work[object], context: Context | None = None) -> None:
+        self._start(work, Context() if context is None else context)
+
+    def _start(self, work: Work[T], context: Context | None) -> "asyncio.Task[T]":
+        task = asyncio.create_task(work, name="redis-guard", context=context)
+        self._tasks.add(task)
+        task.add_done_callback(self._forget)
+        return task
+
+    def _forget(self, task: "asyncio.Task[Any]") -> None:
+        self._tasks.discard(task)
+        self._finishing.discard(task)
+
+    async def drain(self, timeout: float) -> None:
+        if unfinished := self._tasks & self._finishing:
+            await asyncio.wait(unfinished, timeout=timeout)
+
+    async def stop(self) -> None:
+        loop = asyncio.get_running_loop()
+        # A task that is cancelled may spawn another, to give its leases back.
+        while tasks := [task for task in self._tasks if task.get_loop() is loop]:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    async def sleep(self, seconds: float, /) -> None:
+        await asyncio.sleep(seconds)
+
+    async def finish(self, work: Work[T]) -> T:
+        task = self._start(work, None)
+        self._finishing.add(task)
+        return await asyncio.shield(task)
+
+    async def resolve(self, result: Any) -> Any:
+        return await result if inspect.isawaitable(result) else result
+
+    async def iterate(self, items: Any) -> AsyncIterator[Any]:
+        if isinstance(items, AsyncIterable):
+            async for item in items:
+                yield item
+        else:
+            for item in items:
+                yield item

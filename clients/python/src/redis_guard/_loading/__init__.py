@@ -1,0 +1,1 @@
+"""Reads: who asks, who waits and who loads."""

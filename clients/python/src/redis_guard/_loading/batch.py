@@ -1,0 +1,181 @@
+"""The part of a read that loads and waits. It leads the keys that nobody in this process is
+reading, then follows the others. It never waits while it holds a lease, so cannot deadlock."""
+
+from time import monotonic
+from typing import Any
+
+from .._commands.ask import UNGUARDED, Answer
+from .._commands.leases import Lease
+from .._connection.link import LONGEST_WAIT, POLL, log
+from ..errors import ServerError, UnavailableError
+from ..values import Outcome, Status
+from . import nesting
+from .asker import RETRY_AFTER, Asker, Due, Heard
+from .confirming import confirm
+from .flights import Flight
+from .loads import Loaded, Loader
+
+
+class Batch:
+    def __init__(
+        self, asker: Asker, ids: dict[str, Any], is_batch: bool, led: list[Flight]
+    ) -> None:
+        self._asker = asker
+        self._store, self._session = asker.store, asker.session
+        self._link = self._session.link
+        self._loader = Loader(
+            self._store, self._session, asker.load, ids, is_batch, asker.may_probe
+        )
+        self._deadline = asker.asked_at + self._store.max_wait
+        self._led = led
+        self._busy: list[Flight] = []
+        """Being loaded by another process."""
+        self._unconfirmed: list[Flight] = []
+        self.outcomes: dict[str, Outcome[Any]] = {}
+
+    @property
+    def _time_left(self) -> float:
+        return max(self._deadline - monotonic(), 0)
+
+    async def begin(self, ids: list[str]) -> tuple[list[tuple[Flight, Heard]], list[Flight]]:
+        """Asks for the keys that this call leads. Also returns the flights that it follows."""
+        seats = [self._asker.seat(id) for id in ids]
+        led = [flight for flight, is_leader in seats if is_leader]
+        self._led += led
+        return await self._ask(led), [flight for flight, is_leader in seats if not is_leader]
+
+    async def run(self, heard: list[tuple[Flight, Heard]], followed: list[Flight]) -> None:
+        while heard or followed:
+            await self._lead(heard)
+            heard, followed = await self.begin(await self._follow(followed))
+
+    async def _ask(self, flights: list[Flight]) -> list[tuple[Flight, Heard]]:
+        replies = await self._link.talk_all([self._asker.ask(flight) for flight in flights])
+        heard = []
+        for flight, reply in zip(flights, replies, strict=True):
+            if isinstance(reply, ServerError):
+                raise reply
+            heard.append((flight, reply))
+        return heard
+
+    async def _lead(self, heard: list[tuple[Flight, Heard]]) -> None:
+        await self._settle(heard)
+        while self._unconfirmed or (self._busy and self._time_left):
+            if self._unconfirmed:
+                again = await self._confirm()
+            else:
+                await self._settle([await self._await_fill(self._busy.pop())])
+                again, self._busy = self._busy, []
+            await self._settle(await self._ask(again))
+        while self._busy:
+            self._finish(self._busy.pop(), Outcome(Status.BUSY, retry_after=RETRY_AFTER))
+
+    async def _await_fill(self, flight: Flight) -> tuple[Flight, Heard]:
+        wait = min(self._time_left, LONGEST_WAIT) or 0.001
+        heard: Heard = Answer("BUSY")
+        start = monotonic()
+        try:
+            heard = await self._link.talk(self._asker.ask(flight, wait), wait)
+        except UnavailableError as error:
+            log.debug("%s", error)
+        if isinstance(heard, Answer) and heard.status == "BUSY":
+            # Keeps a caller who cannot block on the server from asking in a tight loop.
+            await self._link.runtime.sleep(max(min(start + POLL - monotonic(), self._time_left), 0))
+        return flight, heard
+
+    async def _confirm(self) -> list[Flight]:
+        """Finishes the reads whose ABSENT stands, and returns the others."""
+        doubted, self._unconfirmed = self._unconfirmed, []
+        standing = await confirm(self._session, self._store.table.keys, doubted)
+        if standing is None:
+            self._store.counts["unconfirmed"] += len(doubted)
+            standing = set(doubted)
+        for flight in doubted:
+            flight.is_admitted = flight not in standing
+            if flight in standing:
+                self._finish(flight, Outcome(Status.ABSENT), is_outdated=True)
+        return [flight for flight in doubted if flight.is_admitted]
+
+    async def _follow(self, flights: list[Flight]) -> list[str]:
+        """Returns the ids that must be asked for again."""
+        # The leader may need a whole timeout to find that Redis is down, and time to confirm.
+        settings = self._session.settings
+        patience = monotonic() + self._time_left + settings.timeout + settings.confirm_wait
+        again = []
+        for flight in flights:
+            if not await flight.until_over(self._link.runtime, max(patience - monotonic(), 0)):
+                self.outcomes[flight.id] = Outcome(Status.BUSY, retry_after=RETRY_AFTER)
+                continue
+            result = flight.result_for(self._asker.caller, self._asker.asked_at)
+            if result is None:
+                again.append(flight.id)
+            elif isinstance(result, Exception):
+                raise result
+            else:
+                # A row of its own, which the caller is free to change.
+                row = None if result._data is None else self._store.codec.decode(result._data)
+                self.outcomes[flight.id] = Outcome(result.status, row, None, result.retry_after)
+        return again
+
+    async def _settle(self, heard: list[tuple[Flight, Heard]]) -> None:
+        """Finishes every read that need not wait, loading where it must."""
+        misses: dict[Flight, Lease] = {}
+        refreshes: dict[str, Lease] = {}
+        unguarded, length = [], 0.0
+        for flight, answer in heard:
+            if isinstance(answer, Outcome):
+                self._finish(flight, answer)
+            elif isinstance(answer, Due) and answer.lease:
+                self._finish(flight, answer.outcome)
+                refreshes[flight.id] = answer.lease
+            elif answer.lease:
+                misses[flight], length = answer.lease, answer.ms / 1000
+            elif answer.status == UNGUARDED:
+                unguarded.append(flight)
+            else:
+                (self._unconfirmed if answer.status == "ABSENT" else self._busy).append(flight)
+        if refreshes and not self._store.refresh_inline:
+            await self._hand_over(refreshes)
+            refreshes = {}
+        # A loader's read of its own keys is part of a load that is allowed.
+        needs_turn = not nesting.holds(nesting.OUTAGE_TURN) and not all(
+            nesting.holds(flight.key) for flight in unguarded
+        )
+        with nesting.holding(it.key for it in self._led if not it.is_over):
+            if misses:
+                leases = {flight.id: lease for flight, lease in misses.items()}
+                loaded = await self._loader.load_missing(leases, length)
+                self._finish_loaded({flight: loaded[flight.id] for flight in misses})
+            if refreshes:
+                # Followers already have the old values, and so does this caller if it fails.
+                self.outcomes |= await self._loader.refresh(refreshes)
+            if unguarded:
+                await self._load_unguarded(unguarded, needs_turn)
+        # Those that came with a value we could not serve, or that the refresh pool had no room for.
+        unused = [lease.release() for lease in self._asker.leases if lease.is_owed]
+        self._asker.leases.clear()
+        await self._link.talk_all(unused)
+
+    async def _hand_over(self, refreshes: dict[str, Lease]) -> None:
+        theirs = {id: Lease(lease.key, lease.token) for id, lease in refreshes.items()}
+        if await self._loader.refresh_in_background(theirs):
+            for lease in refreshes.values():
+                lease.is_owed = False
+
+    async def _load_unguarded(self, flights: list[Flight], needs_turn: bool) -> None:
+        ids = [flight.id for flight in flights]
+        loaded = await self._loader.load_unguarded(ids, self._time_left if needs_turn else None)
+        limited = [Loaded(Outcome(Status.LIMITED, retry_after=RETRY_AFTER))] * len(ids)
+        self._finish_loaded(dict(zip(flights, loaded or limited, strict=True)))
+
+    def _finish_loaded(self, loads: dict[Flight, Loaded]) -> None:
+        for flight, loaded in loads.items():
+            flight.land(loaded.result, loaded.is_outdated)
+        for flight, loaded in loads.items():
+            if isinstance(loaded.result, Exception):
+                raise loaded.result
+            self.outcomes[flight.id] = loaded.result
+
+    def _finish(self, flight: Flight, outcome: Outcome[Any], is_outdated: bool = False) -> None:
+        flight.land(outcome, is_outdated)
+        self.outcomes[flight.id] = outcome

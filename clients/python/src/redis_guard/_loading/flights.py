@@ -1,0 +1,68 @@
+"""The reads under way in this process, so that callers of one key share one request.
+
+There is no lock. Each step is one operation on a dict or a list, and the worst that a race can do
+is to send a second request.
+"""
+
+from time import monotonic
+from typing import Any
+
+from .._connection.runtime import Runtime, Signal
+from ..values import Outcome, Status
+
+Flights = dict[tuple[str, bool], "Flight"]
+"""By the key, and whether the read wants a fresh value."""
+
+
+def detach(flights: Flights, key: str) -> None:
+    """After a write, later callers must not join a read that began before it."""
+    flights.pop((key, False), None)
+    flights.pop((key, True), None)
+
+
+class Flight:
+    """One key's request, led by the caller who came first."""
+
+    is_over = False
+    result: Outcome[Any] | Exception | None = None
+    is_outdated = False
+    """The row may have changed since the flight began, and whoever asked later may know."""
+    may_remove = True
+    """Spent on the one removal of an undecodable value that a read may make."""
+    is_admitted = False
+    """Its ABSENT was not confirmed, so it is read past the filter."""
+
+    def __init__(
+        self, flights: Flights, id: str, key: str, fresh: bool, caller: str | None
+    ) -> None:
+        self.id = id
+        self.key = key
+        self.route = (key, fresh)
+        self.begun = monotonic()
+        self._flights = flights
+        self._caller = caller
+        self._followers: list[Signal] = []
+
+    def land(self, result: Outcome[Any] | Exception | None, is_outdated: bool = False) -> None:
+        """With None, its followers try for themselves."""
+        # Leaves the table first, or a follower who must ask again would find this flight.
+        if self._flights.get(self.route) is self:
+            self._flights.pop(self.route, None)
+        self.result, self.is_outdated = result, is_outdated
+        self.is_over = True
+        for follower in self._followers:
+            follower.set()
+
+    async def until_over(self, runtime: Runtime, timeout: float) -> bool:
+        signal = runtime.signal()
+        self._followers.append(signal)
+        return self.is_over or await signal.wait(timeout)
+
+    def result_for(self, caller: str | None, asked_at: float) -> Outcome[Any] | Exception | None:
+        """None if it is not good for this caller, who must then ask again."""
+        result = self.result
+        if self.is_outdated and asked_at >= self.begun:
+            return None
+        personal = (Status.LIMITED, Status.CHALLENGE)
+        is_personal = isinstance(result, Outcome) and result.status in personal
+        return None if is_personal and caller != self._caller else result

@@ -1,0 +1,187 @@
+"""Calls a read's loader: under leases, in the background, or under the outage cap."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+
+from .._checks import require, seconds
+from .._client.session import Session
+from .._client.store import Store
+from .._commands.keys import spell_id
+from .._commands.leases import Lease, Renewal, random_token
+from .._commands.table import Fill, tags_option
+from .._connection.link import log
+from ..errors import RejectedError, ServerError
+from ..values import Outcome, Row, Status
+from . import nesting
+
+
+@dataclass(slots=True)
+class Loaded:
+    result: Outcome[Any] | Exception
+    is_outdated: bool = False
+    """The lease no longer held: the row changed during the load."""
+
+
+@dataclass(slots=True)
+class Loader:
+    """Ids are as they are spelt in keys. Results are in their order."""
+
+    store: Store
+    session: Session
+    function: Callable[[Any], Any]
+    originals: dict[str, Any]
+    """The ids as the caller gave them."""
+    is_batch: bool
+    may_probe: bool
+
+    async def load_missing(self, leases: dict[str, Lease], length: float) -> dict[str, Loaded]:
+        with self._renewing(leases, length, now=False):
+            missing = await self._probe(list(leases))
+            markers = [(leases[id], Fill(None), Outcome[Any](Status.NULL)) for id in missing]
+            loaded = dict(zip(missing, await self._store(markers), strict=True))
+            wanted = {id: lease for id, lease in leases.items() if id not in loaded}
+            return loaded | await self._load_and_fill(wanted) if wanted else loaded
+
+    async def refresh(self, leases: dict[str, Lease]) -> dict[str, Outcome[Any]]:
+        """Has only the rows that were loaded."""
+        # A reply with a value does not give the lease's length.
+        with self._renewing(leases, self.store.table.lease, now=True):
+            results = {id: it.result for id, it in (await self._load_and_fill(leases)).items()}
+        if error := next((it for it in results.values() if isinstance(it, Exception)), None):
+            log.warning("a refresh in %r failed", self.store.table.keys.prefix, exc_info=error)
+        return {id: result for id, result in results.items() if isinstance(result, Outcome)}
+
+    async def refresh_in_background(self, leases: dict[str, Lease]) -> bool:
+        """False if the pool is full."""
+        link, turns = self.session.link, self.session.refresh_turns
+
+        async def refresh() -> None:
+            try:
+                await self.refresh(leases)
+            finally:
+                turns.give()
+                link.send_and_forget([it.unlock for it in leases.values() if it.is_owed])
+
+        if not await turns.take(0):
+            return False
+        link.runtime.spawn(refresh(), nesting.detached_context())
+        return True
+
+    async def load_unguarded(self, ids: list[str], patience: float | None) -> list[Loaded] | None:
+        """With no lease to be had, only this client's cap protects the database.
+
+        `patience` is None for a load that needs no turn. Returns None if no turn came in time.
+        """
+        turns = self.session.outage_turns
+        if patience is not None and not await turns.take(patience):
+            return None
+        try:
+            with nesting.holding([nesting.OUTAGE_TURN]):
+                return [Loaded(outcome) for _, outcome in await self._call(ids)]
+        except Exception as error:
+            return [Loaded(error)] * len(ids)
+        finally:
+            if patience is not None:
+                turns.give()
+
+    @contextmanager
+    def _renewing(self, leases: dict[str, Lease], length: float, *, now: bool) -> Iterator[None]:
+        renewal = Renewal(self.session.link, list(leases.values()), length, now=now)
+        try:
+            yield
+        finally:
+            renewal.stop()
+
+    async def _load_and_fill(self, leases: dict[str, Lease]) -> dict[str, Loaded]:
+        try:
+            rows = await self._call(list(leases))
+        except Exception as error:
+            return dict.fromkeys(leases, await self._give_back(list(leases.values()), error))
+        fills = [(lease, *row) for lease, row in zip(leases.values(), rows, strict=True)]
+        return dict(zip(leases, await self._store(fills), strict=True))
+
+    async def _call(self, ids: list[str]) -> list[tuple[Fill, Outcome[Any]]]:
+        store, start = self.store, monotonic()
+        store.counts["loads"] += 1
+        try:
+            with nesting.holding(map(store.table.keys.key, ids)):
+                rows = [self._prepare(row) for row in await self._query(ids)]
+        except Exception as error:
+            store.counts["failed_loads"] += not isinstance(error, store.own_errors)
+            raise
+        finally:
+            elapsed = monotonic() - start
+            store.load_seconds += elapsed
+        if store.probe:
+            for fill, _ in rows:
+                store.probe.record(fill.data is not None)
+        return rows
+
+    async def _query(self, ids: list[str]) -> list[Any]:
+        resolve = self.session.link.runtime.resolve
+        if not self.is_batch:
+            return [await resolve(self.function(self.originals[ids[0]]))]
+        found = await resolve(self.function([self.originals[id] for id in ids]))
+        if not isinstance(found, Mapping):
+            raise TypeError(f"a batch loader must map ids to rows, not return {type(found)}")
+        rows = {spell_id(id): row for id, row in found.items()}
+        return [rows.get(id) for id in ids]
+
+    def _prepare(self, found: Any) -> tuple[Fill, Outcome[Any]]:
+        """Fails as the server would, but before any row of the batch is stored."""
+        row = found if isinstance(found, Row) else Row(found)
+        tags = tags_option(row.tags)
+        is_probed = self.may_probe and self.store.probe
+        require(not (tags and is_probed), "a probe's markers have no tags: read with probe=False")
+        ttl = None if row.ttl is None else seconds("a row's ttl", row.ttl)
+        if row.value is None:
+            return Fill(None, tags, ttl, row.store), Outcome(Status.NULL)
+        encoded = self.store.codec.encode(row.value)
+        require(isinstance(encoded, str | bytes), "a codec must encode to bytes or str")
+        data = encoded.encode() if isinstance(encoded, str) else encoded
+        # Decoded again, so that a miss returns just what a hit would.
+        outcome = Outcome(Status.LOADED, self.store.codec.decode(data), data)
+        return Fill(data, tags, ttl, row.store), outcome
+
+    async def _give_back(self, leases: list[Lease], error: Exception) -> Loaded:
+        link, store = self.session.link, self.store
+        if isinstance(error, store.own_errors):
+            # It is a fact about the row, such as "not found", and so can be out of date.
+            return Loaded(error, False in await link.talk_all([it.release() for it in leases]))
+        batch = random_token() if len(leases) > 1 else None
+        await link.talk_all([lease.fail(store.backoff, batch) for lease in leases])
+        return Loaded(error)
+
+    async def _store(self, rows: list[tuple[Lease, Fill, Outcome[Any]]]) -> list[Loaded]:
+        fills = [self.store.table.fill(lease, fill) for lease, fill, _ in rows]
+        loaded = []
+        for (*_, outcome), held in zip(rows, await self.session.link.talk_all(fills), strict=True):
+            if isinstance(held, RejectedError) and held.code != "OOM":
+                loaded.append(Loaded(held))
+                continue
+            # A server that is down or full costs the caching, not the row.
+            if isinstance(held, ServerError):
+                log.warning("a loaded row was not cached: %s", held)
+            loaded.append(Loaded(outcome, is_outdated=held is False))
+        return loaded
+
+    async def _probe(self, ids: list[str]) -> list[str]:
+        """The ids that the probe says have no row."""
+        probe = self.store.probe
+        if not (probe and self.may_probe and probe.is_needed):
+            return []
+        self.store.counts["probes"] += 1
+        try:
+            asked = probe.call([self.originals[id] for id in ids])
+            found = set(map(spell_id, await self.session.link.runtime.resolve(asked)))
+        except Exception:
+            log.warning("the probe of %r failed", self.store.table.keys.prefix, exc_info=True)
+            return []
+        missing = [id for id in ids if id not in found]
+        # The others are recorded by their load.
+        for _ in missing:
+            probe.record(False)
+        return missing

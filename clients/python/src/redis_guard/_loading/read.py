@@ -1,0 +1,47 @@
+"""One call of `get` or `get_many`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from .._commands.keys import spell_id
+from ..values import Outcome
+from .asker import Asker
+from .batch import Batch
+from .flights import Flight
+
+
+async def read_one(asker: Asker, original: object) -> Outcome[Any]:
+    """A hit takes the short way: none of a batch's bookkeeping."""
+    id = spell_id(original)
+    flight, is_leader = asker.seat(id)
+    led = [flight] if is_leader else []
+    try:
+        heard = await asker.session.link.talk(asker.ask(flight)) if is_leader else None
+        if isinstance(heard, Outcome):
+            flight.land(heard)
+            outcome = heard
+        else:
+            batch = Batch(asker, {id: original}, False, led)
+            await batch.run([(flight, heard)] if heard else [], [] if heard else [flight])
+            outcome = batch.outcomes[id]
+    except BaseException:
+        asker.abandon(led)
+        raise
+    asker.store.counts[outcome.status] += 1
+    return outcome
+
+
+async def read_many(asker: Asker, originals: Iterable[Any]) -> dict[Any, Outcome[Any]]:
+    if isinstance(originals, str | bytes):
+        raise TypeError("ids must be a collection, not one string")
+    names = {original: spell_id(original) for original in originals}
+    led: list[Flight] = []
+    batch = Batch(asker, {id: original for original, id in names.items()}, True, led)
+    try:
+        await batch.run(*await batch.begin(list(dict.fromkeys(names.values()))))
+    except BaseException:
+        asker.abandon(led)
+        raise
+    for outcome in batch.outcomes.values():
+        asker.store.counts[outcome.status] += 1
+    return {original: batch.outcomes[id] for original, id in names.items()}

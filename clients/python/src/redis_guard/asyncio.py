@@ -1,0 +1,287 @@
+"""The client for redis.asyncio.Redis and redis.asyncio.RedisCluster."""
+
+import functools
+import inspect
+import weakref
+from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable, Mapping
+from typing import Any, Generic, Literal, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
+
+import redis.asyncio.lock
+from redis.asyncio import Redis, RedisCluster
+
+from ._client.client import Client, GuardOptions
+from ._client.holder import Holder, patience
+from ._client.store import CacheOptions
+from ._commands.filters import Size
+from ._connection.tasks import Tasks
+from ._decorating import id_finder
+from ._front import CacheFront, GuardFront, found_rows, guard_for
+from ._loading.asker import Asker
+from ._loading.read import read_many, read_one
+from .values import Codec, Duration, Outcome, Rebuild, Row, Throttle
+
+__all__ = ["Cache", "Guard", "Lock"]
+
+T = TypeVar("T")
+R = TypeVar("R")
+Id = TypeVar("Id")
+P = ParamSpec("P")
+
+Load = Callable[[Id], Awaitable[T | Row[T] | None]]
+LoadMany = Callable[[list[Id]], Awaitable[Mapping[Id, T | Row[T] | None]]]
+
+
+class Decorator(Protocol):
+    @overload
+    def __call__(
+        self, function: Callable[P, Awaitable[Row[R]]], /
+    ) -> Callable[P, Coroutine[Any, Any, R | None]]: ...
+    @overload
+    def __call__(
+        self, function: Callable[P, Awaitable[R]], /
+    ) -> Callable[P, Coroutine[Any, Any, R | None]]: ...
+
+
+class Guard(GuardFront):
+    """Caches, locks and rate limits on the server that `connection` talks to.
+
+    Make one and keep it. It needs no event loop until its first use, and serves one at a time.
+    """
+
+    def __init__(self, connection: Redis | RedisCluster, **options: Unpack[GuardOptions]) -> None:
+        if not isinstance(connection, Redis | RedisCluster):
+            kinds = "of redis.asyncio; for a blocking one use redis_guard.Guard"
+            raise TypeError(f"connection must be {kinds}")
+        self._client = Client(Tasks(), connection, **options)
+        # Not at exit, where the application's own handlers may still want it.
+        weakref.finalize(self, self._client.abandon).atexit = False
+
+    async def connect(self) -> None:
+        """Fails now if Redis is unavailable. Without this call, a guard starts in an outage."""
+        await self._client.connect()
+
+    async def aclose(self) -> None:
+        """Tries the pending writes once more, and closes the guard's own connections."""
+        await self._client.close()
+
+    async def __aenter__(self) -> Self:
+        await self.connect()
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()
+
+    @overload
+    def cache(self, prefix: str, **options: Unpack[CacheOptions]) -> "Cache[Any]": ...
+    @overload
+    def cache(
+        self, prefix: str, codec: Codec[T], **options: Unpack[CacheOptions]
+    ) -> "Cache[T]": ...
+    def cache(
+        self, prefix: str, codec: Codec[Any] | None = None, **options: Unpack[CacheOptions]
+    ) -> "Cache[Any]":
+        """The rows under one prefix, as JSON unless a codec is given."""
+        return Cache(self, prefix, codec, options)
+
+    async def invalidate_tag(
+        self, tag: str | bytes, *, soft: Duration | None = None, settle: Duration | None = None
+    ) -> None:
+        """After the database commits: removes whatever was loaded with this tag, in every cache."""
+        await self._client.invalidate_tag(tag, soft, settle)
+
+    async def throttle(self, key: str, limit: int, window: Duration, *, cost: int = 1) -> Throttle:
+        """Allows at most `limit` in any span of `window`."""
+        return await self._client.throttle(key, limit, window, cost)
+
+    def lock(
+        self,
+        name: str,
+        timeout: Duration | None = None,
+        *,
+        blocking: bool = True,
+        blocking_timeout: float | None = None,
+        thread_local: bool = True,
+    ) -> "Lock":
+        """A lock that is renewed while it is held. `timeout` is how long it outlives its holder."""
+        return Lock(self, name, timeout, 0.1, blocking, blocking_timeout, thread_local, renew=True)
+
+
+class Cache(CacheFront, Generic[T]):
+    """Made by `Guard.cache`. Call its writes after the database commits.
+
+    A write that raises UnavailableError is kept, and retried until it succeeds.
+    """
+
+    async def get(
+        self,
+        id: Id,
+        load: Load[Id, T],
+        *,
+        fresh: bool = False,
+        caller: str | None = None,
+        probe: bool = True,
+    ) -> T | None:
+        """The row, or None if there is none. `load(id)` runs only if this caller wins the lease.
+
+        Raises RefusedError if the read is turned away.
+        """
+        outcome: Outcome[T] = await read_one(Asker(self._store, load, fresh, caller, probe), id)
+        return outcome.value()
+
+    async def read(
+        self,
+        id: Id,
+        load: Load[Id, T],
+        *,
+        fresh: bool = False,
+        caller: str | None = None,
+        probe: bool = True,
+    ) -> Outcome[T]:
+        """As `get`, but says how the read ended, and returns a refusal too."""
+        return await read_one(Asker(self._store, load, fresh, caller, probe), id)
+
+    async def get_many(
+        self,
+        ids: Iterable[Id],
+        load: LoadMany[Id, T],
+        *,
+        fresh: bool = False,
+        caller: str | None = None,
+        probe: bool = True,
+    ) -> dict[Id, T]:
+        """The rows that exist, by id. `load` gets the missing ids together.
+
+        Raises RefusedError if any of the reads is turned away.
+        """
+        return found_rows(await self.read_many(ids, load, fresh=fresh, caller=caller, probe=probe))
+
+    async def read_many(
+        self,
+        ids: Iterable[Id],
+        load: LoadMany[Id, T],
+        *,
+        fresh: bool = False,
+        caller: str | None = None,
+        probe: bool = True,
+    ) -> dict[Id, Outcome[T]]:
+        """As `get_many`, with an outcome for every id."""
+        return await read_many(Asker(self._store, load, fresh, caller, probe), ids)
+
+    def cached(
+        self, *, id: Callable[..., object] | None = None, fresh: bool = False, probe: bool = True
+    ) -> Decorator:
+        """Makes a function this cache's loader. `id` takes its arguments and gives the row's id."""
+
+        def decorate(function: Callable[..., Any], /) -> Any:
+            if not inspect.iscoroutinefunction(function):
+                raise TypeError("a blocking function needs redis_guard.Guard")
+            find = id_finder(function, id, bool(self._store.table.keys.filter))
+
+            @functools.wraps(function)
+            async def read(*args: Any, **kwargs: Any) -> Any:
+                row_id = find(*args, **kwargs)
+                return await self.get(
+                    row_id, lambda _: function(*args, **kwargs), fresh=fresh, probe=probe
+                )
+
+            return read
+
+        return decorate
+
+    async def invalidate(self, id: object) -> None:
+        """After an update: removes the value, and voids loads under way."""
+        await self._store.invalidate([id])
+
+    async def invalidate_many(self, ids: Iterable[object]) -> None:
+        """The same, in a pipeline. Every id is tried, whichever fails."""
+        await self._store.invalidate(ids)
+
+    async def invalidate_softly(self, id: object, window: Duration) -> None:
+        """As `invalidate`, but the old value is served as stale for up to `window`."""
+        await self._store.invalidate([id], soft=window)
+
+    async def created(self, id: object) -> None:
+        """After an insert: removes "no such row", and adds the id to the filter."""
+        await self._store.invalidate([id])
+
+    async def deleted(self, id: object) -> None:
+        """After a delete: stores a long-lived "no such row"."""
+        await self._store.invalidate([id], is_deleted=True)
+
+    async def clear(self) -> None:
+        """Removes every value and marker of this cache. It scans all the server's keys."""
+        await self._store.clear()
+
+    async def rebuild_filter(
+        self,
+        scan: Callable[[], AsyncIterable[object] | Awaitable[Iterable[object]]],
+        *,
+        capacity: int,
+        error_rate: float = 0.01,
+        trust: Duration | None = None,
+    ) -> Rebuild:
+        """Builds the filter anew from the ids of `scan()`, while the old one goes on gating."""
+        return await self._store.rebuild_filter(scan, Size(capacity, error_rate, trust))
+
+
+_guards: "weakref.WeakKeyDictionary[object, Guard]" = weakref.WeakKeyDictionary()
+
+
+class Lock(redis.asyncio.lock.Lock):
+    """redis-py's Lock, with waiters served in order and at once: `redis.lock(lock_class=Lock)`.
+
+    With a timeout it expires as redis-py's does, unless `renew` is set. With none, it is renewed.
+    """
+
+    def __init__(
+        self,
+        redis: Redis | RedisCluster | Guard,
+        name: str | bytes | memoryview,
+        timeout: Duration | None = None,
+        sleep: float = 0.1,
+        blocking: bool = True,
+        blocking_timeout: float | None = None,
+        thread_local: bool = True,
+        raise_on_release_error: bool = True,
+        *,
+        renew: bool = False,
+    ) -> None:
+        self._guard = redis if isinstance(redis, Guard) else guard_for(redis, _guards, Guard)
+        self._holder = Holder(self._guard._client, name, timeout, renew)
+        base: Any = super()
+        length = self._holder.length if timeout else None
+        base.__init__(redis, name, length, sleep, blocking, blocking_timeout, thread_local)
+        self.raise_on_release_error = raise_on_release_error
+
+    def register_scripts(self) -> None:
+        """It needs none."""
+
+    async def acquire(
+        self,
+        blocking: bool | None = None,
+        blocking_timeout: float | None = None,
+        token: str | bytes | None = None,
+        *,
+        sleep: float | None = None,
+    ) -> bool:
+        wait = patience(self, blocking, blocking_timeout)
+        granted = await self._holder.acquire(wait, self.sleep if sleep is None else sleep, token)
+        if granted is not None:
+            self.local.token = granted
+        return granted is not None
+
+    async def locked(self) -> bool:
+        return await self._holder.locked()
+
+    async def owned(self) -> bool:
+        return await self._holder.owned(getattr(self.local, "token", None))
+
+    async def do_release(self, expected_token: str | bytes) -> None:
+        await self._holder.release(expected_token)
+
+    async def do_extend(self, additional_time: float, replace_ttl: bool) -> Literal[True]:
+        await self._holder.extend(self.local.token, additional_time, replace_ttl)
+        return True
+
+    async def do_reacquire(self) -> Literal[True]:
+        return await self.do_extend(self._holder.length, replace_ttl=True)

@@ -1,0 +1,210 @@
+"""Real servers with the module: one node, a primary with its replica and Sentinel, or a cluster."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import redis
+import redis.asyncio
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+ROOT = Path(__file__).parents[3]
+PATIENCE = 60
+SERVICE = "main"
+HOST = "127.0.0.1"
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.005)
+    return result
+
+
+def flatten(reply):
+    if isinstance(reply, list):
+        return " ".join(map(flatten, reply))
+    return "nil" if reply is None else reply.decode() if isinstance(reply, bytes) else str(reply)
+
+
+class Server:
+    def __init__(self, *config, module=None, is_sentinel=False):
+        self.directory = Path(tempfile.mkdtemp(prefix="redis-guard-"))
+        self._reserved = []
+        self.port, self.second_port = self._reserve(), self._reserve()
+        module = os.environ["GUARD_MODULE"] if module is None else module
+        lines = [f"port {self.port}", f"bind {HOST}", 'save ""', "repl-diskless-sync-delay 0"]
+        if module and not is_sentinel:
+            lines.append(f'loadmodule "{os.path.abspath(module)}"')
+        lines += [line.replace("$second_port", str(self.second_port)) for line in config]
+        (self.directory / "conf").write_text("\n".join(lines))
+        self._command = [os.environ.get("REDIS_SERVER") or "redis-server", "./conf"]
+        self._command += ["--sentinel"] if is_sentinel else []
+        self._admin = redis.Connection(
+            host=HOST,
+            port=self.port,
+            protocol=2,
+            socket_timeout=PATIENCE,
+            retry=Retry(NoBackoff(), 0),
+        )
+        self.start()
+
+    def _reserve(self):
+        """Bound, and never listening, so that the port stays ours while the server is down."""
+        holder = socket.socket()
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind((HOST, 0))
+        self._reserved.append(holder)
+        return holder.getsockname()[1]
+
+    def start(self):
+        log = self.directory / "log"
+        with log.open("w") as out:
+            self.process = subprocess.Popen(
+                self._command, cwd=self.directory, stdout=out, stderr=out
+            )
+
+        def is_up():
+            assert self.process.poll() is None, log.read_text()
+            return self.call("PING") == "PONG"
+
+        eventually(is_up)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        self._admin.disconnect()
+
+    def stop(self):
+        self.kill()
+        for holder in self._reserved:
+            holder.close()
+        shutil.rmtree(self.directory)
+
+    def call(self, *words):
+        """The reply as words. The connection is kept, since `maxclients` may allow no other."""
+        for _ in range(2):
+            try:
+                self._admin.send_command(*words)
+                return flatten(self._admin.read_response())
+            except redis.ResponseError as error:
+                return f"ERROR rejected: {type(error).__name__} {error}"
+            except redis.ConnectionError as error:
+                failure = f"ERROR unavailable: {error}"
+        return failure
+
+    def info(self):
+        lines = self.call("INFO", "all").lower().splitlines()
+        return dict(line.split(":", 1) for line in lines if ":" in line)
+
+
+class Servers:
+    def __init__(self, topology, *config, module=None):
+        self.topology = topology
+        self.primaries, self.replicas, self.sentinels = [], [], []
+        try:
+            if topology == "cluster":
+                self._start_cluster(config, module)
+            else:
+                self.primaries.append(Server(*config, module=module))
+            if topology == "sentinel":
+                self._start_sentinel(config, module)
+        except BaseException:
+            self.stop()
+            raise
+
+    def _start_cluster(self, config, module):
+        config = ("cluster-enabled yes", "cluster-port $second_port", *config)
+        for epoch, slots in enumerate([(0, 8191), (8192, 16383)], 1):
+            self.primaries.append(node := Server(*config, module=module))
+            node.call("CLUSTER", "SET-CONFIG-EPOCH", epoch)
+            node.call("CLUSTER", "ADDSLOTSRANGE", *slots)
+        self.primaries[0].call("CLUSTER", "MEET", HOST, node.port, node.second_port)
+        self._until_cluster_is_up()
+
+    def _until_cluster_is_up(self):
+        eventually(lambda: all("cluster_state:ok" in it for it in self.each("CLUSTER", "INFO")))
+
+    def _start_sentinel(self, config, module):
+        port = self.primaries[0].port
+        self.replicas.append(replica := Server(f"replicaof {HOST} {port}", *config, module=module))
+        eventually(lambda: replica.info().get("master_link_status") == "up")
+        watch = f"sentinel monitor {SERVICE} {HOST} {port} 1"
+        # It fails over only when it is told to.
+        calm = f"sentinel down-after-milliseconds {SERVICE} 600000"
+        self.sentinels.append(Server(watch, calm, is_sentinel=True))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.stop()
+
+    def stop(self):
+        for server in self.sentinels + self.replicas + self.primaries:
+            server.stop()
+
+    @property
+    def port(self):
+        return self.primaries[0].port
+
+    @property
+    def url(self):
+        return f"redis://{HOST}:{self.port}?socket_timeout={PATIENCE}"
+
+    def connect(self, driver=redis, **settings):
+        """The application's client, from `redis` or `redis.asyncio`."""
+        settings = {"socket_timeout": PATIENCE, "socket_connect_timeout": PATIENCE, **settings}
+        if self.topology == "sentinel":
+            sentinel = driver.Sentinel([(HOST, it.port) for it in self.sentinels])
+            return sentinel.master_for(SERVICE, **settings)
+        kind = driver.RedisCluster if self.topology == "cluster" else driver.Redis
+        return kind(**{"host": HOST, "port": self.port, **settings})
+
+    def reset(self):
+        limits = "min-replicas-to-write 0 maxmemory 0 maxclients 1000 guard.policies {}"
+        for line in [f"CONFIG SET {limits}", "FLUSHALL", "CONFIG RESETSTAT"]:
+            assert set(self.each(*line.split())) == {"OK"}
+
+    def each(self, *words):
+        return [server.call(*words) for server in self.primaries]
+
+    def call(self, *words):
+        replies = (server.call(*words) for server in self.primaries)
+        return next(it for it in replies if not it.startswith("ERROR rejected: MovedError"))
+
+    def info(self, field):
+        return sum(int(server.info().get(field, 0)) for server in self.primaries)
+
+    def sent(self, command):
+        total = 0
+        for server in self.primaries:
+            if line := server.info().get(f"cmdstat_{command.lower()}"):
+                fields = dict(field.split("=") for field in line.split(","))
+                total += int(fields["calls"]) - int(fields["failed_calls"])
+        return total
+
+    def kill(self):
+        for server in self.replicas + self.primaries:
+            server.kill()
+
+    def restart(self):
+        for server in self.primaries + self.replicas:
+            server.start()
+        if self.topology == "cluster":
+            self._until_cluster_is_up()
+
+    def failover(self):
+        (primary,), (replica,), (sentinel,) = self.primaries, self.replicas, self.sentinels
+        offset = int(primary.info()["master_repl_offset"])
+        eventually(lambda: int(replica.info()["master_repl_offset"]) >= offset)
+        eventually(lambda: sentinel.call("SENTINEL", "FAILOVER", SERVICE) == "OK")
+        self.primaries, self.replicas = [replica], [primary]
+        ask = ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", SERVICE)
+        eventually(lambda: sentinel.call(*ask) == f"{HOST} {replica.port}")

@@ -1,0 +1,186 @@
+"""The backend inside Django: its cache API, its own RedisCache, views and sessions."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import django
+import pytest
+from django.conf import settings
+from django.core.cache import cache, caches
+from django.http import Http404, HttpResponse
+from django.test import AsyncClient, Client, override_settings
+from django.urls import path
+from django.views.decorators.cache import cache_page
+from servers import PATIENCE, Servers, eventually
+from support import never
+
+from redis_guard import UnavailableError
+
+OURS, THEIRS = "redis_guard.django.GuardCache", "django.core.cache.backends.redis.RedisCache"
+PATIENT = {"guard": {"timeout": PATIENCE}, "get_or_set": {"max_wait": PATIENCE, "backoff": 300}}
+
+settings.configure(
+    ROOT_URLCONF=__name__,
+    SECRET_KEY="test",
+    ALLOWED_HOSTS=["testserver"],
+    SESSION_ENGINE="django.contrib.sessions.backends.cache",
+    MIDDLEWARE=[
+        "django.contrib.sessions.middleware.SessionMiddleware",
+        "redis_guard.django.RefusalMiddleware",
+    ],
+)
+django.setup()
+
+
+def find(name):
+    if name == "missing":
+        raise Http404
+    return 10 // int(name)
+
+
+def visit(request):
+    request.session["visits"] = request.session.get("visits", 0) + 1
+    return HttpResponse(request.session["visits"])
+
+
+async def async_order(request, name):
+    return HttpResponse(await cache.aget_or_set(name, lambda: find(name)))
+
+
+urlpatterns = [
+    path("order/<name>", lambda _, name: HttpResponse(cache.get_or_set(name, lambda: find(name)))),
+    path("async/<name>", async_order),
+    path("visit", visit),
+    path("page", cache_page(3600)(lambda _: HttpResponse(cache.incr("renders")))),
+]
+
+
+def backends(server, **options):
+    ours = {"BACKEND": OURS, "LOCATION": server.url, "OPTIONS": PATIENT | options}
+    theirs = {"BACKEND": THEIRS, "LOCATION": server.url}
+    return override_settings(
+        CACHES={"default": ours, "theirs": theirs, "other": ours | {"KEY_PREFIX": "other"}}
+    )
+
+
+@pytest.fixture(autouse=True)
+def configured(server):
+    with backends(server):
+        yield
+
+
+def exercise(cache):
+    """What every call of the API returns."""
+    return [
+        (
+            cache.get("a"),
+            cache.get("a", 5),
+            cache.has_key("a"),
+            cache.delete("a"),
+            cache.touch("a"),
+        ),
+        (cache.add("a", {"x": 1}), cache.add("a", 2), cache.get("a"), "a" in cache),
+        (cache.set("none", None), cache.get("none", 5), cache.get_or_set("none", never)),
+        (cache.get_or_set("b", lambda: None), cache.has_key("b"), cache.get_or_set("c", 3)),
+        (cache.incr("c"), cache.decr("c", 10), cache.incr("c", 2**62), cache.get("c")),
+        (cache.set("a", 1, 0), cache.get("a"), cache.add("a", 1, -1), cache.get("a")),
+        (cache.get_or_set("a", 1, 0), cache.get("a"), cache.touch("c", 0), cache.get("c")),
+        (cache.set_many({"x": "1", "y": True}, None), cache.get_many(["x", "y", "z"])),
+        (cache.incr_version("x"), cache.get("x"), cache.get("x", version=2), cache.touch("y", 50)),
+        (cache.delete_many(["y", "z"]), cache.get_many([]), cache.delete("b"), cache.get("y")),
+        (asyncio.run(cache.aget_or_set("n", 1)), asyncio.run(cache.aincr("n"))),
+    ]
+
+
+@pytest.mark.parametrize("topology", ["single", "cluster"])
+@pytest.mark.parametrize("stale", [None, 60])
+def test_it_answers_as_djangos_own_backend_does(server, shared_servers, topology, stale):
+    expected = exercise(caches["theirs"])
+    with backends(server, connection=shared_servers(topology).connect, get_or_set={"stale": stale}):
+        assert exercise(cache) == expected
+        with pytest.raises(ValueError, match="not found"):
+            cache.incr("nothing")
+
+
+def test_it_shares_keys_and_timeouts_with_djangos_own_backend(server):
+    caches["theirs"].set("a", {"x": 1})
+    cache.get_or_set("b", lambda: {"y": 2}, 1000)
+    cache.set("c", 3, None)
+    assert (cache.get_or_set("a", never), caches["theirs"].get("b")) == ({"x": 1}, {"y": 2})
+    assert 900 < int(server.call("TTL", ":1:b")) <= 1000
+    assert server.call("TTL", ":1:c") == "-1"
+
+
+def test_threads_share_one_computation(server):
+    def compute():
+        flights = cache.guard._client.session().flights
+        eventually(lambda: len(flights[":1:a", False]._followers) == 9)
+        return threading.get_ident()
+
+    with ThreadPoolExecutor(10) as threads:
+        assert len(set(threads.map(lambda _: cache.get_or_set("a", compute), range(10)))) == 1
+    assert server.sent("guard.get") == 1
+
+
+@pytest.mark.parametrize(
+    "write,left", [(lambda: cache.delete("a"), None), (lambda: cache.set("a", 2), 2)]
+)
+def test_a_write_voids_a_computation_under_way(write, left):
+    def overtaken():
+        assert cache.get("a") is None
+        write()
+        return "old"
+
+    assert cache.get_or_set("a", overtaken) == "old"
+    assert cache.get("a") == left
+
+
+def test_clearing_spares_other_backends_and_other_data(server):
+    cache.set("a", 1)
+    caches["other"].set("a", 2)
+    server.call("SET", "job", "queued")
+    cache.clear()
+    assert (cache.get("a"), caches["other"].get("a"), server.call("GET", "job")) == (
+        None,
+        2,
+        "queued",
+    )
+
+
+@pytest.mark.parametrize("route", ["order", "async"])
+def test_a_failure_backs_off_with_503_and_a_404_does_not(route):
+    def get(name):
+        if route == "async":
+            return asyncio.run(AsyncClient(raise_request_exception=False).get(f"/async/{name}"))
+        return Client(raise_request_exception=False).get(f"/order/{name}")
+
+    assert get("5").content == b"2"
+    assert [get(name).status_code for name in ("missing", "missing", "0", "0")] == [
+        404,
+        404,
+        500,
+        503,
+    ]
+    assert int(get("0")["Retry-After"]) > 60
+
+
+def test_sessions_and_cached_pages_work():
+    client = Client()
+    cache.set("renders", 0)
+    assert [client.get("/visit").content for _ in range(2)] == [b"1", b"2"]
+    assert [client.get("/page").content for _ in range(2)] == [b"1", b"1"]
+
+
+def test_a_write_that_redis_missed_is_not_lost():
+    with Servers("single") as servers, backends(servers):
+        cache.set_many({"a": "old", "b": "old"})
+        servers.call("SAVE")
+        servers.kill()
+        assert cache.get_or_set("c", "computed") == "computed"
+        for write in (lambda: cache.set("a", "new"), lambda: cache.delete("b")):
+            with pytest.raises(UnavailableError):
+                write()
+        servers.restart()
+        eventually(lambda: cache.guard.pending_writes == 0)
+        assert cache.get_many(["a", "b"]) == {}

@@ -1,0 +1,97 @@
+"""Each test of the stand-in also runs on redis-py's own Lock, so that they cannot differ."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import redis.asyncio
+import redis.asyncio.lock
+import redis.lock
+from redis.exceptions import LockError, LockNotOwnedError
+from servers import PATIENCE, eventually
+from support import in_a_loop
+
+import redis_guard.asyncio
+
+
+@pytest.fixture(params=[redis.lock.Lock, redis_guard.Lock], ids=["redis-py", "guard"])
+def lock(request, server):
+    connection = server.connect(decode_responses=True)
+    return lambda **options: connection.lock("lock:a", lock_class=request.param, **options)
+
+
+def time_left(server):
+    return int(server.call("PTTL", "lock:a")) / 1000
+
+
+def test_it_excludes_its_own_kind_and_redis_pys(lock, server):
+    with lock(timeout=3600) as held:
+        assert isinstance(held, redis.lock.Lock)
+        assert (held.locked(), held.owned(), lock().locked(), lock().owned()) == (1, 1, 1, 0)
+        assert not held.acquire(blocking=False)
+        assert not lock(blocking_timeout=0.01).acquire()
+        assert not server.connect().lock("lock:a").acquire(blocking=False)
+        with pytest.raises(LockError), lock(blocking=False):
+            pass
+    assert not held.locked()
+    with pytest.raises(LockError):
+        held.release()
+
+
+def test_a_timeout_ends_it(lock):
+    held = lock(timeout=0.05)
+    assert held.acquire()
+    eventually(lambda: not held.locked())
+    for call in (lambda: held.extend(1), held.reacquire, held.release):
+        with pytest.raises(LockNotOwnedError):
+            call()
+
+
+def test_it_is_extended_and_reacquired(lock, server):
+    with lock(timeout=1000) as held:
+        assert held.extend(1000) and 1500 < time_left(server) <= 2000
+        assert held.extend(500, replace_ttl=True) and 0 < time_left(server) <= 500
+        assert held.reacquire() and 500 < time_left(server) <= 1000
+    with lock() as endless, pytest.raises(LockError):
+        endless.extend(1)
+
+
+def test_two_holders_of_one_token_still_exclude_each_other(lock, server):
+    assert lock(timeout=3600).acquire(token="host-1")
+    assert not lock(timeout=3600).acquire(token="host-1", blocking_timeout=0.01)
+    lock().do_release("host-1")
+    assert server.call("EXISTS", "lock:a") == "0"
+
+
+def test_threads_that_share_one_lock_take_turns(lock, server):
+    shared, plain = lock(sleep=0.001), server.connect()
+
+    def increment(_):
+        with shared:
+            plain.set("n", int(plain.get("n") or 0) + 1)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(increment, range(40)))
+    assert plain.get("n") == b"40"
+
+
+@pytest.mark.parametrize("kind", [redis.asyncio.lock.Lock, redis_guard.asyncio.Lock])
+@in_a_loop
+async def test_the_asyncio_lock_does_the_same(server, kind):
+    async with server.connect(redis.asyncio) as connection:
+        first, second = (connection.lock("lock:a", 1000, lock_class=kind) for _ in range(2))
+        async with first:
+            assert await first.owned() and not await second.acquire(blocking=False)
+            assert await first.extend(1000) and time_left(server) > 1500
+            assert await first.reacquire() and time_left(server) <= 1000
+            waiter = asyncio.create_task(second.acquire(blocking_timeout=PATIENCE))
+        assert await waiter and await first.locked()
+        server.call("DEL", "lock:a")
+        with pytest.raises(LockNotOwnedError):
+            await second.release()
+
+
+def test_a_lock_without_a_timeout_would_not_outlive_its_holder_for_long(server):
+    with server.connect().lock("lock:a", lock_class=redis_guard.Lock):
+        assert 0 < time_left(server) <= 30
+        eventually(lambda: server.sent("guard.renew"))

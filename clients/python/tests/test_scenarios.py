@@ -1,0 +1,40 @@
+import asyncio
+import json
+import os
+from contextlib import nullcontext
+from pathlib import Path
+
+import pytest
+from scenarios.flavours import Asyncio, Blocking
+from scenarios.steps import Run
+from servers import ROOT, Servers
+
+SUITE = Path(os.environ.get("GUARD_SCENARIOS") or ROOT / "tests/scenarios")
+
+
+def needs_own_servers(scenario):
+    return any(step.get("do") in ("kill", "failover") for step in scenario["steps"])
+
+
+def pytest_generate_tests(metafunc):
+    scenarios = [it for file in sorted(SUITE.glob("*.json")) for it in json.loads(file.read_text())]
+    assert scenarios
+    cases = [
+        pytest.param(flavour, topology, it, id=f"{flavour.__name__}-{topology}-{it['name']}")
+        for topology in ("cluster", "sentinel", "single")
+        for flavour in (Asyncio, Blocking)
+        if flavour is Asyncio or topology == "single" or metafunc.config.getoption("--all")
+        for it in scenarios
+        if topology in it["on"]
+    ]
+    metafunc.parametrize("flavour,topology,scenario", cases)
+
+
+def test_scenario(flavour, topology, scenario, shared_servers):
+    needs = set(scenario.get("needs", []))
+    assert needs <= {"local_cache", "cancel", "new_module"}
+    if lacking := needs & flavour.lacks:
+        pytest.skip(f"this client has no {min(lacking)}")
+    is_own = needs_own_servers(scenario)
+    with Servers(topology) if is_own else nullcontext(shared_servers(topology)) as servers:
+        asyncio.run(Run(scenario, servers, flavour()).main())
