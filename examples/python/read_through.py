@@ -1,12 +1,19 @@
 """Read-through caching with redis-py and the guard module."""
 
+import json
 import logging
+import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
-from redis import Redis
+from redis import Redis, RedisError
 
 log = logging.getLogger(__name__)
+
+LEASE_MS = 3000
+LONGEST_WAIT_SECONDS = 30
 
 
 class RefusedError(Exception):
@@ -21,35 +28,62 @@ class RefusedError(Exception):
 def read_through(
     redis: Redis,
     key: str,
-    load: Callable[[], bytes | None],
+    load: Callable[[], object],
     gate: tuple[str, str] | None = None,
 ) -> bytes | None:
-    """Return the row, or None if there is none. `gate` is a filter's key and the row's id."""
-    call: Callable[..., list[bytes]] = redis.execute_command
+    """Return the row, or None if there is none. `gate` is a filter's key and the row's id.
+
+    A row is always returned as bytes. One that is loaded as neither bytes nor text becomes JSON.
+    """
+
+    def call(*command: object) -> Any:
+        send: Callable[..., Any] = redis.execute_command
+        return send(*command, NEVER_DECODE=True)
+
     options = ("FILTER", *gate) if gate else ()
+    deadline = time.monotonic() + LONGEST_WAIT_SECONDS
     # With WAIT, waiters could take the whole pool and leave no connection for the fill.
-    for _ in range(60):
-        status, value, token, ms = call("GUARD.GET", key, *options)[:4]
-        if status != b"BUSY":
+    while True:
+        status, _, token, ms, *_ = reply = call("GUARD.GET", key, *options)
+        if status != b"BUSY" or time.monotonic() > deadline:
             break
         time.sleep(0.05)
 
+    value: bytes | None = reply[1]
     if token is None:
         if value is not None or status in (b"NULL", b"ABSENT", b"INVALID"):
             return value
         raise RefusedError(status.decode(), int(ms))
 
+    lease_ms = ms if value is None else LEASE_MS
+    loaded = threading.Event()
+
+    def renew() -> None:
+        while not loaded.wait(lease_ms / 3000):
+            with suppress(RedisError):
+                call("GUARD.RENEW", key, token, f"{lease_ms}ms")
+
+    threading.Thread(target=renew, daemon=True).start()
     try:
-        row = load()
+        row = as_bytes(load())
     except Exception:
-        call("GUARD.UNLOCK", key, token, "BACKOFF", "1s")
+        with suppress(RedisError):
+            call("GUARD.UNLOCK", key, token, "BACKOFF", "1s")
         if value is None:
             raise
         log.exception("refreshing %s failed; serving the cached value", key)
         return value
+    finally:
+        loaded.set()
 
     if row is None:
         call("GUARD.SETNULL", key, "TOKEN", token)
     else:
         call("GUARD.SETJITTER", key, row, "TOKEN", token)
     return row
+
+
+def as_bytes(row: object) -> bytes | None:
+    if isinstance(row, bytes | bytearray | memoryview):
+        return bytes(row)
+    return None if row is None else (row if isinstance(row, str) else json.dumps(row)).encode()

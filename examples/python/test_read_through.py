@@ -96,3 +96,41 @@ def test_a_load_overtaken_by_a_change_is_not_cached(redis):
 
     read_through(redis, "order:1", overtaken)
     assert read_through(redis, "order:1", lambda: b"new") == b"new"
+
+
+def test_a_load_that_outlasts_its_lease_serves_every_caller(redis):
+    loads = []
+
+    def renewals():
+        stats = {name.lower(): it for name, it in redis.info("commandstats").items()}
+        return stats.get("cmdstat_guard.renew", {"calls": 0})["calls"]
+
+    def load():
+        loads.append(1)
+        # Four renewals take four seconds, and the lease is three.
+        eventually(lambda: renewals() >= 4)
+        return b"paid"
+
+    with ThreadPoolExecutor(10) as threads:
+        rows = list(threads.map(lambda _: read_through(redis, "order:1", load), range(10)))
+    assert (rows, loads) == ([b"paid"] * 10, [1])
+
+
+def test_a_dict_is_served_as_json(redis):
+    for load in (lambda: {"total": 25}, never):
+        assert json.loads(read_through(redis, "order:1", load)) == {"total": 25}
+
+
+def test_a_row_that_cannot_be_stored_gives_its_lease_back(redis):
+    with pytest.raises(TypeError, match="JSON"):
+        read_through(redis, "order:1", object)
+    assert redis.execute_command("GUARD.GET", "order:1")[0] != b"BUSY"
+
+
+@pytest.mark.parametrize("row", [b"paid", b"\x00\xff", None])
+def test_a_connection_that_decodes_responses_works(redis, row):
+    settings = redis.get_connection_kwargs()
+    port, protocol = settings["port"], settings["protocol"]
+    with Redis("127.0.0.1", port, protocol=protocol, decode_responses=True) as decoding:
+        assert read_through(decoding, "order:1", lambda: row) == row
+        assert read_through(decoding, "order:1", never) == row
