@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
@@ -14,14 +15,15 @@ import (
 	"time"
 
 	"example.com/redisguard"
+	"example.com/redisguard/internal/keyspace"
 	"example.com/redisguard/internal/servertest"
 	"github.com/redis/go-redis/v9"
 )
 
 const (
 	benchKeys   = 10_000
-	benchRounds = 101
-	readsARound = 1024
+	benchRounds = 201
+	readsARound = 256
 )
 
 type benchOrder struct {
@@ -47,10 +49,21 @@ func BenchmarkHits(b *testing.B) {
 			}
 			orders, err := redisguard.NewCache(guard, options)
 			servertest.Check(b, err)
-			keys := warm(b, orders, filter != "")
+			warm(b, orders, filter != "")
 			plain := func(ctx context.Context, id int) error {
-				data, err := client.Get(ctx, keys[id]).Bytes()
+				data, err := client.Get(ctx, orders.Key(id)).Bytes()
 				return errors.Join(err, json.Unmarshal(data, new(benchOrder)))
+			}
+			// The module's share: the package's own command, sent with the driver alone.
+			space := keyspace.New(options.Prefix, 0, filter, options.Shards)
+			bare := func(ctx context.Context, id int) error {
+				name := strconv.Itoa(id)
+				get := append(make([]any, 0, 6), "guard.get", space.Key(name))
+				if filter != "" {
+					get = append(get, "FILTER", space.FilterFor(name), name)
+				}
+				text, err := client.Do(ctx, append(get, "BRIEF")...).Text()
+				return errors.Join(err, json.Unmarshal([]byte(text), new(benchOrder)))
 			}
 			guarded := func(ctx context.Context, id int) error {
 				_, err := orders.Get(ctx, id, func(context.Context, int) (benchOrder, error) { return benchOrder{}, errDatabase })
@@ -58,7 +71,7 @@ func BenchmarkHits(b *testing.B) {
 			}
 			for _, callers := range []int{1, 32} {
 				b.Run(fmt.Sprintf("%s/filter=%t/callers=%d", kind, filter != "", callers), func(b *testing.B) {
-					compare(b, servers, callers, plain, guarded)
+					compare(b, servers, callers, plain, bare, guarded)
 				})
 			}
 		}
@@ -66,24 +79,23 @@ func BenchmarkHits(b *testing.B) {
 	}
 }
 
-func warm(b *testing.B, orders *redisguard.Cache[int, benchOrder], hasFilter bool) (keys []string) {
+func warm(b *testing.B, orders *redisguard.Cache[int, benchOrder], hasFilter bool) {
 	rows := make(map[int]benchOrder)
 	var ids []int
 	for id := range benchKeys {
 		rows[id] = benchOrder{id, "customer-" + strconv.Itoa(id), "paid", 100 * id, []string{"tea", "cups", "kettle"}}
-		ids, keys = append(ids, id), append(keys, orders.Key(id))
+		ids = append(ids, id)
 	}
 	if hasFilter {
 		servertest.Check(b, orders.RebuildFilter(b.Context(), redisguard.FilterSize{Capacity: 2 * benchKeys}, scanOf(ids...)))
 	}
 	_, err := orders.GetMany(b.Context(), ids, func(context.Context, []int) (map[int]benchOrder, error) { return rows, nil })
 	servertest.Check(b, err)
-	return keys
 }
 
 type readFunc func(ctx context.Context, id int) error
 
-func compare(b *testing.B, servers *servertest.Topology, callers int, plain, guarded readFunc) {
+func compare(b *testing.B, servers *servertest.Topology, callers int, plain, bare, guarded readFunc) {
 	rate := func(read readFunc, round int) float64 {
 		var running sync.WaitGroup
 		start := time.Now()
@@ -103,16 +115,16 @@ func compare(b *testing.B, servers *servertest.Topology, callers int, plain, gua
 		running.Wait()
 		return readsARound / time.Since(start).Seconds()
 	}
-	var ratios, rates []float64
+	reads := []readFunc{plain, bare, guarded}
+	var ratios, overBare, rates []float64
 	for round := range benchRounds {
-		var ours, theirs float64
-		if round%2 == 0 {
-			ours, theirs = rate(guarded, round), rate(plain, round)
-		} else {
-			theirs, ours = rate(plain, round), rate(guarded, round)
+		var speeds [3]float64
+		for _, i := range rand.Perm(len(reads)) {
+			speeds[i] = rate(reads[i], len(reads)*round+i)
 		}
-		ratios, rates = append(ratios, ours/theirs), append(rates, ours)
+		ratios, overBare, rates = append(ratios, speeds[2]/speeds[0]), append(overBare, speeds[2]/speeds[1]), append(rates, speeds[2])
 	}
+	slices.Sort(overBare)
 	slices.Sort(ratios)
 	slices.Sort(rates)
 	servers.Each("CONFIG RESETSTAT")
@@ -121,6 +133,7 @@ func compare(b *testing.B, servers *servertest.Topology, callers int, plain, gua
 	b.ReportMetric(ratios[benchRounds/2], "×GET")
 	b.ReportMetric(ratios[benchRounds/4], "×GET-p25")
 	b.ReportMetric(ratios[3*benchRounds/4], "×GET-p75")
+	b.ReportMetric(overBare[benchRounds/2], "×GUARD.GET")
 	b.ReportMetric(rates[benchRounds/2], "hits/s")
 	b.ReportMetric(float64(allCommands(servers))/readsARound, "commands/hit")
 }

@@ -114,15 +114,12 @@ func (c *Cache[K, V]) GetTagged(ctx context.Context, id K, load func(context.Con
 
 // Lookup is Get with the read's Status. "No such row" and refusals are in the Result, not the error.
 func (c *Cache[K, V]) Lookup(ctx context.Context, id K, load func(context.Context, K) (V, error)) (Result[V], error) {
-	return c.readOne(ctx, id, false, func(ctx context.Context, id K) (Row[V], error) {
-		value, err := load(ctx, id)
-		return Row[V]{Value: value}, err
-	})
+	return c.readOne(ctx, id, load, nil)
 }
 
 // LookupTagged is Lookup with the loader of GetTagged.
 func (c *Cache[K, V]) LookupTagged(ctx context.Context, id K, load func(context.Context, K) (Row[V], error)) (Result[V], error) {
-	return c.readOne(ctx, id, true, load)
+	return c.readOne(ctx, id, nil, load)
 }
 
 // GetMany reads rows in one pipeline and loads the missing ones together. The results are in the
@@ -150,17 +147,34 @@ func valueOf[V any](result Result[V], err error) (V, error) {
 	return result.Value, err
 }
 
-func (c *Cache[K, V]) readOne(ctx context.Context, id K, isTagging bool, load func(context.Context, K) (Row[V], error)) (Result[V], error) {
-	source := &typedLoader[K, V]{cache: c, ids: []K{id}, isTagging: isTagging}
-	source.load = func(ctx context.Context, _ []K) (map[K]Row[V], error) {
-		row, err := load(ctx, id)
+// readOne takes one of the two kinds of loader.
+func (c *Cache[K, V]) readOne(ctx context.Context, id K, plain func(context.Context, K) (V, error), tagging func(context.Context, K) (Row[V], error)) (Result[V], error) {
+	first := item{id: c.spell(id)}
+	var o opening
+	if value, isHit := c.tryHit(ctx, &first, &o); isHit {
+		c.counters.reads[Hit].Add(1)
+		return Result[V]{Status: Hit, Value: value}, nil
+	}
+	// Copies, so that a hit's stay on the stack.
+	one, opened := new(first), new(o)
+	if one.flight == nil {
+		opened = nil
+	}
+	source := &typedLoader[K, V]{cache: c, ids: []K{id}, isTagging: tagging != nil}
+	source.load = func(ctx context.Context, ids []K) (map[K]Row[V], error) {
+		var row Row[V]
+		var err error
+		if tagging != nil {
+			row, err = tagging(ctx, ids[0])
+		} else {
+			row.Value, err = plain(ctx, ids[0])
+		}
 		if errors.Is(err, ErrNotFound) && !errors.Is(err, errNoRow) {
 			row.Missing, err = true, nil
 		}
-		return map[K]Row[V]{id: row}, err
+		return map[K]Row[V]{ids[0]: row}, err
 	}
-	one := &item{id: c.spell(id)}
-	if err := c.read(ctx, []*item{one}, source); err != nil {
+	if err := c.read(ctx, []*item{one}, source, opened); err != nil {
 		return Result[V]{}, err
 	}
 	c.counters.reads[one.outcome.status].Add(1)
@@ -180,7 +194,7 @@ func (c *Cache[K, V]) readMany(ctx context.Context, ids []K, isTagging bool, loa
 			distinct, source.ids = append(distinct, asked[i]), append(source.ids, id)
 		}
 	}
-	if err := c.read(ctx, distinct, source); err != nil {
+	if err := c.read(ctx, distinct, source, nil); err != nil {
 		return nil, err
 	}
 	results := make([]Result[V], len(ids))

@@ -16,9 +16,13 @@ type route struct {
 	isFresh bool
 }
 
-// flight is written by its leader before landed closes, and read by its followers afterwards.
 type flight struct {
-	landed  chan struct{} // made by the first follower
+	arrival *arrival // made by the first follower
+}
+
+// arrival is written by the leader before done closes, and read by its followers afterwards.
+type arrival struct {
+	done    chan struct{}
 	landing landing
 }
 
@@ -48,22 +52,22 @@ func (f *flights) join(r route) (joined *flight, isLeader bool) {
 		f.flying[r] = joined
 		return joined, true
 	}
-	if joined.landed == nil {
-		joined.landed = make(chan struct{})
+	if joined.arrival == nil {
+		joined.arrival = &arrival{done: make(chan struct{})}
 	}
 	return joined, false
 }
 
-func (f *flights) land(r route, led *flight, l landing) {
+func (f *flights) land(r route, led *flight, l *landing) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.flying[r] == led {
 		delete(f.flying, r)
 	}
-	if led.landed != nil {
-		led.landing = l
-		led.landing.outcome.value = nil
-		close(led.landed)
+	if led.arrival != nil {
+		led.arrival.landing = *l
+		led.arrival.landing.outcome.value = nil
+		close(led.arrival.done)
 	}
 }
 

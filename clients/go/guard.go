@@ -70,7 +70,7 @@ func (g *Guard) Close() error {
 	if g.checkOpen() != nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), g.options.Timeout)
+	ctx, cancel := context.WithTimeout(context.Background(), g.link.Timeout)
 	defer cancel()
 	g.retryRound(ctx, g.pending.list())
 	g.link.Close()

@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 	"slices"
 	"time"
+
+	"example.com/redisguard/internal/link"
 )
 
 // work is the items of one round that need the loader.
@@ -132,8 +134,8 @@ func (t *table) call(ctx context.Context, source loader, items []*item) ([]row, 
 	rows, err := source.rows(ctx, placesOf(items))
 	switch {
 	case err == nil:
-	case hasEnded(ctx) != nil:
-		return nil, &failure{err: hasEnded(ctx)}
+	case link.HasEnded(ctx) != nil:
+		return nil, &failure{err: link.HasEnded(ctx)}
 	default:
 		failed := &failure{err: loadError{err}, isShared: true}
 		if !t.isOwn(failed.err) {
@@ -145,14 +147,6 @@ func (t *table) call(ctx context.Context, source loader, items []*item) ([]row, 
 		t.recent.record(rows[i].outcome.status == Loaded)
 	}
 	return rows, nil
-}
-
-// hasEnded is ctx.Err, but does not wait for the timer: a socket with the same deadline may fail first.
-func hasEnded(ctx context.Context) error {
-	if deadline, ok := ctx.Deadline(); ok && ctx.Err() == nil && !time.Now().Before(deadline) {
-		return context.DeadlineExceeded
-	}
-	return ctx.Err()
 }
 
 type loadError struct{ cause error }

@@ -26,7 +26,7 @@ const (
 
 // Options are the settings of a [Guard]. The zero value of each field means its default.
 type Options struct {
-	// Timeout is how long Redis may take before it counts as down. 2 s.
+	// Timeout is how long Redis may take before it counts as down. The client's ReadTimeout, or 2 s if that is more.
 	Timeout time.Duration
 	// StartInOutage lets New succeed while Redis is unavailable.
 	StartInOutage bool
@@ -50,7 +50,6 @@ type Options struct {
 }
 
 func (o Options) resolved() (Options, error) {
-	o.Timeout = cmp.Or(o.Timeout, 2*time.Second)
 	o.OutageLoads = cmp.Or(o.OutageLoads, 16)
 	o.BackgroundRefreshes = cmp.Or(o.BackgroundRefreshes, 8)
 	o.WaitingConnections = cmp.Or(o.WaitingConnections, 32)
@@ -60,7 +59,7 @@ func (o Options) resolved() (Options, error) {
 	o.ConfirmInterval = cmp.Or(o.ConfirmInterval, 10*time.Millisecond)
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	return o, cmp.Or(
-		requireSpan("Timeout", o.Timeout),
+		requireTime("Timeout", o.Timeout),
 		require(o.OutageLoads > 0, "OutageLoads must be at least 1"),
 		require(o.BackgroundRefreshes > 0, "BackgroundRefreshes must be at least 1"),
 		require(o.WaitingConnections > 0, "WaitingConnections must be at least 1"),

@@ -159,6 +159,8 @@ func (p *pending) covers(t *table, key string) bool {
 	return p.has(subject{rowWrite, key}) || p.has(subject{clearWrite, t.keys.Prefix})
 }
 
+func (p *pending) isEmpty() bool { return p.rows.Load()+p.tags.Load()+p.others.Load() == 0 }
+
 func (p *pending) hasTags() bool { return p.tags.Load() > 0 }
 
 func (p *pending) owesSuspension(t *table) bool {

@@ -47,11 +47,20 @@ func (f *feature) isUsable() bool {
 
 func (f *feature) noteMissing() { f.missingUntil.Store(new(time.Now().Add(time.Minute))) }
 
+// pose starts an item's question afresh.
+func (v view) pose(it *item, usesFilter bool) {
+	it.question = question{}
+	if !it.isPastFilter {
+		it.caller = v.caller
+		if usesFilter {
+			it.filter = v.keys.FilterFor(it.id)
+		}
+	}
+	it.step = v.firstStep(it)
+}
+
 // ask gives each item an answer, in as many pipelines as the slowest needs. It never blocks on the server.
 func (v view) ask(ctx context.Context, items []*item) (err error) {
-	for _, it := range items {
-		it.step = v.firstStep(it)
-	}
 	for len(items) > 0 && err == nil {
 		commands := make([]link.Command, len(items))
 		for i, it := range items {
@@ -59,7 +68,7 @@ func (v view) ask(ctx context.Context, items []*item) (err error) {
 		}
 		var open []*item
 		// Every reply is read, even after an error, since any may hold a lease to give back.
-		for i, reply := range v.guard.link.Send(ctx, commands, v.giveBackUnseen) {
+		for i, reply := range v.guard.link.Send(ctx, commands, giveBackUnseen) {
 			err = worse(err, v.advance(items[i], reply))
 			if items[i].step != answered {
 				open = append(open, items[i])
@@ -71,9 +80,9 @@ func (v view) ask(ctx context.Context, items []*item) (err error) {
 }
 
 // giveBackUnseen takes a reply that came after its caller had gone.
-func (t *table) giveBackUnseen(command link.Command, reply link.Reply) {
+func giveBackUnseen(way *link.Link, command link.Command, reply link.Reply) {
 	if a, err := parseAnswer(reply.Value); err == nil && a.token != "" {
-		t.guard.link.SendAndForget(link.Command{"GUARD.UNLOCK", command[1], a.token})
+		way.SendAndForget(link.Command{"GUARD.UNLOCK", command[1], a.token})
 	}
 }
 
@@ -81,7 +90,7 @@ func (v view) firstStep(it *item) step {
 	switch {
 	case it.filter == "":
 		return getPlain
-	case v.guard.link.CanShareCommand(it.key, it.filter):
+	case v.keys.SharesSlot || v.guard.link.CanShareCommand(it.key, it.filter):
 		return getFiltered
 	}
 	return v.stepApartFromFilter()
@@ -119,7 +128,8 @@ func (v view) nextCommand(it *item) link.Command {
 }
 
 func startGet(it *item) link.Command {
-	get := make(link.Command, 0, 8).And("GUARD.GET", it.key)
+	// In lower case, which spares the driver a conversion.
+	get := make(link.Command, 0, 6).And("guard.get", it.key)
 	if it.isDirect {
 		get = get.And("FILTER", it.filter, it.id)
 	}

@@ -34,9 +34,10 @@ func placesOf(items []*item) []int {
 // follows the others. It never waits while it holds a lease, so batches cannot deadlock.
 type read struct {
 	view
-	ctx    context.Context
-	source loader
-	outer  *frame
+	ctx     context.Context
+	source  loader
+	outer   *frame
+	opening *opening // until it has been used
 
 	askedAt, deadline time.Time
 	// The present round: when it began, and what it leads. Of those, some are being loaded by another
@@ -46,12 +47,18 @@ type read struct {
 }
 
 // read gives each item an outcome. Their ids must differ.
-func (v view) read(ctx context.Context, open []*item, source loader) error {
-	if err := v.guard.checkCall(ctx); err != nil {
+// If there is an opening, there is one item, which leads its flight.
+func (v view) read(ctx context.Context, open []*item, source loader, o *opening) error {
+	now := time.Now()
+	if o != nil {
+		now = o.askedAt
+	} else if err := v.guard.checkCall(ctx); err != nil {
 		return err
 	}
-	now := time.Now()
-	r := read{view: v, ctx: ctx, source: source, outer: frameOf(ctx), askedAt: now, begun: now, deadline: now.Add(v.maxWait)}
+	r := read{
+		view: v, ctx: ctx, source: source, outer: frameOf(ctx), opening: o,
+		askedAt: now, begun: now, deadline: now.Add(v.maxWait),
+	}
 	for {
 		followed := r.seat(open)
 		err := r.lead()
@@ -66,6 +73,10 @@ func (v view) read(ctx context.Context, open []*item, source loader) error {
 }
 
 func (r *read) seat(open []*item) (followed []*item) {
+	if r.opening != nil {
+		r.led = open
+		return nil
+	}
 	r.led = make([]*item, 0, len(open))
 	for _, it := range open {
 		it.key = r.keys.Key(it.id)
@@ -91,7 +102,7 @@ func (r *read) follow(followed []*item) (again []*item, err error) {
 		return nil, nil
 	}
 	// The leader may need a whole timeout to find that Redis is down.
-	slack := r.guard.options.Timeout
+	slack := r.guard.link.Timeout
 	if r.keys.Filter != "" && r.guard.confirms() {
 		slack += r.guard.options.ConfirmWait
 	}
@@ -99,18 +110,18 @@ func (r *read) follow(followed []*item) (again []*item, err error) {
 	defer cancel()
 	for _, it := range followed {
 		select {
-		case <-it.flight.landed:
+		case <-it.flight.arrival.done:
 		case <-r.ctx.Done():
 			return nil, r.ctx.Err()
 		case <-patience.Done():
 		}
 		select {
-		case <-it.flight.landed:
+		case <-it.flight.arrival.done:
 		default:
 			it.outcome = outcome{status: Busy}
 			continue
 		}
-		landing := &it.flight.landing
+		landing := &it.flight.arrival.landing
 		it.outcome = landing.outcome
 		switch {
 		case !landing.isGoodFor(r.caller, r.askedAt) || !r.decodes(&it.outcome):
@@ -184,26 +195,35 @@ func (r *read) askAndSettle(items []*item) error {
 	return r.settle(items)
 }
 
-// askOnce gets what Redis answers, less what this process must not serve. It returns the items to ask again.
+// askOnce returns the items to ask again.
 func (r *read) askOnce(items []*item) (again []*item, err error) {
-	shunsTagged, usesFilter := r.guard.pending.hasTags(), r.trust.holds()
+	if o := r.opening; o != nil {
+		r.opening = nil
+		if err = r.advance(items[0], o.reply); err == nil && items[0].step != answered {
+			err = r.ask(r.ctx, items)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return r.screen(items, o.epoch, false), nil
+	}
+	epoch, shunsTagged, usesFilter := r.guard.link.Epoch.Load(), r.guard.pending.hasTags(), r.trust.holds()
 	asked := make([]*item, 0, len(items))
 	for _, it := range items {
-		it.question, it.answer = question{}, answer{verdict: unguarded}
-		if !it.isPastFilter {
-			it.caller = r.caller
-			if usesFilter {
-				it.filter = r.keys.FilterFor(it.id)
-			}
-		}
+		it.answer = answer{verdict: unguarded}
 		if !r.guard.pending.covers(r.table, it.key) && !r.outer.holdsKey(r.guard, it.key) {
+			r.pose(it, usesFilter)
 			asked = append(asked, it)
 		}
 	}
-	epoch := r.guard.link.Epoch.Load()
 	if err := r.ask(r.ctx, asked); err != nil {
 		return nil, err
 	}
+	return r.screen(asked, epoch, shunsTagged), nil
+}
+
+// screen takes away the answers that this process must not serve, and returns the items to ask again.
+func (r *read) screen(asked []*item, epoch uint64, shunsTagged bool) (again []*item) {
 	for _, it := range asked {
 		switch a := &it.answer; {
 		case shunsTagged && a.isTagged:
@@ -219,7 +239,7 @@ func (r *read) askOnce(items []*item) (again []*item, err error) {
 		r.giveBack([]*item{it})
 		it.answer = answer{verdict: unguarded}
 	}
-	return again, nil
+	return again
 }
 
 // decodes gives an outcome its caller's own value, and is false if that fails.
@@ -274,6 +294,6 @@ func (r *read) land(it *item, l landing, isOutdated bool) {
 	if isOutdated {
 		l.goodIfAskedBy = r.begun
 	}
-	r.guard.flights.land(route{it.key, r.isFresh}, it.flight, l)
+	r.guard.flights.land(route{it.key, r.isFresh}, it.flight, &l)
 	it.flight = nil
 }

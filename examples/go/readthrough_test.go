@@ -4,9 +4,11 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,17 +23,26 @@ var (
 	errDown = errors.New("database down")
 )
 
-func start(t *testing.T) *redis.Client {
-	probe, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	address := probe.Addr().String()
-	check(t, probe.Close())
+// freePort is below those that the system gives to outgoing connections, which could take it meanwhile.
+func freePort() string {
+	for {
+		port := strconv.Itoa(10_000 + rand.IntN(22_000))
+		if probe, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil && probe.Close() == nil {
+			return port
+		}
+	}
+}
+
+func start(t *testing.T, arguments ...string) *redis.Client {
+	port := freePort()
+	address := "127.0.0.1:" + port
 	binary := os.Getenv("REDIS_SERVER")
 	if binary == "" {
 		binary = "redis-server"
 	}
-	server := exec.Command(binary, "--port", strings.Split(address, ":")[1], "--bind", "127.0.0.1",
+	server := exec.Command(binary, "--port", port, "--bind", "127.0.0.1",
 		"--save", "", "--dir", t.TempDir(), "--loadmodule", os.Getenv("GUARD_MODULE"))
+	server.Args = append(server.Args, arguments...)
 	output, err := server.StdoutPipe()
 	check(t, err)
 	check(t, server.Start())
@@ -144,4 +155,73 @@ func TestALoadOvertakenByAChangeIsNotCached(t *testing.T) {
 	overtaken := func() (string, error) { return "old", rdb.Do(ctx, "GUARD.INVALIDATE", "order:1").Err() }
 	expect(t, rdb, "order:1", nil, overtaken, "old", nil)
 	expect(t, rdb, "order:1", nil, returning("new", nil), "new", nil)
+}
+
+func TestASlowLoadKeepsItsLeaseAndItsWaiters(t *testing.T) {
+	t.Parallel()
+	rdb := start(t)
+	// A lease that no pause of this machine can outlast. The renewals are counted instead.
+	check(t, rdb.ConfigSet(ctx, "guard.policies", `{"order:":{"lease":"1h"}}`).Err())
+	var loads atomic.Int32
+	var callers sync.WaitGroup
+	for range 10 {
+		callers.Go(func() {
+			expect(t, rdb, "order:1", nil, func() (string, error) {
+				loads.Add(1)
+				time.Sleep(usualLease + time.Second)
+				return "paid", nil
+			}, "paid", nil)
+		})
+	}
+	callers.Wait()
+	if stats := rdb.Info(ctx, "commandstats").Val(); loads.Load() != 1 || !strings.Contains(strings.ToLower(stats), "guard.renew") {
+		t.Errorf("%d loads, and:\n%s", loads.Load(), stats)
+	}
+}
+
+func TestAWaiterLeavesWhenItsContextEnds(t *testing.T) {
+	rdb := start(t)
+	check(t, rdb.Do(ctx, "GUARD.GET", "order:1", "LEASE", "1h").Err())
+	request, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+	defer cancel()
+	if _, err := Get(request, rdb, "order:1", nil, returning("", errDown)); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestALoaderThatPanicsEndsItsLease(t *testing.T) {
+	rdb := start(t)
+	defer func() {
+		cause := recover()
+		if next, _ := rdb.Do(ctx, "GUARD.GET", "order:1").Slice(); cause != "boom" || next[0] == "BUSY" {
+			t.Errorf("got %v, then %v", cause, next)
+		}
+	}()
+	_, _ = Get(ctx, rdb, "order:1", nil, func() (string, error) { panic("boom") })
+}
+
+func TestAFailedFillCostsTheCachingAndNotTheRow(t *testing.T) {
+	rdb := start(t)
+	filling := func() (string, error) { return "paid", rdb.ConfigSet(ctx, "maxmemory", "1").Err() }
+	expect(t, rdb, "order:1", nil, filling, "paid", nil)
+}
+
+func TestAClusterGatesByAFilterInAnotherSlot(t *testing.T) {
+	t.Parallel()
+	node := start(t, "--cluster-enabled", "yes", "--cluster-port", freePort(), "--cluster-announce-ip", "127.0.0.1")
+	check(t, node.ClusterAddSlotsRange(ctx, 0, 16383).Err())
+	for !strings.Contains(node.ClusterInfo(ctx).Val(), "cluster_state:ok") {
+		time.Sleep(20 * time.Millisecond)
+	}
+	rdb := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{node.Options().Addr}, ReadTimeout: time.Minute})
+	defer rdb.Close()
+	check(t, rdb.Do(ctx, "GUARD.BFRESERVE", "orders", "0.0001", 100, "TOKEN", "t").Err())
+	check(t, rdb.Do(ctx, "GUARD.BFLOAD", "orders", "t", "1").Err())
+	check(t, rdb.Do(ctx, "GUARD.BFCOMMIT", "orders", "t").Err())
+	if _, err := GetFrom(ctx, rdb, "order:9", &Gate{"orders", "9"}, returning("", errDown)); !errors.Is(err, ErrNotFound) {
+		t.Errorf("got %v", err)
+	}
+	if row, err := GetFrom(ctx, rdb, "order:1", &Gate{"orders", "1"}, returning("paid", nil)); row != "paid" || err != nil {
+		t.Errorf("got %q, %v", row, err)
+	}
 }

@@ -13,6 +13,8 @@ type Space struct {
 	Neighbours []string // the prefixes of the versions before and after
 	Filter     string
 	Filters    []string // in shard order
+	// SharesSlot is set if every key is sure to be in the slot of its filter.
+	SharesSlot bool
 	shards     int
 }
 
@@ -25,6 +27,7 @@ func New(prefix string, version int, filter string, shards int) Space {
 		return "v" + strconv.Itoa(n) + ":" + prefix
 	}
 	space := Space{Prefix: versioned(version), Filter: filter, shards: shards}
+	space.SharesSlot = shards > 0 && !strings.Contains(prefix+filter, "{")
 	if version > 0 {
 		space.Neighbours = []string{versioned(version - 1), versioned(version + 1)}
 	}

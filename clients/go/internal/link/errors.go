@@ -28,7 +28,7 @@ var (
 
 // classify sorts failures into outages, which reads ride out, and mistakes, which they report.
 func classify(command Command, cause error) error {
-	kind, text := ErrRejected, cause.Error()
+	kind, text := ErrRejected, strings.ToUpper(serverText(cause))
 	switch Code(cause) {
 	case "":
 		if _, ok := errors.AsType[*tls.CertificateVerificationError](cause); !ok {
@@ -45,9 +45,9 @@ func classify(command Command, cause error) error {
 		switch {
 		case isFull(cause):
 			kind = ErrUnavailable
-		case strings.HasPrefix(text, "ERR unknown command 'GUARD.INVALIDATETAG"):
+		case strings.HasPrefix(text, "ERR UNKNOWN COMMAND 'GUARD.INVALIDATETAG"):
 			cause = fmt.Errorf("it needs a guard module with tags: %w", cause)
-		case strings.HasPrefix(text, "ERR unknown command 'GUARD."):
+		case strings.HasPrefix(text, "ERR UNKNOWN COMMAND 'GUARD."):
 			return ErrModuleMissing
 		}
 	}
@@ -61,6 +61,9 @@ func Code(err error) string {
 }
 
 func serverText(err error) string {
+	if err == nil {
+		return ""
+	}
 	if reply, ok := errors.AsType[redis.Error](err); ok && !errors.Is(err, redis.Nil) {
 		return reply.Error()
 	}

@@ -3,6 +3,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,9 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// Settings are all required.
+const usualTimeout = 2 * time.Second
+
+// Settings are all required, but for Timeout.
 type Settings struct {
 	Timeout            time.Duration
 	WaitingConnections int
@@ -34,6 +37,12 @@ type Link struct {
 	client  redis.UniversalClient
 	cluster *redis.ClusterClient // nil for one server
 	end     context.CancelFunc
+
+	// The client's own settings.
+	readTimeout    time.Duration
+	heedsDeadlines bool
+
+	expiry atomic.Pointer[expiry]
 
 	isDown      atomic.Bool
 	hasAnswered atomic.Bool // since the last heartbeat
@@ -61,13 +70,16 @@ func Open(ctx context.Context, client redis.UniversalClient, settings Settings) 
 	}
 	switch client := client.(type) {
 	case *redis.Client:
+		l.readTimeout, l.heedsDeadlines = client.Options().ReadTimeout, client.Options().ContextTimeoutEnabled
 		client.AddHook(dialCounter{l.Epoch})
 	case *redis.ClusterClient:
 		l.cluster = client
+		l.readTimeout, l.heedsDeadlines = client.Options().ReadTimeout, client.Options().ContextTimeoutEnabled
 		client.OnNewNode(dialCounter{l.Epoch}.watch)
 	default:
 		return nil, fmt.Errorf("%w: the client must be a *redis.Client or a *redis.ClusterClient, not %T", ErrConfig, client)
 	}
+	l.Timeout = cmp.Or(l.Timeout, max(l.readTimeout, usualTimeout))
 	l.Life, l.end = context.WithCancel(context.Background())
 	err := l.greet(ctx)
 	if err != nil {

@@ -20,14 +20,29 @@ type once struct{ *redis.Cmd }
 
 func (once) NoRetry() bool { return true }
 
+// Late takes a reply that came after its caller had given up.
+type Late func(*Link, Command, Reply)
+
 // Call sends one command.
-func (l *Link) Call(ctx context.Context, command Command) Reply {
-	return l.Send(ctx, []Command{command}, nil)[0]
+func (l *Link) Call(ctx context.Context, command Command) Reply { return l.CallThen(ctx, command, nil) }
+
+// CallThen is Send for one command, with as little as can be around it.
+func (l *Link) CallThen(ctx context.Context, command Command, late Late) Reply {
+	bounded, isHeeded := l.bound(ctx)
+	if !isHeeded || l.IsDown() || ctx.Err() != nil {
+		return l.Send(ctx, []Command{command}, late)[0]
+	}
+	reply := transmitOne(bounded, l.client, command)
+	if reply.Err != nil {
+		return l.finish(ctx, bounded, l.client, []Command{command}, []Reply{reply})[0]
+	}
+	l.noteAnswer()
+	return reply
 }
 
 // Send pipelines the commands, and returns a reply for each. Replies that come after it has given up
 // go to late, if there is one.
-func (l *Link) Send(ctx context.Context, commands []Command, late func(Command, Reply)) []Reply {
+func (l *Link) Send(ctx context.Context, commands []Command, late Late) []Reply {
 	if len(commands) > longestPipeline {
 		var replies []Reply
 		for chunk := range slices.Chunk(commands, longestPipeline) {
@@ -48,41 +63,49 @@ func (l *Link) SendAndForget(commands ...Command) {
 	}
 }
 
-func (l *Link) sendTo(ctx context.Context, client redis.UniversalClient, commands []Command, late func(Command, Reply)) []Reply {
-	if len(commands) == 0 {
+func (l *Link) sendTo(ctx context.Context, client redis.UniversalClient, commands []Command, late Late) []Reply {
+	switch {
+	case len(commands) == 0:
 		return nil
+	case ctx.Err() != nil:
+		return slices.Repeat([]Reply{{Err: ctx.Err()}}, len(commands))
 	}
-	if ctx.Err() == nil {
-		// The driver does not interrupt a read for a context, so another goroutine waits for it.
-		bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.Timeout)
-		done, gone := make(chan []Reply), make(chan struct{})
-		go func() {
-			defer cancel()
-			replies := l.exchange(bounded, client, commands)
-			select {
-			case done <- replies:
-			case <-gone:
-				for i := 0; late != nil && i < len(replies); i++ {
-					late(commands[i], replies[i])
-				}
-			}
-		}()
-		select {
-		case replies := <-done:
-			return replies
-		case <-bounded.Done():
-			close(gone)
-			l.suspect()
-			return failAll(commands, errSilent)
-		case <-ctx.Done():
-			close(gone)
-		}
+	bounded, isHeeded := l.bound(ctx)
+	if !isHeeded {
+		return l.sendAside(ctx, client, commands, late)
 	}
-	return slices.Repeat([]Reply{{Err: ctx.Err()}}, len(commands))
+	return l.finish(ctx, bounded, client, commands, transmit(bounded, client, commands))
 }
 
-func (l *Link) exchange(ctx context.Context, client redis.UniversalClient, commands []Command) []Reply {
-	replies := transmit(ctx, client, commands)
+// sendAside leaves the waiting to another goroutine, which is slower.
+func (l *Link) sendAside(ctx context.Context, client redis.UniversalClient, commands []Command, late Late) []Reply {
+	bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.Timeout)
+	done, gone := make(chan []Reply), make(chan struct{})
+	go func() {
+		defer cancel()
+		replies := l.finish(context.Background(), bounded, client, commands, transmit(bounded, client, commands))
+		select {
+		case done <- replies:
+		case <-gone:
+			for i := 0; late != nil && i < len(replies); i++ {
+				late(l, commands[i], replies[i])
+			}
+		}
+	}()
+	defer close(gone)
+	select {
+	case replies := <-done:
+		return replies
+	case <-bounded.Done():
+		l.suspect()
+		return failAll(commands, errSilent)
+	case <-ctx.Done():
+		return slices.Repeat([]Reply{{Err: ctx.Err()}}, len(commands))
+	}
+}
+
+// finish repeats the commands whose connection was dropped, and gives the driver's errors their kinds.
+func (l *Link) finish(caller, ctx context.Context, client redis.UniversalClient, commands []Command, replies []Reply) []Reply {
 	for _, pause := range retryPauses {
 		var again []Command
 		var places []int
@@ -98,37 +121,43 @@ func (l *Link) exchange(ctx context.Context, client redis.UniversalClient, comma
 			replies[places[i]] = reply
 		}
 	}
-	for i := range replies {
-		l.conclude(commands[i], &replies[i])
+	for i, reply := range replies {
+		replies[i].Err = l.conclude(caller, commands[i], reply.Err)
 	}
 	return replies
 }
 
-func (l *Link) conclude(command Command, reply *Reply) {
-	if reply.Err == nil {
-		if !l.hasAnswered.Load() {
-			l.hasAnswered.Store(true)
-		}
-		return
-	}
-	switch Code(reply.Err) {
-	case "", "LOADING", "CLUSTERDOWN":
+func (l *Link) conclude(caller context.Context, command Command, err error) error {
+	switch code := Code(err); {
+	case err == nil:
+		l.noteAnswer()
+		return nil
+	case code == "" && HasEnded(caller) != nil:
+		return HasEnded(caller)
+	case code == "MOVED" && l.cluster == nil:
+		return fmt.Errorf("%w: this server is part of a cluster: use a *redis.ClusterClient", ErrConfig)
+	case code == "" || code == "LOADING" || code == "CLUSTERDOWN":
 		l.suspect()
-	case "MOVED":
-		if l.cluster == nil {
-			reply.Err = fmt.Errorf("%w: this server is part of a cluster: use a *redis.ClusterClient", ErrConfig)
-			return
-		}
 	}
-	reply.Err = classify(command, reply.Err)
+	return classify(command, err)
+}
+
+func (l *Link) noteAnswer() {
+	if !l.hasAnswered.Load() {
+		l.hasAnswered.Store(true)
+	}
+}
+
+func transmitOne(ctx context.Context, client redis.UniversalClient, command Command) Reply {
+	cmd := redis.NewCmd(ctx, command...)
+	_ = client.Process(ctx, once{cmd}) // The command holds the error.
+	return replyOf(cmd)
 }
 
 // transmit returns the driver's own errors.
 func transmit(ctx context.Context, client redis.UniversalClient, commands []Command) []Reply {
 	if len(commands) == 1 {
-		cmd := redis.NewCmd(ctx, commands[0]...)
-		_ = client.Process(ctx, once{cmd}) // The command holds the error.
-		return []Reply{replyOf(cmd)}
+		return []Reply{transmitOne(ctx, client, commands[0])}
 	}
 	pipeline := client.Pipeline()
 	cmds := make([]*redis.Cmd, len(commands))

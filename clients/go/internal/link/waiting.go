@@ -56,7 +56,7 @@ func (l *Link) block(ctx context.Context, key string, wait time.Duration, comman
 	w := l.waiterFor(node)
 	// Closing it takes it out of the server's queue.
 	keep := context.AfterFunc(ctx, w.close)
-	reply := transmit(ctx, w.client, []Command{command(wait)})[0]
+	reply := transmitOne(ctx, w.client, command(wait))
 	if !keep() || reply.Err != nil || !l.shelve(w) {
 		w.close()
 	}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"example.com/redisguard"
-	"github.com/redis/go-redis/v9"
 )
 
 type (
@@ -91,7 +90,7 @@ func (w *world) open(ctx context.Context, s step, names []string) (err error) {
 	if len(names) > 1 {
 		guard = w.caches[names[1]].guard
 	} else {
-		client := w.servers.Connect(w.t, redis.UniversalOptions{Protocol: w.protocol})
+		client := w.servers.Connect(w.t, w.driver)
 		log := slog.New(slog.NewTextHandler(w.t.Output(), nil))
 		if guard, err = redisguard.New(ctx, client, s.Client.options(log)); err != nil {
 			return err

@@ -14,14 +14,15 @@ import (
 
 	"example.com/redisguard"
 	"example.com/redisguard/internal/servertest"
+	"github.com/redis/go-redis/v9"
 )
 
 // world is one scenario under way.
 type world struct {
-	t        *testing.T
-	servers  *servertest.Topology
-	protocol int
-	db       *database
+	t       *testing.T
+	servers *servertest.Topology
+	driver  redis.UniversalOptions
+	db      *database
 
 	caches     map[string]opened
 	saved      map[string]string
@@ -35,14 +36,14 @@ type task struct {
 	results [][]string
 }
 
-func play(t *testing.T, servers *servertest.Topology, protocol int, s scenario) {
+func play(t *testing.T, servers *servertest.Topology, driver redis.UniversalOptions, s scenario) {
 	reset(t, servers, s.Policy)
 	rows := "1..3"
 	if s.Rows != nil {
 		rows = *s.Rows
 	}
 	w := &world{
-		t: t, servers: servers, protocol: protocol, db: newDatabase(expand(rows)),
+		t: t, servers: servers, driver: driver, db: newDatabase(expand(rows)),
 		caches: map[string]opened{}, saved: map[string]string{}, background: map[string]*task{},
 	}
 	defer func() {

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"example.com/redisguard/internal/servertest"
+	"github.com/redis/go-redis/v9"
 )
 
 type scenario struct {
@@ -44,21 +45,23 @@ func (s scenario) needsOwnServers() bool {
 // row is one way to run the suite.
 type row struct {
 	topology string
-	protocol int
+	driver   redis.UniversalOptions
 	isOld    bool
 	// lanes is how many sets of servers take turns at the scenarios that can share them.
 	lanes int
 }
 
 func TestScenarios(t *testing.T) {
+	// With no read time-out, commands take the path that does not rely on it.
+	resp2 := redis.UniversalOptions{Protocol: 2, ReadTimeout: -1}
 	rows := map[string]row{
-		"single":   {topology: "single", protocol: 3, lanes: 3},
-		"resp2":    {topology: "single", protocol: 2, lanes: 3},
-		"sentinel": {topology: "sentinel", protocol: 3, lanes: 2},
-		"cluster":  {topology: "cluster", protocol: 3, lanes: 2},
+		"single":   {topology: "single", lanes: 3},
+		"resp2":    {topology: "single", driver: resp2, lanes: 3},
+		"sentinel": {topology: "sentinel", lanes: 2},
+		"cluster":  {topology: "cluster", lanes: 2},
 
-		"old-module":         {topology: "single", protocol: 3, isOld: true, lanes: 3},
-		"old-module-cluster": {topology: "cluster", protocol: 2, isOld: true, lanes: 2},
+		"old-module":         {topology: "single", isOld: true, lanes: 3},
+		"old-module-cluster": {topology: "cluster", driver: resp2, isOld: true, lanes: 2},
 	}
 	// Not t.Parallel, whose limit is the number of cores: scenarios mostly wait.
 	var runs sync.WaitGroup
@@ -88,7 +91,7 @@ func (r row) run(t *testing.T) {
 			t.Run(s.Name, func(inner *testing.T) {
 				r.skipIfLacking(inner, s.Needs)
 				if s.needsOwnServers() {
-					play(inner, servertest.StartTopology(inner, r.topology, module), r.protocol, s)
+					play(inner, servertest.StartTopology(inner, r.topology, module), r.driver, s)
 					return
 				}
 				servers := <-lanes
@@ -97,7 +100,7 @@ func (r row) run(t *testing.T) {
 				if servers == nil {
 					servers = servertest.StartTopology(outliving{inner, t}, r.topology, module)
 				}
-				play(inner, servers, r.protocol, s)
+				play(inner, servers, r.driver, s)
 			})
 		})
 	}

@@ -53,6 +53,9 @@ func StartWith(t testing.TB, module string, arguments ...string) *Server {
 	return launch(t, "", append(usual, arguments...))
 }
 
+// StartWithoutModule runs a plain server.
+func StartWithoutModule(t testing.TB) *Server { return launch(t, "", []string{"--save", ""}) }
+
 func launch(t testing.TB, config string, arguments []string) *Server {
 	s := &Server{Port: FreePort(), dir: t.TempDir()}
 	s.Address = "127.0.0.1:" + s.Port

@@ -1,0 +1,23 @@
+# The Go client, and the Go example.
+
+GO_FOLDERS := clients/go examples/go
+STATICCHECK := go run honnef.co/go/tools/cmd/staticcheck@v0.8.2
+
+.PHONY: test-go lint-go bench-go go-tools
+
+go-tools:
+	@scripts/need.sh go cc git openssl
+
+test-go bench-go: export GUARD_MODULE ?= $(MODULE)
+
+# The tests mostly wait for servers, so more run at once than there are cores.
+test-go: build go-tools ## Test the Go client and example, under the race detector
+	go -C clients/go test -race -count=1 -parallel 16 -p 4 ./...
+	go -C examples/go test -race -count=1 -parallel 16 ./...
+
+lint-go: go-tools ## Lint the Go client and example
+	! gofmt -l $(GO_FOLDERS) | grep .
+	set -e; for folder in $(GO_FOLDERS); do (cd $$folder && go vet ./... && $(STATICCHECK) ./...); done
+
+bench-go: build go-tools ## Measure the Go client's hits against go-redis's GET
+	go -C clients/go test -run '^$$' -bench Hits -benchtime 1x .
