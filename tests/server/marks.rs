@@ -2,6 +2,7 @@
 
 use crate::script::{Script, run};
 use crate::support::{build_filter, mark, rewrite_aof, set_policies};
+use std::net::TcpListener;
 use testkit::{Cluster, Connection, Server, Setting, eventually, without};
 
 const HOUR: i64 = 3_600_000;
@@ -179,7 +180,7 @@ fn asking_the_filter_again_counts_for_nothing() {
 
 #[test]
 fn a_restart_lapses_a_mark_from_a_snapshot_or_an_aof() {
-    without(&[Setting::Aof], "it chooses what is saved");
+    without(&[Setting::Aof, Setting::Eviction], "it chooses what is saved");
     type Save = fn(&mut Connection);
     let ways: [(&[&str], Save); 4] = [
         (&[], |redis| assert_eq!(redis.call("SAVE"), "OK")),
@@ -232,10 +233,15 @@ fn a_replica_follows_marks_until_it_is_promoted() {
 #[test]
 fn a_primary_that_was_a_replica_meanwhile_forgets_its_own_mark() {
     without(&[Setting::Cluster, Setting::Replica, Setting::MinReplicas], "it changes its role");
-    let (server, other) = (Server::start(), Server::with(&["--requirepass", "unknown"]));
+    let server = Server::start();
+    // It never answers, so no sync replaces the filter.
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut script = with_filter(&server);
     mark(&mut script, "f", HOUR, "1d");
-    script.run(&format!("REPLICAOF 127.0.0.1 {}\nREPLICAOF NO ONE", other.port));
+    script.run(&format!(
+        "REPLICAOF 127.0.0.1 {}\nREPLICAOF NO ONE",
+        silent.local_addr().unwrap().port()
+    ));
     assert_lapsed_until_any_mark(&mut script);
 }
 
@@ -260,6 +266,7 @@ fn a_mark_lapses_when_its_slot_moves() {
 
 #[test]
 fn a_mark_of_a_large_filter_is_a_small_record() {
+    without(&[Setting::Eviction], "the filter would not fit, and evictions would be replicated");
     let primary = Server::start();
     let _replica = primary.replica(&[]);
     let mut script = Script::on(&primary);
