@@ -146,7 +146,6 @@ impl Outline {
             live = Some(Plan::decode(&mut input)?);
         }
         if let Some(mark) = control.mark {
-            ensure(control.committed_in.is_some(), "a filter has a mark and no commit")?;
             let is_within = control.gating_until.is_none_or(|end| end <= mark.until);
             ensure(mark.time < mark.until && is_within, "a mark's times are impossible")?;
         }
