@@ -1,0 +1,110 @@
+// Hits through the package against the same driver's GET and JSON.parse, in alternating rounds.
+
+import { cpus } from "node:os";
+import { Guard } from "redis-guard";
+import { connect, type DriverName } from "../test/support/clients.js";
+import { eventually } from "../test/support/eventually.js";
+import { Servers } from "../test/support/servers.js";
+
+const KEYS = 2000;
+const ROUNDS = 31;
+const rowOf = (id: number) => ({
+  id,
+  user: 4711,
+  total: 42.5,
+  state: "paid",
+  note: "x".repeat(40),
+});
+
+type Read = (id: number) => Promise<unknown>;
+
+/** Reads a second. No two callers read one key at once, so none shares a request. */
+async function rate(read: Read, callers: number, reads: number): Promise<number> {
+  let next = 0;
+  const start = performance.now();
+  const caller = async () => {
+    while (next < reads) await read(next++ % KEYS);
+  };
+  await Promise.all(Array.from({ length: callers }, caller));
+  return (reads / (performance.now() - start)) * 1000;
+}
+
+async function commands(servers: Servers): Promise<number> {
+  const stats = (await servers.each("INFO commandstats")).join("\n");
+  const counts = stats.matchAll(/^cmdstat_(?!info|config)\S+?:calls=(\d+).*rejected_calls=(\d+)/gm);
+  return [...counts].reduce(
+    (sum, [, calls, rejected]) => sum + Number(calls) + Number(rejected),
+    0,
+  );
+}
+
+function quantile(values: number[], share: number): number {
+  return values.toSorted((a, b) => a - b)[Math.round(share * (values.length - 1))]!;
+}
+
+async function measure(driver: DriverName, servers: Servers, hasFilter: boolean): Promise<void> {
+  await servers.each("FLUSHALL");
+  const client = await connect(driver, servers);
+  const redis = client.connection as unknown as { get(key: string): Promise<string> };
+  const guard = new Guard(client.connection, { timeout: 60_000 });
+  await eventually("the client connects", () => guard.check());
+  const shards = hasFilter && servers.topology === "cluster" ? 16 : undefined;
+  const orders = guard.cache("order:", { filter: hasFilter ? "orders" : undefined, shards });
+  const ids = Array.from({ length: KEYS }, (_, id) => id);
+  if (hasFilter) await orders.rebuildFilter(() => ids, { capacity: KEYS });
+  await orders.getMany(ids, (missing) => missing.map((id) => [id, rowOf(id)]));
+  const keys = ids.map((id) => orders.key(id));
+  const plain: Read = async (id) => JSON.parse(await redis.get(keys[id]!)) as unknown;
+  const guarded: Read = (id) => orders.get(id, rowOf);
+
+  await servers.each("CONFIG RESETSTAT");
+  await rate(guarded, 64, 20_000);
+  const perHit = (await commands(servers)) / 20_000;
+  await rate(plain, 64, 20_000);
+  for (const [callers, reads] of [
+    [1, 1000],
+    [64, 6000],
+  ] as const) {
+    const ratios: number[] = [];
+    const rates: number[] = [];
+    for (let round = 0; round < ROUNDS; round++) {
+      const order = round % 2 ? [plain, guarded] : [guarded, plain];
+      const measured = new Map<Read, number>();
+      for (const read of order) measured.set(read, await rate(read, callers, reads));
+      ratios.push(measured.get(guarded)! / measured.get(plain)!);
+      rates.push(measured.get(guarded)!);
+    }
+    const [low, median, high] = [0.25, 0.5, 0.75].map((share) =>
+      quantile(ratios, share).toFixed(2),
+    );
+    const cells = [
+      driver,
+      servers.topology,
+      hasFilter ? "yes" : "no",
+      callers,
+      Math.round(quantile(rates, 0.5)),
+    ];
+    console.log(`| ${cells.join(" | ")} | ${median} (${low} to ${high}) | ${perHit.toFixed(2)} |`);
+  }
+  guard.close();
+  await client.close();
+}
+
+async function main(): Promise<void> {
+  console.log(
+    `Node.js ${process.version}, ${cpus()[0]?.model}; medians of ${ROUNDS} rounds, with quartiles\n`,
+  );
+  console.log(
+    "| Driver | Servers | Filter | Callers | Hits a second | Of GET and parse | Commands a hit |",
+  );
+  console.log("|---|---|---|---|---|---|---|");
+  for (const topology of ["single", "cluster"] as const) {
+    const servers = await Servers.start(topology);
+    for (const driver of ["ioredis", "redis"] as const) {
+      for (const hasFilter of [false, true]) await measure(driver, servers, hasFilter);
+    }
+    await servers.stop();
+  }
+}
+
+void main();

@@ -1,0 +1,23 @@
+import js from "@eslint/js";
+import ts from "typescript-eslint";
+
+export default [
+  { ignores: ["dist", "build", "eslint.config.mjs"] },
+  js.configs.recommended,
+  ...ts.configs.recommendedTypeChecked,
+  {
+    languageOptions: { parserOptions: { project: ["tsconfig.build.json", "tsconfig.json"] } },
+    rules: {
+      "@typescript-eslint/no-floating-promises": [
+        "error",
+        {
+          allowForKnownSafeCalls: [
+            { from: "package", package: "node:test", name: ["test", "describe"] },
+          ],
+        },
+      ],
+      // A loader's error and an abort's reason are passed on as they are.
+      "@typescript-eslint/prefer-promise-reject-errors": "off",
+    },
+  },
+];

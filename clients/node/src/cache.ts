@@ -1,0 +1,229 @@
+import { checkFilterSize, checkKnown, checkTime, ensure } from "./checks.js";
+import { type Id, KeySpace, spell } from "./commands/keys.js";
+import { rebuild } from "./commands/rebuild.js";
+import { allOf, type Change } from "./commands/writes.js";
+import { RefusedError } from "./errors.js";
+import { Flight } from "./loading/flights.js";
+import { rowLoader } from "./loading/loader.js";
+import { Loads } from "./loading/loads.js";
+import { Read } from "./loading/read.js";
+import { type Led, Reader, UNDECODABLE } from "./loading/reader.js";
+import type { Shared } from "./loading/shared.js";
+import { inBatches } from "./loading/writer.js";
+import type {
+  Abortable,
+  BatchLoader,
+  CacheOptions,
+  FilterSize,
+  Loader,
+  ReadOptions,
+  Rebuild,
+  Scan,
+} from "./options.js";
+import type { Counts, Outcome } from "./outcome.js";
+import { abortable } from "./waiting.js";
+
+const USUAL = {};
+
+/** The rows of one table, read through Redis. `Guard.cache` makes one. */
+export class Cache<T> {
+  readonly #reader: Reader<T>;
+  readonly #loads: Loads<T>;
+
+  /** @internal */
+  constructor(shared: Shared, prefix: string, options: CacheOptions<T>) {
+    const { link, features, writer } = shared;
+    const keys = new KeySpace(link.driver.keyPrefix, prefix, options);
+    const table = { link, features, keys, times: options };
+    writer.tables.set(keys.prefix, table);
+    this.#reader = new Reader(shared, table, options);
+    this.#loads = new Loads(this.#reader);
+  }
+
+  /**
+   * The row, or null if there is none. It calls `load` only if this caller wins the right to, and
+   * rejects with the loader's error or a RefusedError.
+   */
+  get<I extends Id>(
+    id: I,
+    load: Loader<T, I>,
+    options: ReadOptions<T, I> = USUAL,
+  ): Promise<T | null> {
+    return this.#readOne(id, load, options, valueOf);
+  }
+
+  /** As `get`, but it says how the read ended, and a refusal is an outcome too. */
+  read<I extends Id>(
+    id: I,
+    load: Loader<T, I>,
+    options: ReadOptions<T, I> = USUAL,
+  ): Promise<Outcome<T>> {
+    return this.#readOne(id, load, options, (outcome) => outcome);
+  }
+
+  /** Reads rows in one pipeline and loads the missing ones together. They are in the ids' order. */
+  async getMany<I extends Id>(
+    ids: Iterable<I>,
+    load: BatchLoader<T, I>,
+    options?: ReadOptions<T, I>,
+  ): Promise<(T | null)[]> {
+    return (await this.readMany(ids, load, options)).map(valueOf);
+  }
+
+  /** As `getMany`, with an outcome for each id, so that one refusal does not cost the others. */
+  async readMany<I extends Id>(
+    ids: Iterable<I>,
+    load: BatchLoader<T, I>,
+    options: ReadOptions<T, I> = USUAL,
+  ): Promise<Outcome<T>[]> {
+    checkRead(load, options);
+    return abortable(this.#readAll(listOf(ids), load, options), options.signal);
+  }
+
+  /**
+   * Call after the database commits a change to the row. If Redis is unavailable this rejects, and
+   * the write is kept and retried. With `soft`, the old value is served as stale for up to that long.
+   */
+  async invalidate(id: Id, options: { soft?: number } = USUAL): Promise<void> {
+    checkKnown(options, "soft");
+    if (options.soft !== undefined) checkTime("soft", options.soft, 1);
+    await this.#write(spell(id), options);
+  }
+
+  /** As `invalidate`, in a pipeline. Every id is tried, whichever fails. */
+  async invalidateMany(ids: Iterable<Id>): Promise<void> {
+    const writes: Promise<void>[] = [];
+    for (const batch of inBatches(listOf(ids))) {
+      const sent = batch.map((id) => this.invalidate(id));
+      await Promise.allSettled(sent);
+      writes.push(...sent);
+    }
+    await allOf(writes);
+  }
+
+  /** Call after the database commits a new row: clears "no such row" and tells the filter. */
+  created(id: Id): Promise<void> {
+    return this.invalidate(id);
+  }
+
+  /** Call after the database deletes a row. Its id stays in the filter, so a marker answers. */
+  async deleted(id: Id): Promise<void> {
+    await this.#write(spell(id), { isDeletion: true });
+  }
+
+  /** Removes every value and marker of this cache. It scans all the server's keys. */
+  clear(): Promise<void> {
+    const { shared, table } = this.#reader;
+    return shared.writer.write({ kind: "clear", table });
+  }
+
+  /** Builds the filter anew while the old one goes on gating. Every instance may call this at once. */
+  async rebuildFilter(scan: Scan, options: FilterSize & Abortable): Promise<Rebuild> {
+    const { table } = this.#reader;
+    ensure(table.keys.filter !== undefined, "this cache has no filter to rebuild");
+    checkKnown(options, "capacity errorRate trust signal");
+    checkFilterSize(options);
+    return rebuild(table, options, scan, options.signal);
+  }
+
+  /** The Redis key of a row, with the connection's `keyPrefix`. */
+  key(id: Id): string {
+    return this.#reader.table.keys.key(spell(id));
+  }
+
+  /** What this cache has done so far. */
+  get counts(): Counts {
+    return { ...this.#reader.counts };
+  }
+
+  #write(id: string, change: Change): Promise<void> {
+    const { shared, table } = this.#reader;
+    return shared.writer.write({ kind: "row", table, id }, change);
+  }
+
+  /** A plain hit ends here, with one promise of its own. Anything else goes on as a batch of one. */
+  #readOne<I extends Id, R>(
+    id: I,
+    load: Loader<T, I>,
+    options: ReadOptions<T, I>,
+    end: (outcome: Outcome<T>) => R,
+  ): Promise<R> {
+    const reader = this.#reader;
+    const { flights, backlog, nesting } = reader.shared;
+    try {
+      checkRead(load, options);
+      const question = reader.question(spell(id), options.fresh ?? false, options.caller);
+      const table = flights.table(question.isFresh);
+      if (table.has(question.key) || !backlog.isEmpty || nesting.current) {
+        return abortable(this.#asBatch(id, load, options).then(end), options.signal);
+      }
+      const attempt = reader.asker.begin(question);
+      const flight = new Flight(question.key, question.caller, table);
+      const goOn = () => this.#asBatch(id, load, options, { question, flight, attempt }).then(end);
+      const read = attempt.reply.then((reply) => {
+        if (!Buffer.isBuffer(reply)) return goOn();
+        const value = reader.decode(reply);
+        if (value === UNDECODABLE) return goOn();
+        const outcome = { status: "HIT", value } as const;
+        flight.land({ outcome, stored: reply });
+        reader.counts.hit++;
+        return end(outcome);
+      }, goOn);
+      return abortable(read, options.signal);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  async #asBatch<I extends Id>(
+    id: I,
+    load: Loader<T, I>,
+    options: ReadOptions<T, I>,
+    begun?: Led,
+  ): Promise<Outcome<T>> {
+    const loadOne: BatchLoader<T, I> = async (_, context) => [[id, await load(id, context)]];
+    return (await this.#readAll([id], loadOne, options, begun))[0]!;
+  }
+
+  async #readAll<I extends Id>(
+    ids: I[],
+    load: BatchLoader<T, I>,
+    options: ReadOptions<T, I>,
+    begun?: Led,
+  ): Promise<Outcome<T>[]> {
+    const reader = this.#reader;
+    const asked = new Map(ids.map((id) => [spell(id), id]));
+    const loader = rowLoader(reader.codec, asked, load, options.describe);
+    const read = new Read(reader, this.#loads, loader, options);
+    const outcomes = await read.run(begun ? [] : [...asked.keys()], begun);
+    return ids.map((id) => {
+      const outcome = outcomes.get(spell(id))!;
+      reader.counts[outcome.status.toLowerCase() as keyof Counts]++;
+      return outcome;
+    });
+  }
+}
+
+function valueOf<T>(outcome: Outcome<T>): T | null {
+  if ("value" in outcome) return outcome.value;
+  throw new RefusedError(outcome.status, outcome.retryAfter);
+}
+
+function listOf<I>(ids: Iterable<I>): I[] {
+  ensure(
+    typeof ids === "object" && Symbol.iterator in Object(ids),
+    "the ids must be an array, or another iterable",
+  );
+  return [...ids];
+}
+
+function checkRead<T, I>(load: unknown, options: ReadOptions<T, I>): void {
+  ensure(typeof load === "function", "the loader must be a function");
+  if (options === USUAL) return;
+  checkKnown(options, "signal fresh caller describe");
+  ensure(
+    options.caller === undefined || typeof options.caller === "string",
+    "caller must be a string",
+  );
+  options.signal?.throwIfAborted();
+}

@@ -1,0 +1,53 @@
+// The server's reply to a read.
+
+import type { Link } from "../connection/link.js";
+import type { Refusal } from "../outcome.js";
+import { Lease } from "./lease.js";
+
+export interface Answer {
+  status:
+    | "HIT"
+    | "STALE"
+    | "NULL"
+    | "ABSENT"
+    | "INVALID"
+    | "MISS"
+    | Refusal
+    // Nothing is cached, and the server wants the filter's answer.
+    | "UNCHECKED"
+    // No lease is to be had, or what Redis holds must not be served: load, and keep nothing.
+    | "UNGUARDED";
+  stored?: Buffer;
+  /** With a MISS. Beside a value, it asks for a refresh. */
+  lease?: Lease;
+  /** Its meaning depends on the status. */
+  ms: number;
+  isTagged?: boolean;
+}
+
+export const UNGUARDED: Answer = { status: "UNGUARDED", ms: 0 };
+
+const PLAIN = ["NULL", "ABSENT", "INVALID", "FAILED", "LIMITED", "CHALLENGE", "UNCHECKED"] as const;
+
+type Reply = [
+  status: unknown,
+  value: Buffer | null,
+  token: Buffer | null,
+  ms: unknown,
+  tags?: unknown,
+];
+
+/** With BRIEF, most hits are the bare value. */
+export function answerOf(link: Link, key: string, reply: unknown): Answer {
+  if (Buffer.isBuffer(reply)) return { status: "HIT", stored: reply, ms: 0 };
+  const [word, value, token, ms, tags] = reply as Reply;
+  const said = String(word);
+  // Also a newer server's statuses: a value is ours to serve, a token obliges us to load.
+  const status = value
+    ? said === "HIT"
+      ? "HIT"
+      : "STALE"
+    : (PLAIN.find((it) => it === said) ?? (token ? "MISS" : "BUSY"));
+  const lease = token ? new Lease(link, key, token) : undefined;
+  return { status, stored: value ?? undefined, lease, ms: Number(ms), isTagged: Number(tags) > 0 };
+}

@@ -1,0 +1,62 @@
+// Sorts failures into outages, which reads ride out, and mistakes, which they report.
+
+import { ConfigError, GuardError, RejectedError, UnavailableError } from "../errors.js";
+import type { Command } from "./driver.js";
+
+const WRITES_REFUSED = ["READONLY", "NOREPLICAS", "MISCONF"];
+const MOVING = ["MOVED", "ASK", "TRYAGAIN"];
+const NOT_SERVING = ["LOADING", "CLUSTERDOWN", "MASTERDOWN", "BUSY", "UNBLOCKED"];
+const OUTAGES = [...WRITES_REFUSED, ...MOVING, ...NOT_SERVING];
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message || error.name : String(error);
+}
+
+function replyOf(error: unknown): string {
+  return messageOf(error instanceof GuardError ? (error.cause ?? "") : error);
+}
+
+/** The first word of the server's error reply, or "" if the server did not reply. */
+export function codeOf(error: unknown): string {
+  return /^[A-Z]{3,}(?= |$)/.exec(replyOf(error))?.[0] ?? "";
+}
+
+export function isWriteRefusal(error: unknown): boolean {
+  return WRITES_REFUSED.includes(codeOf(error));
+}
+
+export function isMoving(error: unknown): boolean {
+  return MOVING.includes(codeOf(error));
+}
+
+export function isUnavailable(error: unknown): boolean {
+  return error instanceof UnavailableError;
+}
+
+export function isUnknownCommand(error: unknown): boolean {
+  return replyOf(error).startsWith("ERR unknown command");
+}
+
+/** The module is older than this client. The options that it does know follow the semicolon. */
+export function isUnknownOption(error: unknown, name: string): boolean {
+  const [complaint = ""] = replyOf(error).split(";");
+  return complaint.startsWith("ERR unknown option") && complaint.includes(name);
+}
+
+export function failureOf([name]: Command, thrown: unknown, isCluster = true): GuardError {
+  // ioredis hangs the command on its error, and a logger would print the row that it carries.
+  const message = messageOf(thrown);
+  const cause = codeOf(thrown) ? new Error(message) : thrown;
+  const code = codeOf(cause);
+  if (code === "MOVED" && !isCluster) {
+    return new ConfigError("this server is part of a cluster: give Guard a cluster client");
+  }
+  if (code === "" || OUTAGES.includes(code) || message.includes("max number of clients")) {
+    return new UnavailableError(`${name}: Redis is unavailable: ${message}`, { cause });
+  }
+  if (isUnknownCommand(cause) && name.startsWith("GUARD.")) {
+    const complaint = `the server has no guard module (libredis_guard.so), or one without ${name}`;
+    return new RejectedError(complaint, { cause });
+  }
+  return new RejectedError(`${name}: ${message}`, { cause });
+}

@@ -1,0 +1,74 @@
+// Without its `failoverDetector`, ioredis stays on a deposed primary until Sentinel demotes it,
+// some ten seconds later. Every invalidation made there meanwhile would be acknowledged and lost.
+
+import { isIP } from "node:net";
+import { ignore, later } from "../waiting.js";
+import { listen, mapAddress, type Socket } from "./driver.js";
+import type { Redis } from "./ioredis.js";
+import { Line } from "./line.js";
+
+const BETWEEN_CHECKS = 500;
+const TIMEOUT = 2000;
+
+export interface SentinelOptions {
+  sentinels?: { host?: string; port?: number }[] | null;
+  name?: string | null;
+  failoverDetector?: boolean;
+  sentinelUsername?: string;
+  sentinelPassword?: string;
+  sentinelTLS?: object;
+}
+
+/** Makes the client reconnect when a Sentinel names a new primary. Returns a function to stop. */
+export function followSentinels(client: Redis, socketWith: (options: object) => Socket) {
+  const { options } = client;
+  if (!options.sentinels?.length || options.failoverDetector) return ignore;
+  let line: Line | undefined;
+  let turn = 0;
+  let lastNamed: string | undefined;
+  let isStopped = false;
+
+  const openNext = () => {
+    const sentinels = options.sentinels ?? [];
+    const { host = "127.0.0.1", port = 26379 } = sentinels[turn++ % sentinels.length] ?? {};
+    const socket = socketWith({
+      sentinels: null,
+      host,
+      port,
+      db: 0,
+      username: options.sentinelUsername,
+      password: options.sentinelPassword,
+      tls: options.sentinelTLS,
+    });
+    return new Line(Promise.resolve(socket), TIMEOUT);
+  };
+
+  const check = async () => {
+    if (!line?.isUsable) line = openNext();
+    const reply = await line.call(["SENTINEL", "GET-MASTER-ADDR-BY-NAME", options.name ?? ""]);
+    if (!Array.isArray(reply)) return line.close();
+    const named = reply.join(":");
+    const { host, port } = mapAddress(options.natMap, named);
+    const isThere = client.stream?.remotePort === port && client.stream.remoteAddress === host;
+    // A host's name never equals the socket's address, so for a name only a change counts.
+    const hasChanged = lastNamed === undefined ? isIP(host) > 0 : named !== lastNamed;
+    lastNamed = named;
+    if (hasChanged && !isThere && client.status === "ready") client.disconnect(true);
+  };
+
+  const loop = () => {
+    if (isStopped) return;
+    const done = client.status === "ready" ? check().catch(ignore) : Promise.resolve();
+    void done.then(() => later(BETWEEN_CHECKS, loop));
+  };
+  loop();
+  const stopListening = listen(client, { ready: () => void check().catch(ignore), end: hangUp });
+  function hangUp() {
+    line?.close();
+  }
+  return () => {
+    isStopped = true;
+    stopListening();
+    hangUp();
+  };
+}

@@ -1,0 +1,147 @@
+// The way to Redis: the application's connection for all that never blocks, and lines of our own.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Logger } from "../options.js";
+import { Deadline, ignore } from "../waiting.js";
+import { Calls, type Call } from "./calls.js";
+import type { Command, Driver, NodeName } from "./driver.js";
+import { codeOf, failureOf, messageOf } from "./failures.js";
+import { Health } from "./health.js";
+import { Lines } from "./lines.js";
+import { slotOf } from "./slots.js";
+
+export interface CallOptions {
+  /** Where to send a command that has no key. */
+  node?: NodeName;
+  /** A command with two keys is not redirected: its sender must send them apart. */
+  hasTwoKeys?: boolean;
+  /** Sent even to a node that is thought to be down. */
+  isLastWord?: boolean;
+  /** Gets a reply that came after the call was given up, and so may carry a lease. */
+  onLate?: (reply: unknown, command: Command) => void;
+}
+
+export class Link {
+  readonly health: Health;
+  readonly lines: Lines;
+  isClosed = false;
+  readonly #calls: Calls;
+  readonly #unwatch: () => void;
+  /** Until the first connection is made or fails, calls wait for it. */
+  #hasStarted: boolean;
+  #start?: Promise<void>;
+  #hasWarnedOfClient = false;
+
+  constructor(
+    readonly driver: Driver,
+    readonly timeout: number,
+    waitingConnections: number,
+    readonly logger: Logger,
+  ) {
+    this.health = new Health(driver, timeout, logger);
+    this.lines = new Lines(driver, timeout, waitingConnections);
+    this.#calls = new Calls(timeout, (call) => this.#giveUp(call, `no reply in ${timeout} ms`));
+    this.#hasStarted = driver.isReady();
+    this.#unwatch = driver.watch({
+      lost: (node) => this.#lose(node),
+      connected: () => this.health.bell.ring(),
+    });
+  }
+
+  canShareCommand(key: string, other: string): boolean {
+    return !this.driver.isCluster || slotOf(key) === slotOf(other);
+  }
+
+  /** The command's first argument is its key. */
+  call(command: Command, options?: CallOptions): Promise<unknown> {
+    const { driver, health } = this;
+    if (this.isClosed || !driver.isReady()) return this.#callUnready(command, options);
+    const node = options?.node ?? driver.nodeOf(command[1] as string);
+    if (health.down.size > 0 && health.down.has(node) && !options?.isLastWord) {
+      return Promise.reject(failureOf(command, new Error("it has yet to answer again")));
+    }
+    return new Promise((resolve, reject) => {
+      const call = { command, node, tick: 0, resolve, reject };
+      this.#calls.add(call);
+      this.#await(call, driver.send(node, command), options, options?.hasTwoKeys !== true);
+    });
+  }
+
+  /** For giving back what would lapse by itself anyway, such as a silent server's late grant. */
+  sendAndForget(command: Command): void {
+    this.call(command, { isLastWord: true }).catch(ignore);
+  }
+
+  close(): void {
+    this.isClosed = true;
+    this.#unwatch();
+    this.health.stop();
+    this.lines.closeAll();
+  }
+
+  #await(call: Call, sent: Promise<unknown>, options?: CallOptions, mayRedirect = false): void {
+    sent.then(
+      (reply) => {
+        if (this.#calls.remove(call)) call.resolve(reply);
+        else options?.onLate?.(reply, call.command);
+      },
+      (error) => {
+        const code = codeOf(error);
+        if (code === "MOVED") this.health.noteChange();
+        if (mayRedirect && this.driver.redirect && (code === "MOVED" || code === "ASK")) {
+          if (this.#calls.has(call)) this.#await(call, this.driver.redirect(call.command), options);
+        } else if (this.#calls.remove(call)) {
+          if (code === "") this.health.markDown(call.node, messageOf(error));
+          call.reject(failureOf(call.command, error, this.driver.isCluster));
+        }
+      },
+    );
+  }
+
+  async #callUnready(command: Command, options?: CallOptions): Promise<unknown> {
+    const { driver } = this;
+    if (this.isClosed) throw failureOf(command, new Error("the Guard is closed"));
+    if (driver.isClosed()) {
+      const cause = "the client is closed, or has not been connected";
+      if (!this.#hasWarnedOfClient) this.logger.warn(`Redis is not being used: ${cause}`);
+      this.#hasWarnedOfClient = true;
+      throw failureOf(command, new Error(cause));
+    }
+    if (!this.#hasStarted) {
+      await (this.#start ??= this.#awaitFirstConnection());
+      return this.call(command, options);
+    }
+    const cause = "the client is not connected";
+    this.health.markDown(driver.nodeOf(String(command[1])), cause);
+    throw failureOf(command, new Error(cause));
+  }
+
+  async #awaitFirstConnection(): Promise<void> {
+    const { driver } = this;
+    driver.wake?.();
+    // The clients have no one event for this, and some none for a failure.
+    const deadline = new Deadline(this.timeout);
+    while (!(this.#hasStarted || driver.isReady() || driver.isClosed() || deadline.hasPassed)) {
+      await sleep(2);
+    }
+    this.#hasStarted = true;
+  }
+
+  #giveUp(call: Call, cause: string): void {
+    this.health.markDown(call.node, cause);
+    call.reject(failureOf(call.command, new Error(cause)));
+  }
+
+  #lose(node?: NodeName): void {
+    const cause = "the connection was lost";
+    if (this.driver.isClosed()) this.health.noteChange();
+    else this.#hasStarted = true;
+    // They may lead to a primary that has been deposed.
+    this.lines.closeAll(node);
+    for (const lost of node === undefined ? this.driver.nodes() : [node]) {
+      this.health.markDown(lost, cause);
+    }
+    // The client would hold these until it reconnects.
+    for (const call of this.#calls.take(node)) this.#giveUp(call, cause);
+  }
+}

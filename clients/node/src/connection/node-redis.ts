@@ -1,0 +1,215 @@
+// node-redis's `sendCommand` adds no `keyPrefix`, so keys arrive here prefixed.
+
+import type { EventEmitter } from "node:events";
+import { ignore } from "../waiting.js";
+import { listen, mapAddress, notConnected, ONLY } from "./driver.js";
+import type { AddressMap, Command, Driver, DriverEvents, NodeName, Socket } from "./driver.js";
+import { slotOf } from "./slots.js";
+
+const BULK_STRING = "$".charCodeAt(0);
+/** These replace the application's own. The link has a cheaper time-out. */
+const OPTIONS = {
+  typeMapping: { [BULK_STRING]: Buffer },
+  timeout: undefined,
+  abortSignal: undefined,
+  asap: false,
+};
+
+interface Base extends EventEmitter {
+  isOpen: boolean;
+  isReady?: boolean;
+  _keyPrefix?: string | Buffer;
+}
+
+export interface Client extends Base {
+  options?: { socket?: object; database?: number };
+  connect(): Promise<unknown>;
+  sendCommand(command: Command, options: object): Promise<unknown>;
+  duplicate(options: object): Client;
+  ref(): void;
+  unref(): void;
+  destroy(): void;
+}
+
+export interface Sentinel extends Base {
+  sendCommand(isReadonly: boolean, command: Command, options: object): Promise<unknown>;
+  _execute<T>(isReadonly: boolean, task: (primary: Client) => Promise<T>): Promise<T>;
+}
+
+interface Node {
+  address: NodeName;
+  client?: Client;
+  connectPromise?: Promise<unknown>;
+}
+
+export interface Cluster extends Base {
+  slots: ({ master: Node } | undefined)[];
+  masters: Node[];
+  nodeByAddress: Map<NodeName, Node>;
+  nodeClient(node: Node): Promise<Client>;
+  sendCommand(key: unknown, isReadonly: boolean, args: Command, options: object): Promise<unknown>;
+  _options: { nodeAddressMap?: AddressMap };
+  _slots: { rediscover(startWith?: Client): Promise<void> };
+}
+
+abstract class NodeRedis<C extends Base> {
+  readonly keyPrefix: string;
+  readonly isCluster: boolean = false;
+
+  constructor(protected readonly client: C) {
+    this.keyPrefix = String(client._keyPrefix ?? "");
+  }
+
+  isReady(): boolean {
+    return this.client.isOpen && this.client.isReady !== false;
+  }
+
+  isClosed(): boolean {
+    return !this.client.isOpen;
+  }
+
+  nodes(): NodeName[] {
+    return [ONLY];
+  }
+}
+
+export class NodeRedisServer extends NodeRedis<Client> implements Driver {
+  watch(events: DriverEvents): () => void {
+    const lost = () => events.lost();
+    return listen(this.client, { reconnecting: lost, end: lost, ready: () => events.connected() });
+  }
+
+  nodeOf(): NodeName {
+    return ONLY;
+  }
+
+  send(_node: NodeName, command: Command): Promise<unknown> {
+    return this.isReady() ? this.client.sendCommand(command, OPTIONS) : notConnected();
+  }
+
+  async socketTo(): Promise<Socket> {
+    // The application may have sent SELECT since it connected, and only the server will say.
+    const info = await this.send(ONLY, ["CLIENT", "INFO"]).catch(() => "");
+    const selected = / db=(\d+)/.exec(String(info))?.[1];
+    const database = selected === undefined ? this.client.options?.database : Number(selected);
+    return socketLike(this.client, { database });
+  }
+}
+
+export class NodeRedisSentinel extends NodeRedis<Sentinel> implements Driver {
+  watch(events: DriverEvents): () => void {
+    let hasHadPrimary = this.isReady();
+    return listen(this.client, {
+      "client-error": ({ type }: { type: string }) => type === "MASTER" && events.lost(),
+      "topology-change": ({ type }: { type: string }) => {
+        if (type !== "MASTER_CHANGE") return;
+        if (hasHadPrimary) events.lost();
+        hasHadPrimary = true;
+      },
+      end: () => events.lost(),
+      ready: () => events.connected(),
+    });
+  }
+
+  nodeOf(): NodeName {
+    return ONLY;
+  }
+
+  /** Sent even when the client is not ready: a command is what makes it look for a primary. */
+  send(_node: NodeName, command: Command): Promise<unknown> {
+    return this.client.sendCommand(false, command, OPTIONS);
+  }
+
+  socketTo(): Promise<Socket> {
+    return this.client._execute(false, (primary) => Promise.resolve(socketLike(primary)));
+  }
+}
+
+export class NodeRedisCluster extends NodeRedis<Cluster> implements Driver {
+  override readonly isCluster = true;
+
+  override isReady(): boolean {
+    return super.isReady() && this.client.masters.length > 0;
+  }
+
+  watch(events: DriverEvents): () => void {
+    const lost = ({ host, port }: { host: string; port: number }) => {
+      const node = this.nodes().find((name) => {
+        const address = this.#addressOf(name);
+        return address.host === host && address.port === port;
+      });
+      if (node !== undefined) events.lost(node);
+    };
+    return listen(this.client, {
+      "node-reconnecting": lost,
+      "node-ready": () => events.connected(),
+      connect: () => events.connected(),
+      disconnect: () => events.lost(),
+    });
+  }
+
+  override nodes(): NodeName[] {
+    return this.client.masters.map((node) => node.address);
+  }
+
+  nodeOf(key: string): NodeName {
+    return this.client.slots[slotOf(key)]?.master.address ?? "a slot with no primary";
+  }
+
+  send(name: NodeName, command: Command): Promise<unknown> {
+    const node = this.client.nodeByAddress.get(name);
+    if (node?.client?.isReady) return node.client.sendCommand(command, OPTIONS);
+    if (!node || (node.client && !node.connectPromise)) return notConnected();
+    return this.client.nodeClient(node).then((client) => client.sendCommand(command, OPTIONS));
+  }
+
+  redirect(command: Command): Promise<unknown> {
+    return this.client.sendCommand(command[1], false, command, OPTIONS);
+  }
+
+  /** Left alone, the client never looks past a primary that has gone silent. */
+  async refresh(): Promise<void> {
+    const live = this.client.masters.flatMap(({ client }) => (client?.isReady ? [client] : []));
+    const answering = live.map((it) => it.sendCommand(["PING"], OPTIONS).then(() => it));
+    await this.client._slots.rediscover(await Promise.any(answering));
+  }
+
+  async socketTo(name: NodeName): Promise<Socket> {
+    const { masters } = this.client;
+    const node = masters.find((it) => it.client) ?? masters[0];
+    if (!node) return notConnected();
+    const model = node.client ?? (await this.client.nodeClient(node));
+    return socketLike(model, {}, this.#addressOf(name));
+  }
+
+  #addressOf(name: NodeName): { host: string; port: number } {
+    return mapAddress(this.client._options.nodeAddressMap, name);
+  }
+}
+
+function socketLike(model: Client, options: object = {}, address?: object): Socket {
+  const client = model.duplicate({
+    // The model's options have what its URL said.
+    url: undefined,
+    socket: { ...model.options?.socket, ...address, reconnectStrategy: false, socketTimeout: 0 },
+    clientSideCache: undefined,
+    emitInvalidate: false,
+    pingInterval: undefined,
+    commandsQueueMaxLength: undefined,
+    ...options,
+  });
+  client.on("error", ignore);
+  return {
+    connect: () => client.connect(),
+    isOpen: () => client.isReady === true,
+    send: (command) => client.sendCommand(command, OPTIONS),
+    holdProcess: (isHeld) => (isHeld ? client.ref() : client.unref()),
+    close: () => {
+      try {
+        client.destroy();
+      } catch {
+        // Version 5 throws if the server has closed it already.
+      }
+    },
+  };
+}

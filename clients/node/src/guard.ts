@@ -1,0 +1,143 @@
+import { Cache } from "./cache.js";
+import {
+  checkCache,
+  checkCount,
+  checkGuard,
+  checkKnown,
+  checkName,
+  checkOptionalTime,
+  checkTag,
+  checkTime,
+} from "./checks.js";
+import { type Lock, LockRequest } from "./commands/lock.js";
+import { duration } from "./commands/table.js";
+import { driverFor } from "./connection/adapt.js";
+import type { RedisConnection } from "./connection/driver.js";
+import { codeOf, isWriteRefusal } from "./connection/failures.js";
+import { RefusedError } from "./errors.js";
+import { Shared } from "./loading/shared.js";
+import type {
+  CacheOptions,
+  GuardOptions,
+  LockOptions,
+  TagOptions,
+  ThrottleOptions,
+} from "./options.js";
+import type { Throttle } from "./outcome.js";
+import { abortable, ignore } from "./waiting.js";
+
+/** A client of the guard module, on the application's connection. Make one for the process. */
+export class Guard {
+  readonly #shared: Shared;
+
+  constructor(connection: RedisConnection, options: GuardOptions = {}) {
+    checkGuard(options);
+    this.#shared = new Shared(driverFor(connection), options);
+  }
+
+  /** For a service that should not start without Redis: rejects if that is down or lacks the module. */
+  async check(): Promise<void> {
+    await this.#shared.link.call(["GUARD.GET_RO", this.#key("guard:check")]).catch((error) => {
+      // The server knows the command, and that is all that was asked.
+      if (codeOf(error) !== "NOPERM" && !isWriteRefusal(error)) throw error;
+    });
+  }
+
+  /** Makes the cache whose keys have this prefix. Make each once, and keep it. */
+  cache<T = unknown>(prefix: string, options: CacheOptions<T> = {}): Cache<T> {
+    checkCache(prefix, options);
+    return new Cache(this.#shared, prefix, { ...options });
+  }
+
+  /**
+   * Call after the database commits a change: removes whatever was loaded with this tag, in every
+   * cache. If a primary is unavailable this rejects, and the write is kept and retried.
+   */
+  async invalidateTag(tag: string, options: TagOptions = {}): Promise<void> {
+    checkTag(tag);
+    checkKnown(options, "soft settle");
+    checkOptionalTime("soft", options.soft, 1);
+    checkOptionalTime("settle", options.settle, 1);
+    await this.#shared.writer.write({ kind: "tag", tag, options: { ...options } });
+  }
+
+  /** Takes a lock, or gives null if it is still taken after `wait`. */
+  async lock(key: string, options: LockOptions = {}): Promise<Lock | null> {
+    checkKnown(options, "length wait signal");
+    const { length = 10_000, wait = 0, signal } = options;
+    checkTime("length", length, 1);
+    if (wait !== Infinity) checkTime("wait", wait, 0);
+    signal?.throwIfAborted();
+    const request = new LockRequest(this.#shared.link, this.#key(key), length);
+    return abortable(
+      request.acquire(wait, signal),
+      signal,
+      (lock) => void lock?.release().catch(ignore),
+    );
+  }
+
+  /** Runs `work` under a lock. It rejects with a RefusedError if the lock is still taken after `wait`. */
+  async withLock<R>(
+    key: string,
+    work: (lock: Lock) => R | PromiseLike<R>,
+    options?: LockOptions,
+  ): Promise<R> {
+    const lock = await this.lock(key, options);
+    if (!lock) throw new RefusedError("BUSY", 1000);
+    let result;
+    try {
+      result = await work(lock);
+    } catch (error) {
+      await lock.release().catch(ignore);
+      throw error;
+    }
+    await lock.release();
+    return result;
+  }
+
+  /** Counts a call against a limit for any span of `window`. */
+  async throttle(key: string, options: ThrottleOptions): Promise<Throttle> {
+    checkKnown(options, "limit window cost");
+    const { limit, window, cost = 1 } = options;
+    checkCount("limit", limit, 0);
+    checkCount("cost", cost, 0);
+    checkTime("window", window, 1);
+    const words = [this.#key(key), String(limit), duration(window), "COST", String(cost)];
+    const reply = (await this.#shared.link.call(["GUARD.THROTTLE", ...words])) as unknown[];
+    return {
+      allowed: Number(reply[0]) === 1,
+      remaining: Number(reply[1]),
+      retryAfter: Number(reply[2]),
+    };
+  }
+
+  /** Whether no primary can be reached. One that only refuses writes is no outage. */
+  get isInOutage(): boolean {
+    return this.#shared.link.health.isInOutage;
+  }
+
+  /** How many keys and tags have a failed write that is still being retried. */
+  get pendingWrites(): number {
+    return this.#shared.backlog.size;
+  }
+
+  /** How many failed writes there has been no room to keep. */
+  get droppedWrites(): number {
+    return this.#shared.backlog.dropped;
+  }
+
+  /** Stops retries, renewals and filter builds, and closes our own connections, not the application's. */
+  close(): void {
+    const { link, backlog, life } = this.#shared;
+    if (link.isClosed) return;
+    const lost = backlog.list("row", "tag", "suspend", "clear").length;
+    if (lost > 0) link.logger.error(`the Guard is closed, and ${lost} pending writes are lost`);
+    life.abort();
+    link.close();
+  }
+
+  #key(key: string): string {
+    checkName("key", key);
+    return this.#shared.link.driver.keyPrefix + key;
+  }
+}

@@ -1,0 +1,266 @@
+// One call of `get` or `getMany`. It leads the keys that nobody in this process is reading, then
+// follows the others. It never waits while it holds a lease, so batches cannot deadlock.
+
+import { UNGUARDED } from "../commands/answer.js";
+import type { Lease } from "../commands/lease.js";
+import type { Outcome } from "../outcome.js";
+import { Deadline, TIMED_OUT, within } from "../waiting.js";
+import { Flight, type Landing } from "./flights.js";
+import type { RowLoader } from "./loader.js";
+import type { Caller, Leased, Loads, Result } from "./loads.js";
+import { type Holdings, holdsKey, holdsOutageTurn } from "./nesting.js";
+import { type DecodedAnswer, type Led, type Reader, UNDECODABLE } from "./reader.js";
+
+/** For a refusal that the server gave no time for. */
+const RETRY_AFTER = 1000;
+
+export interface Manner {
+  fresh?: boolean;
+  caller?: string;
+  signal?: AbortSignal;
+}
+
+type LedAndLeased = Led & Leased;
+
+export class Read<T> {
+  readonly #askedAt = performance.now();
+  #deadline: Deadline;
+  readonly #outer: Holdings | undefined;
+  readonly #outcomes = new Map<string, Outcome<T>>();
+  /** The flights that have yet to land, by key, and the leases that may still be owed. */
+  readonly #flights = new Map<string, Flight>();
+  readonly #leases: Lease[] = [];
+  /** Being loaded by another process. */
+  readonly #busy: Led[] = [];
+  /** ABSENT from a marked filter, and yet to be confirmed. */
+  readonly #doubts: Led[] = [];
+
+  constructor(
+    private readonly reader: Reader<T>,
+    private readonly loads: Loads<T>,
+    private readonly loader: RowLoader<T>,
+    private readonly manner: Manner,
+  ) {
+    this.#deadline = new Deadline(reader.options.maxWait ?? 5000);
+    this.#outer = reader.shared.nesting.current;
+  }
+
+  /** The ids must differ. Each gets an outcome, as does a key that the caller has begun to lead. */
+  async run(ids: string[], begun?: Led): Promise<Map<string, Outcome<T>>> {
+    try {
+      if (begun) await this.#lead([begun]);
+      for (let open = ids; open.length > 0;) open = await this.#round(open);
+      return this.#outcomes;
+    } finally {
+      // After an error or an abort. The leases go first, so that a follower can take them.
+      this.#leases.forEach((lease) => lease.drop());
+      this.#flights.forEach((flight) => flight.land());
+    }
+  }
+
+  /** Gives the ids that must be read again. */
+  async #round(ids: string[]): Promise<string[]> {
+    const { fresh = false, caller, signal } = this.manner;
+    const { flights, link, confirmer } = this.reader.shared;
+    signal?.throwIfAborted();
+    const led: Led[] = [];
+    const followed = new Map<string, Promise<Landing | undefined>>();
+    for (const id of ids) {
+      const question = this.reader.question(id, fresh, caller);
+      // The flight's leader may be waiting for the loader that we are in, or for its turn.
+      const isAlone = holdsKey(this.#outer, question.key) || holdsOutageTurn(this.#outer);
+      const table = isAlone ? undefined : flights.table(fresh);
+      const flight = table?.get(question.key);
+      if (flight) followed.set(id, flight.follow(caller, this.#askedAt));
+      else led.push({ question, flight: new Flight(question.key, caller, table) });
+    }
+    if (led.length > 0) await this.#lead(led);
+    // The leader may need a whole timeout to find that Redis is down, and may be confirming.
+    const patience = new Deadline(this.#deadline.left + link.timeout + confirmer.wait);
+    const again: string[] = [];
+    for (const [id, landed] of followed) {
+      const landing = await within(landed, patience.left, signal);
+      const outcome = landing === TIMED_OUT ? refusal("BUSY") : landing && this.#own(landing);
+      if (outcome) this.#outcomes.set(id, outcome);
+      else again.push(id);
+    }
+    return again;
+  }
+
+  /** This caller's copy of another's outcome. The leader's cache may have had another codec. */
+  #own({ outcome, stored, error }: Landing): Outcome<T> | undefined {
+    if (!outcome) throw error;
+    if (!stored) return { ...outcome } as Outcome<T>;
+    const value = this.reader.decode(stored);
+    return value === UNDECODABLE ? undefined : ({ status: outcome.status, value } as Outcome<T>);
+  }
+
+  async #lead(led: Led[]): Promise<void> {
+    for (const { flight } of led) this.#flights.set(flight.key, flight);
+    await this.#askAndSettle(led);
+    for (;;) {
+      if (this.#doubts.length > 0) {
+        await this.#confirm(this.#doubts.splice(0));
+        continue;
+      }
+      const first = this.#deadline.hasPassed ? undefined : this.#busy.pop();
+      if (!first) break;
+      const answer = await this.reader.awaitFill(first, this.#deadline, this.manner.signal);
+      if (answer) await this.#settle([[first, this.#noteLease(answer)]]);
+      else this.#busy.push(first);
+      await this.#askAndSettle(this.#busy.splice(0));
+    }
+    for (const led of this.#busy.splice(0))
+      this.#finish(led, { outcome: refusal("BUSY", led.leaseLeft) });
+  }
+
+  /** Sends every read before it waits for any reply, and hears them all, as any may bring a lease. */
+  async #askAndSettle(led: Led[]): Promise<void> {
+    const ask = async (it: Led): Promise<[Led, DecodedAnswer<T>]> => {
+      const isOwn = holdsKey(this.#outer, it.question.key);
+      return [it, isOwn ? UNGUARDED : this.#noteLease(await this.reader.ask(it))];
+    };
+    const asked = led.map(ask);
+    await Promise.allSettled(asked);
+    await this.#settle(await Promise.all(asked));
+  }
+
+  #noteLease(answer: DecodedAnswer<T>): DecodedAnswer<T> {
+    if (answer.lease) this.#leases.push(answer.lease);
+    return answer;
+  }
+
+  /** Finishes every read that need not wait, loading where it must. */
+  async #settle(answers: [Led, DecodedAnswer<T>][]): Promise<void> {
+    const { loads, reader } = this;
+    this.manner.signal?.throwIfAborted();
+    const missed: LedAndLeased[] = [];
+    const refreshes: Leased[] = [];
+    const unguarded: Led[] = [];
+    for (const [led, answer] of answers) {
+      const { status, lease, ms, stored } = answer;
+      const { id } = led.question;
+      if (status === "MISS" && lease) {
+        lease.keepAlive(ms, true);
+        missed.push({ ...led, id, lease });
+      } else if (status === "BUSY") {
+        led.leaseLeft = ms;
+        this.#busy.push(led);
+      } else if (status === "UNGUARDED") {
+        unguarded.push(led);
+      } else if (status === "ABSENT" && ms > 0 && reader.shared.confirmer.isOn) {
+        this.#doubts.push(led);
+      } else {
+        if (lease) refreshes.push({ id, lease });
+        this.#finish(led, { outcome: outcomeOf(answer), stored });
+      }
+    }
+    if (reader.options.refreshInline) {
+      loads.keepRefreshLeases(refreshes);
+    } else if (refreshes.length > 0) {
+      for (const { lease } of refreshes) this.#leases.splice(this.#leases.indexOf(lease), 1);
+      loads.refreshInBackground(this.loader, refreshes.splice(0));
+    }
+    if (missed.length > 0) await this.#loadMissed(missed);
+    if (refreshes.length > 0) await this.#refreshInline(refreshes);
+    if (unguarded.length > 0) await this.#loadUnguarded(unguarded);
+  }
+
+  /** Runs a load that must not wait for any key that this read leads. */
+  async #holding<R>(load: (caller: Caller<T>) => Promise<R>): Promise<R> {
+    const keys = new Set(this.#flights.keys());
+    const holdings = { keys, hasOutageTurn: false, outer: this.#outer };
+    return load({ loader: this.loader, signal: this.manner.signal, holdings }).finally(() =>
+      keys.clear(),
+    );
+  }
+
+  async #loadMissed(missed: LedAndLeased[]): Promise<void> {
+    const { loads } = this;
+    const noRow = await this.#holding((caller) =>
+      loads.probe(
+        caller,
+        missed.map(({ id }) => id),
+      ),
+    );
+    const markers = missed.filter(({ id }) => noRow.has(id));
+    const wanted = missed.filter(({ id }) => !noRow.has(id));
+    this.#finishAll(
+      markers,
+      await Promise.all(markers.map(({ lease }) => loads.store(lease, { value: null }))),
+    );
+    if (wanted.length === 0) return;
+    this.#finishAll(wanted, await this.#holding((caller) => loads.underLeases(caller, wanted)));
+  }
+
+  /** Followers already have the old values, and so does this caller if the refresh fails. */
+  async #refreshInline(refreshes: Leased[]): Promise<void> {
+    const results = await this.#holding((caller) => this.loads.refresh(caller, refreshes));
+    results.forEach(({ outcome }, at) => outcome && this.#outcomes.set(refreshes[at]!.id, outcome));
+  }
+
+  async #loadUnguarded(led: Led[]): Promise<void> {
+    const ids = led.map(({ question }) => question.id);
+    // A loader's read of its own keys is part of a load that is allowed.
+    const needsTurn = led.some(({ question }) => !holdsKey(this.#outer, question.key));
+    const results = await this.#holding((caller) =>
+      this.loads.unguarded(caller, ids, needsTurn, this.#deadline.left),
+    );
+    this.#finishAll(led, results ?? led.map(() => ({ outcome: refusal("LIMITED") })));
+  }
+
+  async #confirm(doubts: Led[]): Promise<void> {
+    const { asker, shared, counts } = this.reader;
+    const absent = (led: Led, isOutdated: boolean) =>
+      this.#finish(led, { outcome: { status: "ABSENT", value: null }, isOutdated });
+    const timeLeft = this.#deadline.left;
+    const rest = await shared.confirmer.confirm(
+      asker,
+      doubts,
+      (led) => absent(led, true),
+      this.manner.signal,
+    );
+    this.#deadline = new Deadline(timeLeft);
+    if (!rest) {
+      counts.unconfirmed += doubts.length;
+      return doubts.forEach((led) => absent(led, false));
+    }
+    // The caller has been checked and counted once already.
+    for (const { question } of rest) question.filter = question.caller = undefined;
+    await this.#askAndSettle(rest);
+  }
+
+  #finishAll(led: Led[], results: Result<T>[]): void {
+    results.forEach((result, at) => this.#finish(led[at]!, result));
+    const failure = results.find(({ outcome }) => !outcome);
+    if (failure) throw failure.error;
+  }
+
+  #finish({ question, flight }: Led, result: Result<T>): void {
+    this.#flights.delete(flight.key);
+    flight.land(result);
+    if (result.outcome) this.#outcomes.set(question.id, result.outcome);
+  }
+}
+
+function refusal(status: "BUSY" | "LIMITED", retryAfter = RETRY_AFTER): Outcome<never> {
+  return { status, retryAfter };
+}
+
+function outcomeOf<T>({ status, value, ms }: DecodedAnswer<T>): Outcome<T> {
+  switch (status) {
+    case "HIT":
+    case "STALE":
+      return { status, value: value as T };
+    case "NULL":
+    case "ABSENT":
+    case "INVALID":
+      return { status, value: null };
+    case "FAILED":
+    case "LIMITED":
+    case "CHALLENGE":
+      return { status, retryAfter: ms };
+    default:
+      return refusal("BUSY");
+  }
+}

@@ -1,0 +1,110 @@
+// One cache's reads of single keys: what Redis answers, less what this process must not serve.
+
+import { type Codec, json } from "../codec.js";
+import { type Answer, UNGUARDED } from "../commands/answer.js";
+import { Asker, type Attempt, type Question } from "../commands/ask.js";
+import type { Table } from "../commands/table.js";
+import { remove } from "../commands/writes.js";
+import type { CacheOptions } from "../options.js";
+import type { Counts } from "../outcome.js";
+import { type Deadline, ignore } from "../waiting.js";
+import type { Flight } from "./flights.js";
+import { Keeper } from "./keeper.js";
+import type { Shared } from "./shared.js";
+
+export const UNDECODABLE = Symbol("undecodable");
+
+export interface DecodedAnswer<T> extends Answer {
+  value?: T;
+}
+
+/** A key that this read asks for, on behalf of all in this process. */
+export interface Led {
+  question: Question;
+  flight: Flight;
+  /** Its first command, if that has been sent. */
+  attempt?: Attempt;
+  /** A read may remove an undecodable value once. */
+  hasRemoved?: boolean;
+  /** From the last BUSY. */
+  leaseLeft?: number;
+}
+
+export class Reader<T> {
+  readonly asker: Asker;
+  readonly codec: Codec<T>;
+  // prettier-ignore
+  readonly counts: Counts = {
+    hit: 0, stale: 0, loaded: 0, null: 0, absent: 0, invalid: 0,
+    busy: 0, failed: 0, limited: 0, challenge: 0,
+    unconfirmed: 0, loads: 0, failedLoads: 0, probes: 0, loadTime: 0,
+  };
+  readonly #keeper?: Keeper;
+
+  constructor(
+    readonly shared: Shared,
+    readonly table: Table,
+    readonly options: CacheOptions<T>,
+  ) {
+    this.asker = new Asker(table, shared.confirmer.isOn);
+    this.codec = options.codec ?? json();
+    const { filter } = table.keys;
+    if (options.filterSource && filter !== undefined) {
+      this.#keeper = new Keeper(shared, table, filter, options.filterSource);
+    }
+  }
+
+  question(id: string, isFresh: boolean, caller: string | undefined): Question {
+    const { keys } = this.table;
+    const filter = this.#keeper?.isTrusted === false ? undefined : keys.filterFor(id);
+    return { id, key: keys.key(id), filter, isFresh, caller };
+  }
+
+  decode(stored: Buffer): T | typeof UNDECODABLE {
+    try {
+      return this.codec.decode(stored);
+    } catch {
+      return UNDECODABLE;
+    }
+  }
+
+  async ask(led: Led): Promise<DecodedAnswer<T>> {
+    const { backlog, link } = this.shared;
+    const { question, attempt } = led;
+    led.attempt = undefined;
+    if (!attempt && backlog.covers(this.table, question.key)) return UNGUARDED;
+    const shunsTagged = backlog.hasTags;
+    const answer = await this.asker.ask(this.#trusted(question), attempt);
+    const isShunned = shunsTagged && answer.isTagged;
+    const decoded = this.#accept(answer, isShunned);
+    if (decoded) return decoded;
+    if (isShunned || led.hasRemoved) return UNGUARDED;
+    led.hasRemoved = true;
+    const reply = await remove(link, question.key).catch(ignore);
+    return reply === undefined ? UNGUARDED : this.ask(led);
+  }
+
+  /** Undefined means "ask again". */
+  async awaitFill(
+    { question }: Led,
+    deadline: Deadline,
+    signal?: AbortSignal,
+  ): Promise<DecodedAnswer<T> | undefined> {
+    const shunsTagged = this.shared.backlog.hasTags;
+    const answer = await this.asker.awaitFill(this.#trusted(question), deadline, signal);
+    return answer && this.#accept(answer, shunsTagged && answer.isTagged);
+  }
+
+  /** The connection may have changed since the read began. */
+  #trusted(question: Question): Question {
+    if (this.#keeper?.isTrusted === false) question.filter = undefined;
+    return question;
+  }
+
+  #accept(answer: Answer, isShunned?: boolean): DecodedAnswer<T> | undefined {
+    const value = answer.stored && this.decode(answer.stored);
+    if (!isShunned && value !== UNDECODABLE) return { ...answer, value };
+    answer.lease?.drop();
+    return undefined;
+  }
+}

@@ -1,0 +1,39 @@
+import { Feature, type Features } from "../commands/table.js";
+import type { Driver } from "../connection/driver.js";
+import { Link } from "../connection/link.js";
+import type { GuardOptions, Logger } from "../options.js";
+import { Semaphore } from "../waiting.js";
+import { Backlog } from "./backlog.js";
+import { Confirmer } from "./confirm.js";
+import { Flights } from "./flights.js";
+import { Nesting } from "./nesting.js";
+import { Writer } from "./writer.js";
+
+const toStandardError = (message: string) => console.error(`redis-guard: ${message}`);
+const LOGGER: Logger = { info: toStandardError, warn: toStandardError, error: toStandardError };
+
+/** What all the caches of one client share. */
+export class Shared {
+  readonly link: Link;
+  readonly features: Features = { BRIEF: new Feature(), GATE: new Feature() };
+  readonly flights = new Flights();
+  readonly nesting = new Nesting();
+  readonly backlog: Backlog;
+  readonly writer: Writer;
+  readonly confirmer: Confirmer;
+  readonly outageTurns: Semaphore;
+  readonly refreshTurns: Semaphore;
+  /** Aborts when the client is closed. */
+  readonly life = new AbortController();
+
+  constructor(driver: Driver, options: GuardOptions) {
+    const { timeout = 2000, waitingConnections = 32, logger = LOGGER } = options;
+    const { confirmations = 64, confirmWait = 1000, confirmInterval = 10 } = options;
+    this.link = new Link(driver, timeout, waitingConnections, logger);
+    this.backlog = new Backlog(options.pendingWrites ?? 10_000, logger);
+    this.writer = new Writer(this.link, this.backlog, this.flights);
+    this.confirmer = new Confirmer(confirmations, confirmWait, confirmInterval);
+    this.outageTurns = new Semaphore(options.outageLoads ?? 16);
+    this.refreshTurns = new Semaphore(options.backgroundRefreshes ?? 8);
+  }
+}

@@ -1,0 +1,67 @@
+// The shared suite's files. tests/scenarios/README.md describes them.
+
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Topology } from "../support/servers.js";
+
+export interface Load {
+  tags?: string[];
+  ttl?: number;
+  store?: boolean;
+  reads?: string[];
+}
+
+export interface Step {
+  do?: string;
+  repeat?: number;
+  steps?: Step[];
+  with?: string;
+  is?: string;
+  all?: string;
+  min?: number;
+  max?: number;
+  eventually?: boolean;
+  pick?: number;
+  save?: string;
+  times?: number;
+  start?: string;
+  client?: Record<string, unknown>;
+  cache?: Record<string, unknown>;
+  fresh?: boolean;
+  caller?: string;
+  load?: Load;
+  soft?: number;
+  settle?: number;
+  trust?: number;
+}
+
+export interface Scenario {
+  name: string;
+  on: Topology[];
+  needs?: string[];
+  rows?: string;
+  policy?: object;
+  steps: Step[];
+}
+
+export function readScenarios(): Scenario[] {
+  const folder = "../../tests/scenarios";
+  const files = readdirSync(folder).filter((name) => name.endsWith(".json"));
+  return files.flatMap(
+    (name) => JSON.parse(readFileSync(join(folder, name), "utf8")) as Scenario[],
+  );
+}
+
+export function wordsOf(line: string): string[] {
+  return line.split(" ").flatMap((word) => {
+    const [, from, to] = /^(\d+)\.\.(\d+)$/.exec(word)?.map(Number) ?? [];
+    if (from === undefined || to === undefined) return word;
+    return Array.from({ length: to - from + 1 }, (_, at) => String(from + at));
+  });
+}
+
+export function needsOwnServers(steps: Step[]): boolean {
+  return steps.some(
+    (it) => it.do === "kill" || it.do === "failover" || needsOwnServers(it.steps ?? []),
+  );
+}
