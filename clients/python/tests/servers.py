@@ -1,6 +1,7 @@
 """Real servers with the module: one node, a primary with its replica and Sentinel, or a cluster."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -177,7 +178,9 @@ class Servers:
 
     def call(self, *words):
         replies = (server.call(*words) for server in self.primaries)
-        return next(it for it in replies if not it.startswith("ERROR rejected: MovedError"))
+        return next(
+            it for it in replies if not re.match(r"ERROR rejected: (MovedError|\w+ MOVED)", it)
+        )
 
     def info(self, field):
         return sum(int(server.info().get(field, 0)) for server in self.primaries)

@@ -252,5 +252,5 @@ def test_a_credential_provider_that_fails_is_an_outage_that_ends(server):
 
 
 def test_an_argument_that_cannot_be_sent_is_a_mistake_and_no_outage(guard):
-    with pytest.raises(ConfigError, match="Invalid input"):
+    with pytest.raises(ConfigError, match="must be str, bytes or int"):
         guard.cache("order:").get(1, never, caller=object())

@@ -66,8 +66,9 @@ class Codec(Generic[T]):
 
 
 _to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+_from_json = json.JSONDecoder().decode
 
-JSON: Codec[Any] = Codec(_to_json, lambda data: json.loads(data.decode()))
+JSON: Codec[Any] = Codec(_to_json, lambda data: _from_json(data.decode()))
 TEXT: Codec[str] = Codec(str.encode, bytes.decode)
 BYTES: Codec[bytes] = Codec(lambda row: memoryview(row).tobytes(), bytes)
 

@@ -69,7 +69,7 @@ class Holder:
     def _require_owned(self, is_owned: object, action: str) -> None:
         if not is_owned:
             message = f"Cannot {action} a lock that's no longer owned"
-            raise LockNotOwnedError(message)  # type: ignore[no-untyped-call]
+            raise LockNotOwnedError(message)
 
 
 def encode(token: Any) -> bytes:

@@ -8,7 +8,7 @@ from .runtime import Command
 WRITES_REFUSED = {"READONLY", "NOREPLICAS", "MISCONF"}
 _NOT_SERVING = {"LOADING", "CLUSTERDOWN", "MASTERDOWN", "BUSY", "TRYAGAIN", "UNBLOCKED"}
 
-# redis-py cuts these codes from the message. A subclass stands before its base.
+# redis-py may cut these codes from the message. A subclass stands before its base.
 _CODES = (
     (exceptions.MovedError, "MOVED"),
     (exceptions.AskError, "ASK"),
@@ -23,13 +23,19 @@ _CODES = (
 )
 
 
+def code_of(reply: object) -> str | None:
+    """The first word of an error reply."""
+    code = next((code for kind, code in _CODES if isinstance(reply, kind)), None)
+    if code is None and isinstance(reply, exceptions.ResponseError):
+        word = str(reply).partition(" ")[0]
+        return word if word.isalpha() and word.isupper() else "ERR"
+    return code
+
+
 def failure(command: Command, cause: Exception) -> ServerError:
     text = str(cause) or "no reply in time"
     action = " ".join([str(command[0]), *map(repr, command[1:2])])
-    code = next((code for kind, code in _CODES if isinstance(cause, kind)), None)
-    if code is None and isinstance(cause, exceptions.ResponseError):
-        word = text.partition(" ")[0]
-        code = word if word.isalpha() and word.isupper() else "ERR"
+    code = code_of(cause)
     error: ServerError
     is_full = text.startswith("max number of clients")
     if code is None or code in _NOT_SERVING | WRITES_REFUSED or is_full:

@@ -9,10 +9,8 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
-from redis import exceptions
-
 from ..errors import ServerError, UnavailableError
-from .failures import WRITES_REFUSED, failure, worst
+from .failures import WRITES_REFUSED, code_of, failure, worst
 from .node import Node, Wiring
 from .runtime import Command, Runtime, Signal, T
 from .target import Target
@@ -217,11 +215,13 @@ class Link:
         """What a failed command comes to, after any redirections."""
         topology = self.topology
         for _ in range(_MOST_REDIRECTS):
-            if not isinstance(reply, exceptions.AskError) or not isinstance(topology, Cluster):
+            code = code_of(reply)
+            if code not in ("ASK", "MOVED") or not isinstance(topology, Cluster):
                 break
-            is_moved = isinstance(reply, exceptions.MovedError)
-            slot = reply.slot_id if is_moved else None
-            node = topology.redirect(node, reply.host, reply.port, slot)
+            is_moved = code == "MOVED"
+            slot, address = str(reply).split(" ")[-2:]
+            host, _, port = address.rpartition(":")
+            node = topology.redirect(node, host, int(port), int(slot) if is_moved else None)
             if is_moved:
                 self._raise_alarm()
             reply = (await node.send([command] if is_moved else [("ASKING",), command], wait))[-1]

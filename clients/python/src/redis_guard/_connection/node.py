@@ -7,7 +7,7 @@ from typing import Any
 
 from redis import exceptions
 
-from ..errors import ConfigError, ServerError
+from ..errors import ServerError
 from .failures import failure
 from .runtime import Command, Runtime, Unheard, Wire
 from .target import Address, Dialer
@@ -82,8 +82,6 @@ class Node:
             try:
                 replies = await wire.exchange(commands, wait, self._wiring.on_unheard)
                 idle.append(wire)
-            except exceptions.DataError as error:
-                raise ConfigError(str(error)) from error
             except _BROKEN as error:
                 self._wiring.on_broken()
                 await self.close_idle()

@@ -77,7 +77,7 @@ def target_of(client: Any) -> Target:
 def _cluster(client: Any) -> Target:
     if isinstance(client, redis.RedisCluster):
         node = client.get_default_node()  # type: ignore[no-untyped-call]
-        dialer = Dialer.like_pool(node.redis_connection.connection_pool)  # type: ignore[union-attr]
+        dialer = Dialer.like_pool(node.redis_connection.connection_pool)
     else:
         settings = client.connection_kwargs
         dialer = Dialer.like(settings["connection_class"], settings, settings["max_connections"])

@@ -9,6 +9,7 @@ from typing import Any
 
 from redis.exceptions import RedisError, ResponseError
 
+from .packing import pack
 from .runtime import Command, T, Unheard, Work
 
 
@@ -62,7 +63,7 @@ class Wire:
         replies: list[Any] = []
         try:
             async with asyncio.timeout(wait + self._timeout):
-                await connection.send_packed_command(connection.pack_commands(commands), False)
+                await connection.send_packed_command(pack(commands), False)
                 await self._read(replies, len(commands))
         except BaseException as error:
             # Closing is how a waiter leaves the server's queue.

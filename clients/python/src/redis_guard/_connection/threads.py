@@ -11,6 +11,7 @@ from typing import Any
 
 from redis.exceptions import ResponseError
 
+from .packing import pack
 from .runtime import Command, T, Unheard, Work
 
 _process = object()
@@ -75,7 +76,7 @@ class Wire:
         connection = self._connection
         replies: list[Any] = []
         try:
-            connection.send_packed_command(connection.pack_commands(commands), False)
+            connection.send_packed_command(pack(commands), False)
             if wait and not connection.can_read(timeout=wait + self._timeout):
                 raise TimeoutError("no reply")
             for _ in commands:
