@@ -3,7 +3,7 @@
 GO_FOLDERS := clients/go examples/go
 STATICCHECK := go run honnef.co/go/tools/cmd/staticcheck@v0.8.2
 
-.PHONY: test-go lint-go bench-go go-tools
+.PHONY: test-go lint-go lint-go-all bench-go go-tools
 
 go-tools:
 	@scripts/need.sh go cc git openssl
@@ -12,12 +12,16 @@ test-go bench-go: export GUARD_MODULE ?= $(MODULE)
 
 # The tests mostly wait for servers, so more run at once than there are cores.
 test-go: build go-tools ## Test the Go client and example, under the race detector
-	go -C clients/go test -race -count=1 -parallel 16 -p 4 ./...
-	go -C examples/go test -race -count=1 -parallel 16 ./...
+	go -C clients/go test -race -vet=off -count=1 -parallel 16 -p 4 ./...
+	go -C examples/go test -race -vet=off -count=1 -parallel 16 ./...
 
+# With -race, what vet compiles serves the tests too.
 lint-go: go-tools ## Lint the Go client and example
 	! gofmt -l $(GO_FOLDERS) | grep .
-	set -e; for folder in $(GO_FOLDERS); do (cd $$folder && go vet ./... && $(STATICCHECK) ./...); done
+	set -e; for folder in $(GO_FOLDERS); do go -C $$folder vet -race ./...; done
+
+lint-go-all: lint-go ## The same, and staticcheck, which takes minutes to compile
+	set -e; for folder in $(GO_FOLDERS) tests/languages; do (cd $$folder && $(STATICCHECK) ./...); done
 
 bench-go: build go-tools ## Measure the Go client's hits against go-redis's GET
 	go -C clients/go test -run '^$$' -bench Hits -benchtime 1x .
