@@ -4,8 +4,14 @@ use anyhow::{Context, Result};
 use redis::{FromRedisValue, Value, from_redis_value, from_redis_value_ref};
 use std::collections::HashMap;
 
+/// The module warns past this share of the reserved capacity.
+pub const NEARLY_FULL: f64 = 0.7;
+pub const LEAST_DEFAULT_CAPACITY: u64 = 100_000;
+
 #[derive(Clone)]
 pub struct FilterInfo {
+    /// `gating`, `suspended`, `lapsed` or `uncommitted`. The module's first release gives none.
+    pub state: String,
     pub gating: bool,
     pub building: bool,
     pub saturated: bool,
@@ -23,6 +29,7 @@ impl FilterInfo {
     pub fn parse(reply: Value) -> Result<Self> {
         let fields = from_redis_value(reply)?;
         Ok(Self {
+            state: field(&fields, "state").unwrap_or_default(),
             gating: field(&fields, "gating")?,
             building: field(&fields, "building")?,
             saturated: field(&fields, "saturated")?,

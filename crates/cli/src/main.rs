@@ -1,8 +1,13 @@
 //! The `redis-guard` command.
 
+mod clear;
 mod filter_info;
+mod follow;
+mod interrupts;
 mod load;
+mod primaries;
 mod serve;
+mod shards;
 mod target;
 mod text;
 mod top;
@@ -24,8 +29,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Build a filter from a list of ids, then turn its gate on
+    /// Build a filter from a table or a list of ids, then turn its gate on
     Load(load::Args),
+    /// Keep keys and filters current from a database's change log
+    Follow(follow::Args),
     /// Watch outcomes, defence levels and hot keys in the terminal
     Top(top::Args),
     /// Serve Prometheus metrics and a live dashboard
@@ -33,9 +40,12 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    // The database drivers link a second provider, and rustls will not choose.
+    rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
     let cli = Cli::parse();
     let outcome = Target::new(cli.target).and_then(|target| match cli.command {
         Command::Load(args) => load::run(&target, &args),
+        Command::Follow(args) => follow::run(target, &args),
         Command::Top(args) => top::run(target, &args),
         Command::Serve(args) => serve::run(target, &args),
     });

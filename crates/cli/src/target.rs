@@ -1,4 +1,4 @@
-//! Reaching the server that `--url` names, or the other nodes of its cluster.
+//! Reaching the server that `--url` names, the other nodes of its cluster, or Sentinel's primary.
 
 use crate::text::positive_duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -6,7 +6,7 @@ use redis::cluster::ClusterClient;
 use redis::io::tcp::TcpSettings;
 use redis::{
     Client, ClientTlsConfig, Connection, ConnectionAddr, ConnectionInfo, ConnectionLike, ErrorKind,
-    IntoConnectionInfo, RedisError, TlsCertificates, Value, cmd, from_redis_value,
+    FromRedisValue, IntoConnectionInfo, RedisError, TlsCertificates, Value, cmd, from_redis_value,
 };
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -21,6 +21,11 @@ pub struct TargetArgs {
     #[arg(long, global = true, env = "REDIS_GUARD_URL", hide_env_values = true)]
     #[arg(default_value = "redis://127.0.0.1:6379")]
     url: String,
+    /// Ask this Sentinel, redis://[:PASSWORD@]HOST:PORT, for the primary; repeat it for each.
+    /// The host in --url is then the service's name
+    #[arg(long, global = true, value_name = "URL", value_delimiter = ',')]
+    #[arg(env = "REDIS_GUARD_SENTINELS", hide_env_values = true)]
+    sentinel: Vec<String>,
     /// Trust this PEM certificate authority instead of the system's
     #[arg(long, global = true, value_name = "FILE")]
     cacert: Option<PathBuf>,
@@ -39,6 +44,7 @@ pub struct TargetArgs {
 #[derive(Clone)]
 pub struct Target {
     info: ConnectionInfo,
+    sentinels: Vec<ConnectionInfo>,
     certificates: Option<TlsCertificates>,
     timeout: Duration,
 }
@@ -78,7 +84,63 @@ impl Target {
             "--cacert, --cert and --key need a rediss:// URL"
         );
         let certificates = is_tls.then_some(TlsCertificates { client_tls, root_cert });
-        Ok(Self { info, certificates, timeout: args.timeout })
+        let sentinel = |url: String| {
+            url.into_connection_info()
+                .map_err(|error| anyhow!("--sentinel must look like redis://HOST:PORT ({error})"))
+        };
+        let sentinels = args.sentinel.into_iter().map(sentinel).collect::<Result<_>>()?;
+        Ok(Self { info, sentinels, certificates, timeout: args.timeout })
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    pub fn is_tls(&self) -> bool {
+        matches!(self.info.addr(), ConnectionAddr::TcpTls { .. })
+    }
+
+    pub fn has_sentinels(&self) -> bool {
+        !self.sentinels.is_empty()
+    }
+
+    /// One fixed server: itself or, with Sentinel, the present primary.
+    pub fn resolve(&self) -> Result<Self> {
+        if !self.has_sentinels() {
+            return Ok(self.clone());
+        }
+        let primary: Option<(String, u16)> = self.ask_sentinel("GET-MASTER-ADDR-BY-NAME")?;
+        let (host, port) = primary.with_context(|| {
+            format!("Sentinel has no service named {}, the host in --url", self.service())
+        })?;
+        Ok(self.peer(Some(host), port))
+    }
+
+    fn service(&self) -> &str {
+        match self.info.addr() {
+            ConnectionAddr::Tcp(host, _) | ConnectionAddr::TcpTls { host, .. } => host,
+            _ => "",
+        }
+    }
+
+    /// `SENTINEL subcommand service`, from the first that answers.
+    pub fn ask_sentinel<T: FromRedisValue>(&self, subcommand: &str) -> Result<T> {
+        let mut failure = anyhow!("there is no --sentinel");
+        for info in &self.sentinels {
+            let mut sentinel = Self { info: info.clone(), ..self.clone() };
+            sentinel.certificates = self.certificates.clone().filter(|_| sentinel.is_tls());
+            let answer = sentinel.greet().and_then(|(mut connection, _)| {
+                cmd("SENTINEL").arg((subcommand, self.service())).query(&mut connection)
+            });
+            match answer {
+                Ok(answer) => return Ok(answer),
+                Err(error) => {
+                    failure =
+                        anyhow!("cannot ask Sentinel at {}: {}", sentinel.address(), plain(error))
+                }
+            }
+        }
+        Err(failure)
     }
 
     pub fn address(&self) -> String {
@@ -98,17 +160,23 @@ impl Target {
             }
             _ => address = ConnectionAddr::Tcp(host.unwrap_or_else(|| "localhost".into()), port),
         }
-        Self { info: self.info.clone().set_addr(address), ..self.clone() }
+        Self { info: self.info.clone().set_addr(address), sentinels: Vec::new(), ..self.clone() }
     }
 
     pub fn connect(&self) -> Result<Node> {
+        if self.has_sentinels() {
+            return self.resolve()?.connect();
+        }
         let address = self.address();
         let (connection, hello) = self
             .greet()
             .map_err(|error| anyhow!("cannot connect to {address}: {}", self.diagnose(error)))?;
         let field = |name| hello.get(name).cloned().unwrap_or(Value::Nil);
         let mode: String = from_redis_value(field("mode"))?;
-        ensure!(mode != "sentinel", "{address} is a Sentinel: give the URL of its primary");
+        ensure!(
+            mode != "sentinel",
+            "{address} is a Sentinel: give it as --sentinel, with --url redis://SERVICE"
+        );
         let modules: Vec<Value> = from_redis_value(field("modules"))?;
         let guard = Value::BulkString(b"guard".into());
         if !modules.iter().filter_map(Value::as_map_iter).flatten().any(|(_, name)| *name == guard)

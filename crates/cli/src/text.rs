@@ -22,6 +22,11 @@ pub fn grouped(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
 }
 
+/// As the module's commands take it.
+pub fn milliseconds(duration: Duration) -> String {
+    format!("{}ms", duration.as_millis())
+}
+
 pub fn positive_duration(text: &str) -> Result<Duration, &'static str> {
     const CENTURY: Duration = Duration::from_secs(36_500 * 86_400);
     humantime::parse_duration(text)

@@ -73,6 +73,9 @@ impl Server {
     }
 
     pub(crate) fn launch_exactly(config: &str, args: &[&str], settings: Settings) -> Self {
+        // A build of the whole workspace links two providers, and rustls will not choose.
+        #[allow(deprecated, reason = "the other provider takes minutes to compile")]
+        rustls::crypto::ring::default_provider().install_default().ok();
         // Crowds of waiters need more sockets than the usual soft limit.
         rlimit::increase_nofile_limit(u64::MAX).expect("the soft limit can be raised");
         let args: Vec<String> = args.iter().map(|arg| (*arg).to_owned()).collect();

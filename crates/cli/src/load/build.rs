@@ -2,7 +2,7 @@
 
 use crate::filter_info::FilterInfo;
 use crate::target::{Target, plain};
-use crate::text::printable;
+use crate::text::{milliseconds, printable};
 use anyhow::{Context, Result, bail, ensure};
 use redis::{Cmd, ConnectionLike, ErrorKind, RedisResult, ServerErrorKind, Value, cmd};
 use std::time::Duration;
@@ -74,7 +74,7 @@ impl<'a> Build<'a> {
             let mut commit = cmd("GUARD.BFCOMMIT");
             commit.arg(&key).arg(&self.token);
             if let Some(trust) = trust {
-                commit.arg("TRUST").arg(format!("{}ms", trust.as_millis()));
+                commit.arg("TRUST").arg(milliseconds(trust));
             }
             if let Err(error) = self.send(&commit) {
                 self.abort();

@@ -3,10 +3,12 @@
 mod build;
 mod ids;
 mod rows;
-mod shards;
 mod source;
+mod table;
 
-use crate::filter_info::FilterInfo;
+use crate::filter_info::{FilterInfo, LEAST_DEFAULT_CAPACITY, NEARLY_FULL};
+use crate::interrupts;
+use crate::shards::{Batch, Batcher, Shards};
 use crate::target::Target;
 use crate::text::{grouped, positive_duration, printable};
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -14,24 +16,18 @@ use build::{Build, Recipe};
 use clap::value_parser;
 use ids::{Format, Ids, Tally};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
-use shards::{Batch, Batcher, Shards};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
 use source::Source;
 use std::ffi::OsString;
-use std::io::{Read, Write, stdout};
+use std::io::{Write, stdout};
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
 use std::thread;
 use std::time::{Duration, Instant};
+use table::{TableArgs, TableScan};
 
 const TICK: Duration = Duration::from_millis(100);
-const LEAST_DEFAULT_CAPACITY: u64 = 100_000;
 const CAPACITY_WHEN_UNKNOWN: u64 = 1_000_000;
-/// The module warns past this share of the reserved capacity.
-const NEARLY_FULL: f64 = 0.7;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -67,6 +63,8 @@ pub struct Args {
     /// Run this once the build has begun and read its output; commit only if it succeeds
     #[arg(last = true)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    table: TableArgs,
 }
 
 impl Args {
@@ -97,13 +95,21 @@ fn error_rate(text: &str) -> Result<f64, &'static str> {
     rate.ok_or("expected a number between 0 and 1, such as 0.01 for 1%")
 }
 
+enum Input<'a> {
+    Text(Source<'a>),
+    Table(TableScan),
+}
+
 pub fn run(target: &Target, args: &Args) -> Result<()> {
     let started = Instant::now();
     let shards = Shards::new(&args.filter, args.shards)?;
-    let source = Source::new(args.file.as_deref(), &args.command)?;
+    let input = match TableScan::open(&args.table, target.timeout())? {
+        Some(scan) => Input::Table(scan),
+        None => Input::Text(Source::new(args.file.as_deref(), &args.command)?),
+    };
     let mut build = Build::new(target, shards.keys())?;
 
-    let tally = fill(&mut build, &source, shards, args).map_err(|error| {
+    let tally = fill(&mut build, input, shards, args).map_err(|error| {
         build.abort();
         anyhow!("{error:#}. Nothing was committed.")
     })?;
@@ -125,30 +131,42 @@ pub fn run(target: &Target, args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn fill(build: &mut Build, source: &Source, shards: Shards, args: &Args) -> Result<Tally> {
-    let ids_in_file = match source.preview()? {
-        Some(file) => Some(Ids::new(file, args.format())?.for_each(|_| Ok(()))?.ids),
-        None => None,
+fn fill(build: &mut Build, mut input: Input, shards: Shards, args: &Args) -> Result<Tally> {
+    let ids_in_file = match &mut input {
+        Input::Table(scan) => Some(scan.count()?),
+        Input::Text(source) => match source.preview()? {
+            Some(file) => Some(Ids::new(file, args.format())?.for_each(|_| Ok(()))?.ids),
+            None => None,
+        },
     };
     ids_in_file.map_or(Ok(()), |ids| args.check_count(ids))?;
     let recipe = args.recipe(ids_in_file, &build.describe()?);
 
-    let interrupted = catch_interrupts()?;
+    let interrupted = interrupts::catch()?;
     let check_interrupt = || match interrupted.load(Ordering::SeqCst) {
         true => bail!("interrupted"),
         false => Ok(()),
     };
     build.reserve(&recipe)?;
     // Only now, so that every row is either in the producer's snapshot or added to this build.
-    let (input, producer) = source.open()?;
     let (sender, batches) = sync_channel(4);
     let (format, batcher) = (args.format(), Batcher::new(shards, build.token()));
-    let reader = thread::spawn(move || read_batches(input, format, batcher, &sender));
+    let (reader, producer) = match input {
+        Input::Table(scan) => (
+            thread::spawn(move || read_batches(batcher, &sender, |take| scan.for_each(take))),
+            None,
+        ),
+        Input::Text(source) => {
+            let (text, producer) = source.open()?;
+            let read = move |take: Take| Ids::new(text, format)?.for_each(take);
+            (thread::spawn(move || read_batches(batcher, &sender, read)), producer)
+        }
+    };
 
     let progress = progress_bar(ids_in_file)?;
     loop {
         match batches.recv_timeout(TICK) {
-            Ok(Batch { command, ids }) => {
+            Ok(Batch { command, ids, .. }) => {
                 build.load(&command)?;
                 progress.inc(ids);
             }
@@ -170,26 +188,17 @@ fn fill(build: &mut Build, source: &Source, shards: Shards, args: &Args) -> Resu
     Ok(tally)
 }
 
+type Take<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
+
 fn read_batches(
-    input: impl Read,
-    format: Format,
     mut batcher: Batcher,
     sender: &SyncSender<Batch>,
+    read: impl FnOnce(Take) -> Result<Tally>,
 ) -> Result<Tally> {
     let send = |batch| sender.send(batch).ok().context("the load has stopped");
-    let tally = Ids::new(input, format)?.for_each(|id| batcher.push(id).map_or(Ok(()), send))?;
+    let tally = read(&mut |id| batcher.push(id).map_or(Ok(()), send))?;
     batcher.finish().try_for_each(send)?;
     Ok(tally)
-}
-
-/// The first signal lets the build be dropped; a second one exits at once.
-fn catch_interrupts() -> Result<Arc<AtomicBool>> {
-    let interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        flag::register_conditional_shutdown(signal, 1, Arc::clone(&interrupted))?;
-        flag::register(signal, Arc::clone(&interrupted))?;
-    }
-    Ok(interrupted)
 }
 
 /// Drawn only on a terminal.

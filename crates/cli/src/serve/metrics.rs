@@ -76,7 +76,7 @@ fn labelled<'a, K: AsRef<[u8]> + 'a, V>(
     nodes.flat_map(of_node).collect()
 }
 
-fn family(
+pub fn family(
     page: &mut String,
     name: &str,
     help: &str,
@@ -87,6 +87,6 @@ fn family(
     page.extend(samples.map(|(labels, value)| format!("guard_{name}{{{labels}}} {value}\n")));
 }
 
-fn label(name: &str, value: impl AsRef<[u8]>) -> String {
+pub fn label(name: &str, value: impl AsRef<[u8]>) -> String {
     format!("{name}=\"{}\"", printable(value).replace('\\', r"\\").replace('"', "\\\""))
 }

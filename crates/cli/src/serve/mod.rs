@@ -1,7 +1,7 @@
 //! `serve`: answers HTTP requests from the latest poll, so no request reaches Redis.
 
 mod history;
-mod metrics;
+pub mod metrics;
 
 use crate::target::Target;
 use crate::watch::{self, Snapshot, Summary, Watcher};

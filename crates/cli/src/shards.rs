@@ -19,7 +19,7 @@ impl Shards {
         let Some(count) = count else { return Ok(Self { keys: vec![filter.to_owned()] }) };
         ensure!(
             !filter.contains('{'),
-            "with --shards the filter's name cannot contain '{{': each shard gets its own hash tag"
+            "with shards the filter's name cannot contain '{{': each shard gets its own hash tag"
         );
         Ok(Self { keys: (0..count).map(|shard| format!("{filter}:{count}:{{{shard}}}")).collect() })
     }
@@ -27,12 +27,12 @@ impl Shards {
     pub fn keys(&self) -> Vec<String> {
         self.keys.clone()
     }
+}
 
-    fn index_of(&self, id: &[u8]) -> usize {
-        match self.keys.len() {
-            1 => 0,
-            count => usize::from(crc16::State::<crc16::XMODEM>::calculate(id)) % count,
-        }
+pub fn shard_of(id: &[u8], count: usize) -> usize {
+    match count {
+        0 | 1 => 0,
+        _ => usize::from(crc16::State::<crc16::XMODEM>::calculate(id)) % count,
     }
 }
 
@@ -41,6 +41,7 @@ impl Shards {
 pub struct Batch {
     pub command: Cmd,
     pub ids: u64,
+    pub shard: usize,
 }
 
 pub struct Batcher {
@@ -60,9 +61,10 @@ impl Batcher {
 
     /// Returns the id's batch once that is full.
     pub fn push(&mut self, id: &[u8]) -> Option<Batch> {
-        let shard = self.shards.index_of(id);
+        let shard = shard_of(id, self.shards.keys.len());
         let (batch, bytes) = &mut self.pending[shard];
         if batch.ids == 0 {
+            batch.shard = shard;
             batch.command.arg("GUARD.BFLOAD").arg(&self.shards.keys[shard]).arg(&self.token);
         }
         batch.command.arg(id);

@@ -1,0 +1,274 @@
+//! What to follow, from the flags or from a TOML file.
+
+use super::SimpleArgs;
+use crate::shards::Shards;
+use crate::text::{positive_duration, printable};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use changelog::{Address, Template};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::Deserialize;
+use std::fs::File;
+use std::io::{Read, read_to_string};
+use std::num::{NonZeroU32, NonZeroU64};
+use std::time::Duration;
+use toml::Spanned;
+
+const LARGEST_FILE: u64 = 1 << 20;
+const LONGEST_NAME: usize = 40;
+const TRUST: Duration = Duration::from_secs(5);
+const HEARTBEAT: Duration = Duration::from_millis(100);
+/// Beats also keep the lock, which ends after 15 s of silence.
+const SLOWEST_HEARTBEAT: Duration = Duration::from_secs(5);
+const KEEP_LOG: Duration = Duration::from_secs(300);
+const CLEAR_RATE: u32 = 20_000;
+
+#[derive(Clone)]
+pub struct Config {
+    pub name: String,
+    pub database: Address,
+    pub trust: Duration,
+    pub heartbeat: Duration,
+    pub keep_log: Duration,
+    pub clear_rate: u32,
+    pub accepts_cascades: bool,
+    pub caches: Vec<Cache>,
+}
+
+/// What one table's changes do to one cache.
+#[derive(Clone, Default)]
+pub struct Cache {
+    pub table: Placed<String>,
+    pub prefix: Option<String>,
+    pub version: u32,
+    pub id: Option<Placed<Template>>,
+    pub filter: Option<String>,
+    pub shards: Option<u16>,
+    pub capacity: Option<u64>,
+    pub error_rate: Option<f64>,
+    pub tags: Vec<Placed<Template>>,
+    pub tagged_prefixes: Vec<String>,
+    pub soft: Option<Duration>,
+    pub settle: Option<Duration>,
+}
+
+/// A setting that can prove wrong only against the database, and where the user wrote it.
+#[derive(Clone, Default)]
+pub struct Placed<T> {
+    pub value: T,
+    pub place: String,
+}
+
+type Text = Spanned<String>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    name: Text,
+    database: Text,
+    trust: Option<Text>,
+    heartbeat: Option<Text>,
+    keep_log: Option<Text>,
+    clear_rate: Option<NonZeroU32>,
+    #[serde(default)]
+    accept_cascades: bool,
+    cache: Spanned<Vec<Section>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Section {
+    table: Text,
+    prefix: Option<Text>,
+    #[serde(default)]
+    version: u32,
+    id: Option<Text>,
+    filter: Option<Text>,
+    shards: Option<Spanned<u16>>,
+    capacity: Option<NonZeroU64>,
+    error_rate: Option<Spanned<f64>>,
+    #[serde(default)]
+    tags: Vec<Text>,
+    tagged_prefixes: Option<Vec<Text>>,
+    soft: Option<Text>,
+    settle: Option<Text>,
+}
+
+impl Config {
+    pub fn simple(url: &str, args: &SimpleArgs) -> Result<Self> {
+        let database = Address::parse(url)?;
+        let (Some(table), Some(prefix)) = (&args.table, &args.prefix) else {
+            bail!("with a database's URL, give --table and --prefix");
+        };
+        let plain =
+            |it: char| if it.is_ascii_alphanumeric() { it.to_ascii_lowercase() } else { '_' };
+        let from_table: String = table.chars().map(plain).take(LONGEST_NAME).collect();
+        let id = args.id.as_deref().map(Template::id).transpose().context("--id")?;
+        let filter = args.filter.as_ref().map(|filter| filter_name(filter, args.shards));
+        let cache = Cache {
+            table: Placed { value: table.clone(), place: "--table".into() },
+            prefix: Some(not_empty(prefix).context("--prefix")?),
+            id: id.map(|value| Placed { value, place: "--id".into() }),
+            filter: filter.transpose().context("--filter")?,
+            shards: args.shards,
+            ..Cache::default()
+        };
+        Ok(Self {
+            name: name(args.name.as_ref().unwrap_or(&from_table)).context("--name")?,
+            database,
+            trust: TRUST,
+            heartbeat: HEARTBEAT,
+            keep_log: KEEP_LOG,
+            clear_rate: CLEAR_RATE,
+            accepts_cascades: false,
+            caches: vec![cache],
+        })
+    }
+
+    pub fn read(path: &str) -> Result<Self> {
+        // What is not a file may be a mistyped address, with its password.
+        let shown = if path.contains(['@', '=']) { "it".into() } else { printable(path) };
+        let file = File::open(path).with_context(|| {
+            format!("expected postgres://…, mysql://… or a TOML file, and cannot open {shown}")
+        })?;
+        let decoded =
+            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+        let text = read_to_string(decoded.take(LARGEST_FILE + 1))
+            .with_context(|| format!("cannot read {shown}"))?;
+        ensure!(text.len() as u64 <= LARGEST_FILE, "{shown} is over 1 MiB");
+        Source { path: &shown, text: &text }.config()
+    }
+}
+
+struct Source<'a> {
+    path: &'a str,
+    text: &'a str,
+}
+
+impl Source<'_> {
+    fn place(&self, at: usize) -> String {
+        let line = self.text.bytes().take(at).filter(|byte| *byte == b'\n').count() + 1;
+        format!("{}, line {line}", self.path)
+    }
+
+    fn check<T, R>(&self, value: &Spanned<T>, read: impl FnOnce(&T) -> Result<R>) -> Result<R> {
+        read(value.get_ref()).with_context(|| self.place(value.span().start))
+    }
+
+    fn optional<T, R>(
+        &self,
+        value: &Option<Spanned<T>>,
+        read: impl FnOnce(&T) -> Result<R>,
+    ) -> Result<Option<R>> {
+        value.as_ref().map(|value| self.check(value, read)).transpose()
+    }
+
+    fn placed<R>(&self, text: &Text, read: impl FnOnce(&str) -> Result<R>) -> Result<Placed<R>> {
+        Ok(Placed {
+            value: self.check(text, |text| read(text))?,
+            place: self.place(text.span().start),
+        })
+    }
+
+    fn duration(&self, text: &Option<Text>) -> Result<Option<Duration>> {
+        self.optional(text, |text| positive_duration(text).map_err(anyhow::Error::msg))
+    }
+
+    fn config(&self) -> Result<Config> {
+        // The parser's own report quotes the line, which may hold a password.
+        let document: Document = toml::from_str(self.text).map_err(|error: toml::de::Error| {
+            anyhow!("{}: {}", self.place(error.span().unwrap_or_default().start), error.message())
+        })?;
+        let trust = self.duration(&document.trust)?.unwrap_or(TRUST);
+        let heartbeat = self.duration(&document.heartbeat)?.unwrap_or(HEARTBEAT);
+        self.optional(&document.heartbeat.or(document.trust), |_| {
+            ensure!(heartbeat <= SLOWEST_HEARTBEAT, "heartbeat may be 5s at most");
+            ensure!(heartbeat * 2 <= trust, "trust must be at least twice heartbeat");
+            Ok(())
+        })?;
+        self.check(&document.cache, |sections| {
+            ensure!(!sections.is_empty(), "there is no [[cache]]");
+            Ok(())
+        })?;
+        let mut caches = Vec::new();
+        for section in document.cache.get_ref() {
+            caches.push(self.cache(section, &caches)?);
+        }
+        Ok(Config {
+            name: self.check(&document.name, |text| name(text))?,
+            database: self.check(&document.database, |url| Address::parse(url))?,
+            trust,
+            heartbeat,
+            keep_log: self.duration(&document.keep_log)?.unwrap_or(KEEP_LOG),
+            clear_rate: document.clear_rate.map_or(CLEAR_RATE, NonZeroU32::get),
+            accepts_cascades: document.accept_cascades,
+            caches,
+        })
+    }
+
+    fn cache(&self, section: &Section, earlier: &[Cache]) -> Result<Cache> {
+        let Section { prefix, id, filter, tags, tagged_prefixes, .. } = section;
+        self.check(&section.table, |_| {
+            ensure!(prefix.is_some() || !tags.is_empty(), "a [[cache]] needs a prefix, or tags");
+            ensure!(
+                prefix.is_some() || (id.is_none() && filter.is_none()),
+                "id and filter need a prefix"
+            );
+            let is_sized = section.capacity.is_some() || section.error_rate.is_some();
+            ensure!(filter.is_some() || !is_sized, "capacity and error_rate need a filter");
+            Ok(())
+        })?;
+        self.optional(&tags.first().cloned(), |_| {
+            tagged_prefixes.as_ref().map(drop).context(
+                "tags need tagged_prefixes: the prefixes of the keys that carry these tags, which \
+                 are cleared when the log has a gap",
+            )
+        })?;
+        let shards = self.optional(&section.shards, |count| {
+            Some(*count).filter(|it| (1..=16_384).contains(it)).context("shards is from 1 to 16384")
+        })?;
+        let tagged_prefixes = tagged_prefixes.iter().flatten();
+        Ok(Cache {
+            table: self.placed(&section.table, not_empty)?,
+            prefix: self.optional(prefix, |text| not_empty(text))?,
+            version: section.version,
+            id: id.as_ref().map(|id| self.placed(id, Template::id)).transpose()?,
+            filter: self.optional(filter, |filter| {
+                let is_taken = earlier.iter().any(|cache| cache.filter.as_ref() == Some(filter));
+                ensure!(!is_taken, "an earlier [[cache]] has this filter; each needs its own");
+                filter_name(filter, shards)
+            })?,
+            shards,
+            capacity: section.capacity.map(NonZeroU64::get),
+            error_rate: self.optional(&section.error_rate, |rate| {
+                Some(*rate)
+                    .filter(|it| (1e-9..1.0).contains(it))
+                    .context("error_rate is from 1e-9 to under 1")
+            })?,
+            tags: tags.iter().map(|tag| self.placed(tag, str::parse)).collect::<Result<_>>()?,
+            tagged_prefixes: tagged_prefixes
+                .map(|it| self.check(it, |it| not_empty(it)))
+                .collect::<Result<_>>()?,
+            soft: self.duration(&section.soft)?,
+            settle: self.duration(&section.settle)?,
+        })
+    }
+}
+
+fn name(text: &str) -> Result<String> {
+    let is_plain = text.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'_'));
+    ensure!(
+        is_plain && (1..=LONGEST_NAME).contains(&text.len()),
+        "a name has 1 to {LONGEST_NAME} lower-case letters, digits and underscores"
+    );
+    Ok(text.to_owned())
+}
+
+fn not_empty(text: &str) -> Result<String> {
+    ensure!(!text.is_empty(), "it is empty");
+    Ok(text.to_owned())
+}
+
+fn filter_name(text: &str, shards: Option<u16>) -> Result<String> {
+    Shards::new(text, shards)?;
+    not_empty(text)
+}

@@ -1,0 +1,143 @@
+//! `follow`: turns a database's change log into invalidations, filter adds and marks.
+//!
+//! The work is done in sessions. Any failure, of Redis or of the database, ends the session, and the
+//! next one starts from what Redis still has of the position. So there is one way to recover.
+
+mod config;
+mod effects;
+mod filter_build;
+mod heartbeat;
+pub mod ledger;
+mod plan;
+mod repairs;
+mod session;
+mod setup;
+mod status;
+mod upkeep;
+
+use crate::interrupts;
+use crate::primaries::Directory;
+use crate::target::Target;
+use crate::text::one_line;
+use anyhow::{Result, ensure};
+use clap::value_parser;
+use config::Config;
+use status::Status;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LONGEST_RETRY: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// postgres://USER@HOST/DATABASE, mysql://USER@HOST/DATABASE, or a TOML file.
+    /// PGPASSWORD or MYSQL_PWD may hold the password
+    #[arg(value_name = "URL|FILE")]
+    source: String,
+    #[command(flatten)]
+    simple: SimpleArgs,
+    /// Change nothing; print the SQL that the database lacks, and exit 1 if it lacks any
+    #[arg(long, group = "mode")]
+    check: bool,
+    /// Create what the database lacks, and exit
+    #[arg(long, group = "mode")]
+    setup: bool,
+    /// Drop what --setup made, the follower's position and its filters, and exit
+    #[arg(long, group = "mode")]
+    remove: bool,
+    /// Serve /metrics and /health on this address, such as 127.0.0.1:9737
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<String>,
+}
+
+#[derive(clap::Args, Default, PartialEq)]
+struct SimpleArgs {
+    /// With a URL: the table to follow
+    #[arg(long, value_name = "NAME")]
+    table: Option<String>,
+    /// With a URL: what stands before the id in a row's key
+    #[arg(long, value_name = "TEXT")]
+    prefix: Option<String>,
+    /// With a URL: the filter to build and keep current
+    #[arg(long, value_name = "KEY")]
+    filter: Option<String>,
+    /// With a URL: the id's column, or a template such as '$tenant:$number' [default: the primary key]
+    #[arg(long, value_name = "TEMPLATE")]
+    id: Option<String>,
+    /// With a URL: the clients' number of shards
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=16_384))]
+    shards: Option<u16>,
+    /// With a URL: tells this follower from others of the database [default: the table's name]
+    #[arg(long, value_name = "NAME")]
+    name: Option<String>,
+}
+
+/// What outlives a session.
+struct Follower {
+    config: Config,
+    target: Target,
+    status: Arc<Status>,
+    is_stopping: Arc<AtomicBool>,
+}
+
+impl Follower {
+    fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::SeqCst)
+    }
+
+    /// Ends early when it is told to stop.
+    fn pause(&self, length: Duration) {
+        let start = Instant::now();
+        while start.elapsed() < length && !self.is_stopping() {
+            thread::sleep(Duration::from_millis(20));
+        }
+    }
+}
+
+pub fn run(target: Target, args: &Args) -> Result<()> {
+    let config = if args.source.contains("://") {
+        Config::simple(&args.source, &args.simple)?
+    } else {
+        ensure!(args.simple == SimpleArgs::default(), "with a file, --table and the like go in it");
+        Config::read(&args.source)?
+    };
+    if args.check {
+        setup::check(&config, &target)
+    } else if args.setup {
+        setup::create(&config, &target)
+    } else if args.remove {
+        setup::remove(&config, &target)
+    } else {
+        setup::ensure_ready(&config, &target)?;
+        let status = Arc::new(Status::new(&config));
+        if let Some(address) = &args.listen {
+            status::serve(Arc::clone(&status), address)?;
+        }
+        follow(&Follower { config, target, status, is_stopping: interrupts::catch()? });
+        Ok(())
+    }
+}
+
+fn follow(follower: &Follower) {
+    let mut directory = Directory::new(follower.target.clone());
+    let (mut retry, mut reported) = (FIRST_RETRY, String::new());
+    while !follower.is_stopping() {
+        let beats = follower.status.beats();
+        let Err(error) = session::run(follower, &mut directory) else { break };
+        if follower.status.beats() > beats {
+            (retry, reported) = (FIRST_RETRY, String::new());
+        }
+        follower.status.failed();
+        let error = one_line(&error);
+        if error != reported {
+            eprintln!("warning: {error}; trying again");
+            reported = error;
+        }
+        follower.pause(retry);
+        retry = LONGEST_RETRY.min(retry * 2);
+    }
+    eprintln!("stopped");
+}

@@ -1,0 +1,17 @@
+//! `follow` and `load --from`, against the database that `DATABASE_SERVER` names.
+
+mod changes;
+mod config;
+mod connecting;
+mod faults;
+mod gaps;
+mod ids;
+mod mysql;
+mod postgres;
+mod running;
+mod setup;
+mod stage;
+#[allow(dead_code, reason = "the other test program uses the rest")]
+#[path = "../cli/support.rs"]
+mod support;
+mod topologies;
