@@ -5,6 +5,7 @@
 
 mod accuracy;
 mod compare;
+mod confirming;
 mod costs;
 mod driver;
 mod filters;
@@ -22,11 +23,12 @@ use testkit::Server;
 
 type Section = (&'static str, fn(Scale));
 
-const USUAL: [Section; 8] = [
+const USUAL: [Section; 9] = [
     ("costs", costs::pipelined),
     ("tags", tags::run),
     ("sizes", sizes::run),
     ("flood", flood::run),
+    ("confirming", confirming::run),
     ("waiters", waiters::run),
     ("memory", memory::run),
     ("filters", filters::run),
