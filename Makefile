@@ -28,6 +28,7 @@ demo: build ## Show the three failures with and without the guard
 # Cargo builds this library with the tests. Naming it spares them a second build.
 test: export GUARD_MODULE ?= $(TARGET_DIR)/debug/deps/$(LIBRARY)
 test: tools ## Run the Rust tests against real servers (REDIS_SERVER picks the binary)
+	@scripts/need.sh postgres
 	cargo test --locked --workspace
 
 lint: ## Run rustfmt, clippy and shellcheck

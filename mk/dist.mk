@@ -11,6 +11,7 @@ install: $(if $(shell command -v cargo),build cli) ## Install the module and the
 
 uninstall: ## Remove what `make install` put under PREFIX
 	rm -f '$(DESTDIR)$(PREFIX)/lib/redis/modules/$(LIBRARY)' '$(DESTDIR)$(PREFIX)/bin/redis-guard'
+	rm -f '$(DESTDIR)$(PREFIX)/lib/systemd/system/redis-guard-follow.service'
 	rm -rf '$(DESTDIR)$(PREFIX)/share/redis-guard'
 
 dist: build cli ## Build a tarball and a .deb into dist/
@@ -18,5 +19,5 @@ dist: build cli ## Build a tarball and a .deb into dist/
 	scripts/dist.sh '$(MODULE)' '$(CLI)' '$(DIST)'
 
 test-install: build cli ## Test the tarball, the .deb, and `make install` from a clone of HEAD
-	@scripts/need.sh dpkg-shlibdeps git redis-cli
+	@scripts/need.sh dpkg-shlibdeps git redis-cli systemd-analyze
 	scripts/test-install.sh '$(TARGET_DIR)'

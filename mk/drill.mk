@@ -2,7 +2,7 @@
 
 CHARTS ?= $(TARGET_DIR)/drill
 
-drill: build ## Compare four strategies in front of PostgreSQL (EVENTS picks some; CHARTS=DIR)
+drill: build cli ## Compare four strategies in front of PostgreSQL (EVENTS picks some; CHARTS=DIR)
 	@scripts/need.sh postgres
-	GUARD_MODULE=$(MODULE) cargo run --locked --release --quiet --package drill -- \
+	GUARD_MODULE=$(MODULE) GUARD_CLI=$(CLI) cargo run --locked --release --quiet --package drill -- \
 		--charts $(CHARTS) $(EVENTS)

@@ -13,10 +13,11 @@ for built in "$module" "$cli"; do
   fi
 done
 
-(umask 022 && mkdir -p "$prefix/lib/redis/modules" "$prefix/bin" "$share/examples")
+(umask 022 && mkdir -p "$prefix"/lib/{redis/modules,systemd/system} "$prefix/bin" "$share/examples")
 # `install` makes a new file, so a server that has loaded the old one is not disturbed.
 # Redis refuses a module that is not executable.
 install -m 755 "$module" "$prefix/lib/redis/modules/"
 install -m 755 "$cli" "$prefix/bin/"
 install -m 644 "$root"/examples/config/*.conf "$share/examples/"
-install -m 644 "$root/deploy/alerts.yml" "$root/LICENSE" "$share/"
+install -m 644 "$root"/deploy/{alerts,follow-alerts}.yml "$root/LICENSE" "$share/"
+install -m 644 "$root/deploy/redis-guard-follow.service" "$prefix/lib/systemd/system/"

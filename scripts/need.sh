@@ -24,6 +24,7 @@ is_present() {
     libclang) has_libclang ;;
     redis-server) has "${REDIS_SERVER:-redis-server}" ;;
     postgres) has postgres || compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null ;;
+    mariadbd) PATH=$PATH:/usr/sbin has mariadbd ;;
     *) has "$1" ;;
   esac
 }

@@ -50,6 +50,8 @@ dpkg_here() {
 }
 dpkg_here --install dist/*.deb
 read_through "$scratch/system/usr"
+# It finds the command, and has no setting that systemd does not know.
+expect '' "$(systemd-analyze verify --root=system --recursive-errors=no redis-guard-follow.service 2>&1)"
 dpkg_here --purge redis-guard
 expect '' "$(files_under system | grep -v '^system/var/' || true)"
 

@@ -69,6 +69,7 @@ pub enum Event {
     Outage,
     Race,
     Lists,
+    Unannounced,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -80,7 +81,7 @@ pub enum Action {
 
 impl Event {
     pub fn name(self) -> &'static str {
-        ["flood", "hot-key", "mass-expiry", "outage", "race", "lists"][self as usize]
+        ["flood", "hot-key", "mass-expiry", "outage", "race", "lists", "unannounced"][self as usize]
     }
 
     pub fn title(self) -> &'static str {
@@ -91,11 +92,12 @@ impl Event {
             Self::Outage => "Redis is killed, then restarts empty",
             Self::Race => "Updates race with loads",
             Self::Lists => "Lists of orders are invalidated by tag",
+            Self::Unannounced => "Writers never call the cache",
         }
     }
 
     pub fn length(self) -> u64 {
-        [19_000, 17_000, 66_000, 18_000, 5_000, 15_000][self as usize]
+        [19_000, 17_000, 66_000, 18_000, 5_000, 15_000, 10_000][self as usize]
     }
 
     pub fn strategies(self) -> &'static [Strategy] {
@@ -162,6 +164,8 @@ impl Event {
                 traffic.read(outage::READS_PER_SECOND, throughout, |_| ids.next().unwrap_or(0));
             }
             Self::Race => traffic.race(0, 0, &mut random),
+            // It has a table and traffic of its own.
+            Self::Unannounced => {}
             Self::Lists => {
                 traffic.read(lists::READS_PER_SECOND, 0..lists::RACE_AT, |_| {
                     real_id(random.random_range(0..lists::CACHED))

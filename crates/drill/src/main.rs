@@ -11,6 +11,7 @@ mod run;
 mod stage;
 mod strategies;
 mod targets;
+mod unannounced;
 
 use anyhow::{Context, Result, bail};
 use clap::{Parser, ValueEnum};
@@ -57,6 +58,10 @@ async fn drill(Arguments { events, charts, .. }: &Arguments) -> Result<()> {
     let mut all = Vec::new();
     for &event in Event::value_variants() {
         if !events.is_empty() && !events.contains(&event) {
+            continue;
+        }
+        if event == Event::Unannounced {
+            tokio::task::spawn_blocking(unannounced::run).await??;
             continue;
         }
         let mut runs = Vec::new();

@@ -84,14 +84,15 @@ impl Programs {
         run(Command::new("cp").arg("-R").arg(kept).arg(dir.join("data")));
     }
 
-    /// With the superuser `root`, whose password on MySQL and MariaDB is empty.
+    /// With the superuser `root`, whose password on MySQL and MariaDB is empty. SCRAM would take
+    /// an unoptimized client a good part of a second.
     fn initialize(&self, dir: &Path) {
         let data = format!("--datadir={}/data", dir.display());
         fs::write(dir.join("password"), PASSWORD).expect("the file is written");
         match self.brand {
             Brand::Postgres => run(self
                 .command_in(dir, &self.tool("initdb"))
-                .args(["-D", "data", "-U", "root", "--pwfile=password", "--auth=scram-sha-256"])
+                .args(["-D", "data", "-U", "root", "--pwfile=password", "--auth=password"])
                 .args(["--no-sync", "--locale=C", "--encoding=UTF8"])),
             Brand::MySql => run(self
                 .command_in(dir, &self.server)

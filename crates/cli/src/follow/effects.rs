@@ -74,13 +74,19 @@ impl<'a> Effects<'a> {
     }
 
     pub fn send(self, redis: &mut Primaries) -> Result<()> {
-        // OOM: the filter is missing, and there is no room to make one. It turns nothing away.
-        let added = redis.route(&Vec::from_iter(self.adds.into_values()))?.into_iter();
-        let mut replies = Vec::from_iter(added.filter(|reply| !is_refusal(reply, "OOM")));
+        let (filters, adds): (Vec<_>, Vec<_>) = self.adds.into_iter().unzip();
+        for (filter, reply) in filters.iter().zip(redis.route(&adds)?) {
+            // There may be no room to make a missing filter, but that turns nothing away.
+            if let Err(error) = accepted::<Value>(reply)
+                && redis.route_all::<String>(&[keyed("TYPE", filter.as_bytes())])? != ["none"]
+            {
+                return Err(error);
+            }
+        }
         invalidate(redis, &self.invalidations)?;
         let nodes = redis.all();
         let everywhere = nodes.flat_map(|node| self.tags.values().map(move |tag| (node, tag)));
-        replies.extend(redis.exchange(everywhere)?);
+        let replies = redis.exchange(everywhere)?;
         replies.into_iter().try_for_each(|reply| accepted::<Value>(reply).map(drop))
     }
 }

@@ -77,5 +77,7 @@ fn the_manuals_acl_is_enough() {
 
     assert!(stage.redis.passes("orders", "2"));
     assert_eq!(stage.redis.status("order:1"), "MISS");
-    assert!(stage.redis.call(&["ACL", "LOG"]).items().is_empty());
+    // The driver tries to give its name, and does without.
+    let denials = stage.redis.call(&["ACL", "LOG"]).items();
+    assert!(denials.iter().all(|denial| denial.field("object") == "client|setinfo"), "{denials:?}");
 }

@@ -1,0 +1,16 @@
+# The follower on other databases than the system's PostgreSQL, which `make test` covers.
+
+DATABASES ?= postgresql mariadb mysql-8.4 mysql-9.6
+
+.PHONY: test-follow test-follow-alerts bench-follow
+
+test-follow: build ## Test the follower on each database (DATABASES picks some; SEED and ROUNDS vary its faults)
+	scripts/databases.sh '$(DATABASES)' $(TEST_RELEASE_MODULE) --quiet --test follow
+
+test-follow-alerts:
+	@scripts/need.sh promtool
+	promtool test rules deploy/follow-alerts.test.yml
+
+bench-follow: build cli ## Measure the follower's latency, rate and memory (DATABASES picks some)
+	GUARD_MODULE=$(MODULE) GUARD_CLI=$(CLI) scripts/databases.sh '$(DATABASES)' \
+		cargo run --locked --quiet --package test-databases --example bench-follow
