@@ -2,6 +2,9 @@
 
 GO_FOLDERS := clients/go examples/go
 STATICCHECK := go run honnef.co/go/tools/cmd/staticcheck@v0.8.2
+# The same for vet and for every test, so that each package is compiled once. Whatever imports
+# go-redis takes seconds to compile, and half as long unoptimised.
+GO_TEST_FLAGS := -race -trimpath -buildvcs=false -ldflags=-w '-gcflags=all=-N -l -dwarf=false'
 
 .PHONY: test-go lint-go lint-go-all bench-go go-tools
 
@@ -9,16 +12,16 @@ go-tools:
 	@scripts/need.sh go cc git openssl
 
 test-go bench-go: export GUARD_MODULE ?= $(MODULE)
+test-go lint-go: export GOFLAGS = $(GO_TEST_FLAGS)
 
 # The tests mostly wait for servers, so more run at once than there are cores.
 test-go: build go-tools ## Test the Go client and example, under the race detector
-	go -C clients/go test -race -vet=off -count=1 -parallel 16 -p 4 ./...
-	go -C examples/go test -race -vet=off -count=1 -parallel 16 ./...
+	go -C clients/go test -vet=off -count=1 -parallel 16 -p 4 ./...
+	go -C examples/go test -vet=off -count=1 -parallel 16 ./...
 
-# With -race, what vet compiles serves the tests too.
 lint-go: go-tools ## Lint the Go client and example
 	! gofmt -l $(GO_FOLDERS) | grep .
-	set -e; for folder in $(GO_FOLDERS); do go -C $$folder vet -race ./...; done
+	set -e; for folder in $(GO_FOLDERS); do go -C $$folder vet ./...; done
 
 lint-go-all: lint-go ## The same, and staticcheck, which takes minutes to compile
 	set -e; for folder in $(GO_FOLDERS) tests/languages; do (cd $$folder && $(STATICCHECK) ./...); done

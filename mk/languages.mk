@@ -7,6 +7,7 @@ JAVA_CLASSPATH = $(READERS):$(CURDIR)/clients/java/target/classes:$$(cat $(READE
 
 .PHONY: test-languages lint-languages java-reader python-and-node
 
+test-languages lint-languages: export GOFLAGS = $(GO_TEST_FLAGS)
 test-languages: export GUARD_MODULE ?= $(MODULE)
 test-languages: export READER_RUST = $(TARGET_DIR)/debug/examples/reader
 test-languages: export READER_JAVA = java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -cp $(JAVA_CLASSPATH) Reader
@@ -14,15 +15,15 @@ test-languages: export READER_PYTHON = env PYTHONPATH=$(CURDIR)/clients/python/s
 test-languages: export READER_NODE = node reader.mjs
 test-languages: export READER_GO = $(READERS)/goreader
 
-# --workspace and -race, so that what `make test` and `make test-go` have compiled is used again.
+# --workspace, so that what `make test` has compiled is used again.
 test-languages: build go-tools java-reader python-and-node ## Test that the five clients share keys
 	cargo build --locked --workspace --example reader
-	go -C $(LANGUAGES) build -race -o $(READER_GO) ./goreader
-	go -C $(LANGUAGES) test -race -vet=off -count=1 -parallel 2 .
+	go -C $(LANGUAGES) build -o $(READER_GO) ./goreader
+	go -C $(LANGUAGES) test -vet=off -count=1 -parallel 2 .
 
 lint-languages: go-tools java-reader python-and-node ## Lint that test; `make lint` has its Rust reader
 	! gofmt -l $(LANGUAGES) | grep .
-	go -C $(LANGUAGES) vet -race ./...
+	go -C $(LANGUAGES) vet ./...
 	cd clients/python && export PATH=$(PYTHON_VENV)/bin:$$PATH reader=../../$(LANGUAGES)/reader.py && \
 		ruff check --config pyproject.toml $$reader && ruff format --check --config pyproject.toml $$reader && mypy $$reader
 	cd clients/node && npx prettier --config package.json --check ../../$(LANGUAGES)/reader.mjs

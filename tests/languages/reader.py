@@ -4,6 +4,7 @@ import json
 import sys
 
 import redis
+
 import redis_guard
 
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"example.com/redisguard/internal/topology"
 	"github.com/redis/go-redis/v9"
 )
 
@@ -24,7 +25,7 @@ const (
 
 var clusterNodes = Command{"CLUSTER", "NODES"}
 
-type primary struct{ id, ip, hostname, port string }
+type primary = topology.Primary
 
 // Server sends a command to one primary.
 type Server func(context.Context, Command) Reply
@@ -102,7 +103,7 @@ func (l *Link) readPrimaries(ctx context.Context) (map[primary]*redis.Client, er
 	for _, node := range found {
 		if clients[node] = gone[node]; clients[node] == nil {
 			options := privateOptions(origin.Options(), connectionsToPrimary)
-			options.Addr = node.address(origin.NodeAddress())
+			options.Addr = node.Address(origin.NodeAddress())
 			// The application's own factory may map addresses, or know each node's password.
 			clients[node] = l.cluster.Options().NewClient(options)
 		}
@@ -126,7 +127,7 @@ func (l *Link) askTopology(ctx context.Context) (*redis.Client, []primary, error
 		return l.fixedTopology(ctx, origin)
 	}
 	text, _ := reply.Value.(string)
-	found := parsePrimaries(text)
+	found := topology.Parse(text)
 	if reply.Err == nil && len(found) == 0 {
 		return nil, nil, classify(clusterNodes, errors.New("it names no primary"))
 	}
@@ -142,43 +143,10 @@ func (l *Link) fixedTopology(ctx context.Context, origin *redis.Client) (*redis.
 	for _, slot := range slots {
 		for _, node := range slot.Nodes[:min(1, len(slot.Nodes))] {
 			host, port, _ := net.SplitHostPort(node.Addr) // A bad one fails when it is dialled.
-			if it := (primary{ip: host, port: port}); !slices.Contains(found, it) {
+			if it := (primary{IP: host, Port: port}); !slices.Contains(found, it) {
 				found = append(found, it)
 			}
 		}
 	}
 	return origin, found, nil
-}
-
-// address names the node as the driver names the one that listed it: by host name or by IP.
-func (p primary) address(origin string) string {
-	originHost, _, _ := net.SplitHostPort(origin) // Without one, the IP is right.
-	originIP, host := net.ParseIP(originHost), p.ip
-	switch {
-	case originHost == "":
-	case originIP == nil && p.hostname != "":
-		host = p.hostname
-	case p.ip == "" || net.ParseIP(p.ip).IsLoopback() && !originIP.IsLoopback():
-		host = originHost
-	}
-	return net.JoinHostPort(host, p.port)
-}
-
-// parsePrimaries reads lines of `id ip:port@bus[,hostname] flags`, five more fields, and the slots.
-func parsePrimaries(nodes string) (found []primary) {
-	for line := range strings.Lines(nodes) {
-		fields := strings.Fields(line)
-		if len(fields) < 8 {
-			continue
-		}
-		flags := strings.Split(fields[2], ",")
-		// One that has been failed over stays listed as a primary until it is back.
-		isGone := (slices.Contains(flags, "fail") || slices.Contains(flags, "noaddr")) && len(fields) == 8
-		names := append(strings.Split(fields[1], ","), "")
-		address, _, _ := strings.Cut(names[0], "@")
-		if colon := strings.LastIndex(address, ":"); colon >= 0 && slices.Contains(flags, "master") && !isGone {
-			found = append(found, primary{fields[0], address[:colon], names[1], address[colon+1:]})
-		}
-	}
-	return found
 }

@@ -1,4 +1,4 @@
-package link
+package topology
 
 import (
 	"slices"
@@ -20,8 +20,8 @@ h 10.0.0.8:8@18 handshake - 0 0 0 connected
 		"a.example:1": {"10.0.0.1:1", "b.example:2", "10.0.0.3:3", "a.example:4"},
 	} {
 		var got []string
-		for _, node := range parsePrimaries(nodes) {
-			got = append(got, node.address(origin))
+		for _, node := range Parse(nodes) {
+			got = append(got, node.Address(origin))
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("through %s: got %v, want %v", origin, got, want)

@@ -1,5 +1,4 @@
-// Package install runs the README's first example outside the checkout.
-package install
+package redisguard_test
 
 import (
 	"archive/zip"
@@ -18,32 +17,33 @@ import (
 
 const (
 	module = "example.com/redisguard"
-	source = "../.."
+	source = "."
 )
 
-var check = servertest.Check
-
-func TestTheREADMEsExampleRunsFromAClone(t *testing.T) {
-	t.Parallel()
-	// A repository of its own, so that what is not yet committed is tested too.
-	origin, app := t.TempDir(), newApplication(t)
-	check(t, os.CopyFS(filepath.Join(origin, "clients/go"), os.DirFS(source)))
-	run(t, origin, nil, "git init -q && git add . && git -c user.name=test -c user.email=test@example.com -c commit.gpgsign=false commit -qm test")
-	run(t, filepath.Dir(app), nil, "git clone -q file://"+origin+" redis-guard")
-	installAndRun(t, app, t.TempDir(), block(t, "sh"))
-}
-
-func TestTheREADMEsExampleRunsFromAModuleArchive(t *testing.T) {
+func TestTheREADMEsExampleRunsOutsideTheCheckout(t *testing.T) {
 	t.Parallel()
 	proxy := t.TempDir()
-	installAndRun(t, newApplication(t), proxy, "go get "+module+"@"+publish(t, proxy)+" && go mod tidy")
+	version := publish(t, proxy)
+	t.Run("from a module archive", func(t *testing.T) {
+		installAndRun(t, newApplication(t), proxy, "go get "+module+"@"+version+" && go mod tidy")
+	})
+	t.Run("from a clone", func(t *testing.T) {
+		// A repository of its own, so that what is not yet committed is tested too.
+		origin, app := t.TempDir(), newApplication(t)
+		check(t, os.CopyFS(filepath.Join(origin, "clients/go"), os.DirFS(source)))
+		run(t, origin, nil, "git init -q && git add . && git -c user.name=test -c user.email=test@example.com -c commit.gpgsign=false commit -qm test")
+		run(t, filepath.Dir(app), nil, "git clone -q file://"+origin+" redis-guard")
+		// Under the archive's version, -trimpath spares a second compilation.
+		installAndRun(t, app, t.TempDir(), "go mod edit -require "+module+"@"+version+"\n"+block(t, "sh"))
+	})
 }
 
+// newApplication makes a service that uses go-redis already.
 func newApplication(t *testing.T) string {
 	app := filepath.Join(t.TempDir(), "shop")
 	check(t, os.Mkdir(app, 0o755))
 	check(t, os.WriteFile(filepath.Join(app, "main.go"), []byte(block(t, "go")), 0o644))
-	run(t, app, nil, "go mod init shop")
+	run(t, source, []string{"APP=" + app}, `cp go.mod go.sum "$APP" && go -C "$APP" mod edit -module shop`)
 	return app
 }
 
@@ -54,8 +54,7 @@ func installAndRun(t *testing.T, app, proxy, install string) {
 		"REDIS_ADDR=" + servertest.Start(t).Address,
 	}
 	run(t, app, env, install)
-	// With the race detector, as the tests are, so that the driver is not compiled again.
-	if got, want := run(t, app, env, "go run -race ."), block(t, "text"); got != want {
+	if got, want := run(t, app, env, "go run ."), block(t, "text"); got != want {
 		t.Errorf("got:\n%swant:\n%s", got, want)
 	}
 }
