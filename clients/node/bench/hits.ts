@@ -7,7 +7,7 @@ import { eventually } from "../test/support/eventually.js";
 import { Servers } from "../test/support/servers.js";
 
 const KEYS = 2000;
-const ROUNDS = 31;
+const ROUNDS = 41;
 const rowOf = (id: number) => ({
   id,
   user: 4711,
@@ -53,8 +53,8 @@ async function measure(driver: DriverName, servers: Servers, hasFilter: boolean)
   const ids = Array.from({ length: KEYS }, (_, id) => id);
   if (hasFilter) await orders.rebuildFilter(() => ids, { capacity: KEYS });
   await orders.getMany(ids, (missing) => missing.map((id) => [id, rowOf(id)]));
-  const keys = ids.map((id) => orders.key(id));
-  const plain: Read = async (id) => JSON.parse(await redis.get(keys[id]!)) as unknown;
+  const prefixes = ids.map((id) => orders.key(id).replace(/\d+$/, ""));
+  const plain: Read = async (id) => JSON.parse(await redis.get(`${prefixes[id]}${id}`)) as unknown;
   const guarded: Read = (id) => orders.get(id, rowOf);
 
   await servers.each("CONFIG RESETSTAT");
@@ -62,9 +62,10 @@ async function measure(driver: DriverName, servers: Servers, hasFilter: boolean)
   const perHit = (await commands(servers)) / 20_000;
   await rate(plain, 64, 20_000);
   for (const [callers, reads] of [
-    [1, 1000],
-    [64, 6000],
+    [1, 200],
+    [64, 2000],
   ] as const) {
+    for (const read of [plain, guarded]) await rate(read, callers, 5 * reads);
     const ratios: number[] = [];
     const rates: number[] = [];
     for (let round = 0; round < ROUNDS; round++) {

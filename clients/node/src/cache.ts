@@ -1,4 +1,5 @@
 import { checkFilterSize, checkKnown, checkTime, ensure } from "./checks.js";
+import { isBareValue } from "./commands/answer.js";
 import { type Id, KeySpace, spell } from "./commands/keys.js";
 import { rebuild } from "./commands/rebuild.js";
 import { allOf, type Change } from "./commands/writes.js";
@@ -154,14 +155,15 @@ export class Cache<T> {
       checkRead(load, options);
       const question = reader.question(spell(id), options.fresh ?? false, options.caller);
       const table = flights.table(question.isFresh);
-      if (table.has(question.key) || !backlog.isEmpty || nesting.current) {
+      if (table.find(question.key) || !backlog.isEmpty || nesting.current) {
         return abortable(this.#asBatch(id, load, options).then(end), options.signal);
       }
       const attempt = reader.asker.begin(question);
-      const flight = new Flight(question.key, question.caller, table);
+      const flight = new Flight(question.key, question.caller);
+      table.add(flight);
       const goOn = () => this.#asBatch(id, load, options, { question, flight, attempt }).then(end);
       const read = attempt.reply.then((reply) => {
-        if (!Buffer.isBuffer(reply)) return goOn();
+        if (!isBareValue(reply)) return goOn();
         const value = reader.decode(reply);
         if (value === UNDECODABLE) return goOn();
         const outcome = { status: "HIT", value } as const;

@@ -41,7 +41,9 @@ describe("values", { concurrency: true }, () => {
     const check = async <T>(cache: api.Cache<T>, rows: (T | null | undefined)[]) => {
       const expected = rows.map((row) => row ?? null);
       assert.deepEqual(await cache.getMany(rows.keys(), () => rows.entries()), expected);
-      assert.deepEqual(await Promise.all(rows.map((_, id) => cache.get(id, never))), expected);
+      // The second read of each shares the request of the first.
+      const reads = [...rows.keys(), ...rows.keys()].map((id) => cache.get(id, never));
+      assert.deepEqual(await Promise.all(reads), [...expected, ...expected]);
     };
     await check(guard.cache("json:"), [0, false, "", [], null, undefined]);
     await check(guard.cache("text:", { codec: api.text }), ["", "NULL"]);

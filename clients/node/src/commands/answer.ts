@@ -1,5 +1,6 @@
 // The server's reply to a read.
 
+import { bufferOf, type Stored } from "../codec.js";
 import type { Link } from "../connection/link.js";
 import type { Refusal } from "../outcome.js";
 import { Lease } from "./lease.js";
@@ -31,16 +32,21 @@ const PLAIN = ["NULL", "ABSENT", "INVALID", "FAILED", "LIMITED", "CHALLENGE", "U
 
 type Reply = [
   status: unknown,
-  value: Buffer | null,
-  token: Buffer | null,
+  value: Stored | null,
+  token: Stored | null,
   ms: unknown,
   tags?: unknown,
 ];
 
-/** With BRIEF, most hits are the bare value. */
+/** With BRIEF, most hits are. */
+export function isBareValue(reply: unknown): reply is Stored {
+  return !Array.isArray(reply);
+}
+
 export function answerOf(link: Link, key: string, reply: unknown): Answer {
-  if (Buffer.isBuffer(reply)) return { status: "HIT", stored: reply, ms: 0 };
-  const [word, value, token, ms, tags] = reply as Reply;
+  if (isBareValue(reply)) return { status: "HIT", stored: bufferOf(reply), ms: 0 };
+  const [word, stored, token, ms, tags] = reply as Reply;
+  const value = stored === null ? undefined : bufferOf(stored);
   const said = String(word);
   // Also a newer server's statuses: a value is ours to serve, a token obliges us to load.
   const status = value
@@ -49,5 +55,5 @@ export function answerOf(link: Link, key: string, reply: unknown): Answer {
       : "STALE"
     : (PLAIN.find((it) => it === said) ?? (token ? "MISS" : "BUSY"));
   const lease = token ? new Lease(link, key, token) : undefined;
-  return { status, stored: value ?? undefined, lease, ms: Number(ms), isTagged: Number(tags) > 0 };
+  return { status, stored: value, lease, ms: Number(ms), isTagged: Number(tags) > 0 };
 }

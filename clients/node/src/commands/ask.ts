@@ -46,12 +46,13 @@ export class Asker {
   constructor(
     private readonly table: Table,
     private readonly confirms: boolean,
+    isText: boolean,
   ) {
     const { link, times } = table;
     const onLate = (reply: unknown, [, key]: Command) =>
       answerOf(link, String(key), reply).lease?.drop();
-    this.#oneKey = { onLate };
-    this.#twoKeys = { onLate, hasTwoKeys: true };
+    this.#oneKey = { onLate, isText, hasTwoKeys: false };
+    this.#twoKeys = { onLate, isText, hasTwoKeys: true };
     this.#lease = times.lease === undefined ? undefined : duration(times.lease);
   }
 
@@ -115,7 +116,8 @@ export class Asker {
   }
 
   #get(question: Question, way: Way, gate = "OPEN", wait?: number): Command {
-    const command: Command = ["GUARD.GET", question.key];
+    // In lower case, which ioredis would otherwise make several times for each hit.
+    const command: Command = ["guard.get", question.key];
     if (way === "named") command.push("FILTER", question.filter ?? "", question.id);
     if (way === "carried") command.push("GATE", gate);
     if (wait !== undefined) command.push("WAIT", duration(wait));

@@ -2,20 +2,27 @@ import type { Command, NodeName } from "./driver.js";
 
 const TICKS = 8;
 
-export interface Call {
-  command: Command;
-  node: NodeName;
-  tick: number;
-  resolve(reply: unknown): void;
-  reject(error: unknown): void;
+export class Call {
+  isOpen = true;
+  tick = 0;
+  older: Call | undefined;
+  newer: Call | undefined;
+
+  constructor(
+    readonly command: Command,
+    readonly node: NodeName,
+    readonly resolve: (reply: unknown) => void,
+    readonly reject: (error: unknown) => void,
+  ) {}
 }
 
 /**
- * The commands that await a reply. One timer serves them all, as a timer each would slow a hit.
- * It counts its ticks, so a stalled event loop is not taken for a silent server.
+ * The commands that await a reply, in a linked list under one timer: a Set, or a timer each, would
+ * slow every hit. It counts its ticks, so a stalled event loop is not taken for a silent server.
  */
 export class Calls {
-  readonly #open = new Set<Call>();
+  #oldest: Call | undefined;
+  #newest: Call | undefined;
   #tick = 0;
   #timer?: NodeJS.Timeout;
 
@@ -26,31 +33,40 @@ export class Calls {
 
   add(call: Call): void {
     call.tick = this.#tick;
-    this.#open.add(call);
+    call.older = this.#newest;
+    if (this.#newest) this.#newest.newer = call;
+    else this.#oldest = call;
+    this.#newest = call;
     this.#timer ??= setInterval(() => this.#expire(), this.timeout / TICKS).unref();
-  }
-
-  has(call: Call): boolean {
-    return this.#open.has(call);
   }
 
   /** False if it had already been given up. */
   remove(call: Call): boolean {
-    return this.#open.delete(call);
+    const { isOpen, older, newer } = call;
+    if (!isOpen) return false;
+    if (older) older.newer = newer;
+    else this.#oldest = newer;
+    if (newer) newer.older = older;
+    else this.#newest = older;
+    call.older = call.newer = undefined;
+    call.isOpen = false;
+    return true;
   }
 
   /** Takes out the calls to one node, or to all. */
   take(node?: NodeName): Call[] {
-    const taken = [...this.#open].filter((call) => node === undefined || call.node === node);
-    taken.forEach((call) => this.#open.delete(call));
-    return taken;
+    const taken: Call[] = [];
+    for (let call = this.#oldest; call; call = call.newer) {
+      if (node === undefined || call.node === node) taken.push(call);
+    }
+    return taken.filter((call) => this.remove(call));
   }
 
   #expire(): void {
     this.#tick++;
-    for (const call of this.#open) {
+    for (let call = this.#oldest; call; call = this.#oldest) {
       if (this.#tick - call.tick <= TICKS) return;
-      this.#open.delete(call);
+      this.remove(call);
       this.onOverdue(call);
     }
     clearInterval(this.#timer);

@@ -21,7 +21,7 @@ export interface DriverEvents {
   connected(): void;
 }
 
-/** Strings in replies are Buffers, whatever the application has set. */
+/** Strings in replies are Buffers, whatever the application has set. With `isText`, either will do. */
 export interface Driver {
   readonly keyPrefix: string;
   readonly isCluster: boolean;
@@ -35,7 +35,7 @@ export interface Driver {
   nodes(): NodeName[];
   nodeOf(key: string): NodeName;
   /** Straight to that node. It follows no redirection, and stays out of the offline queue. */
-  send(node: NodeName, command: Command): Promise<unknown>;
+  send(node: NodeName, command: Command, isText?: boolean): Promise<unknown>;
   /** Through the cluster client's own routing, which follows redirections and learns from them. */
   redirect?(command: Command): Promise<unknown>;
   /** Reads the cluster's slots again. */

@@ -43,7 +43,8 @@ export function isUnknownOption(error: unknown, name: string): boolean {
   return complaint.startsWith("ERR unknown option") && complaint.includes(name);
 }
 
-export function failureOf([name]: Command, thrown: unknown, isCluster = true): GuardError {
+export function failureOf(command: Command, thrown: unknown, isCluster = true): GuardError {
+  const name = command[0].toUpperCase();
   // ioredis hangs the command on its error, and a logger would print the row that it carries.
   const message = messageOf(thrown);
   const cause = codeOf(thrown) ? new Error(message) : thrown;

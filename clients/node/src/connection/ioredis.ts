@@ -20,6 +20,7 @@ export interface Redis extends Client {
   options: Client["options"] & SentinelOptions & { host?: string; port?: number; db?: number };
   condition?: { select: number } | null;
   stream?: Stream;
+  commandQueue: { length: number };
   duplicate(options: object): Redis;
   disconnect(reconnect?: boolean): void;
 }
@@ -155,10 +156,10 @@ export class IoredisCluster extends Ioredis<Cluster> implements Driver {
   }
 }
 
-/** ioredis writes each command by itself. Corked, the commands of one tick are one pipeline. */
+/** ioredis writes each command by itself. Corked, those that find it busy are one pipeline. */
 function sendBatched(redis: Redis, command: Command): Promise<unknown> {
   const { stream } = redis;
-  if (stream?.writableCorked === 0) {
+  if (stream?.writableCorked === 0 && redis.commandQueue.length > 0) {
     stream.cork();
     process.nextTick(uncork, stream);
   }

@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "../options.js";
 import { Deadline, ignore } from "../waiting.js";
-import { Calls, type Call } from "./calls.js";
+import { Call, Calls } from "./calls.js";
 import type { Command, Driver, NodeName } from "./driver.js";
 import { codeOf, failureOf, messageOf } from "./failures.js";
 import { Health } from "./health.js";
@@ -15,6 +15,8 @@ export interface CallOptions {
   node?: NodeName;
   /** A command with two keys is not redirected: its sender must send them apart. */
   hasTwoKeys?: boolean;
+  /** The reply may have strings in place of Buffers. */
+  isText?: boolean;
   /** Sent even to a node that is thought to be down. */
   isLastWord?: boolean;
   /** Gets a reply that came after the call was given up, and so may carry a lease. */
@@ -61,9 +63,14 @@ export class Link {
       return Promise.reject(failureOf(command, new Error("it has yet to answer again")));
     }
     return new Promise((resolve, reject) => {
-      const call = { command, node, tick: 0, resolve, reject };
+      const call = new Call(command, node, resolve, reject);
       this.#calls.add(call);
-      this.#await(call, driver.send(node, command), options, options?.hasTwoKeys !== true);
+      this.#await(
+        call,
+        driver.send(node, command, options?.isText),
+        options,
+        options?.hasTwoKeys !== true,
+      );
     });
   }
 
@@ -89,7 +96,7 @@ export class Link {
         const code = codeOf(error);
         if (code === "MOVED") this.health.noteChange();
         if (mayRedirect && this.driver.redirect && (code === "MOVED" || code === "ASK")) {
-          if (this.#calls.has(call)) this.#await(call, this.driver.redirect(call.command), options);
+          if (call.isOpen) this.#await(call, this.driver.redirect(call.command), options);
         } else if (this.#calls.remove(call)) {
           if (code === "") this.health.markDown(call.node, messageOf(error));
           call.reject(failureOf(call.command, error, this.driver.isCluster));

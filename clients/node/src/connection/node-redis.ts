@@ -7,13 +7,18 @@ import type { AddressMap, Command, Driver, DriverEvents, NodeName, Socket } from
 import { slotOf } from "./slots.js";
 
 const BULK_STRING = "$".charCodeAt(0);
-/** These replace the application's own. The link has a cheaper time-out. */
+/** These replace the application's own. */
 const OPTIONS = {
   typeMapping: { [BULK_STRING]: Buffer },
   timeout: undefined,
   abortSignal: undefined,
   asap: false,
 };
+
+/** Merging options costs the client half as much again as a GET, so text does without. */
+function optionsFor(isText?: boolean): object | undefined {
+  return isText ? undefined : OPTIONS;
+}
 
 interface Base extends EventEmitter {
   isOpen: boolean;
@@ -24,7 +29,7 @@ interface Base extends EventEmitter {
 export interface Client extends Base {
   options?: { socket?: object; database?: number };
   connect(): Promise<unknown>;
-  sendCommand(command: Command, options: object): Promise<unknown>;
+  sendCommand(command: Command, options?: object): Promise<unknown>;
   duplicate(options: object): Client;
   ref(): void;
   unref(): void;
@@ -32,7 +37,7 @@ export interface Client extends Base {
 }
 
 export interface Sentinel extends Base {
-  sendCommand(isReadonly: boolean, command: Command, options: object): Promise<unknown>;
+  sendCommand(isReadonly: boolean, command: Command, options?: object): Promise<unknown>;
   _execute<T>(isReadonly: boolean, task: (primary: Client) => Promise<T>): Promise<T>;
 }
 
@@ -83,8 +88,8 @@ export class NodeRedisServer extends NodeRedis<Client> implements Driver {
     return ONLY;
   }
 
-  send(_node: NodeName, command: Command): Promise<unknown> {
-    return this.isReady() ? this.client.sendCommand(command, OPTIONS) : notConnected();
+  send(_node: NodeName, command: Command, isText?: boolean): Promise<unknown> {
+    return this.isReady() ? this.client.sendCommand(command, optionsFor(isText)) : notConnected();
   }
 
   async socketTo(): Promise<Socket> {
@@ -116,8 +121,8 @@ export class NodeRedisSentinel extends NodeRedis<Sentinel> implements Driver {
   }
 
   /** Sent even when the client is not ready: a command is what makes it look for a primary. */
-  send(_node: NodeName, command: Command): Promise<unknown> {
-    return this.client.sendCommand(false, command, OPTIONS);
+  send(_node: NodeName, command: Command, isText?: boolean): Promise<unknown> {
+    return this.client.sendCommand(false, command, optionsFor(isText));
   }
 
   socketTo(): Promise<Socket> {
@@ -156,9 +161,9 @@ export class NodeRedisCluster extends NodeRedis<Cluster> implements Driver {
     return this.client.slots[slotOf(key)]?.master.address ?? "a slot with no primary";
   }
 
-  send(name: NodeName, command: Command): Promise<unknown> {
+  send(name: NodeName, command: Command, isText?: boolean): Promise<unknown> {
     const node = this.client.nodeByAddress.get(name);
-    if (node?.client?.isReady) return node.client.sendCommand(command, OPTIONS);
+    if (node?.client?.isReady) return node.client.sendCommand(command, optionsFor(isText));
     if (!node || (node.client && !node.connectPromise)) return notConnected();
     return this.client.nodeClient(node).then((client) => client.sendCommand(command, OPTIONS));
   }

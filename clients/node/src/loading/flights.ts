@@ -1,12 +1,15 @@
 // The reads under way in this process, so that callers of one key share one request.
 
+import type { Stored } from "../codec.js";
 import type { Outcome } from "../outcome.js";
+
+const FEWEST_TO_SWEEP = 256;
 
 export interface Landing {
   /** Without one, the loader failed with `error`. */
   outcome?: Outcome<unknown>;
   /** Each caller decodes a row of its own, which it may then change. */
-  stored?: Buffer;
+  stored?: Stored;
   error?: unknown;
   /** The row may have changed since the flight began, and a later caller may have seen that. */
   isOutdated?: boolean;
@@ -14,20 +17,17 @@ export interface Landing {
 
 export class Flight {
   readonly begun = performance.now();
+  hasLanded = false;
   #followers?: ((landing?: Landing) => void)[];
 
-  /** Nobody can join a flight that has no table. */
   constructor(
     readonly key: string,
     readonly caller: string | undefined,
-    private readonly table?: Map<string, Flight>,
-  ) {
-    table?.set(key, this);
-  }
+  ) {}
 
   /** With no landing, the followers try for themselves. Only the first call counts. */
   land(landing?: Landing): void {
-    if (this.table?.get(this.key) === this) this.table.delete(this.key);
+    this.hasLanded = true;
     this.#followers?.splice(0).forEach((tell) => tell(landing));
   }
 
@@ -45,22 +45,44 @@ export class Flight {
   }
 }
 
-export class Flights {
-  readonly #usual = new Map<string, Flight>();
-  readonly #fresh = new Map<string, Flight>();
+/** Landed flights are swept out now and then: a Map that keeps emptying is rebuilt each time. */
+export class FlightTable {
+  #flights = new Map<string, Flight>();
+  #sweepAt = FEWEST_TO_SWEEP;
 
-  table(isFresh: boolean): Map<string, Flight> {
+  find(key: string): Flight | undefined {
+    const flight = this.#flights.get(key);
+    return flight?.hasLanded ? undefined : flight;
+  }
+
+  add(flight: Flight): void {
+    if (this.#flights.size >= this.#sweepAt) {
+      const flying = new Map<string, Flight>();
+      this.#flights.forEach((it, key) => it.hasLanded || flying.set(key, it));
+      this.#flights = flying;
+      this.#sweepAt = FEWEST_TO_SWEEP + 2 * flying.size;
+    }
+    this.#flights.set(flight.key, flight);
+  }
+
+  /** Takes out one flight, or all. */
+  detach(key?: string): void {
+    if (key === undefined) this.#flights.clear();
+    else this.#flights.delete(key);
+  }
+}
+
+export class Flights {
+  readonly #usual = new FlightTable();
+  readonly #fresh = new FlightTable();
+
+  table(isFresh: boolean): FlightTable {
     return isFresh ? this.#fresh : this.#usual;
   }
 
-  /** After a write, later callers must not join a read that began before it. */
-  detach(key: string): void {
-    this.#usual.delete(key);
-    this.#fresh.delete(key);
-  }
-
-  detachAll(): void {
-    this.#usual.clear();
-    this.#fresh.clear();
+  /** After a write, later callers must not join a read that began before it. With no key, any. */
+  detach(key?: string): void {
+    this.#usual.detach(key);
+    this.#fresh.detach(key);
   }
 }

@@ -70,9 +70,14 @@ export class Read<T> {
       // The flight's leader may be waiting for the loader that we are in, or for its turn.
       const isAlone = holdsKey(this.#outer, question.key) || holdsOutageTurn(this.#outer);
       const table = isAlone ? undefined : flights.table(fresh);
-      const flight = table?.get(question.key);
-      if (flight) followed.set(id, flight.follow(caller, this.#askedAt));
-      else led.push({ question, flight: new Flight(question.key, caller, table) });
+      const other = table?.find(question.key);
+      if (other) {
+        followed.set(id, other.follow(caller, this.#askedAt));
+      } else {
+        const flight = new Flight(question.key, caller);
+        table?.add(flight);
+        led.push({ question, flight });
+      }
     }
     if (led.length > 0) await this.#lead(led);
     // The leader may need a whole timeout to find that Redis is down, and may be confirming.
@@ -90,7 +95,7 @@ export class Read<T> {
   /** This caller's copy of another's outcome. The leader's cache may have had another codec. */
   #own({ outcome, stored, error }: Landing): Outcome<T> | undefined {
     if (!outcome) throw error;
-    if (!stored) return { ...outcome } as Outcome<T>;
+    if (stored === undefined) return { ...outcome } as Outcome<T>;
     const value = this.reader.decode(stored);
     return value === UNDECODABLE ? undefined : ({ status: outcome.status, value } as Outcome<T>);
   }

@@ -1,6 +1,6 @@
 // One cache's reads of single keys: what Redis answers, less what this process must not serve.
 
-import { type Codec, json } from "../codec.js";
+import { bufferOf, type Codec, json, type Stored, takesText } from "../codec.js";
 import { type Answer, UNGUARDED } from "../commands/answer.js";
 import { Asker, type Attempt, type Question } from "../commands/ask.js";
 import type { Table } from "../commands/table.js";
@@ -39,6 +39,7 @@ export class Reader<T> {
     busy: 0, failed: 0, limited: 0, challenge: 0,
     unconfirmed: 0, loads: 0, failedLoads: 0, probes: 0, loadTime: 0,
   };
+  readonly #takesText: boolean;
   readonly #keeper?: Keeper;
 
   constructor(
@@ -46,8 +47,9 @@ export class Reader<T> {
     readonly table: Table,
     readonly options: CacheOptions<T>,
   ) {
-    this.asker = new Asker(table, shared.confirmer.isOn);
     this.codec = options.codec ?? json();
+    this.#takesText = takesText(this.codec);
+    this.asker = new Asker(table, shared.confirmer.isOn, this.#takesText);
     const { filter } = table.keys;
     if (options.filterSource && filter !== undefined) {
       this.#keeper = new Keeper(shared, table, filter, options.filterSource);
@@ -60,9 +62,9 @@ export class Reader<T> {
     return { id, key: keys.key(id), filter, isFresh, caller };
   }
 
-  decode(stored: Buffer): T | typeof UNDECODABLE {
+  decode(stored: Stored): T | typeof UNDECODABLE {
     try {
-      return this.codec.decode(stored);
+      return this.codec.decode(this.#takesText ? (stored as Buffer) : bufferOf(stored));
     } catch {
       return UNDECODABLE;
     }

@@ -81,7 +81,7 @@ export class Writer {
 
   /** No reply names its tags, so a tag's invalidation detaches every read. */
   #forgetReads(write: Write): void {
-    if (write.kind !== "row") return this.flights.detachAll();
+    if (write.kind !== "row") return this.flights.detach();
     const { keys } = write.table;
     for (const key of [keys.key(write.id), ...keys.neighbourKeys(write.id)])
       this.flights.detach(key);
