@@ -66,8 +66,9 @@ class Wire:
                 await connection.send_packed_command(pack(commands), False)
                 await self._read(replies, len(commands))
         except BaseException as error:
-            # Closing is how a waiter leaves the server's queue.
-            if isinstance(error, asyncio.CancelledError) and not wait and connection.is_connected:
+            # Closing is how a waiter leaves the server's queue. Other reads may get a lease.
+            may_lease = not wait and any(command[0] == "GUARD.GET" for command in commands)
+            if isinstance(error, asyncio.CancelledError) and may_lease and connection.is_connected:
                 self._runtime.spawn(self._read_rest(commands, replies, unheard))
             else:
                 await self.close()
