@@ -78,7 +78,12 @@ export async function readThrough(redis, key, load, gate) {
   }
 
   const fill = row === null ? ["GUARD.SETNULL", key] : ["GUARD.SETJITTER", key, row];
-  await send(...fill, "TOKEN", token);
+  try {
+    await send(...fill, "TOKEN", token);
+  } catch (error) {
+    console.warn(`${key} was not cached: ${error}`);
+    await send("GUARD.UNLOCK", key, token).catch(() => {});
+  }
   return row;
 }
 

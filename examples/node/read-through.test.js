@@ -107,6 +107,13 @@ test("an id may be a number, and a row an object", async () => {
   }
 });
 
+test("a failed fill costs the caching, and not the row", async (t) => {
+  await call("ACL SETUSER default -guard.setjitter");
+  t.after(() => call("ACL SETUSER default +@all"));
+  assert.equal(await readThrough(redis, "order:1", async () => "paid"), "paid");
+  assert.equal((await call("GUARD.GET order:1"))[0], "MISS");
+});
+
 test("a slow load keeps its lease, and its callers wait for it", SLOW, async (t) => {
   await call('CONFIG SET guard.policies {"order:":{"lease":"4500ms"}}');
   t.after(() => call("CONFIG SET guard.policies {}"));

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from redis import Redis, RedisError
+from redis import Redis, RedisCluster, RedisError
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class RefusedError(Exception):
 
 
 def read_through(
-    redis: Redis,
+    redis: Redis | RedisCluster,
     key: str,
     load: Callable[[], object],
     gate: tuple[str, str] | None = None,
@@ -35,16 +35,34 @@ def read_through(
 
     A row is always returned as bytes. One that is loaded as neither bytes nor text becomes JSON.
     """
+    client: Any = redis
+    is_cluster = isinstance(redis, RedisCluster)
 
-    def call(*command: object) -> Any:
-        send: Callable[..., Any] = redis.execute_command
-        return send(*command, NEVER_DECODE=True)
+    def call(command: str, key: str, *arguments: object) -> Any:
+        options: dict[str, Any] = {"NEVER_DECODE": True}
+        if is_cluster:
+            # It would otherwise send COMMAND GETKEYS before each command.
+            options["target_nodes"] = client.get_node_from_key(key)
+        return client.execute_command(command, key, *arguments, **options)
 
-    options = ("FILTER", *gate) if gate else ()
+    def get() -> Any:
+        if gate is None:
+            return call("GUARD.GET", key)
+        if not is_cluster or client.keyslot(key) == client.keyslot(gate[0]):
+            return call("GUARD.GET", key, "FILTER", *gate)
+        # The filter is in another slot, so a miss carries its answer.
+        cached = call("GUARD.GET", key, "GATE", "UNCHECKED")
+        if cached[0] != b"UNCHECKED":
+            return cached
+        answer = b"OPEN"
+        with suppress(RedisError):
+            answer = call("GUARD.BFCHECK", *gate, "GATE")
+        return call("GUARD.GET", key, "GATE", answer)
+
     deadline = time.monotonic() + LONGEST_WAIT_SECONDS
     # With WAIT, waiters could take the whole pool and leave no connection for the fill.
     while True:
-        status, _, token, ms, *_ = reply = call("GUARD.GET", key, *options)
+        status, _, token, ms, *_ = reply = get()
         if status != b"BUSY" or time.monotonic() > deadline:
             break
         time.sleep(0.05)
@@ -76,10 +94,15 @@ def read_through(
     finally:
         loaded.set()
 
-    if row is None:
-        call("GUARD.SETNULL", key, "TOKEN", token)
-    else:
-        call("GUARD.SETJITTER", key, row, "TOKEN", token)
+    try:
+        if row is None:
+            call("GUARD.SETNULL", key, "TOKEN", token)
+        else:
+            call("GUARD.SETJITTER", key, row, "TOKEN", token)
+    except RedisError as error:
+        log.warning("%s was not cached: %s", key, error)
+        with suppress(RedisError):
+            call("GUARD.UNLOCK", key, token)
     return row
 
 

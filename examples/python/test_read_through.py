@@ -4,9 +4,10 @@ import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 
 import pytest
-from redis import BlockingConnectionPool, Redis
+from redis import BlockingConnectionPool, Redis, RedisCluster
 
 from read_through import RefusedError, read_through
 
@@ -18,23 +19,49 @@ def eventually(condition):
         time.sleep(0.005)
 
 
-@pytest.fixture(params=[2, 3], ids=["resp2", "resp3"])
-def redis(request, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    log = tmp_path / "log"
+def free_ports(count):
+    with ExitStack() as stack:
+        probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [probe.getsockname()[1] for probe in probes]
+
+
+@contextmanager
+def running(folder, port, *config, protocol=2):
+    log = folder / f"{port}.log"
     log.touch()
     command = [os.environ.get("REDIS_SERVER") or "redis-server", "--port", str(port)]
-    command += ["--bind", "127.0.0.1", "--save", "", "--logfile", log]
+    command += ["--bind", "127.0.0.1", "--save", "", "--logfile", log, *config]
     command += ["--loadmodule", os.path.abspath(os.environ["GUARD_MODULE"])]
-    with subprocess.Popen(command, cwd=tmp_path) as server:
+    with subprocess.Popen(command, cwd=folder) as server:
         try:
             eventually(lambda: server.poll() is not None or "Ready to accept" in log.read_text())
             assert server.poll() is None, log.read_text()
-            with Redis("127.0.0.1", port, protocol=request.param) as client:
+            with Redis("127.0.0.1", port, protocol=protocol) as client:
                 yield client
         finally:
             server.kill()
+
+
+@pytest.fixture(params=[2, 3], ids=["resp2", "resp3"])
+def redis(request, tmp_path):
+    with running(tmp_path, *free_ports(1), protocol=request.param) as client:
+        yield client
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with ExitStack() as stack:
+        nodes = []
+        for slots in [(0, 8191), (8192, 16383)]:
+            port, bus = free_ports(2)
+            config = f"--cluster-enabled yes --cluster-port {bus} --cluster-config-file {port}.conf"
+            node = stack.enter_context(running(tmp_path, port, *config.split()))
+            node.execute_command("CLUSTER", "ADDSLOTSRANGE", *slots)
+            for other in nodes:
+                other.execute_command("CLUSTER", "MEET", "127.0.0.1", port, bus)
+            nodes.append(node)
+        eventually(lambda: all(it.cluster("info")["cluster_state"] == "ok" for it in nodes))
+        yield stack.enter_context(RedisCluster("127.0.0.1", port)), nodes
 
 
 def never():
@@ -134,3 +161,28 @@ def test_a_connection_that_decodes_responses_works(redis, row):
     with Redis("127.0.0.1", port, protocol=protocol, decode_responses=True) as decoding:
         assert read_through(decoding, "order:1", lambda: row) == row
         assert read_through(decoding, "order:1", never) == row
+
+
+def test_a_failed_fill_costs_the_caching_and_not_the_row(redis):
+    redis.execute_command("ACL", "SETUSER", "default", "-guard.setjitter")
+    assert read_through(redis, "order:1", lambda: "paid") == b"paid"
+    assert redis.execute_command("GUARD.GET", "order:1")[0] == b"MISS"
+
+
+@pytest.mark.parametrize("prefix", ["order:", "{orders}:"], ids=["other slots", "one slot"])
+def test_a_cluster_is_gated_and_a_hit_is_one_command(cluster, prefix):
+    client, nodes = cluster
+    token = client.execute_command("GUARD.BFRESERVE", "orders", 1e-9, 100)
+    client.execute_command("GUARD.BFLOAD", "orders", token, 1, 2, 3, 4)
+    client.execute_command("GUARD.BFCOMMIT", "orders", token)
+
+    def read(ids, load):
+        return {read_through(client, f"{prefix}{id}", load, ("orders", id)) for id in ids}
+
+    assert read("1234", lambda: "paid") == {b"paid"}
+    assert read("56789", never) == {None}
+    for node in nodes:
+        node.config_resetstat()
+    assert read("1234", never) == {b"paid"}
+    stats = [item for node in nodes for item in node.info("commandstats").items()]
+    assert sum(it["calls"] for name, it in stats if "resetstat" not in name) == 4
