@@ -1,8 +1,9 @@
 //! Finds what a cache holds under a prefix, and nothing else that shares the prefix.
 
-use crate::primaries::{Primaries, accepted, is_refusal, keyed};
+use crate::follow::ledger::KEY_PREFIX;
+use crate::primaries::{Keyed, Primaries, accepted, is_refusal, keyed};
 use anyhow::Result;
-use redis::cmd;
+use redis::{Cmd, Value, cmd};
 use regex::bytes::Regex;
 use std::sync::LazyLock;
 
@@ -10,11 +11,26 @@ const KEYS_A_SCAN: usize = 1000;
 /// Past the end of the longest token.
 const LAST_BYTE_READ: usize = 63;
 const ENTRY: &str = "guard-ent";
+pub const FILTER: &str = "guard-flt";
 
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let uuid = "[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}";
     Regex::new(&format!("^(lock:)?([[:xdigit:]]{{32}}|{uuid})$")).expect("a valid pattern")
 });
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Nothing,
+    /// A marker, a lease, or a value with metadata.
+    Entry,
+    /// A value that is a string.
+    Plain,
+    Lock,
+    Filter,
+    /// A follower's place in its log.
+    Position,
+    Other,
+}
 
 pub struct Cached<'a> {
     pub prefix: &'a str,
@@ -32,15 +48,11 @@ impl Cached<'_> {
         redis: &mut Primaries,
         mut each: impl FnMut(&mut Primaries, Vec<Vec<u8>>) -> Result<()>,
     ) -> Result<()> {
-        let escaped = |it| r"*?[]\".contains(it).then_some('\\').into_iter().chain([it]);
-        let pattern: String = self.prefix.chars().flat_map(escaped).chain(['*']).collect();
         for node in redis.all() {
             let mut cursor = 0_u64;
             loop {
-                let mut scan = cmd("SCAN");
-                scan.arg(cursor).arg(("MATCH", &pattern, "COUNT", KEYS_A_SCAN));
                 let keys;
-                (cursor, keys) = redis.call(node, &scan)?;
+                (cursor, keys) = redis.call(node, &scan(self.prefix.as_bytes(), cursor))?;
                 let keys = self.sift(redis, keys)?;
                 each(redis, keys)?;
                 if cursor == 0 {
@@ -55,30 +67,60 @@ impl Cached<'_> {
         if let Some(rest) = self.rest {
             keys.retain(|key| key.get(self.prefix.len()..).is_some_and(|it| rest.is_match(it)));
         }
-        let types: Vec<String> =
-            redis.route_all(&Vec::from_iter(keys.iter().map(|key| keyed("TYPE", key))))?;
-        let (mut cached, mut strings) = (Vec::new(), Vec::new());
-        for (key, kind) in keys.into_iter().zip(types) {
-            match &*kind {
-                ENTRY => cached.push(key),
-                "string" if !self.is_only_entries => strings.push(key),
-                _ => {}
-            }
-        }
-        let read_start = |key: &Vec<u8>| {
-            let mut read = keyed("GETRANGE", key);
-            read.1.arg((0, LAST_BYTE_READ));
-            read
-        };
-        let starts = redis.route(&Vec::from_iter(strings.iter().map(read_start)))?;
-        for (key, start) in strings.into_iter().zip(starts) {
-            // WRONGTYPE: it has just become an entry.
-            if is_refusal(&start, "WRONGTYPE") || !is_lock(&key, &accepted::<Vec<u8>>(start)?) {
-                cached.push(key);
-            }
-        }
-        Ok(cached)
+        let kinds = kinds(&keys, |commands| redis.route(commands))?;
+        let is_cached = |kind| kind == Kind::Entry || (kind == Kind::Plain && !self.is_only_entries);
+        Ok(keys.into_iter().zip(kinds).filter(|(_, kind)| is_cached(*kind)).map(|it| it.0).collect())
     }
+}
+
+/// One step of a scan for the keys under a prefix.
+pub fn scan(prefix: &[u8], cursor: u64) -> Cmd {
+    let mut scan = cmd("SCAN");
+    scan.arg(cursor).arg(("MATCH", pattern_under(prefix), "COUNT", KEYS_A_SCAN));
+    scan
+}
+
+/// As SCAN and ACLs spell it.
+pub fn pattern_under(prefix: &[u8]) -> Vec<u8> {
+    let escaped = |it: &u8| br"*?[]\".contains(it).then_some(b'\\').into_iter().chain([*it]);
+    prefix.iter().flat_map(escaped).chain([b'*']).collect()
+}
+
+/// What each key holds. `route` sends commands to their keys' nodes.
+pub fn kinds(
+    keys: &[Vec<u8>],
+    mut route: impl FnMut(&[Keyed]) -> Result<Vec<Value>>,
+) -> Result<Vec<Kind>> {
+    let types = route(&Vec::from_iter(keys.iter().map(|key| keyed("TYPE", key))))?;
+    let (mut kinds, mut strings) = (Vec::new(), Vec::new());
+    for (key, reply) in keys.iter().zip(types) {
+        kinds.push(match &*accepted::<String>(reply)? {
+            "none" => Kind::Nothing,
+            ENTRY => Kind::Entry,
+            FILTER => Kind::Filter,
+            "string" if key.starts_with(KEY_PREFIX.as_bytes()) => Kind::Position,
+            "string" => {
+                strings.push(kinds.len());
+                Kind::Plain
+            }
+            _ => Kind::Other,
+        });
+    }
+    let read_start = |index: &usize| {
+        let mut read = keyed("GETRANGE", &keys[*index]);
+        read.1.arg((0, LAST_BYTE_READ));
+        read
+    };
+    let starts = route(&Vec::from_iter(strings.iter().map(read_start)))?;
+    for (index, start) in strings.into_iter().zip(starts) {
+        // WRONGTYPE: it has just become an entry.
+        if is_refusal(&start, "WRONGTYPE") {
+            kinds[index] = Kind::Entry;
+        } else if is_lock(&keys[index], &accepted::<Vec<u8>>(start)?) {
+            kinds[index] = Kind::Lock;
+        }
+    }
+    Ok(kinds)
 }
 
 /// The clients' rule. A token with no `lock:` in front may as well be a value, so the key decides.

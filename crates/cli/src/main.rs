@@ -1,19 +1,27 @@
 //! The `redis-guard` command.
 
 mod clear;
+mod doctor;
+mod explain;
 mod filter_info;
 mod follow;
 mod interrupts;
+mod invalidate;
 mod load;
+mod nodes;
+mod policy;
 mod primaries;
+mod report;
+mod row;
 mod serve;
 mod shards;
+mod shell;
 mod target;
 mod text;
 mod top;
 mod watch;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use std::process::ExitCode;
 use target::{Target, TargetArgs};
 
@@ -37,6 +45,16 @@ enum Command {
     Top(top::Args),
     /// Serve Prometheus metrics and a live dashboard
     Serve(serve::Args),
+    /// Say why a key is answered as it is, and what to do about it
+    Explain(explain::Args),
+    /// Drop cached values by key, tag or prefix
+    Invalidate(invalidate::Args),
+    /// Check a file of policies, compare it with every node, or set it on them
+    Policy(policy::Args),
+    /// Check every node, filter and follower, and say how to fix what is wrong
+    Doctor(doctor::Args),
+    /// Print the script that completes this command in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
@@ -48,6 +66,11 @@ fn main() -> ExitCode {
         Command::Follow(args) => follow::run(target, &args),
         Command::Top(args) => top::run(target, &args),
         Command::Serve(args) => serve::run(target, &args),
+        Command::Explain(args) => explain::run(&target, &args),
+        Command::Invalidate(args) => invalidate::run(&target, &args),
+        Command::Policy(args) => policy::run(&target, &args),
+        Command::Doctor(args) => doctor::run(&target, &args),
+        Command::Completions { shell } => shell::print_completions(shell, Cli::command()),
     });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

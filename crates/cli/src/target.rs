@@ -163,14 +163,18 @@ impl Target {
         Self { info: self.info.clone().set_addr(address), sentinels: Vec::new(), ..self.clone() }
     }
 
+    /// This server, whatever it is and has loaded, with its reply to HELLO.
+    pub fn reach(&self) -> Result<(Connection, HashMap<String, Value>)> {
+        let failure = |error| anyhow!("cannot connect to {}: {}", self.address(), self.diagnose(error));
+        self.greet().map_err(failure)
+    }
+
     pub fn connect(&self) -> Result<Node> {
         if self.has_sentinels() {
             return self.resolve()?.connect();
         }
         let address = self.address();
-        let (connection, hello) = self
-            .greet()
-            .map_err(|error| anyhow!("cannot connect to {address}: {}", self.diagnose(error)))?;
+        let (connection, hello) = self.reach()?;
         let field = |name| hello.get(name).cloned().unwrap_or(Value::Nil);
         let mode: String = from_redis_value(field("mode"))?;
         ensure!(

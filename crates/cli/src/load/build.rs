@@ -1,10 +1,12 @@
 //! One build, under one token, on every shard of a filter.
 
 use crate::filter_info::FilterInfo;
+use crate::shards::shard_of;
 use crate::target::{Target, plain};
 use crate::text::{milliseconds, printable};
 use anyhow::{Context, Result, bail, ensure};
-use redis::{Cmd, ConnectionLike, ErrorKind, RedisResult, ServerErrorKind, Value, cmd};
+use redis::{Cmd, ConnectionLike, ErrorKind, RedisResult, ServerErrorKind, Value, cmd, from_redis_value};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub struct Recipe {
@@ -21,12 +23,13 @@ pub struct Build<'a> {
     token: String,
     /// The keys that may hold this build, uncommitted.
     open: std::ops::Range<usize>,
+    new_ids: u64,
 }
 
 impl<'a> Build<'a> {
     pub fn new(target: &'a Target, keys: Vec<String>) -> Result<Self> {
         let token = format!("{:032x}", rand::random::<u128>());
-        Ok(Self { target, connection: target.connect_routed()?, keys, token, open: 0..0 })
+        Ok(Self { target, connection: target.connect_routed()?, keys, token, open: 0..0, new_ids: 0 })
     }
 
     pub fn token(&self) -> &str {
@@ -66,7 +69,28 @@ impl<'a> Build<'a> {
     }
 
     pub fn load(&mut self, batch: &Cmd) -> Result<()> {
-        self.send(batch).map(drop).map_err(plain).context("sending ids failed")
+        let reply = self.send(batch).map_err(plain).context("sending ids failed")?;
+        self.new_ids += from_redis_value::<u64>(reply)?;
+        Ok(())
+    }
+
+    /// How many of the ids sent were not in the build already.
+    pub fn new_ids(&self) -> u64 {
+        self.new_ids
+    }
+
+    /// How many of these ids the generation that still gates has.
+    pub fn count_in_live(&mut self, ids: &[Vec<u8>]) -> Result<u64> {
+        let mut by_shard = BTreeMap::<_, Vec<_>>::new();
+        ids.iter().for_each(|id| by_shard.entry(shard_of(id, self.keys.len())).or_default().push(id));
+        let mut count = 0;
+        for (shard, ids) in by_shard {
+            let mut exists = cmd("GUARD.BFMEXISTS");
+            exists.arg(&self.keys[shard]).arg(ids);
+            let answers: Vec<u64> = from_redis_value(self.send(&exists).map_err(plain)?)?;
+            count += answers.iter().sum::<u64>();
+        }
+        Ok(count)
     }
 
     pub fn commit(&mut self, trust: Option<Duration>) -> Result<()> {

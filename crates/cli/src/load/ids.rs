@@ -2,9 +2,11 @@
 //!
 //! An id that is misread makes a real row ABSENT, so whatever is doubtful stops the load.
 
+use super::frame::Frame;
+use super::layout::Layout;
 use super::rows::Rows;
 use crate::text::printable;
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use std::io::{BufRead, BufReader, Cursor, Read};
 
@@ -25,6 +27,17 @@ pub struct Tally {
     pub ids: u64,
     pub rows_without_id: u64,
     pub first: Vec<u8>,
+    /// What may have been misread, though it could be right.
+    pub doubts: Vec<String>,
+}
+
+impl Tally {
+    pub fn count(&mut self, id: &[u8]) {
+        if self.ids == 0 {
+            self.first = id.to_vec();
+        }
+        self.ids += 1;
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -38,6 +51,9 @@ struct Header {
 pub struct Ids<'a> {
     rows: Rows<BufReader<Box<dyn Read + 'a>>>,
     header: Option<Header>,
+    /// The header's cells, and the id's among them.
+    names: Vec<Vec<u8>>,
+    name: Vec<u8>,
     is_raw: bool,
 }
 
@@ -51,7 +67,7 @@ impl<'a> Ids<'a> {
                 .take(HEAD_BYTES)
                 .read_to_end(&mut head)
                 .context("cannot read the input")?;
-            header = Some(find_header(&head, name)?);
+            header = Some(find_header(&head, name).map_err(unreadable)?);
         }
         let is_raw = format.is_raw;
         let delimiter = header.map(|header| header.delimiter).or((!is_raw).then_some(b','));
@@ -60,25 +76,62 @@ impl<'a> Ids<'a> {
         for _ in 0..header.map_or(0, |header| header.row + 1) {
             rows.advance()?;
         }
-        Ok(Self { rows, header, is_raw })
+        let names = rows.fields().map(<[u8]>::to_vec).collect();
+        let name = header.and_then(|header| rows.field(header.column)).unwrap_or_default();
+        Ok(Self { name: name.trim_ascii().to_vec(), names, rows, header, is_raw })
     }
 
     pub fn for_each(mut self, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<Tally> {
         let mut tally = Tally::default();
-        while self.rows.advance()? {
-            let id =
-                self.id().map_err(|problem| anyhow!("line {}: {problem}", self.rows.line()))?;
+        // A list's first line waits to the end, since a later one may show that it is a heading.
+        let mut held: Option<(Vec<u8>, u64)> = None;
+        let (mut layout, mut frame) = (Layout::default(), Frame::default());
+        while self.rows.advance().map_err(unreadable)? {
+            let line = self.rows.line();
+            if !self.is_raw && self.is_frame(&mut frame, &tally, held.as_ref()).map_err(unreadable)? {
+                continue;
+            }
+            let id = self.id().with_context(|| format!("line {line}")).map_err(unreadable)?;
             if id.is_empty() {
                 tally.rows_without_id += u64::from(!self.is_blank_from(0));
                 continue;
             }
-            if tally.ids == 0 {
-                tally.first = id.to_vec();
+            if !self.is_raw && self.header.is_none() && held.is_none() {
+                held = Some((id.to_vec(), line));
+                layout.begin_with(id);
+                continue;
             }
-            tally.ids += 1;
+            if !self.is_raw {
+                let is_label = self.header.is_some() && id == self.name && !self.repeats_header();
+                layout.note(id, line, self.rows.follows_empty_line(), is_label).map_err(unreadable)?;
+            }
+            tally.count(id);
             take(id)?;
         }
+        if let Some((first, line)) = held.filter(|_| !frame.has_heading()) {
+            layout.note(&first, line, false, false).map_err(unreadable)?;
+            take(&first)?;
+            (tally.ids, tally.first) = (tally.ids + 1, first);
+        }
+        tally.doubts = layout.judge(&frame, self.header.is_some()).map_err(unreadable)?;
         Ok(tally)
+    }
+
+    /// Whether the row is the line under a heading, or the count under the rows.
+    fn is_frame(&self, frame: &mut Frame, tally: &Tally, held: Option<&(Vec<u8>, u64)>) -> Result<bool> {
+        if self.is_blank_from(0) {
+            return Ok(false);
+        }
+        let text = self.rows.field(0).unwrap_or_default().trim_ascii();
+        let heading = held.map(|(first, _)| &first[..]).or(self.header.map(|_| &self.name[..]));
+        let text = if self.rows.field_count() == 1 { text } else { b"" };
+        let rows = tally.ids + tally.rows_without_id;
+        frame.takes(text, heading, rows).with_context(|| format!("line {}", self.rows.line()))
+    }
+
+    /// As where exports were joined end to end.
+    fn repeats_header(&self) -> bool {
+        self.rows.fields().eq(self.names.iter().map(Vec::as_slice))
     }
 
     fn id(&self) -> Result<&[u8]> {
@@ -112,6 +165,13 @@ impl<'a> Ids<'a> {
         field >= self.rows.field_count()
             || self.rows.fields().skip(field).all(|cell| cell.trim_ascii().is_empty())
     }
+}
+
+fn unreadable(problem: Error) -> Error {
+    anyhow!(
+        "{problem:#}. Read the table itself with --from, or export bare ids, one a line; \
+         --raw takes each line as it is"
+    )
 }
 
 /// The first row that names the column, under whichever delimiter sets the name apart.
@@ -190,7 +250,7 @@ fn is_whole_number_with_point(id: &str) -> bool {
     })
 }
 
-fn excerpt(text: &[u8]) -> String {
+pub fn excerpt(text: &[u8]) -> String {
     const LONGEST: usize = 100;
     let more = if text.len() > LONGEST { "..." } else { "" };
     format!("\"{}{more}\"", printable(&text[..text.len().min(LONGEST)]))

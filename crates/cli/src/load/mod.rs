@@ -1,7 +1,10 @@
 //! `load`: reserve, stream, commit. Only an input that was read to a clean end is committed.
 
 mod build;
+mod frame;
 mod ids;
+mod layout;
+mod loss;
 mod rows;
 mod source;
 mod table;
@@ -14,8 +17,9 @@ use crate::text::{grouped, positive_duration, printable};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use build::{Build, Recipe};
 use clap::value_parser;
-use ids::{Format, Ids, Tally};
+use ids::{Format, Ids, Tally, excerpt};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use loss::{Loss, Sample};
 use source::Source;
 use std::ffi::OsString;
 use std::io::{Write, stdout};
@@ -60,6 +64,9 @@ pub struct Args {
     /// Commit nothing if there are fewer ids than this
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u64).range(1..))]
     min_ids: u64,
+    /// Commit nothing if the input lacks more than this share of the old filter's ids, such as 10%
+    #[arg(long, value_name = "PERCENT", value_parser = loss::percentage)]
+    max_loss: Option<f64>,
     /// Run this once the build has begun and read its output; commit only if it succeeds
     #[arg(last = true)]
     command: Vec<OsString>,
@@ -109,7 +116,7 @@ pub fn run(target: &Target, args: &Args) -> Result<()> {
     };
     let mut build = Build::new(target, shards.keys())?;
 
-    let tally = fill(&mut build, input, shards, args).map_err(|error| {
+    let (tally, sample) = fill(&mut build, input, shards, args).map_err(|error| {
         build.abort();
         anyhow!("{error:#}. Nothing was committed.")
     })?;
@@ -127,11 +134,13 @@ pub fn run(target: &Target, args: &Args) -> Result<()> {
         "{name} is gating: {ids} ids (the first is \"{first}\"), {size}, {seconds:.1} s"
     )
     .ok();
+    let examples = Vec::from_iter(sample.examples().map(|id| excerpt(id)));
+    writeln!(stdout(), "readers must spell ids like these: {}", examples.join(", ")).ok();
     warn(&tally, &loaded);
     Ok(())
 }
 
-fn fill(build: &mut Build, mut input: Input, shards: Shards, args: &Args) -> Result<Tally> {
+fn fill(build: &mut Build, mut input: Input, shards: Shards, args: &Args) -> Result<(Tally, Sample)> {
     let ids_in_file = match &mut input {
         Input::Table(scan) => Some(scan.count()?),
         Input::Text(source) => match source.preview()? {
@@ -140,7 +149,8 @@ fn fill(build: &mut Build, mut input: Input, shards: Shards, args: &Args) -> Res
         },
     };
     ids_in_file.map_or(Ok(()), |ids| args.check_count(ids))?;
-    let recipe = args.recipe(ids_in_file, &build.describe()?);
+    let old = build.describe()?;
+    let recipe = args.recipe(ids_in_file, &old);
 
     let interrupted = interrupts::catch()?;
     let check_interrupt = || match interrupted.load(Ordering::SeqCst) {
@@ -175,7 +185,7 @@ fn fill(build: &mut Build, mut input: Input, shards: Shards, args: &Args) -> Res
         }
         check_interrupt()?;
     }
-    let tally = reader.join().map_err(|_| anyhow!("reading the input failed"))??;
+    let (mut tally, sample) = reader.join().map_err(|_| anyhow!("reading the input failed"))??;
     if let Some(mut producer) = producer {
         while !producer.has_succeeded()? {
             check_interrupt()?;
@@ -185,7 +195,12 @@ fn fill(build: &mut Build, mut input: Input, shards: Shards, args: &Args) -> Res
     // Ctrl-C also ends the other side of a pipe, which looks like the end of the input.
     check_interrupt()?;
     args.check_count(tally.ids)?;
-    Ok(tally)
+    let loss = Loss::measure(build, &old, &sample, recipe.error_rate);
+    loss.ensure_at_most(args.max_loss)?;
+    // Whoever gave a limit has said what to expect.
+    tally.doubts.extend(loss.warning().filter(|_| args.max_loss.is_none()));
+    check_interrupt()?;
+    Ok((tally, sample))
 }
 
 type Take<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
@@ -194,11 +209,15 @@ fn read_batches(
     mut batcher: Batcher,
     sender: &SyncSender<Batch>,
     read: impl FnOnce(Take) -> Result<Tally>,
-) -> Result<Tally> {
+) -> Result<(Tally, Sample)> {
+    let mut sample = Sample::default();
     let send = |batch| sender.send(batch).ok().context("the load has stopped");
-    let tally = read(&mut |id| batcher.push(id).map_or(Ok(()), send))?;
+    let tally = read(&mut |id| {
+        sample.offer(id);
+        batcher.push(id).map_or(Ok(()), send)
+    })?;
     batcher.finish().try_for_each(send)?;
-    Ok(tally)
+    Ok((tally, sample))
 }
 
 /// Drawn only on a terminal.
@@ -213,6 +232,7 @@ fn progress_bar(total: Option<u64>) -> Result<ProgressBar> {
 }
 
 fn warn(tally: &Tally, loaded: &[FilterInfo]) {
+    tally.doubts.iter().for_each(|doubt| eprintln!("warning: {doubt}"));
     if tally.rows_without_id > 0 {
         eprintln!("warning: rows skipped for an empty id: {}", grouped(tally.rows_without_id));
     }

@@ -13,6 +13,9 @@ pub struct Rows<R> {
     /// The current row as it was written, and the line that it starts on.
     written: Vec<u8>,
     line: u64,
+    /// Where the last row's text ended, and whether an empty line has come since.
+    end_line: u64,
+    follows_empty_line: bool,
     /// Its fields, end to end, and where each ends.
     text: Vec<u8>,
     ends: Vec<usize>,
@@ -27,7 +30,7 @@ impl<R: BufRead> Rows<R> {
             .quoting(delimiter.is_some())
             .build();
         let (text, ends) = (vec![0; LONGEST_ROW + 1], vec![0; MOST_FIELDS]);
-        Self { input, parser, written: Vec::new(), line: 1, text, ends, field_count: 0 }
+        Self { input, parser, written: Vec::new(), line: 1, end_line: 0, follows_empty_line: false, text, ends, field_count: 0 }
     }
 
     /// Moves to the next row. False at the end of the input.
@@ -54,7 +57,11 @@ impl<R: BufRead> Rows<R> {
             match outcome {
                 ReadRecordResult::InputEmpty => {}
                 ReadRecordResult::End => return Ok(false),
-                ReadRecordResult::Record => return self.check_quotes().map(|()| true),
+                ReadRecordResult::Record => {
+                    self.follows_empty_line = self.line > self.end_line + 1;
+                    self.end_line = self.parser.line() - u64::from(self.written.ends_with(b"\n"));
+                    return self.check_quotes().map(|()| true);
+                }
                 ReadRecordResult::OutputFull => {
                     bail!("line {} starts a row of over 1 MiB: is a quote left open?", self.line)
                 }
@@ -85,6 +92,10 @@ impl<R: BufRead> Rows<R> {
 
     pub fn line(&self) -> u64 {
         self.line
+    }
+
+    pub fn follows_empty_line(&self) -> bool {
+        self.follows_empty_line
     }
 
     pub fn starts_with_quote(&self) -> bool {

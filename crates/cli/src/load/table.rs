@@ -51,10 +51,7 @@ impl TableScan {
                 tally.rows_without_id += 1;
                 return Ok(());
             };
-            if tally.ids == 0 {
-                tally.first.clone_from(&id);
-            }
-            tally.ids += 1;
+            tally.count(&id);
             take(&id)
         });
         scanned.map(|()| tally).with_context(|| format!("cannot scan {}", self.selection))

@@ -1,0 +1,92 @@
+//! Whether followers are at work, by the record that each keeps in Redis.
+
+use super::finding::Findings;
+use super::node::Facts;
+use super::search::Search;
+use crate::follow::ledger::{KEY_PREFIX, Record, first_key};
+use crate::nodes::Link;
+use crate::primaries::{accepted, is_refusal};
+use crate::report::{counted, lasting};
+use crate::text::printable;
+use anyhow::Result;
+use redis::cmd;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+const NOT_HERE: [&str; 3] = ["WRONGTYPE", "MOVED", "ASK"];
+
+pub struct Follower {
+    name: String,
+    record: Record,
+    /// By the node's own clock. None until its first heartbeat has come back.
+    lag_ms: Option<u64>,
+}
+
+pub fn read(link: &mut Link, named: &[String], time: Duration, found: &mut Findings) -> Result<Vec<Follower>> {
+    let mut names = BTreeSet::from_iter(named.iter().cloned());
+    // Nothing tells when all are found, so whoever names theirs is spared a whole scan.
+    if names.is_empty() {
+        let pattern = format!("{KEY_PREFIX}*");
+        Search { what: "follower", option: ("MATCH", &pattern), time }.run(link, found, |_, keys| {
+            let rests = keys.iter().filter_map(|it| str::from_utf8(it).ok()?.strip_prefix(KEY_PREFIX));
+            // Those with a hash tag after the name are copies.
+            names.extend(rests.filter(|rest| !rest.contains(':')).map(str::to_owned));
+            Ok(true)
+        });
+    }
+    let mut followers = Vec::new();
+    for name in names {
+        // First, so that a slow reply cannot pass for lag.
+        let (seconds, micros): (u64, u64) = link.call(&cmd("TIME"))?;
+        let now = seconds * 1000 + micros / 1000;
+        let reply = link.reply(cmd("GET").arg(first_key(&name)))?;
+        if NOT_HERE.iter().any(|code| is_refusal(&reply, code)) {
+            continue;
+        }
+        if let Ok(record) = serde_json::from_slice::<Record>(&accepted::<Vec<u8>>(reply)?) {
+            let lag_ms = record.current_at.map(|at| now.saturating_sub(at));
+            followers.push(Follower { name, record, lag_ms });
+        }
+    }
+    Ok(followers)
+}
+
+/// Returns how many there are.
+pub fn check(nodes: &[Facts], named: &[String], found: &mut Findings) -> usize {
+    let all = Vec::from_iter(nodes.iter().flat_map(|node| node.followers.iter().flatten()));
+    let found = found.about_no_node();
+    for Follower { name, record, lag_ms } in &all {
+        let name = printable(name);
+        if lag_ms.is_none_or(|lag| lag > record.trust_ms) {
+            let behind = lag_ms.map(|lag| format!("is {} behind", lasting(lag)));
+            found.error(
+                "follower-behind",
+                format!(
+                    "The follower {name} {}. Old values are served, and the database keeps its \
+                     log waiting.",
+                    behind.as_deref().unwrap_or("has not yet caught up")
+                ),
+                "Start it, or read its log. If it is no longer wanted, run its command with --remove.",
+            );
+        } else if record.repairing > 0 {
+            found.warn(
+                "follower-repairing",
+                format!(
+                    "The follower {name} is repairing {}. Until it is done, old values may be served.",
+                    counted(record.repairing, "cache")
+                ),
+                "Wait. Its log has the cause, and says if the repair fails.",
+            );
+        }
+    }
+    let has_every_primary = nodes.iter().all(|node| !node.is_primary || node.followers.is_some());
+    let is_missing = |name: &&String| has_every_primary && all.iter().all(|it| it.name != **name);
+    for name in named.iter().filter(is_missing) {
+        found.error(
+            "follower-missing",
+            format!("Redis has no record of a follower named {}.", printable(name)),
+            "Start redis-guard follow with that name, and with this Redis and database number.",
+        );
+    }
+    all.len()
+}

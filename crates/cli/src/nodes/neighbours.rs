@@ -1,0 +1,63 @@
+//! The other nodes that one node, or Sentinel, knows of. Those that are down count too.
+
+use super::link::{Fields, Info, Link, field};
+use crate::target::Target;
+use anyhow::{Context, Result};
+use redis::cmd;
+
+pub struct Neighbour {
+    pub target: Target,
+    pub is_primary: bool,
+}
+
+pub fn in_cluster(link: &mut Link) -> Result<Vec<Neighbour>> {
+    let shards: Vec<Fields> =
+        link.call(cmd("CLUSTER").arg("SHARDS")).context("cannot list the cluster's nodes")?;
+    let mut found = Vec::new();
+    for shard in &shards {
+        let nodes: Vec<Fields> = field(shard, "nodes").context("CLUSTER SHARDS gave no nodes")?;
+        let text = |node: &Fields, name: &str| field::<String>(node, name).unwrap_or_default();
+        let leads = |node: &Fields| text(node, "role") != "replica";
+        let is_live = |node: &Fields| !text(node, "health").starts_with("fail");
+        // A primary that has failed over is still listed as one, until it returns as a replica.
+        let lacks_primary = field::<Vec<u16>>(shard, "slots").is_some_and(|it| !it.is_empty())
+            && !nodes.iter().any(|node| leads(node) && is_live(node));
+        for node in &nodes {
+            let host = Some(text(node, "endpoint")).filter(|host| !["", "?"].contains(&&**host));
+            let port = field(node, if link.target.is_tls() { "tls-port" } else { "port" });
+            found.push(Neighbour {
+                target: link.target.peer(host, port.unwrap_or(0)),
+                is_primary: leads(node) && (is_live(node) || lacks_primary),
+            });
+        }
+    }
+    found.sort_by_key(|node| (!node.is_primary, node.target.address()));
+    Ok(found)
+}
+
+pub fn replicas_from_sentinel(service: &Target) -> Result<Vec<Neighbour>> {
+    let replicas: Vec<Fields> = service.ask_sentinel("REPLICAS")?;
+    let replica = |it: &Fields| {
+        let target = service.peer(field(it, "ip"), field(it, "port")?);
+        Some(Neighbour { target, is_primary: false })
+    };
+    Ok(replicas.iter().filter_map(replica).collect())
+}
+
+/// Those that are connected, from lines such as `slave0:ip=10.0.0.2,port=6379,state=online`.
+pub fn replicas_of(node: &Target, info: &Info) -> Vec<Neighbour> {
+    let replica = |index| {
+        let line = info.text(&format!("slave{index}"));
+        let part = |name| line.split(',').find_map(|part| part.strip_prefix(name));
+        // A tool that reads the replication stream listens on no port.
+        let port = part("port=")?.parse().ok().filter(|port| *port != 0)?;
+        Some(Neighbour { target: node.peer(Some(part("ip=")?.into()), port), is_primary: false })
+    };
+    (0..info.number("connected_slaves").unwrap_or(0)).filter_map(replica).collect()
+}
+
+pub fn primary_of(node: &Target, info: &Info) -> Option<Neighbour> {
+    let port = info.text("master_port").parse().ok()?;
+    let target = node.peer(Some(info.text("master_host").to_owned()), port);
+    Some(Neighbour { target, is_primary: true })
+}

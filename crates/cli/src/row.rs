@@ -1,0 +1,109 @@
+//! From what an operator types to the names that the clients use: a row's key, filter and id.
+
+use crate::shards::{Shards, shard_of};
+use crate::shell::word;
+use crate::text::printable;
+use anyhow::{Context, Result, ensure};
+use clap::value_parser;
+use regex::bytes::Regex;
+use std::ffi::{OsStr, OsString};
+use std::sync::LazyLock;
+
+/// The `{3}:` of `order:{3}:1001`.
+static SHARD_TAG: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\{[0-9]+\}:").expect("a valid pattern"));
+
+#[derive(clap::Args)]
+pub struct RowArgs {
+    /// The filter that readers name with this key
+    #[arg(long, value_name = "NAME")]
+    filter: Option<String>,
+    /// The row's id [default: what follows the key's {SHARD}: or else its last colon]
+    #[arg(long, value_name = "ID", allow_hyphen_values = true)]
+    pub id: Option<OsString>,
+    /// The clients' number of shards. order:1001 then stands for order:{SHARD}:1001
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=16_384))]
+    shards: Option<u16>,
+    /// Keys, ids, tags and prefixes are given in hexadecimal
+    #[arg(long)]
+    hex: bool,
+}
+
+pub struct Row {
+    pub key: Vec<u8>,
+    pub id: Vec<u8>,
+    /// The key of the filter, or of the id's shard of it.
+    pub filter: Option<String>,
+}
+
+impl RowArgs {
+    pub fn bytes(&self, name: &OsStr) -> Result<Vec<u8>> {
+        let typed = name.as_encoded_bytes();
+        if !self.hex {
+            return Ok(typed.to_vec());
+        }
+        hex::decode(typed).with_context(|| format!("{} is not hexadecimal", printable(typed)))
+    }
+
+    pub fn row(&self, key: &OsStr) -> Result<Row> {
+        let mut key = self.bytes(key)?;
+        let id = match &self.id {
+            Some(id) => self.bytes(id)?,
+            None => id_in(&key).to_vec(),
+        };
+        let shard = shard_of(&id, self.shards.map_or(1, usize::from));
+        if self.shards.is_some() {
+            key = in_shard(&key, &id, shard)?;
+        }
+        let shards = self.filter.as_ref().map(|name| Shards::new(name, self.shards)).transpose()?;
+        Ok(Row { key, id, filter: shards.map(|shards| shards.keys().swap_remove(shard)) })
+    }
+
+    pub fn load_command(&self) -> Option<String> {
+        self.filter.as_ref().map(|filter| load_command(filter.as_bytes(), self.shards))
+    }
+}
+
+impl Row {
+    /// It names the shards' own keys, so it needs no `--shards`.
+    pub fn invalidate_command(&self) -> String {
+        let is_hex = self.key.contains(&0) || self.id.contains(&0);
+        let spelt = |name: &[u8]| if is_hex { hex::encode(name) } else { word(name) };
+        let mut words = vec!["redis-guard invalidate".to_owned()];
+        words.extend(is_hex.then(|| "--hex".to_owned()));
+        if let Some(filter) = &self.filter {
+            words.push(format!("--filter={} --id={}", word(filter), spelt(&self.id)));
+        }
+        words.extend(self.key.starts_with(b"-").then(|| "--".to_owned()));
+        words.push(spelt(&self.key));
+        words.join(" ")
+    }
+}
+
+/// With capitals for what only the operator knows.
+pub fn load_command(filter: &[u8], shards: Option<u16>) -> String {
+    let shards = shards.map(|count| format!(" --shards {count}")).unwrap_or_default();
+    format!("redis-guard load {}{shards} --from DATABASE_URL --table TABLE", word(filter))
+}
+
+fn id_in(key: &[u8]) -> &[u8] {
+    match SHARD_TAG.find(key) {
+        Some(tag) => &key[tag.end()..],
+        None => key.rsplit(|byte| *byte == b':').next().unwrap_or(key),
+    }
+}
+
+fn in_shard(key: &[u8], id: &[u8], shard: usize) -> Result<Vec<u8>> {
+    let prefix = key.strip_suffix(id).context("with --shards, the key must end with --id")?;
+    let tag = format!("{{{shard}}}:");
+    let Some(typed) = SHARD_TAG.find(prefix) else {
+        return Ok([prefix, tag.as_bytes(), id].concat());
+    };
+    ensure!(
+        typed.as_bytes() == tag.as_bytes(),
+        "the id \"{}\" belongs in shard {shard}, but the key is {}: check --shards and --id",
+        printable(id),
+        printable(key)
+    );
+    Ok(key.to_vec())
+}

@@ -1,0 +1,5 @@
+//! The module's engine, compiled from the same files, without the module's allocator, entry point
+//! or bindings. The command line reads policies with it, so the two cannot disagree.
+
+#[path = "../../../src/engine/mod.rs"]
+pub mod engine;
