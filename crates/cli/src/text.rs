@@ -15,7 +15,14 @@ pub fn printable(name: impl AsRef<[u8]>) -> String {
 
 /// An error with its causes. A server's message may quote anything.
 pub fn one_line(error: &anyhow::Error) -> String {
-    format!("{error:#}").replace(char::is_control, " ")
+    let mut line = error.to_string();
+    for cause in error.chain().skip(1).map(ToString::to_string) {
+        // Some libraries' errors quote their causes already.
+        if !line.contains(&cause) {
+            line = format!("{line}: {cause}");
+        }
+    }
+    line.replace(char::is_control, " ")
 }
 
 pub fn grouped(number: u64) -> String {
@@ -38,6 +45,12 @@ pub fn positive_duration(text: &str) -> Result<Duration, &'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_cause_is_given_once() {
+        let error = anyhow::anyhow!("refused").context("I/O: refused").context("cannot\nconnect");
+        assert_eq!(one_line(&error), "cannot connect: I/O: refused");
+    }
 
     #[test]
     fn only_what_cannot_be_shown_is_escaped() {

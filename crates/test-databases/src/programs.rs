@@ -88,6 +88,7 @@ impl Programs {
     /// an unoptimized client a good part of a second.
     fn initialize(&self, dir: &Path) {
         let data = format!("--datadir={}/data", dir.display());
+        let temporary = format!("--tmpdir={}", dir.display());
         fs::write(dir.join("password"), PASSWORD).expect("the file is written");
         match self.brand {
             Brand::Postgres => run(self
@@ -96,12 +97,18 @@ impl Programs {
                 .args(["--no-sync", "--locale=C", "--encoding=UTF8"])),
             Brand::MySql => run(self
                 .command_in(dir, &self.server)
-                .args(["--no-defaults", "--initialize-insecure", "--skip-log-bin", &data])
+                .args([
+                    "--no-defaults",
+                    "--initialize-insecure",
+                    "--skip-log-bin",
+                    &data,
+                    &temporary,
+                ])
                 .args(MYSQL_FILES)),
             Brand::MariaDb => run(self
                 .command_in(dir, &self.tool("mariadb-install-db"))
                 .args(["--no-defaults", "--auth-root-authentication-method=normal", &data])
-                .arg("--skip-test-db")
+                .args(["--skip-test-db", &temporary])
                 .args(MARIADB_FILES)),
         };
         // Each MySQL server draws its own id.

@@ -74,10 +74,11 @@ impl Database {
             brand => {
                 let is_mysql = brand == Brand::MySql;
                 command.arg("--no-defaults").args(is_root().then_some("--user=root"));
+                // A starting server deletes the temporary tables that it finds in its tmpdir.
                 command.args(
-                    ["datadir", "socket"]
+                    ["datadir", "socket", "tmpdir"]
                         .iter()
-                        .zip(["data", "socket"])
+                        .zip(["data", "socket", ""])
                         .map(|(option, name)| format!("--{option}={}", dir.join(name).display())),
                 );
                 command.args(if is_mysql { MYSQL_FILES } else { MARIADB_FILES });

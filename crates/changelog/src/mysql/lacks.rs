@@ -135,7 +135,7 @@ fn of_table(database: &mut MySql, table: &Table, may_cascade: bool) -> Result<Ve
     Ok(lacks)
 }
 
-fn of_heartbeat(database: &mut MySql, feed: &Feed) -> Result<Option<Lack>> {
+fn of_heartbeat(database: &mut MySql, feed: &Feed) -> Result<Vec<Lack>> {
     let table = database.heartbeat_table();
     // The server checks a statement's privileges when it prepares it.
     let statement = database.beat_statement();
@@ -151,15 +151,20 @@ fn of_heartbeat(database: &mut MySql, feed: &Feed) -> Result<Option<Lack>> {
     let enrol = format!("INSERT IGNORE INTO {table} VALUES ('{}', '')", feed.name);
     let missing = Lack::setup(format!("there is no table {table} for heartbeats"), [create, enrol]);
     if prepared.as_ref().is_err_and(|error| code(error) == Some(NO_SUCH_TABLE)) {
-        return Ok(Some(missing));
+        return Ok(vec![missing]);
     }
     if if_allowed(prepared)?.is_some() {
-        return Ok(None);
+        return Ok(Vec::new());
     }
     // A grant on a table that does not exist must include CREATE.
     let grant =
         format!("GRANT CREATE, SELECT, INSERT, DELETE, DROP ON {table} TO {}", user(database)?);
-    Ok(Some(Lack::administer("the user may not write heartbeats", grant)))
+    let mut lacks = vec![Lack::administer("the user may not write heartbeats", grant)];
+    // The denial hides whether the table exists.
+    let sql = "SELECT count(*) = 0 FROM information_schema.tables
+        WHERE table_schema = database() AND table_name = ?";
+    lacks.extend(database.one::<bool>(sql, (super::HEARTBEAT,))?.then_some(missing));
+    Ok(lacks)
 }
 
 const NO_SUCH_TABLE: u16 = 1146;

@@ -9,10 +9,8 @@ fn a_second_follower_stands_by_and_takes_over_with_no_repair() {
     let (mut stage, mut first) = Stage::simple(&server);
     let second = stage.follow();
     second.await_log("standing by");
-    assert!(
-        second.get("/health").contains("200 OK")
-            && second.get("/health").ends_with("standing by\n")
-    );
+    let health = second.get("/health");
+    assert!(health.starts_with("HTTP/1.1 200") && health.ends_with("standing by\n"), "{health}");
     assert!(second.metrics()["active"] == 0.0 && !second.metrics().contains_key("lag_seconds"));
     stage.redis.fill("order:1 order:2");
     assert_eq!(first.metrics()["errors_total"], 0.0);

@@ -272,7 +272,8 @@ impl Follower {
 
     pub fn get(&self, path: &str) -> String {
         let mut socket = TcpStream::connect(&self.address).unwrap();
-        let request = format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n");
+        let request =
+            format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n");
         // The server gives a starved client two seconds.
         let reply =
             socket.write_all(request.as_bytes()).and_then(|()| std::io::read_to_string(socket));
