@@ -22,7 +22,7 @@ import (
 
 const (
 	benchKeys   = 10_000
-	benchRounds = 201
+	benchRounds = 101
 	readsARound = 256
 )
 

@@ -85,6 +85,28 @@ func TestTLSADatabaseAndTheManualsACLApplyToWaitersToo(t *testing.T) {
 	expectError(t, orders.Clear(t.Context()), redisguard.ErrRejected)
 }
 
+func TestPasswordsReachEveryNodeOfSentinelAndCluster(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"sentinel", "cluster"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			servers := start(t, kind)
+			servers.Each(manualsACL(t) + " +cluster|slots +cluster|nodes +scan +type +getrange")
+			servers.Each("ACL SETUSER default >other")
+			if servers.Sentinel != nil {
+				servers.Sentinel.Expect(t, "ACL SETUSER default >watcher", "OK")
+			}
+			login := redis.UniversalOptions{Username: "app", Password: "PASSWORD", SentinelPassword: "watcher"}
+			guard := newGuard(t, servers.Connect(t, login), redisguard.Options{})
+			orders := newCache(t, guard, textOptions{})
+			readAfterWaiting(t, servers, orders, 1, func() {})
+			check(t, guard.InvalidateTag(t.Context(), "all"))
+			check(t, orders.Clear(t.Context()))
+			expectStatus(t, orders, 1, redisguard.Loaded)
+		})
+	}
+}
+
 func manualsACL(t *testing.T) string {
 	manual, err := os.ReadFile("../../docs/operations.md")
 	check(t, err)

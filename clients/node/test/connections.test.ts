@@ -131,6 +131,17 @@ async function overTls(t: TestContext, driver: DriverName) {
   await tour(rig, { client });
 }
 
+async function withPasswords(t: TestContext, driver: DriverName, topology: Topology) {
+  const rig = await setUp(t, topology, driver);
+  await rig.servers.each("ACL SETUSER app on >secret ~* +@all");
+  await rig.servers.each("ACL SETUSER default >other");
+  await rig.servers.sentinel?.call("ACL SETUSER default >watcher");
+  const client = driver.startsWith("ioredis")
+    ? { sentinelPassword: "watcher" }
+    : { sentinelClientOptions: { password: "watcher" } };
+  await tour(rig, { client, node: { username: "app", password: "secret" } });
+}
+
 describe("connections", { concurrency: 8 }, () => {
   for (const [driver, topology, settings] of VARIANTS) {
     const said = JSON.stringify(settings);
@@ -141,6 +152,10 @@ describe("connections", { concurrency: 8 }, () => {
 
   for (const driver of IS_FULL_RUN ? DRIVERS : DRIVERS.slice(0, 2)) {
     test(`${driver}: TLS, a user and a database`, (t) => overTls(t, driver));
+
+    for (const topology of ["sentinel", "cluster"] as const) {
+      test(`${driver}, ${topology}: passwords`, (t) => withPasswords(t, driver, topology));
+    }
 
     test(`${driver}: a waiter follows the application's SELECT`, async (t) => {
       const { servers, open, untilWaiting } = await setUp(t, "single", driver);

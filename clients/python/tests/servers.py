@@ -159,11 +159,14 @@ class Servers:
     def url(self):
         return f"redis://{HOST}:{self.port}?socket_timeout={PATIENCE}"
 
-    def connect(self, driver=redis, **settings):
+    def connect(self, driver=redis, sentinel_password=None, **settings):
         """The application's client, from `redis` or `redis.asyncio`."""
         settings = {"socket_timeout": PATIENCE, "socket_connect_timeout": PATIENCE, **settings}
         if self.topology == "sentinel":
-            sentinel = driver.Sentinel([(HOST, it.port) for it in self.sentinels])
+            sentinel = driver.Sentinel(
+                [(HOST, it.port) for it in self.sentinels],
+                sentinel_kwargs={"password": sentinel_password},
+            )
             return sentinel.master_for(SERVICE, **settings)
         kind = driver.RedisCluster if self.topology == "cluster" else driver.Redis
         return kind(**{"host": HOST, "port": self.port, **settings})

@@ -79,6 +79,23 @@ def test_tls_credentials_the_database_and_a_unix_socket_are_taken_over(tmp_path)
             )
 
 
+@pytest.mark.parametrize("topology", ["sentinel", "cluster"])
+@in_a_loop
+async def test_passwords_reach_every_node(topology):
+    with Servers(topology, "user app on >secret ~* +@all") as servers:
+        for server in servers.primaries + servers.sentinels:
+            assert server.call("ACL", "SETUSER", "default", ">other") == "OK"
+        login = {"username": "app", "password": "secret", "sentinel_password": "other"}
+        with Guard(servers.connect(**login), timeout=PATIENCE) as guard:
+            orders = guard.cache("order:")
+            orders.get(1, lambda _: Row("old", tags=["all"]))
+            connection = servers.connect(redis.asyncio, **login)
+            async with redis_guard.asyncio.Guard(connection, timeout=PATIENCE) as other:
+                assert await other.cache("order:").get(1, never) == "old"
+                await other.invalidate_tag("all")
+            assert orders.get(1, lambda _: "new") == "new"
+
+
 def test_a_wait_outlasts_a_short_socket_timeout(server):
     token = server.call("GUARD.GET", "order:1", "LEASE", "1h").split()[2]
     with Guard(server.connect(socket_timeout=0.001), timeout=PATIENCE) as guard:

@@ -6,6 +6,7 @@ import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
+from decimal import Decimal
 from uuid import UUID
 
 import pytest
@@ -80,7 +81,7 @@ def test_a_codec_stores_anything(guard):
 @pytest.mark.parametrize(
     "row,complaint",
     [
-        (object(), "not JSON serializable"),
+        ({"total": Decimal(1)}, "Decimal is not JSON serializable.*Codec"),
         (Row(1, tags="all"), "not one string"),
         (Row(1, tags=[str(n) for n in range(257)]), "the limit is 256"),
         (Row(1, tags=["x" * 1025]), "the limit is 1024"),
