@@ -1,8 +1,9 @@
 //! The procedures in docs/operations.md: putting the module in, its ACL, and taking it out again.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
-use testkit::{Server, Setting, eventually, module_path, without};
+use testkit::{Server, Setting, eventually, module_path, skip, without};
 
 const MANUAL: &str = include_str!("../../docs/operations.md");
 
@@ -25,7 +26,36 @@ fn a_running_cache_takes_the_module_and_stays_warm() {
     assert_eq!(new_code.call(format!("GUARD.SETJITTER order:2 old TOKEN {token}")), "nil");
     assert_eq!(new_code.call("GUARD.INVALIDATE order:1 FILTER orders 1"), "1");
     assert_eq!(new_code.call("GUARD.LOCK lock:1 1s TOKEN mine"), "mine");
-    assert!(new_code.call("GUARD.APPLY order:1 raw").to_string().starts_with("-NOPERM"));
+    for harmful in ["GUARD.APPLY order:1 raw", "CLIENT PAUSE 1", "CLIENT KILL ID 1", "CLIENT LIST"]
+    {
+        assert!(new_code.call(harmful).to_string().starts_with("-NOPERM"), "{harmful}");
+    }
+}
+
+#[test]
+fn the_manuals_redis_conf_starts_a_server() {
+    let block = MANUAL.split("```").nth(1).expect("redis.conf");
+    let (library, settings) = block.trim().split_once('\n').expect("several lines");
+    assert!(include_str!("../../docs/install.md").contains(library));
+    let server = Server::with_config(settings, &[]);
+    assert_eq!(server.connect().call("GUARD.POLICY order:1").json()["node_loads_per_second"], 1000);
+}
+
+#[test]
+fn debians_unit_may_load_the_manuals_library() {
+    let Ok(unit) = fs::read_to_string("/lib/systemd/system/redis-server.service") else {
+        return skip("everything", "Debian's redis-server is not installed");
+    };
+    let library = MANUAL.lines().find_map(|line| line.strip_prefix("loadmodule ")).expect("a path");
+    let mut allowed = unit
+        .lines()
+        .filter_map(|line| line.strip_prefix("ExecPaths="))
+        .flat_map(str::split_whitespace);
+    assert!(
+        !unit.contains("\nNoExecPaths=/\n")
+            || allowed.any(|dir| Path::new(library).starts_with(dir)),
+        "{library}"
+    );
 }
 
 fn server_with_data(args: &[&str]) -> Server {

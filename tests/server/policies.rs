@@ -178,6 +178,23 @@ fn the_profiles_example_checks_ids_and_caps_loads() {
 }
 
 #[test]
+fn the_examples_together_keep_every_policy_and_evict_nothing() {
+    without(&[Setting::Eviction], "the example sets noeviction");
+    let (_server, mut together) = example("together");
+    for (name, key) in
+        [("payments", "payment:1"), ("coupons", "coupon:1"), ("profiles", "profile:1")]
+    {
+        let (_server, mut alone) = example(name);
+        let mut expected = alone.call(format!("GUARD.POLICY {key}")).json();
+        if expected["stale"] == "forever" {
+            expected["stale"] = "7d".into();
+        }
+        assert_eq!(together.call(format!("GUARD.POLICY {key}")).json(), expected);
+    }
+    together.run("CONFIG GET maxmemory-policy => [maxmemory-policy noeviction]");
+}
+
+#[test]
 fn a_batch_fails_once_and_an_open_breaker_is_logged_and_exported() {
     let (server, mut script) =
         with_policies(r#"{"k": {"breaker": {"failures": 3, "open": "1h"}}}"#);

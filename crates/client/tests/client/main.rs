@@ -1,5 +1,6 @@
 //! The client against real servers: the shared scenarios, and what is particular to Rust.
 
+mod acl;
 mod cancelling;
 mod cluster;
 mod connecting;

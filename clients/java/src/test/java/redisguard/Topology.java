@@ -49,11 +49,17 @@ final class Topology implements AutoCloseable {
   }
 
   GuardBuilder client() {
+    return client("");
+  }
+
+  /** The login is empty, or "user:password@". */
+  GuardBuilder client(String login) {
     if (sentinel != null) {
-      return Guard.builder("redis-sentinel://127.0.0.1:" + sentinel.port + "#guard");
+      return Guard.builder("redis-sentinel://" + login + "127.0.0.1:" + sentinel.port + "#guard");
     }
-    String url = primaries.get(0).url();
-    return primaries.size() > 1 ? Guard.cluster(url, primaries.get(1).url()) : Guard.builder(url);
+    String[] urls =
+        primaries.stream().map(it -> it.url().replace("//", "//" + login)).toArray(String[]::new);
+    return urls.length > 1 ? Guard.cluster(urls) : Guard.builder(urls[0]);
   }
 
   void reset(String policy) {
