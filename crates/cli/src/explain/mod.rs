@@ -30,14 +30,16 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Explanation {
+pub struct Explanation {
     key: String,
     node: String,
     /// GUARD.EXPLAIN's own fields.
     #[serde(flatten)]
     facts: BTreeMap<String, serde_json::Value>,
+    /// The status is ABSENT, but the policy audits every such read, and so lets it through.
+    dry_run: bool,
     gate: Option<Gate>,
-    advice: Vec<String>,
+    pub advice: Vec<String>,
 }
 
 /// What the filter says of the id.
@@ -56,7 +58,7 @@ struct Gate {
 
 impl Explanation {
     /// Empty for a field that is not there.
-    fn text(&self, name: &str) -> &str {
+    pub fn text(&self, name: &str) -> &str {
         self.facts.get(name).and_then(|fact| fact.as_str()).unwrap_or_default()
     }
 
@@ -66,6 +68,10 @@ impl Explanation {
 }
 
 pub fn run(target: &Target, args: &Args) -> Result<()> {
+    args.output.print(&explain(target, args)?)
+}
+
+pub fn explain(target: &Target, args: &Args) -> Result<Explanation> {
     let row = args.row.row(&args.name)?;
     let mut router = Router::new(target)?;
     let gate = row.filter.as_ref().map(|filter| gate(&mut router, filter, &row.id)).transpose()?;
@@ -88,13 +94,15 @@ pub fn run(target: &Target, args: &Args) -> Result<()> {
         Some((printable(name), fact))
     };
     let facts = facts.iter().filter_map(fact).collect();
+    let key = printable(&row.key);
     let mut explanation =
-        Explanation { key: printable(&row.key), node, facts, gate, advice: Vec::new() };
+        Explanation { key, node, facts, gate, dry_run: false, advice: Vec::new() };
+    explanation.dry_run = explanation.text("status") == "ABSENT" && is_dry_run(&mut router, &row);
     explanation.advice = advice::for_answer(&explanation, &row, args.row.load_command());
     if router.is_on_replica {
         explanation.advice.push(advice::ON_A_REPLICA.to_owned());
     }
-    args.output.print(&explanation)
+    Ok(explanation)
 }
 
 /// Also returns the node that answered.
@@ -108,6 +116,13 @@ fn ask(router: &mut Router, row: &Row, option: &[&[u8]], args: &Args) -> Result<
         "{node} has the module's first release, which lacks GUARD.EXPLAIN: upgrade it"
     );
     Ok((accepted(reply).with_context(|| format!("{node} refused GUARD.EXPLAIN"))?, node))
+}
+
+/// GUARD.EXPLAIN leaves audits aside. False if the policy cannot be read.
+fn is_dry_run(router: &mut Router, row: &Row) -> bool {
+    let reply = router.ask(cmd("GUARD.POLICY").arg(&row.key));
+    let text = reply.and_then(|(reply, _)| accepted::<Vec<u8>>(reply)).unwrap_or_default();
+    serde_json::from_slice::<serde_json::Value>(&text).is_ok_and(|it| it["gate_audit"] == 1.0)
 }
 
 fn gate(router: &mut Router, filter: &str, id: &[u8]) -> Result<Gate> {

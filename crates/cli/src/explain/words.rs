@@ -14,13 +14,13 @@ const TIMES: [(&str, &str); 7] = [
     ("retry_ms", "retry in"),
 ];
 const COUNTS: [(&str, &str); 2] = [("waiters", "waiting readers"), ("level", "defence level")];
+const DRY_RUN: &str = "readers still ask the database, but only because gate_audit is 1";
 
 impl Report for Explanation {}
 
 impl fmt::Display for Explanation {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let status = self.text("status");
-        writeln!(out, "{} is {status}: {}.", self.key, meaning(status))?;
+        writeln!(out, "{}", self.headline())?;
         writeln!(out, "{}\n", self.text("reason"))?;
         for (label, fact) in self.rows() {
             writeln!(out, "  {label:<17}{fact}")?;
@@ -33,7 +33,13 @@ impl fmt::Display for Explanation {
 }
 
 impl Explanation {
-    fn rows(&self) -> Vec<(&str, String)> {
+    pub fn headline(&self) -> String {
+        let status = self.text("status");
+        let meaning = if self.dry_run { DRY_RUN } else { meaning(status) };
+        format!("{} is {status}: {meaning}.", self.key)
+    }
+
+    pub fn rows(&self) -> Vec<(&str, String)> {
         let holds = match self.text("holds") {
             "value" => "a value",
             "marker" => "a null marker",

@@ -45,10 +45,11 @@ impl Document {
 
     /// `-` is standard input.
     pub fn read(path: &Path) -> Result<Self> {
-        let name = printable(path.as_os_str().as_encoded_bytes());
+        let is_piped = path == Path::new("-");
+        let name = printable(if is_piped { b"standard input" } else { path.as_os_str().as_encoded_bytes() });
         let mut bytes = Vec::new();
         let mut fill = |input: &mut dyn Read| input.take(MOST_BYTES_READ).read_to_end(&mut bytes);
-        let read = match path == Path::new("-") {
+        let read = match is_piped {
             true => fill(&mut stdin()),
             false => File::open(path).and_then(|mut file| fill(&mut file)),
         };

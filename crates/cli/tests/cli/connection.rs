@@ -50,7 +50,7 @@ fn the_documented_acl_rules_are_enough_in_a_cluster() {
     let cluster = Cluster::start(2, false, &[]);
     for node in &cluster.nodes {
         let rules = manual.lines().filter(|line| line.starts_with("ACL SETUSER"));
-        assert_eq!(node.connect().pipeline(rules), ["OK", "OK"]);
+        assert_eq!(node.connect().pipeline(rules), ["OK"; 3]);
         assert_eq!(node.connect().call("ACL SETUSER default off"), "OK");
     }
     let url = |user| cluster.nodes[0].url().replace("//", &format!("//{user}:PASSWORD@"));

@@ -1,8 +1,17 @@
 //! The built program against real servers.
 
+mod completions;
 mod connection;
+mod deployment;
+mod doctor;
+mod explain;
+mod invalidate;
 mod load;
 mod load_failures;
+mod load_misreads;
+mod policy;
+mod relay;
 mod serve;
 mod support;
 mod top;
+mod topologies;

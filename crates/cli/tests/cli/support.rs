@@ -80,6 +80,13 @@ impl Outcome {
         );
         self
     }
+
+    /// What `--json` printed.
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        let first = serde_json::Deserializer::from_str(&self.text).into_iter().next();
+        first.and_then(Result::ok).unwrap_or_else(|| panic!("no JSON in {self:?}"))
+    }
 }
 
 pub fn lines(ids: Range<u32>) -> String {

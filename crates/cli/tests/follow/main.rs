@@ -3,11 +3,13 @@
 mod changes;
 mod config;
 mod connecting;
+mod doctor;
 mod faults;
 mod gaps;
 mod ids;
 mod mysql;
 mod postgres;
+mod rollout;
 mod running;
 mod setup;
 mod stage;

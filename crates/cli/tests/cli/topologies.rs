@@ -1,0 +1,116 @@
+//! One shift on call, the same on every kind of deployment.
+
+use crate::deployment::Deployment;
+use crate::support::lines;
+use serde_json::json;
+
+const POLICIES: &str = r#"{"order:": {"ttl": "7m", "breaker": {}}}"#;
+
+/// As the manual's user, whose rules must be enough.
+fn take_a_shift(mut redis: Deployment) {
+    redis.feed("load orders --shards 4 --error-rate 1e-6", lines(1..100)).succeeded("gating");
+    let manual = include_str!("../../../../docs/cli.md");
+    redis.on_each(manual.lines().find(|line| line.starts_with("ACL SETUSER operator")).unwrap());
+    redis.url = redis.url.replace("//", "//operator:PASSWORD@");
+    let count = redis.nodes.len();
+
+    redis.feed("policy diff -", POLICIES).failed(&format!("matches 0 of {count} node"));
+    let applied = redis.feed("policy apply - --rewrite --json", POLICIES).succeeded("").json();
+    for (index, node) in redis.nodes.iter().enumerate() {
+        assert_eq!(node.connect().call("GUARD.POLICY order:1").json()["ttl"], "7m");
+        let mut listed = applied["nodes"].as_array().unwrap().iter();
+        let own = listed.find(|it| it["node"] == redis.address(index)).unwrap();
+        assert_eq!(own["role"], if node.is_primary() { "primary" } else { "replica" });
+        assert_eq!([&own["has"], &own["saved"]], [&json!("new"), &json!(true)]);
+    }
+    redis.feed("policy diff -", POLICIES).succeeded("same");
+
+    let diagnosis = redis.run("doctor --json --user operator").failed("found 1 error").json();
+    assert_eq!(diagnosis["checked"], json!({"nodes": count, "filters": 1, "followers": 0, "users": 1}));
+    // It is no application's user, and nothing else is wrong or out of its reach.
+    let findings = diagnosis["findings"].as_array().unwrap();
+    assert!(findings.iter().all(|it| it["code"] == "acl-denies"), "{diagnosis}");
+
+    // Enough ids to reach every primary.
+    for id in 100..104 {
+        let explain = format!("explain order:{id} --filter orders --shards 4 --json");
+        let absent = redis.run(&explain).succeeded("").json();
+        assert_eq!([&absent["status"], &absent["policy"]], ["ABSENT", "order:"]);
+        let [key, filter] = [&absent["key"], &absent["gate"]["filter"]].map(|it| it.as_str().unwrap());
+        let read = format!("GUARD.GET {key} FILTER {filter} {id}");
+        assert_eq!(redis.call(&read).at(0), "ABSENT");
+        let remedy = absent["advice"][0].as_str().unwrap().lines().last().unwrap();
+        redis.paste(remedy, "").succeeded("added the id");
+        assert_eq!(redis.run(&explain).json()["status"], "MISS");
+        assert_eq!(redis.call(&read).at(0), "MISS");
+    }
+
+    let keys = "item:1 item:2 item:3 item:4";
+    for (args, report) in
+        [(keys, "item:4: invalidated"), ("--tag sale", "invalidated sale"), ("--prefix item:", "4 keys")]
+    {
+        for key in keys.split(' ') {
+            redis.call(format!("GUARD.SETJITTER {key} old 1h TAGS 1 sale"));
+        }
+        redis.run(&format!("invalidate {args} --dry-run")).succeeded("would invalidate");
+        assert_eq!(redis.statuses(keys), "HIT HIT HIT HIT");
+        redis.run(&format!("invalidate {args}")).succeeded(report);
+        assert_eq!(redis.statuses(keys), "MISS MISS MISS MISS", "{args}");
+    }
+}
+
+#[test]
+fn on_one_node() {
+    take_a_shift(Deployment::single());
+}
+
+#[test]
+fn through_a_replica() {
+    let mut redis = Deployment::replicated();
+    let replica = redis.nodes[1].url();
+    redis.fill("order:1");
+    redis.url = replica;
+    assert_eq!(redis.run("explain order:1 --json").json()["node"], redis.address(0));
+    redis.run("invalidate order:1").succeeded("invalidated");
+    redis.feed("policy apply -", POLICIES).succeeded("(primary): set").succeeded("(replica): set");
+
+    redis.nodes[0].kill();
+    redis.run("explain order:1").succeeded("This answer is a replica's");
+    redis.run("invalidate order:1").failed("its primary cannot be found or reached");
+}
+
+#[test]
+fn with_sentinel() {
+    take_a_shift(Deployment::with_sentinel());
+}
+
+#[test]
+fn in_a_cluster() {
+    take_a_shift(Deployment::cluster(true));
+}
+
+#[test]
+fn a_node_that_is_down_is_named_and_holds_up_no_other() {
+    let mut redis = Deployment::cluster(false);
+    // The keys and the filter are on the first node, the second, and the second.
+    redis.fill("item:{b} item:{a}");
+    redis.feed("load ids{a}", "1").succeeded("gating");
+    redis.run("explain item:{b}:2 --filter ids{a}").succeeded("is ABSENT");
+    redis.nodes[1].kill();
+    let (up, down) = (redis.address(0), redis.address(1));
+
+    redis.run("explain item:{b}:2 --filter ids{a}").succeeded("is MISS").succeeded("node is down");
+    redis.run("explain item:{a}").failed(&format!("cannot connect to {down}"));
+    redis.feed("policy apply -", POLICIES).failed(&format!("{down} (primary): not set"));
+    redis.feed("policy diff -", POLICIES).failed(&format!("{up} (primary): same"));
+    redis.run("doctor").failed(&format!("error: unreachable on {down}"));
+    for (args, failure) in [
+        ("item:{a} item:{b}", "1 of 2 keys cannot be invalidated"),
+        ("--tag sale", "1 node may still serve the tagged values"),
+        ("--prefix item:", "keys may be left on 1 node"),
+    ] {
+        redis.call("GUARD.SETJITTER item:{b} old 1h TAGS 1 sale");
+        redis.run(&format!("invalidate {args}")).failed(failure).failed(&down);
+        assert_eq!(redis.statuses("item:{b}"), "MISS", "{args}");
+    }
+}
