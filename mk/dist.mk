@@ -13,6 +13,9 @@ uninstall: ## Remove what `make install` put under PREFIX
 	rm -f '$(DESTDIR)$(PREFIX)/lib/redis/modules/$(LIBRARY)' '$(DESTDIR)$(PREFIX)/bin/redis-guard'
 	rm -f '$(DESTDIR)$(PREFIX)/lib/systemd/system/redis-guard-follow.service'
 	rm -rf '$(DESTDIR)$(PREFIX)/share/redis-guard'
+	rm -f '$(DESTDIR)$(PREFIX)/share/bash-completion/completions/redis-guard'
+	rm -f '$(DESTDIR)$(PREFIX)/share/fish/vendor_completions.d/redis-guard.fish'
+	rm -f '$(DESTDIR)$(PREFIX)/share/zsh/'*/_redis-guard
 
 dist: build cli ## Build a tarball and a .deb into dist/
 	@scripts/need.sh dpkg-shlibdeps

@@ -21,3 +21,16 @@ install -m 755 "$cli" "$prefix/bin/"
 install -m 644 "$root"/examples/config/*.conf "$share/examples/"
 install -m 644 "$root"/deploy/{alerts,follow-alerts}.yml "$root/LICENSE" "$share/"
 install -m 644 "$root/deploy/redis-guard-follow.service" "$prefix/lib/systemd/system/"
+
+install_completions() {
+  local file=$prefix/share/$2
+  (umask 022 && mkdir -p "$(dirname "$file")" && "$cli" completions "$1" >"$file")
+}
+install_completions bash bash-completion/completions/redis-guard
+install_completions fish fish/vendor_completions.d/redis-guard.fish
+# Debian's zsh reads site-functions only under /usr/local.
+if [[ $prefix = */usr && -f /etc/debian_version ]]; then
+  install_completions zsh zsh/vendor-completions/_redis-guard
+else
+  install_completions zsh zsh/site-functions/_redis-guard
+fi

@@ -29,6 +29,10 @@ EOF
   expect OK "$(ask GUARD.SETJITTER payment:7 paid TOKEN "$token")"
   expect 'HIT paid' "$(ask GUARD.GET payment:7 FILTER payments 7 | sed -n 1,2p | xargs)"
   stop_server
+  expect 'complete -F' "$(bash -c 'source "$0" && complete -p redis-guard' \
+    "$prefix/share/bash-completion/completions/redis-guard" | sed 's/ -o [a-z]*//g' | cut -d ' ' -f 1,2)"
+  expect '#compdef redis-guard' "$(head -n 1 "$prefix"/share/zsh/*/_redis-guard)"
+  grep -q '^complete -c redis-guard' "$prefix/share/fish/vendor_completions.d/redis-guard.fish"
 }
 
 files_under() { find "$1" -type f; }

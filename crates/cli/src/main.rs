@@ -25,7 +25,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use std::process::ExitCode;
 use target::{Target, TargetArgs};
 
-/// Loads filters into the redis-guard module, and shows what it is doing.
+/// Feeds the redis-guard module's filters, shows what it is doing, and puts things right.
 #[derive(Parser)]
 #[command(name = "redis-guard", version)]
 struct Cli {

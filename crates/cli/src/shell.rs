@@ -3,11 +3,15 @@
 use crate::report;
 use crate::text::printable;
 use anyhow::Result;
+use clap_complete::Shell;
 
-pub fn print_completions(shell: clap_complete::Shell, mut command: clap::Command) -> Result<()> {
-    let (name, mut script) = (command.get_name().to_owned(), Vec::new());
-    clap_complete::generate(shell, &mut command, name, &mut script);
-    report::write(&script)
+pub fn print_completions(shell: Shell, mut command: clap::Command) -> Result<()> {
+    // The library's script for bash completes no subcommand's options if the name has a hyphen.
+    let name = command.get_name().to_owned();
+    let stand_in = if shell == Shell::Bash { name.replace('-', "_") } else { name.clone() };
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, &stand_in, &mut script);
+    report::write(String::from_utf8(script)?.replace(&stand_in, &name).as_bytes())
 }
 
 /// One word that bash and zsh read back as these bytes, and that is safe to show. A shell has no

@@ -2,6 +2,7 @@
 //!
 //! An id that is misread makes a real row ABSENT, so whatever is doubtful stops the load.
 
+use super::breaks::Breaks;
 use super::frame::Frame;
 use super::layout::Layout;
 use super::rows::Rows;
@@ -85,7 +86,9 @@ impl<'a> Ids<'a> {
         let mut tally = Tally::default();
         // A list's first line waits to the end, since a later one may show that it is a heading.
         let mut held: Option<(Vec<u8>, u64)> = None;
-        let (mut layout, mut frame) = (Layout::default(), Frame::default());
+        let mut layout = Layout::default();
+        let mut frame = Frame::default();
+        let mut breaks = Breaks::default();
         while self.rows.advance().map_err(unreadable)? {
             let line = self.rows.line();
             if !self.is_raw && self.is_frame(&mut frame, &tally, held.as_ref()).map_err(unreadable)? {
@@ -96,6 +99,10 @@ impl<'a> Ids<'a> {
                 tally.rows_without_id += u64::from(!self.is_blank_from(0));
                 continue;
             }
+            let follows_gap = self.rows.follows_empty_line();
+            if !self.is_raw {
+                breaks.note(id, line, follows_gap).map_err(unreadable)?;
+            }
             if !self.is_raw && self.header.is_none() && held.is_none() {
                 held = Some((id.to_vec(), line));
                 layout.begin_with(id);
@@ -103,7 +110,7 @@ impl<'a> Ids<'a> {
             }
             if !self.is_raw {
                 let is_label = self.header.is_some() && id == self.name && !self.repeats_header();
-                layout.note(id, line, self.rows.follows_empty_line(), is_label).map_err(unreadable)?;
+                layout.note(id, line, follows_gap, is_label).map_err(unreadable)?;
             }
             tally.count(id);
             take(id)?;
@@ -113,6 +120,7 @@ impl<'a> Ids<'a> {
             take(&first)?;
             (tally.ids, tally.first) = (tally.ids + 1, first);
         }
+        breaks.ensure_none().map_err(unreadable)?;
         tally.doubts = layout.judge(&frame, self.header.is_some()).map_err(unreadable)?;
         Ok(tally)
     }
@@ -231,7 +239,7 @@ fn clean(cell: &[u8]) -> Result<&[u8]> {
         "has a control character: save the file as UTF-8 text"
     } else if id.starts_with('"') && id.len() < text.len() {
         "has a space outside its quotes"
-    } else if id.contains("E+") && id.parse::<f64>().is_ok() {
+    } else if id.contains('+') && id.contains(['E', 'e']) && id.parse::<f64>().is_ok() {
         "is a number that a spreadsheet has rounded: export the column as text"
     } else if is_whole_number_with_point(id) {
         "is a whole number written with a point: export it without one, or pass --raw if the id has it"

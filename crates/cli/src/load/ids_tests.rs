@@ -7,9 +7,12 @@ fn read(input: impl Read, format: Format) -> Result<Vec<String>, String> {
         found.push(printable(id));
         Ok(())
     };
-    Ids::new(input, format)
+    let tally = Ids::new(input, format)
         .and_then(|ids| ids.for_each(keep))
         .map_err(|error| format!("{error:#}"))?;
+    // A list's first id is taken last.
+    let first = found.iter().position(|id| *id == printable(&tally.first));
+    found.rotate_left(first.unwrap_or(0));
     Ok(found)
 }
 
@@ -131,6 +134,70 @@ fn doubtful_input_is_refused_with_its_line_and_cause() {
     let tables = tables.map(|(input, cause)| (read(input, id_column()), cause));
     for (outcome, cause) in lists.into_iter().chain(tables) {
         assert!(outcome.as_ref().is_err_and(|error| error.contains(cause)), "{cause}: {outcome:?}");
+    }
+}
+
+#[test]
+fn a_shells_heading_and_count_are_no_ids() {
+    for (table, has_one_column) in [
+        ("  id  \n------\n    7\n 1001\n(2 rows)\n\n", true),
+        ("id\n7\n1001\n(2 Zeilen)\n", true),
+        ("id  \n----\n7   \n1001\n", true),
+        (" note |  id  \n------+------\n paid |    7\n a b  | 1001\n(2 rows)\n\n", false),
+    ] {
+        for bytes in encodings(table) {
+            assert_eq!(read(&bytes[..], id_column()).unwrap(), ["7", "1001"], "{table}");
+            let as_list = read(&bytes[..], Format::default()).ok();
+            assert_eq!(as_list, has_one_column.then(|| vec!["7".into(), "1001".into()]), "{table}");
+        }
+    }
+}
+
+#[test]
+fn what_was_drawn_or_marked_up_is_refused() {
+    let long = "0b9e4f0e6a3c4c579a573f2f1f6f00010b9e4f0e6a3c4c579a573f2f1f6f";
+    let broken = format!("{long}\n01   \n\n{long}\n02   \n");
+    for (text, cause) in [
+        ("+----+\n| id |\n+----+\n| 7  |\n+----+\n", "is drawing"),
+        ("┌────┐\n│ id │\n├────┤\n│ 7  │\n└────┘\n", "is drawing"),
+        ("***** 1. row *****\nid: 7\n***** 2. row *****\nid: 31\n", "is drawing"),
+        ("| 7  |\n| 31 |\n", "has markup"),
+        ("   id = 7\n\n   id = 31\n", "has markup"),
+        ("'ann'\n'bob'\n", "has markup"),
+        ("{\"id\":7}\n{\"id\":31}\n", "has markup"),
+        ("<TR><TD>7</TD>\n</TR>\n", "has markup"),
+        ("(7)\n(31)\n", "has markup"),
+        ("\\x00ff\n\\x01ff\n", "has markup"),
+        ("id|7\nnote|paid\n\nid|31\nnote|new\n", "is a name and a value"),
+        (" 0b9e4f0e-6a3c-4c57-9a57-3f2f.\n.1f6f0001\n", "goes on from the line above"),
+        (&broken, "line 2 looks like the rest of the line above"),
+        ("id\n----\n7\n(1 row)\nid\n----\n8\n", "more follows the count"),
+        ("id\n----\na +\nb\n(1 row)\n", "it counts 1 rows, but 2 came"),
+        ("99999\n1e+05\n", "a spreadsheet has rounded"),
+    ] {
+        for bytes in encodings(text).into_iter().filter(|it| !it.ends_with(b"\r")) {
+            let error = read(&bytes[..], Format::default()).expect_err(text);
+            assert!(error.contains(cause) && error.contains("--from"), "{text}: {error}");
+        }
+        assert!(read(text.as_bytes(), Format { column: None, is_raw: true }).is_ok());
+    }
+    let on_its_side = read(&b"id,7\nnote,paid\nid,31\nnote,new\n"[..], id_column());
+    assert!(on_its_side.unwrap_err().contains("line 3: the column's name comes again"));
+}
+
+#[test]
+fn ids_with_punctuation_of_their_own_are_kept() {
+    for list in [
+        "{0B9E4F0E-6A3C}\n{1B9E4F0E-6A3C}",
+        "Up (film)\nHer (film)",
+        "YQ==\n+/8=\n-_8",
+        "-1\n-2",
+        "a@b.example\n'c@d.example\n/e/f/",
+        "auth0|7\nauth0|31",
+        "0b9e4f0e-6a3c-4c57-9a57\n1b9e4f0e-6a3c-4c57-9a57\n\n2b9e4f0e-6a3c-4c57-9a57",
+    ] {
+        let lines = Vec::from_iter(list.lines().filter(|line| !line.is_empty()));
+        assert_eq!(read(list.as_bytes(), Format::default()).unwrap(), lines);
     }
 }
 

@@ -9,7 +9,7 @@ use anyhow::{Result, bail, ensure};
 
 /// What encloses a value. No id is refused for these alone, unless most lines have one.
 const OPENERS: &[u8] = b"'<[|\\";
-const CLOSERS: &[u8] = b"'\">])}|\\;";
+const CLOSERS: &[u8] = b"'\">]|\\;";
 /// What sets a value apart from its label or its neighbour, when a space stands beside it.
 const SEPARATORS: &[u8] = b"|:=-";
 /// These may part two columns, and are found in real ids too.
@@ -23,6 +23,8 @@ pub struct Layout {
     ids: u64,
     numbers: u64,
     wrapped: Seen,
+    /// Cells that repeat their column's name.
+    labels: Seen,
     escaped: Seen,
     not_numbers: Seen,
     /// With no digit.
@@ -72,11 +74,8 @@ impl Layout {
             return Ok(());
         }
         ensure!(!is_rule(id), "line {line}: {} is drawing, not an id", excerpt(id));
-        ensure!(
-            !(is_label && follows_gap),
-            "line {line}: the column's name begins each record, where a table has it once"
-        );
-        self.wrapped.note(is_label || is_wrapped(id), line, id);
+        self.labels.note(is_label, line, id);
+        self.wrapped.note(is_wrapped(id), line, id);
         self.escaped.note(id.contains(&b'\\'), line, id);
         self.not_numbers.note(true, line, id);
         self.words.note(!id.iter().any(u8::is_ascii_digit), line, id);
@@ -89,12 +88,18 @@ impl Layout {
     /// Refuses what cannot be a list of ids, and returns doubts about what may be one.
     pub fn judge(&self, frame: &Frame, has_column: bool) -> Result<Vec<String>> {
         let first = excerpt(&self.first);
-        let all_have = |joiner: usize| self.ids > 0 && self.joined[joiner] == self.ids;
-        if self.wrapped.count * 2 > self.ids {
+        let is_most = |count: u64| count * 2 > self.ids;
+        let is_regular = |count: u64| count > 0 && count * MOST_FIELDS >= self.ids;
+        if is_most(self.wrapped.count) || (is_regular(self.gaps) && self.wrapped.count > self.gaps) {
             let Seen { line, example, .. } = &self.wrapped;
-            bail!("line {line}: {example} has markup around its value, as most lines do");
+            bail!("line {line}: {example} has markup around its value, as most rows do");
         }
-        if all_have(0) && self.records == self.gaps && self.gaps * MOST_FIELDS >= self.ids {
+        ensure!(
+            !is_regular(self.labels.count),
+            "line {}: the column's name comes again, as in records that have a field on each line",
+            self.labels.line
+        );
+        if self.joined.contains(&self.ids) && is_regular(self.gaps) && self.records == self.gaps {
             bail!("{first} is a name and a value, and each record has one");
         }
         ensure!(
@@ -108,12 +113,11 @@ impl Layout {
         );
 
         let mut doubts = Vec::new();
-        if let Some(joiner) = (0..JOINERS.len()).find(|joiner| all_have(*joiner) && !has_column) {
+        if let Some(joiner) = self.joined.iter().position(|count| is_most(*count) && !has_column) {
             doubts.push(format!(
-                "every id has a \"{}\" in it, as {} does. If those are two columns, every \
-                 real id is now ABSENT: load again, from the id alone or with --from",
-                char::from(JOINERS[joiner]),
-                self.not_numbers.example
+                "most ids have a \"{}\" in them. If it parts two columns, every real id is now \
+                 ABSENT: load again, from the id alone or with --from",
+                char::from(JOINERS[joiner])
             ));
         }
         if self.escaped.count > 0 {
@@ -137,7 +141,7 @@ impl Layout {
 }
 
 fn label(id: &[u8]) -> Option<&[u8]> {
-    Some(&id[..id.iter().position(|byte| *byte == b'|')?])
+    Some(&id[..id.iter().position(|byte| JOINERS.contains(byte))?])
 }
 
 fn is_drawing(letter: char) -> bool {
@@ -163,7 +167,9 @@ fn is_wrapped(id: &[u8]) -> bool {
     };
     // The first two bytes of the characters that draw boxes.
     let is_boxed = |pair: &[u8]| matches!(pair, [0xe2, 0x94 | 0x95]);
-    id.first().is_some_and(|byte| OPENERS.contains(byte))
+    // Braces alone enclose many a GUID, and round brackets end many a title.
+    matches!(id, [b'{', b'"', ..] | [b'(', .., b')'])
+        || id.first().is_some_and(|byte| OPENERS.contains(byte))
         || id.last().is_some_and(|byte| CLOSERS.contains(byte))
         || id.windows(2).any(|pair| is_padded(pair) || is_boxed(pair))
 }

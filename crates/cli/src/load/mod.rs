@@ -1,5 +1,6 @@
 //! `load`: reserve, stream, commit. Only an input that was read to a clean end is committed.
 
+mod breaks;
 mod build;
 mod frame;
 mod ids;

@@ -17,7 +17,7 @@ fn take_a_shift(mut redis: Deployment) {
     redis.feed("policy diff -", POLICIES).failed(&format!("matches 0 of {count} node"));
     let applied = redis.feed("policy apply - --rewrite --json", POLICIES).succeeded("").json();
     for (index, node) in redis.nodes.iter().enumerate() {
-        assert_eq!(node.connect().call("GUARD.POLICY order:1").json()["ttl"], "7m");
+        assert_eq!(node.connect().call("CONFIG GET guard.policies").at(1), POLICIES);
         let mut listed = applied["nodes"].as_array().unwrap().iter();
         let own = listed.find(|it| it["node"] == redis.address(index)).unwrap();
         assert_eq!(own["role"], if node.is_primary() { "primary" } else { "replica" });

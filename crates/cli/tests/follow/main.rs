@@ -12,6 +12,7 @@ mod postgres;
 mod rollout;
 mod running;
 mod setup;
+mod shells;
 mod stage;
 #[allow(dead_code, reason = "the other test program uses the rest")]
 #[path = "../cli/support.rs"]
