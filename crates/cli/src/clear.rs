@@ -68,8 +68,14 @@ impl Cached<'_> {
             keys.retain(|key| key.get(self.prefix.len()..).is_some_and(|it| rest.is_match(it)));
         }
         let kinds = kinds(&keys, |commands| redis.route(commands))?;
-        let is_cached = |kind| kind == Kind::Entry || (kind == Kind::Plain && !self.is_only_entries);
-        Ok(keys.into_iter().zip(kinds).filter(|(_, kind)| is_cached(*kind)).map(|it| it.0).collect())
+        let is_cached =
+            |kind| kind == Kind::Entry || (kind == Kind::Plain && !self.is_only_entries);
+        Ok(keys
+            .into_iter()
+            .zip(kinds)
+            .filter(|(_, kind)| is_cached(*kind))
+            .map(|it| it.0)
+            .collect())
     }
 }
 

@@ -40,8 +40,15 @@ mod tests {
 
     #[test]
     fn bash_reads_a_word_back_as_the_name() {
-        let names: [&[u8]; 7] =
-            [b"order:1", b"", b"a b;$(id)`id`*!", b"it's", b"\\x41", b"\x1b[2J\n\xffa", "é{3}".as_bytes()];
+        let names: [&[u8]; 7] = [
+            b"order:1",
+            b"",
+            b"a b;$(id)`id`*!",
+            b"it's",
+            b"\\x41",
+            b"\x1b[2J\n\xffa",
+            "é{3}".as_bytes(),
+        ];
         for name in names {
             let word = word(name);
             assert!(!word.contains(char::is_control), "{word}");

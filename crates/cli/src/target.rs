@@ -165,7 +165,8 @@ impl Target {
 
     /// This server, whatever it is and has loaded, with its reply to HELLO.
     pub fn reach(&self) -> Result<(Connection, HashMap<String, Value>)> {
-        let failure = |error| anyhow!("cannot connect to {}: {}", self.address(), self.diagnose(error));
+        let failure =
+            |error| anyhow!("cannot connect to {}: {}", self.address(), self.diagnose(error));
         self.greet().map_err(failure)
     }
 

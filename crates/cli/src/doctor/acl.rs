@@ -84,8 +84,13 @@ pub fn check(
     if !excess.is_empty() {
         found.warn(
             "acl-too-wide",
-            format!("The user {name} may write the module's raw state, as only replication should."),
-            format!("Unless it is a migration tool's, forbid that:\n{set_user} {}", excess.join(" ")),
+            format!(
+                "The user {name} may write the module's raw state, as only replication should."
+            ),
+            format!(
+                "Unless it is a migration tool's, forbid that:\n{set_user} {}",
+                excess.join(" ")
+            ),
         );
     }
     Ok(())
@@ -131,7 +136,9 @@ impl Trial<'_> {
         let is_unknown = |details: &str| details.starts_with("Command");
         Ok(match self.link.reply(cmd("ACL").arg("DRYRUN").arg(self.user).arg(args))? {
             Value::Okay => Verdict::Allowed,
-            Value::ServerError(error) if error.details().is_some_and(is_unknown) => Verdict::Unknown,
+            Value::ServerError(error) if error.details().is_some_and(is_unknown) => {
+                Verdict::Unknown
+            }
             reply => match accepted::<String>(reply)?.ends_with("command") {
                 true => Verdict::CommandDenied,
                 false => Verdict::KeyDenied,

@@ -36,7 +36,12 @@ type Family = (Vec<u8>, Option<u16>);
 type ByKey = BTreeMap<Vec<u8>, Filter>;
 
 /// Those that are named, then others until the module's count of their bytes is accounted for.
-pub fn read(link: &mut Link, named: &[String], time: Duration, found: &mut Findings) -> Result<Vec<Filter>> {
+pub fn read(
+    link: &mut Link,
+    named: &[String],
+    time: Duration,
+    found: &mut Findings,
+) -> Result<Vec<Filter>> {
     let mut filters = ByKey::new();
     describe(link, named.iter().map(|key| key.clone().into()).collect(), &mut filters)?;
     if has_more(link, &filters) == Some(false) {

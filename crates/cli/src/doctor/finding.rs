@@ -51,7 +51,8 @@ impl Findings {
 
     /// A check that could not be made must not pass for one that found nothing.
     pub fn checked<T>(&mut self, what: &str, outcome: anyhow::Result<T>) -> Option<T> {
-        let remedy = "Remove that cause, and run this again. The manual has an ACL user for doctor.";
+        let remedy =
+            "Remove that cause, and run this again. The manual has an ACL user for doctor.";
         let problem = |error| format!("Cannot check {what}: {}", one_line(&error));
         outcome.map_err(|error| self.warn("unchecked", problem(error), remedy)).ok()
     }
@@ -66,7 +67,8 @@ impl Findings {
 
     /// What is the same on many nodes is said once.
     fn push(&mut self, finding: Finding) {
-        let is_same = |it: &&mut Finding| it.problem == finding.problem && it.remedy == finding.remedy;
+        let is_same =
+            |it: &&mut Finding| it.problem == finding.problem && it.remedy == finding.remedy;
         match self.all.iter_mut().find(is_same) {
             Some(known) => known.nodes.extend(finding.nodes),
             None => self.all.push(finding),

@@ -22,17 +22,27 @@ pub struct Follower {
     lag_ms: Option<u64>,
 }
 
-pub fn read(link: &mut Link, named: &[String], time: Duration, found: &mut Findings) -> Result<Vec<Follower>> {
+pub fn read(
+    link: &mut Link,
+    named: &[String],
+    time: Duration,
+    found: &mut Findings,
+) -> Result<Vec<Follower>> {
     let mut names = BTreeSet::from_iter(named.iter().cloned());
     // Nothing tells when all are found, so whoever names theirs is spared a whole scan.
     if names.is_empty() {
         let pattern = format!("{KEY_PREFIX}*");
-        Search { what: "follower", option: ("MATCH", &pattern), time }.run(link, found, |_, keys| {
-            let rests = keys.iter().filter_map(|it| str::from_utf8(it).ok()?.strip_prefix(KEY_PREFIX));
-            // Those with a hash tag after the name are copies.
-            names.extend(rests.filter(|rest| !rest.contains(':')).map(str::to_owned));
-            Ok(true)
-        });
+        Search { what: "follower", option: ("MATCH", &pattern), time }.run(
+            link,
+            found,
+            |_, keys| {
+                let rests =
+                    keys.iter().filter_map(|it| str::from_utf8(it).ok()?.strip_prefix(KEY_PREFIX));
+                // Those with a hash tag after the name are copies.
+                names.extend(rests.filter(|rest| !rest.contains(':')).map(str::to_owned));
+                Ok(true)
+            },
+        );
     }
     let mut followers = Vec::new();
     for name in names {

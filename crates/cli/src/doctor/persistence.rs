@@ -11,7 +11,8 @@ pub fn check(facts: &Facts, found: &mut Findings) {
     let stops_writes = takes_snapshots != Some(false)
         && facts.setting("stop-writes-on-bgsave-error") != Some("no");
     let remedy = "Its log has the cause, often a full disk. Mend that, then run BGSAVE.";
-    if has_failed("aof_last_write_status") || (has_failed("rdb_last_bgsave_status") && stops_writes) {
+    if has_failed("aof_last_write_status") || (has_failed("rdb_last_bgsave_status") && stops_writes)
+    {
         let problem = "The node cannot save, so it refuses writes. GUARD.GET counts as one, and \
                        fails even for a hit.";
         found.error("save-failed", problem, remedy);

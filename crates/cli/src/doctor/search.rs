@@ -28,7 +28,8 @@ impl Search<'_> {
         let (started, mut cursor) = (Instant::now(), 0_u64);
         let mut scan = || loop {
             let keys;
-            (cursor, keys) = link.call(cmd("SCAN").arg((cursor, "COUNT", KEYS_A_STEP)).arg(self.option))?;
+            (cursor, keys) =
+                link.call(cmd("SCAN").arg((cursor, "COUNT", KEYS_A_STEP)).arg(self.option))?;
             if !take(link, keys)? || cursor == 0 {
                 return Ok(());
             }

@@ -67,7 +67,9 @@ fn check_policies(facts: &Facts, found: &mut Findings) {
         if policy["gate_audit"] == 1.0 {
             found.warn(
                 "audit-only",
-                format!("\"{prefix}\" has a gate_audit of 1, a dry run: its filter turns no id away."),
+                format!(
+                    "\"{prefix}\" has a gate_audit of 1, a dry run: its filter turns no id away."
+                ),
                 "Once false_absent stays at zero, lower it, and run redis-guard policy apply.",
             );
         }

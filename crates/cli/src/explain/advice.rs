@@ -12,7 +12,8 @@ pub fn for_answer(it: &Explanation, row: &Row, load: Option<String>) -> Vec<Stri
     match (&it.gate, load) {
         (Some(gate), Some(load)) => advice.extend(for_gate(it.text("status"), gate, row, &load)),
         _ if it.text("status") == "MISS" => advice.push(
-            "If readers name a filter, they may get ABSENT instead: ask again with --filter.".into(),
+            "If readers name a filter, they may get ABSENT instead: ask again with --filter."
+                .into(),
         ),
         _ => {}
     }

@@ -77,10 +77,13 @@ pub fn explain(target: &Target, args: &Args) -> Result<Explanation> {
     let gate = row.filter.as_ref().map(|filter| gate(&mut router, filter, &row.id)).transpose()?;
     // A filter of another type has no answer to carry, and fails a read that names it.
     let is_named = |filter: &str, gate: &Gate| {
-        !router.in_cluster || (gate.state == "other" && slot_of(filter.as_bytes()) == slot_of(&row.key))
+        !router.in_cluster
+            || (gate.state == "other" && slot_of(filter.as_bytes()) == slot_of(&row.key))
     };
     let option: Vec<&[u8]> = match (&row.filter, &gate) {
-        (Some(filter), Some(gate)) if is_named(filter, gate) => vec![b"FILTER", filter.as_bytes(), &row.id],
+        (Some(filter), Some(gate)) if is_named(filter, gate) => {
+            vec![b"FILTER", filter.as_bytes(), &row.id]
+        }
         // Unlike FILTER, this works across slots, and while a slot moves.
         (_, Some(gate)) => vec![b"GATE", gate.answer.as_bytes()],
         _ => Vec::new(),

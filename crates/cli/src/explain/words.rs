@@ -48,14 +48,24 @@ impl Explanation {
         };
         let mut rows = vec![("node", self.node.clone()), ("holds", holds.to_owned())];
         let time = |millis: i64| millis.try_into().map_or("ever".to_owned(), lasting);
-        rows.extend(TIMES.iter().filter_map(|(name, label)| Some((*label, time(self.number(name)?)))));
-        rows.extend(self.number("tags").map(|count| {
-            ("tags", format!("{count}, {}", self.text("tag_state")))
-        }));
-        let policy = self.facts.contains_key("policy").then(|| format!("\"{}\"", self.text("policy")));
+        rows.extend(
+            TIMES.iter().filter_map(|(name, label)| Some((*label, time(self.number(name)?)))),
+        );
+        rows.extend(
+            self.number("tags")
+                .map(|count| ("tags", format!("{count}, {}", self.text("tag_state")))),
+        );
+        let policy =
+            self.facts.contains_key("policy").then(|| format!("\"{}\"", self.text("policy")));
         rows.push(("policy", policy.unwrap_or_else(|| "none, so the defaults".to_owned())));
-        rows.extend(self.facts.contains_key("breaker").then(|| ("breaker", self.text("breaker").into())));
-        rows.extend(COUNTS.iter().filter_map(|(name, label)| Some((*label, self.number(name)?.to_string()))));
+        rows.extend(
+            self.facts.contains_key("breaker").then(|| ("breaker", self.text("breaker").into())),
+        );
+        rows.extend(
+            COUNTS
+                .iter()
+                .filter_map(|(name, label)| Some((*label, self.number(name)?.to_string()))),
+        );
         if let Some(gate) = &self.gate {
             rows.push(("filter", gate.to_string()));
             rows.extend(gate.mark_age_ms.map(|age| ("marked", format!("{} ago", lasting(age)))));

@@ -60,7 +60,11 @@ pub fn invalidate(router: &mut Router, prefix: &[u8], args: &Args) -> Result<Inv
         router,
         prefix,
         args,
-        done: Invalidated { dry_run: args.dry_run, prefix: printable(prefix), ..Default::default() },
+        done: Invalidated {
+            dry_run: args.dry_run,
+            prefix: printable(prefix),
+            ..Default::default()
+        },
         progress: ProgressBar::no_length().with_style(style),
         interrupted: interrupts::catch()?,
     };
@@ -137,7 +141,10 @@ impl Report for Invalidated {
     fn failure(&self) -> Option<String> {
         let failed = self.nodes.iter().filter(|node| node.error.is_some()).count();
         if failed > 0 {
-            return Some(format!("keys may be left on {}: run this again", counted(failed, "node")));
+            return Some(format!(
+                "keys may be left on {}: run this again",
+                counted(failed, "node")
+            ));
         }
         let moved = "slots moved meanwhile, so keys may be left: run this again";
         self.slots_moved.then(|| moved.to_owned())
@@ -158,7 +165,9 @@ impl fmt::Display for Invalidated {
         }
         for Node { node, keys, error } in &self.nodes {
             match error {
-                Some(error) => writeln!(out, "{node}: failed after {}: {error}", counted(*keys, "key"))?,
+                Some(error) => {
+                    writeln!(out, "{node}: failed after {}: {error}", counted(*keys, "key"))?
+                }
                 None => writeln!(out, "{node}: {}", counted(*keys, "key"))?,
             }
         }

@@ -24,7 +24,8 @@ struct Node {
 }
 
 pub fn invalidate(router: &mut Router, args: &Args) -> Result<Invalidated> {
-    let tags: Vec<Vec<u8>> = args.tag.iter().map(|tag| args.row.bytes(tag)).collect::<Result<_>>()?;
+    let tags: Vec<Vec<u8>> =
+        args.tag.iter().map(|tag| args.row.bytes(tag)).collect::<Result<_>>()?;
     let mut nodes: Vec<Node> = Vec::new();
     // Nothing redirects the command, so look again for a primary that a failover has made since.
     loop {

@@ -5,7 +5,9 @@ use crate::shards::shard_of;
 use crate::target::{Target, plain};
 use crate::text::{milliseconds, printable};
 use anyhow::{Context, Result, bail, ensure};
-use redis::{Cmd, ConnectionLike, ErrorKind, RedisResult, ServerErrorKind, Value, cmd, from_redis_value};
+use redis::{
+    Cmd, ConnectionLike, ErrorKind, RedisResult, ServerErrorKind, Value, cmd, from_redis_value,
+};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -29,7 +31,14 @@ pub struct Build<'a> {
 impl<'a> Build<'a> {
     pub fn new(target: &'a Target, keys: Vec<String>) -> Result<Self> {
         let token = format!("{:032x}", rand::random::<u128>());
-        Ok(Self { target, connection: target.connect_routed()?, keys, token, open: 0..0, new_ids: 0 })
+        Ok(Self {
+            target,
+            connection: target.connect_routed()?,
+            keys,
+            token,
+            open: 0..0,
+            new_ids: 0,
+        })
     }
 
     pub fn token(&self) -> &str {
@@ -82,7 +91,8 @@ impl<'a> Build<'a> {
     /// How many of these ids the generation that still gates has.
     pub fn count_in_live(&mut self, ids: &[Vec<u8>]) -> Result<u64> {
         let mut by_shard = BTreeMap::<_, Vec<_>>::new();
-        ids.iter().for_each(|id| by_shard.entry(shard_of(id, self.keys.len())).or_default().push(id));
+        ids.iter()
+            .for_each(|id| by_shard.entry(shard_of(id, self.keys.len())).or_default().push(id));
         let mut count = 0;
         for (shard, ids) in by_shard {
             let mut exists = cmd("GUARD.BFMEXISTS");

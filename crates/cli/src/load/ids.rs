@@ -91,7 +91,9 @@ impl<'a> Ids<'a> {
         let mut breaks = Breaks::default();
         while self.rows.advance().map_err(unreadable)? {
             let line = self.rows.line();
-            if !self.is_raw && self.is_frame(&mut frame, &tally, held.as_ref()).map_err(unreadable)? {
+            if !self.is_raw
+                && self.is_frame(&mut frame, &tally, held.as_ref()).map_err(unreadable)?
+            {
                 continue;
             }
             let id = self.id().with_context(|| format!("line {line}")).map_err(unreadable)?;
@@ -126,7 +128,12 @@ impl<'a> Ids<'a> {
     }
 
     /// Whether the row is the line under a heading, or the count under the rows.
-    fn is_frame(&self, frame: &mut Frame, tally: &Tally, held: Option<&(Vec<u8>, u64)>) -> Result<bool> {
+    fn is_frame(
+        &self,
+        frame: &mut Frame,
+        tally: &Tally,
+        held: Option<&(Vec<u8>, u64)>,
+    ) -> Result<bool> {
         if self.is_blank_from(0) {
             return Ok(false);
         }

@@ -173,8 +173,11 @@ fn what_was_drawn_or_marked_up_is_refused() {
         (&broken, "line 2 looks like the rest of the line above"),
         ("id\n----\n7\n(1 row)\nid\n----\n8\n", "more follows the count"),
         ("id\n----\na +\nb\n(1 row)\n", "it counts 1 rows, but 2 came"),
+        ("7\n\"1,001\"\n", "line 2: \"1,001\" is a number with its digits grouped"),
+        ("1.234.567\n", "its digits grouped"),
         ("99999\n1e+05\n", "a spreadsheet has rounded"),
     ] {
+        // Empty lines are not told apart where lines end with CR alone.
         for bytes in encodings(text).into_iter().filter(|it| !it.ends_with(b"\r")) {
             let error = read(&bytes[..], Format::default()).expect_err(text);
             assert!(error.contains(cause) && error.contains("--from"), "{text}: {error}");
@@ -192,6 +195,7 @@ fn ids_with_punctuation_of_their_own_are_kept() {
         "Up (film)\nHer (film)",
         "YQ==\n+/8=\n-_8",
         "-1\n-2",
+        "192.168.100.200\n10.0.0.1\n10.0.0.2",
         "a@b.example\n'c@d.example\n/e/f/",
         "auth0|7\nauth0|31",
         "0b9e4f0e-6a3c-4c57-9a57\n1b9e4f0e-6a3c-4c57-9a57\n\n2b9e4f0e-6a3c-4c57-9a57",

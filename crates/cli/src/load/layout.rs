@@ -6,6 +6,8 @@
 use super::frame::Frame;
 use super::ids::excerpt;
 use anyhow::{Result, bail, ensure};
+use regex::bytes::Regex;
+use std::sync::LazyLock;
 
 /// What encloses a value. No id is refused for these alone, unless most lines have one.
 const OPENERS: &[u8] = b"'<[|\\";
@@ -17,11 +19,18 @@ const JOINERS: [u8; 2] = *b"| ";
 /// Records of more fields than this are not told from a list with stray blank lines.
 const MOST_FIELDS: u64 = 50;
 
+static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^-?[1-9][0-9]{0,2}([,.'’\u{a0}\u{202f}][0-9]{3})+$").expect("a valid pattern")
+});
+
 /// What the ids so far have in common.
 #[derive(Default)]
 pub struct Layout {
     ids: u64,
     numbers: u64,
+    /// One that a program would have grouped in thousands, if it grouped any.
+    has_long_number: bool,
+    grouped: Seen,
     wrapped: Seen,
     /// Cells that repeat their column's name.
     labels: Seen,
@@ -71,9 +80,11 @@ impl Layout {
         self.ids += 1;
         if id.strip_prefix(b"-").unwrap_or(id).iter().all(u8::is_ascii_digit) {
             self.numbers += 1;
+            self.has_long_number |= id.len() > 4;
             return Ok(());
         }
         ensure!(!is_rule(id), "line {line}: {} is drawing, not an id", excerpt(id));
+        self.grouped.note(GROUPED.is_match(id), line, id);
         self.labels.note(is_label, line, id);
         self.wrapped.note(is_wrapped(id), line, id);
         self.escaped.note(id.contains(&b'\\'), line, id);
@@ -90,9 +101,14 @@ impl Layout {
         let first = excerpt(&self.first);
         let is_most = |count: u64| count * 2 > self.ids;
         let is_regular = |count: u64| count > 0 && count * MOST_FIELDS >= self.ids;
-        if is_most(self.wrapped.count) || (is_regular(self.gaps) && self.wrapped.count > self.gaps) {
+        if is_most(self.wrapped.count) || (is_regular(self.gaps) && self.wrapped.count > self.gaps)
+        {
             let Seen { line, example, .. } = &self.wrapped;
             bail!("line {line}: {example} has markup around its value, as most rows do");
+        }
+        if !self.has_long_number && self.grouped.count * 2 > self.not_numbers.count {
+            let Seen { line, example, .. } = &self.grouped;
+            bail!("line {line}: {example} is a number with its digits grouped");
         }
         ensure!(
             !is_regular(self.labels.count),

@@ -47,7 +47,12 @@ pub struct Loss {
 
 impl Loss {
     /// Errs on the low side, so that chance alone refuses no load. Call it before the commit.
-    pub fn measure(build: &mut Build, old: &[FilterInfo], sample: &Sample, error_rate: f64) -> Self {
+    pub fn measure(
+        build: &mut Build,
+        old: &[FilterInfo],
+        sample: &Sample,
+        error_rate: f64,
+    ) -> Self {
         let old = old.iter().filter(|it| it.state != "uncommitted").map(|it| it.items).sum();
         // The build takes a false positive for an id that it already has.
         let distinct = (build.new_ids() as f64 / (1.0 - error_rate)).min(sample.seen as f64);
@@ -55,7 +60,9 @@ impl Loss {
             0 => 1.0,
             _ => known_share(build, sample).unwrap_or_else(|error| {
                 let why = one_line(&error);
-                eprintln!("warning: only the number of ids was compared with the old filter: {why}");
+                eprintln!(
+                    "warning: only the number of ids was compared with the old filter: {why}"
+                );
                 1.0
             }),
         };
@@ -78,7 +85,8 @@ impl Loss {
     }
 
     pub fn warning(&self) -> Option<String> {
-        let advice = "Those rows are now ABSENT. If they exist, load again; --max-loss refuses such a load";
+        let advice =
+            "Those rows are now ABSENT. If they exist, load again; --max-loss refuses such a load";
         (self.share() > LARGE_LOSS).then(|| format!("{}. {advice}", self.describe()))
     }
 }

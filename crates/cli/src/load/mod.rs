@@ -141,7 +141,12 @@ pub fn run(target: &Target, args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn fill(build: &mut Build, mut input: Input, shards: Shards, args: &Args) -> Result<(Tally, Sample)> {
+fn fill(
+    build: &mut Build,
+    mut input: Input,
+    shards: Shards,
+    args: &Args,
+) -> Result<(Tally, Sample)> {
     let ids_in_file = match &mut input {
         Input::Table(scan) => Some(scan.count()?),
         Input::Text(source) => match source.preview()? {

@@ -30,7 +30,17 @@ impl<R: BufRead> Rows<R> {
             .quoting(delimiter.is_some())
             .build();
         let (text, ends) = (vec![0; LONGEST_ROW + 1], vec![0; MOST_FIELDS]);
-        Self { input, parser, written: Vec::new(), line: 1, end_line: 0, follows_empty_line: false, text, ends, field_count: 0 }
+        Self {
+            input,
+            parser,
+            written: Vec::new(),
+            line: 1,
+            end_line: 0,
+            follows_empty_line: false,
+            text,
+            ends,
+            field_count: 0,
+        }
     }
 
     /// Moves to the next row. False at the end of the input.

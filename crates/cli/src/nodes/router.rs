@@ -69,7 +69,12 @@ impl Router {
         commands.into_iter().zip(replies).map(settle).collect()
     }
 
-    fn follow(&mut self, command: &Cmd, mut reply: Value, mut node: Target) -> Result<(Value, Target)> {
+    fn follow(
+        &mut self,
+        command: &Cmd,
+        mut reply: Value,
+        mut node: Target,
+    ) -> Result<(Value, Target)> {
         for _ in 0..MOST_HOPS {
             let Some((next, is_asked)) = redirect(&reply, &node) else { break };
             let asking = is_asked.then(|| cmd("ASKING"));

@@ -42,7 +42,12 @@ enum Has {
     Unknown,
 }
 
-pub fn apply(mut nodes: Nodes, wanted: &Document, settings: &SettingsArgs, rewrite: bool) -> Applied {
+pub fn apply(
+    mut nodes: Nodes,
+    wanted: &Document,
+    settings: &SettingsArgs,
+    rewrite: bool,
+) -> Applied {
     let set = |member: &mut Member| {
         let mut node = Node {
             node: member.address.clone(),
@@ -78,7 +83,9 @@ fn save(link: &mut Link, settings: &SettingsArgs, rewrite: bool) -> Result<(), S
     if link.info(&["server"]).is_ok_and(|info| info.text("config_file").is_empty()) {
         Err(NO_FILE.to_owned())
     } else if rewrite {
-        settings.rewrite(link).map_err(|error| format!("CONFIG REWRITE failed: {}", one_line(&error)))
+        settings
+            .rewrite(link)
+            .map_err(|error| format!("CONFIG REWRITE failed: {}", one_line(&error)))
     } else {
         Err(NOT_REWRITTEN.to_owned())
     }
@@ -108,7 +115,9 @@ impl fmt::Display for Applied {
                 (Has::New, None) => writeln!(out, "set, and saved for a restart")?,
                 (Has::New, Some(why)) => writeln!(out, "set, but not saved for a restart: {why}")?,
                 (Has::Old, _) => writeln!(out, "not set, so it keeps what it had: {error}")?,
-                (Has::Unknown, _) => writeln!(out, "may have the old policies or the new: {error}")?,
+                (Has::Unknown, _) => {
+                    writeln!(out, "may have the old policies or the new: {error}")?
+                }
             }
             for difference in it.differences.iter().flatten() {
                 match it.has {

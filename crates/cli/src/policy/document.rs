@@ -46,7 +46,11 @@ impl Document {
     /// `-` is standard input.
     pub fn read(path: &Path) -> Result<Self> {
         let is_piped = path == Path::new("-");
-        let name = printable(if is_piped { b"standard input" } else { path.as_os_str().as_encoded_bytes() });
+        let name = printable(if is_piped {
+            b"standard input"
+        } else {
+            path.as_os_str().as_encoded_bytes()
+        });
         let mut bytes = Vec::new();
         let mut fill = |input: &mut dyn Read| input.take(MOST_BYTES_READ).read_to_end(&mut bytes);
         let read = match is_piped {
@@ -78,7 +82,13 @@ impl Document {
     }
 }
 
-fn compare(prefix: &str, field: Option<&str>, found: &Value, wanted: &Value, all: &mut Vec<Difference>) {
+fn compare(
+    prefix: &str,
+    field: Option<&str>,
+    found: &Value,
+    wanted: &Value,
+    all: &mut Vec<Difference>,
+) {
     if let (Value::Object(fields), Value::Object(_)) = (found, wanted) {
         for (name, found) in fields {
             let path = field.map_or(name.clone(), |outer| format!("{outer}.{name}"));
@@ -93,7 +103,8 @@ fn compare(prefix: &str, field: Option<&str>, found: &Value, wanted: &Value, all
 impl Difference {
     /// `elsewhere` names the wanted side, as in "in the file".
     pub fn describe(&self, elsewhere: &str) -> String {
-        let (prefix, found, wanted) = (printable(&self.prefix), shown(&self.found), shown(&self.wanted));
+        let (prefix, found, wanted) =
+            (printable(&self.prefix), shown(&self.found), shown(&self.wanted));
         match &self.field {
             Some(field) => format!("\"{prefix}\" {field} is {found}, but {wanted} {elsewhere}"),
             None if self.found.is_null() => format!("\"{prefix}\" is missing, but is {elsewhere}"),

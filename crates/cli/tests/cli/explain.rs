@@ -75,7 +75,9 @@ fn a_filter_that_does_not_gate_is_named_with_the_reason() {
 fn a_cached_row_that_the_filter_lacks_is_pointed_out() {
     let redis = with_filter();
     redis.fill("order:100");
-    redis.run("explain order:100 --filter orders").succeeded("will be ABSENT once its value expires");
+    redis
+        .run("explain order:100 --filter orders")
+        .succeeded("will be ABSENT once its value expires");
     redis.run("explain order:101").succeeded("ask again with --filter");
 }
 
@@ -91,7 +93,8 @@ fn a_dry_run_is_not_said_to_turn_readers_away() {
 fn a_caller_is_judged_as_the_defence_would() {
     let redis = with_filter();
     redis.set_policies(r#"{"order:": {"defence": {"level": 3, "caller_per_second": 1000}}}"#);
-    let probes = (1000..1900).map(|id| format!("GUARD.GET order:{id} FILTER orders {id} CALLER bot"));
+    let probes =
+        (1000..1900).map(|id| format!("GUARD.GET order:{id} FILTER orders {id} CALLER bot"));
     // Its record fades with time.
     eventually("the caller is challenged", || {
         redis.nodes[0].connect().pipeline(probes.clone());
@@ -105,7 +108,10 @@ fn the_id_and_the_shard_follow_the_clients_rule() {
     let redis = Deployment::single();
     for args in ["order:123456789", "order:{3}:123456789", "order:123456789 --id 123456789"] {
         let told = redis.run(&format!("explain {args} --filter orders --shards 64 --json")).json();
-        assert_eq!([&told["key"], &told["gate"]["filter"]], ["order:{3}:123456789", "orders:64:{3}"]);
+        assert_eq!(
+            [&told["key"], &told["gate"]["filter"]],
+            ["order:{3}:123456789", "orders:64:{3}"]
+        );
     }
     let told = redis.run("explain order:acme:7 --filter orders --id acme:7 --json").json();
     assert_eq!(told["gate"]["id"], "acme:7");

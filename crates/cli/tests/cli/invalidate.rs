@@ -42,7 +42,10 @@ fn a_lock_or_a_filter_is_spared_even_when_it_is_named() {
         .failed("order:ids: spared, since it is a filter")
         .failed("order:1: invalidated\norder:9: nothing is cached")
         .failed("5 of 7 keys cannot be invalidated");
-    assert_eq!(redis.call(format!("EXISTS {} redis-guard:follow:orders order:1", SPARED.join(" "))), "5");
+    assert_eq!(
+        redis.call(format!("EXISTS {} redis-guard:follow:orders order:1", SPARED.join(" "))),
+        "5"
+    );
 }
 
 #[test]

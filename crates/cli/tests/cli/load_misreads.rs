@@ -8,7 +8,11 @@ fn a_drawn_table_leaves_the_old_filter_gating() {
     let redis = Deployment::single();
     redis.feed("load f", "7\n31\n").succeeded("gating");
     let table = "+----+\n| id |\n+----+\n| 7  |\n| 31 |\n+----+\n";
-    redis.feed("load f", table).failed("is drawing").failed("--from").failed("Nothing was committed");
+    redis
+        .feed("load f", table)
+        .failed("is drawing")
+        .failed("--from")
+        .failed("Nothing was committed");
     assert_eq!(redis.call("GUARD.BFMEXISTS f 7 31"), "[1 1]");
 }
 
@@ -24,7 +28,9 @@ fn what_was_taken_for_ids_is_shown_with_any_doubt() {
         redis.feed(&format!("load {name}"), input).succeeded("warning: ").succeeded(doubt);
     }
     redis.feed("load a", "31|1\n32|1\n33|2\n").succeeded(r#"these: "32|1", "33|2", "31|1""#);
-    for (args, input) in [("load e --raw", "31|1\n32|1\n"), ("load f", "1\n2\n"), ("load g", "ann\nbob\n")] {
+    for (args, input) in
+        [("load e --raw", "31|1\n32|1\n"), ("load f", "1\n2\n"), ("load g", "ann\nbob\n")]
+    {
         assert!(!redis.feed(args, input).succeeded("gating").text.contains("warning"), "{input}");
     }
 }
@@ -43,7 +49,9 @@ fn a_large_loss_is_warned_of_or_refused() {
         if shards.is_empty() {
             assert_eq!(members(&mut redis.nodes[0].connect(), "f", 0..20_000), 20_000);
         }
-        for (args, ids) in [("--max-loss 0%", 0..20_000), ("--max-loss 10%", 1000..20_000), ("", 0..40_000)] {
+        for (args, ids) in
+            [("--max-loss 0%", 0..20_000), ("--max-loss 10%", 1000..20_000), ("", 0..40_000)]
+        {
             assert!(!load(args, &lines(ids)).succeeded("gating").text.contains("warning"));
         }
         load("", &lines(0..3)).succeeded("warning: the input lacks about 99.9% of the");

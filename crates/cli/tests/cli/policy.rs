@@ -6,7 +6,8 @@ use std::fs;
 use testkit::{Server, free_port};
 
 const OLD: &str = r#"{"order:": {"ttl": "1m", "breaker": {}}, "gone:": {}}"#;
-const NEW: &str = "{\n\"order:\": {\"ttl\": \"2m\", \"breaker\": {\"failures\": 5}},\n\"é:\": {}\n}\n";
+const NEW: &str =
+    "{\n\"order:\": {\"ttl\": \"2m\", \"breaker\": {\"failures\": 5}},\n\"é:\": {}\n}\n";
 const BAD: [(&[u8], &str); 6] = [
     (br#"{"order:": {"tll": "1m"}}"#, r#"policy "order:", field tll: unknown field"#),
     (br#"{"order:": {"id_pattern": "("}}"#, "field id_pattern"),
@@ -26,14 +27,17 @@ fn nowhere() -> String {
 
 #[test]
 fn check_needs_no_server_and_refuses_in_the_modules_own_words() {
-    let check = |args: &str, input: &[u8]| run(&mut cli(&nowhere(), &format!("policy check {args}")), input);
+    let check = |args: &str, input: &[u8]| {
+        run(&mut cli(&nowhere(), &format!("policy check {args}")), input)
+    };
     check("-", NEW.as_bytes()).succeeded("valid, with policies for \"order:\", \"é:\"");
     check("-", b"{}").succeeded("removes every policy");
     check("no-such-file", b"").failed("cannot read no-such-file");
     let server = Server::start();
     for (document, cause) in BAD {
         let error = check("- --json", document).failed(cause).json()["error"].take();
-        let refusal = server.connect().call_args(&[b"CONFIG", &b"SET"[..], b"guard.policies", document]);
+        let refusal =
+            server.connect().call_args(&[b"CONFIG", &b"SET"[..], b"guard.policies", document]);
         let words = error.as_str().unwrap().strip_prefix("standard input: ").unwrap();
         // The server cuts a long message.
         let start = String::from_iter(words.chars().take(100));
@@ -116,7 +120,10 @@ fn after_a_partial_failure_it_says_which_nodes_have_what() {
         .feed("policy apply -", NEW)
         .failed(&format!("{} (primary): set", redis.address(0)))
         .failed("\"order:\" ttl was 1m, and is now 2m")
-        .failed(&format!("{} (replica): not set, so it keeps what it had: NOPERM", redis.address(1)))
+        .failed(&format!(
+            "{} (replica): not set, so it keeps what it had: NOPERM",
+            redis.address(1)
+        ))
         .failed("\"order:\" ttl is 1m, but 2m in the file")
         .failed(&format!("{} (replica): set", redis.address(2)))
         .failed("set on 2 of 3 nodes");

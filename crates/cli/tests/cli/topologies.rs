@@ -3,11 +3,12 @@
 use crate::deployment::Deployment;
 use crate::support::lines;
 use serde_json::json;
+use testkit::eventually;
 
 const POLICIES: &str = r#"{"order:": {"ttl": "7m", "breaker": {}}}"#;
 
 /// As the manual's user, whose rules must be enough.
-fn take_a_shift(mut redis: Deployment) {
+fn take_a_shift(redis: &mut Deployment) {
     redis.feed("load orders --shards 4 --error-rate 1e-6", lines(1..100)).succeeded("gating");
     let manual = include_str!("../../../../docs/cli.md");
     redis.on_each(manual.lines().find(|line| line.starts_with("ACL SETUSER operator")).unwrap());
@@ -26,7 +27,10 @@ fn take_a_shift(mut redis: Deployment) {
     redis.feed("policy diff -", POLICIES).succeeded("same");
 
     let diagnosis = redis.run("doctor --json --user operator").failed("found 1 error").json();
-    assert_eq!(diagnosis["checked"], json!({"nodes": count, "filters": 1, "followers": 0, "users": 1}));
+    assert_eq!(
+        diagnosis["checked"],
+        json!({"nodes": count, "filters": 1, "followers": 0, "users": 1})
+    );
     // It is no application's user, and nothing else is wrong or out of its reach.
     let findings = diagnosis["findings"].as_array().unwrap();
     assert!(findings.iter().all(|it| it["code"] == "acl-denies"), "{diagnosis}");
@@ -36,7 +40,8 @@ fn take_a_shift(mut redis: Deployment) {
         let explain = format!("explain order:{id} --filter orders --shards 4 --json");
         let absent = redis.run(&explain).succeeded("").json();
         assert_eq!([&absent["status"], &absent["policy"]], ["ABSENT", "order:"]);
-        let [key, filter] = [&absent["key"], &absent["gate"]["filter"]].map(|it| it.as_str().unwrap());
+        let [key, filter] =
+            [&absent["key"], &absent["gate"]["filter"]].map(|it| it.as_str().unwrap());
         let read = format!("GUARD.GET {key} FILTER {filter} {id}");
         assert_eq!(redis.call(&read).at(0), "ABSENT");
         let remedy = absent["advice"][0].as_str().unwrap().lines().last().unwrap();
@@ -46,9 +51,11 @@ fn take_a_shift(mut redis: Deployment) {
     }
 
     let keys = "item:1 item:2 item:3 item:4";
-    for (args, report) in
-        [(keys, "item:4: invalidated"), ("--tag sale", "invalidated sale"), ("--prefix item:", "4 keys")]
-    {
+    for (args, report) in [
+        (keys, "item:4: invalidated"),
+        ("--tag sale", "invalidated sale"),
+        ("--prefix item:", "4 keys"),
+    ] {
         for key in keys.split(' ') {
             redis.call(format!("GUARD.SETJITTER {key} old 1h TAGS 1 sale"));
         }
@@ -61,7 +68,7 @@ fn take_a_shift(mut redis: Deployment) {
 
 #[test]
 fn on_one_node() {
-    take_a_shift(Deployment::single());
+    take_a_shift(&mut Deployment::single());
 }
 
 #[test]
@@ -81,12 +88,51 @@ fn through_a_replica() {
 
 #[test]
 fn with_sentinel() {
-    take_a_shift(Deployment::with_sentinel());
+    let mut redis = Deployment::with_sentinel();
+    take_a_shift(&mut redis);
+    // Its primary no longer lists it, but Sentinel does.
+    redis.nodes[1].kill();
+    let down = redis.address(1);
+    redis.feed("policy apply -", "{}").failed(&format!("{down} (replica): not set"));
+    redis.run("doctor").failed(&format!("error: unreachable on {down}"));
 }
 
 #[test]
 fn in_a_cluster() {
-    take_a_shift(Deployment::cluster(true));
+    let mut redis = Deployment::cluster(true);
+    take_a_shift(&mut redis);
+
+    // A primary that has been replaced is no longer waited for.
+    redis.call("GUARD.SETJITTER item:{a} old 1h TAGS 1 sale");
+    redis.nodes[3].catch_up_with(&redis.nodes[1]);
+    let (old, new) = (redis.address(1), redis.address(3));
+    drop(redis.nodes.remove(1));
+    assert_eq!(redis.nodes[2].connect().call("CLUSTER FAILOVER TAKEOVER"), "OK");
+    redis.on_each("CONFIG SET cluster-node-timeout 2000");
+    eventually("the cluster gives it up", || {
+        let report = redis.run("invalidate --tag sale").text;
+        report.contains(&format!("{new}: invalidated")) && !report.contains(&old)
+    });
+    redis.run("doctor").failed(&format!("error: unreachable on {old}"));
+}
+
+#[test]
+fn a_key_is_followed_while_its_slot_moves() {
+    let redis = Deployment::cluster(false);
+    redis.fill("item:{b}:1 item:{b}:2");
+    redis.feed("load ids{b}", "1\n2").succeeded("gating");
+    let [mut from, mut to] = [0, 1].map(|node| redis.nodes[node].connect());
+    let slot = from.call("CLUSTER KEYSLOT b");
+    let (from_id, to_id) = (from.call("CLUSTER MYID"), to.call("CLUSTER MYID"));
+    assert_eq!(to.call(format!("CLUSTER SETSLOT {slot} IMPORTING {from_id}")), "OK");
+    assert_eq!(from.call(format!("CLUSTER SETSLOT {slot} MIGRATING {to_id}")), "OK");
+    let port = redis.nodes[1].port;
+    assert_eq!(from.call(format!("MIGRATE 127.0.0.1 {port} item:{{b}}:1 0 60000")), "OK");
+
+    let told = redis.run("explain item:{b}:1 --filter ids{b} --json").json();
+    assert_eq!([&told["status"], &told["node"]], ["HIT", &redis.address(1)]);
+    redis.run("invalidate --prefix item:").succeeded("invalidated 2 keys");
+    assert_eq!([from.call("KEYS *"), to.call("KEYS *")], ["[ids{b}]", "[]"]);
 }
 
 #[test]

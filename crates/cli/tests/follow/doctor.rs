@@ -10,7 +10,9 @@ fn a_follower_that_is_missing_repairing_or_stopped_is_found() {
     let mut stage = Stage::new(&server, &[], ORDERS);
     let doctor = |args: &str| run(&mut cli(&server.url(), &format!("doctor {args}")), "");
     let has = |outcome: Outcome, words: &[&str]| words.iter().all(|it| outcome.text.contains(it));
-    doctor("--follower orders").failed("error: follower-missing").failed("Start redis-guard follow");
+    doctor("--follower orders")
+        .failed("error: follower-missing")
+        .failed("Start redis-guard follow");
 
     // Its first start empties the cache, which at this rate takes minutes.
     server.connect().pipeline((0..5000).map(|id| format!("SET order:{id} old")));
@@ -24,7 +26,8 @@ fn a_follower_that_is_missing_repairing_or_stopped_is_found() {
 
     server.connect().call("FLUSHALL");
     let follower = stage.follow();
-    follower.wait("no finding", || has(doctor(""), &["1 filter, 1 follower", "0 errors, 0 warnings"]));
+    follower
+        .wait("no finding", || has(doctor(""), &["1 filter, 1 follower", "0 errors, 0 warnings"]));
     drop(follower);
     let stopped = ["error: follower-behind", "The follower orders is", "Start it, or read its log"];
     eventually("it is behind", || has(doctor("--follower orders"), &stopped));

@@ -48,7 +48,9 @@ impl Shop {
         stage.sql.run("INSERT INTO orders (id, note) VALUES (1001, 'paid')");
         // The guide's one user also sets the follower up.
         if brand() == Brand::Postgres {
-            stage.sql.run("ALTER TABLE orders OWNER TO guard; GRANT CREATE ON DATABASE shop TO guard");
+            stage
+                .sql
+                .run("ALTER TABLE orders OWNER TO guard; GRANT CREATE ON DATABASE shop TO guard");
         }
         let shim = redis.dir().join("redis-cli");
         let text = format!("#!/bin/sh\nPATH=${{PATH#*:}} exec redis-cli -p {} \"$@\"", redis.port);
@@ -59,7 +61,8 @@ impl Shop {
 
     fn shell(&self, script: &str) -> Command {
         let programs = Path::new(env!("CARGO_BIN_EXE_redis-guard")).parent().unwrap().display();
-        let path = format!("{}:{programs}:{}", self.redis.dir().display(), std::env::var("PATH").unwrap());
+        let path =
+            format!("{}:{programs}:{}", self.redis.dir().display(), std::env::var("PATH").unwrap());
         let mut shell = Command::new("bash");
         shell.args(["-euo", "pipefail", "-c", script]).current_dir(self.redis.dir());
         shell.env("PATH", path);
@@ -116,7 +119,9 @@ impl Shop {
             let reply = redis.call(format!("GUARD.GET {key} LEASE 1m {gate}"));
             if reply.at(0) == "MISS" {
                 let row = self.query(id);
-                let fill = row.as_ref().map_or(format!("SETNULL {key} 5m"), |row| format!("SETJITTER {key} {row}"));
+                let fill = row
+                    .as_ref()
+                    .map_or(format!("SETNULL {key} 5m"), |row| format!("SETJITTER {key} {row}"));
                 redis.call(format!("GUARD.{fill} TOKEN {}", reply.at(2)));
                 return row;
             }
@@ -184,7 +189,9 @@ fn a_running_service_gets_a_gating_filter_and_can_go_all_the_way_back() {
 
     shop.run(5, "do");
     let log = shop.redis.dir().join("follow.log");
-    eventually("it is up to date", || fs::read_to_string(&log).is_ok_and(|it| it.contains("up to date")));
+    eventually("it is up to date", || {
+        fs::read_to_string(&log).is_ok_and(|it| it.contains("up to date"))
+    });
     shop.run(5, "check");
 
     shop.release = Release::Filtered;

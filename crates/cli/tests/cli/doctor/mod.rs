@@ -40,12 +40,17 @@ fn finds(redis: &Deployment, args: &str, expected: &str) -> Finding {
     let report = outcome.json();
     let mut found = Vec::new();
     for finding in report["findings"].as_array().unwrap() {
-        let [severity, code, remedy] = ["severity", "code", "remedy"].map(|it| finding[it].as_str().unwrap());
+        let [severity, code, remedy] =
+            ["severity", "code", "remedy"].map(|it| finding[it].as_str().unwrap());
         assert!(!remedy.is_empty() && MANUAL.contains(&format!("`{code}`")), "{finding}");
         found.push(format!("{severity} {code}"));
     }
     assert_eq!(found.join(", "), expected, "{report:#}");
-    if expected.contains("error") { outcome.failed("found") } else { outcome.succeeded("") };
+    if expected.contains("error") {
+        outcome.failed("found")
+    } else {
+        outcome.succeeded("")
+    };
     Finding(report["findings"][0].clone())
 }
 

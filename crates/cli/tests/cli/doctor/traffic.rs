@@ -30,7 +30,9 @@ fn reads_that_name_a_missing_filter_are_reported_only_while_they_go_on() {
         let mut doctor = Running::start(&mut redis.command("doctor"));
         eventually("it ends", || !read().is_error() && doctor.0.try_wait().unwrap().is_some());
         let text = doctor.finish().succeeded("").text;
-        ["warning: gate-open", "Reads under \"order:\" are", "Build the"].iter().all(|it| text.contains(it))
+        ["warning: gate-open", "Reads under \"order:\" are", "Build the"]
+            .iter()
+            .all(|it| text.contains(it))
     });
     is_well(&redis, "");
 }
