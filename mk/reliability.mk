@@ -16,8 +16,9 @@ VALGRIND_TESTS := reading:: writing:: invalidation:: locks:: waiting:: filters::
 .PHONY: release-check test-matrix test-old-servers test-old-module soak fuzz valgrind
 
 # One at a time even under -j, since each wants the whole machine.
-release-check: ## Run the matrix, old servers, the old module, the soak, the fuzzers and valgrind
-	$(MAKE) -j1 --keep-going test-matrix test-old-servers test-old-module soak fuzz valgrind
+release-check: ## Run every server, database and driver, the old module, the soak, the fuzzers and valgrind
+	$(MAKE) -j1 --keep-going test-matrix test-old-servers test-old-module test-follow \
+		test-python-all test-node-all lint-go-all soak fuzz valgrind
 
 test-matrix: build ## Run the suites on six servers set up as in production (SERVERS and ROWS pick some)
 	scripts/matrix.sh '$(SERVERS)' '$(ROWS)' $(TEST_RELEASE_MODULE)
@@ -37,6 +38,7 @@ test-old-module: export GUARD_OLD_MODULE := $(OLD_MODULE)
 test-old-module: build $(OLD_MODULE) java-tools ## Check that the first release follows this build and opens its files
 	$(TEST_RELEASE_MODULE) --test faults --test client -- --include-ignored old_module
 	GUARD_MODULE=$(MODULE) $(JAVA_CLIENT) test -Dtest='OldModule*'
+	$(MAKE) test-python test-go test-node
 
 soak: build ## Run ten minutes of load and faults, with 10,000 waiters (SEED=1)
 	$(TEST_RELEASE_MODULE) --test faults -- --ignored --nocapture soak
