@@ -16,7 +16,7 @@ fn a_user_must_be_on_every_node() {
     is_well(&redis, APP);
     for change in ["ACL SETUSER app off", "ACL DELUSER app"] {
         assert!(!redis.nodes[1].connect().call(change).is_error());
-        finds(&redis, APP, "error no-user").is_on(redis.address(1));
+        finds(&redis, APP, "error no-user").on(redis.address(1));
     }
 }
 

@@ -26,7 +26,7 @@ impl Finding {
     }
 
     #[track_caller]
-    fn is_on(self, address: String) -> Self {
+    fn on(self, address: String) -> Self {
         assert_eq!(self.0["nodes"], Value::from(vec![address]));
         self
     }

@@ -11,7 +11,7 @@ fn a_replica_without_the_module_is_named() {
     let replica = Server::without_module(&["--replicaof", "127.0.0.1", &primary.port.to_string()]);
     replica.catch_up_with(&primary);
     let redis = Deployment::of([primary, replica]);
-    let finding = finds(&redis, "", "error no-module").is_on(redis.address(1));
+    let finding = finds(&redis, "", "error no-module").on(redis.address(1));
     assert!(finding.command().starts_with("loadmodule /"));
     redis.feed("policy apply -", "{}").failed("does not have the guard module");
 }
@@ -23,7 +23,7 @@ fn a_replica_that_has_lost_its_primary_is_found_from_itself() {
     is_well(&redis, "");
     redis.nodes[0].kill();
     eventually("it notices", || redis.nodes[1].connect().info("master_link_status") == "down");
-    finds(&redis, "", "error unreachable, error replica-unlinked").is_on(redis.address(0));
+    finds(&redis, "", "error unreachable, error replica-unlinked").on(redis.address(0));
 }
 
 #[test]

@@ -9,13 +9,13 @@ fn the_node_that_differs_from_the_others_is_named() {
     redis.nodes.push(redis.nodes[1].replica(&[]));
     // The primary is the odd one.
     redis.call("CONFIG SET guard.tags-max 5000");
-    let finding = finds(&redis, "", "warning setting-drift").is_on(redis.address(0));
+    let finding = finds(&redis, "", "warning setting-drift").on(redis.address(0));
     redis.call(finding.says("guard.tags-max is 5000, but 1000000").command());
 
     redis.set_policies(r#"{"order:": {"ttl": "1m"}}"#);
     let change = r#"CONFIG SET guard.policies {"order:":{"ttl":"2m"}}"#;
     assert_eq!(redis.nodes[1].connect().call(change), "OK");
-    let finding = finds(&redis, "", "error policy-drift").is_on(redis.address(1));
+    let finding = finds(&redis, "", "error policy-drift").on(redis.address(1));
     let apply = finding.says("\"order:\" ttl is 2m, but 1m on").command().replace("FILE", "-");
     redis.paste(&apply, "{}").succeeded("set");
     is_well(&redis, "");
