@@ -57,7 +57,9 @@ impl Nodes {
             return Ok(Self::by_replication(vec![first]));
         }
         let listed = neighbours::in_cluster(&mut link)?;
-        Ok(Self { members: at_once(&listed, Member::reach), gaps: Vec::new() })
+        let gap = neighbours::ensure_all_listed(&mut link, listed.len()).err();
+        let gaps = Vec::from_iter(gap.map(|error| one_line(&error)));
+        Ok(Self { members: at_once(&listed, Member::reach), gaps })
     }
 
     /// Goes up to the primary, and down through replicas of replicas.

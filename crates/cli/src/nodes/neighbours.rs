@@ -2,7 +2,7 @@
 
 use super::link::{Fields, Info, Link, field};
 use crate::target::Target;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use redis::cmd;
 
 pub struct Neighbour {
@@ -33,6 +33,19 @@ pub fn in_cluster(link: &mut Link) -> Result<Vec<Neighbour>> {
     }
     found.sort_by_key(|node| (!node.is_primary, node.target.address()));
     Ok(found)
+}
+
+/// Redis 7.0 leaves a replica out of CLUSTER SHARDS until it has heard from that replica itself.
+pub fn ensure_all_listed(link: &mut Link, listed: usize) -> Result<()> {
+    let info: String =
+        link.call(cmd("CLUSTER").arg("INFO")).context("cannot count the cluster's nodes")?;
+    let known = info.lines().find_map(|line| line.strip_prefix("cluster_known_nodes:"));
+    let known = known.and_then(|count| count.parse().ok()).unwrap_or(listed);
+    ensure!(
+        known <= listed,
+        "the cluster has {known} nodes, but lists only {listed}: try again once all have joined"
+    );
+    Ok(())
 }
 
 pub fn replicas_from_sentinel(service: &Target) -> Result<Vec<Neighbour>> {

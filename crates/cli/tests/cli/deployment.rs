@@ -3,7 +3,7 @@
 use crate::support::{Outcome, cli, run};
 use std::path::Path;
 use std::process::Command;
-use testkit::{Cluster, Reply, Sentinel, Server};
+use testkit::{Cluster, Reply, Sentinel, Server, eventually};
 
 pub struct Deployment {
     /// The primaries, then their replicas in the same order.
@@ -46,6 +46,10 @@ impl Deployment {
     pub fn cluster(with_replicas: bool) -> Self {
         let cluster = Self::of(Cluster::start(2, with_replicas, &[]).nodes);
         cluster.on_each("CONFIG SET cluster-node-timeout 600000");
+        let shards = || cluster.call("CLUSTER SHARDS").to_string();
+        eventually("all are listed", || {
+            shards().matches("endpoint").count() == cluster.nodes.len()
+        });
         cluster
     }
 

@@ -145,6 +145,11 @@ fn nodes_that_cannot_be_listed_fail_the_command() {
     redis.call("ACL SETUSER default -info");
     redis.feed("policy apply -", NEW).failed("cannot list the replicas");
     redis.feed("policy diff -", NEW).failed("cannot list the replicas");
+
+    let mut redis = Deployment::cluster(false);
+    let add_one = |text: &str| Some(text.replace("cluster_known_nodes:2", "cluster_known_nodes:3"));
+    redis.url = relay(&redis.nodes[0], add_one);
+    redis.feed("policy apply -", NEW).failed("has 3 nodes, but lists only 2");
 }
 
 #[test]
