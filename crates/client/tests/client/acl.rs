@@ -38,6 +38,7 @@ async fn use_everything(builder: GuardBuilder, servers: &[Server]) {
 async fn it_is_enough_under_sentinel() {
     let primary = Server::start();
     grant(&primary);
+    let _replica = primary.replica(&[]);
     let sentinel = Sentinel::watching(&primary);
     let service = format!("redis://app:PASSWORD@{}", Sentinel::SERVICE);
     use_everything(Guard::sentinel([sentinel.server.url()], &service), from_ref(&primary)).await;
