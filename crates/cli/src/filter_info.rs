@@ -23,6 +23,8 @@ pub struct FilterInfo {
     pub error_rate: f64,
     pub estimated_error_rate: f64,
     pub fill_ratio: f64,
+    /// None for a filter with no mark.
+    pub mark_age_ms: Option<u64>,
 }
 
 impl FilterInfo {
@@ -41,6 +43,7 @@ impl FilterInfo {
             error_rate: field(&fields, "error_rate")?,
             estimated_error_rate: field(&fields, "estimated_error_rate")?,
             fill_ratio: field(&fields, "fill_ratio")?,
+            mark_age_ms: field(&fields, "mark_age").ok().and_then(|ms: i64| ms.try_into().ok()),
         })
     }
 }

@@ -22,6 +22,11 @@ pub fn grouped(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
 }
 
+/// Rounded up below one, so that a rare event does not show as none.
+pub fn per_second(rate: f64) -> String {
+    grouped(if rate < 1.0 { rate.ceil() } else { rate.round() } as u64)
+}
+
 /// As the module's commands take it.
 pub fn milliseconds(duration: Duration) -> String {
     format!("{}ms", duration.as_millis())

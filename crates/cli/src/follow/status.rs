@@ -2,11 +2,10 @@
 
 use super::config::Config;
 use super::ledger::Record;
+use crate::serve::http::{Listener, PLAIN, reply};
 use crate::serve::metrics::{CONTENT_TYPE, family, label};
-use anyhow::{Context, Result};
-use oxhttp::model::header::{self, HeaderValue};
-use oxhttp::model::{Body, Response, StatusCode};
-use std::net::TcpListener;
+use anyhow::Result;
+use hyper::StatusCode;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -143,28 +142,16 @@ impl Status {
 }
 
 pub fn serve(status: Arc<Status>, address: &str) -> Result<()> {
-    let cannot_listen = || format!("cannot listen on {address} (--listen takes HOST:PORT)");
-    let address = TcpListener::bind(address).with_context(cannot_listen)?.local_addr()?;
-    oxhttp::Server::new(move |request| {
-        let (code, text) = match request.uri().path() {
-            "/metrics" => (StatusCode::OK, status.metrics()),
-            "/health" => {
-                let (code, text) = status.health();
-                (code, text.to_owned())
-            }
-            _ => (StatusCode::NOT_FOUND, "There is only /metrics and /health.\n".to_owned()),
-        };
-        let mut response = Response::new(Body::from(text));
-        *response.status_mut() = code;
-        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(CONTENT_TYPE));
-        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-        response
-    })
-    .bind(address)
-    .with_global_timeout(Duration::from_secs(2))
-    .with_max_concurrent_connections(128)
-    .spawn()
-    .with_context(cannot_listen)?;
+    let listener = Listener::bind(address)?;
+    let address = listener.address;
+    listener.serve(move |request| match request.uri.path() {
+        "/metrics" => reply(StatusCode::OK, CONTENT_TYPE, status.metrics()),
+        "/health" => {
+            let (code, text) = status.health();
+            reply(code, PLAIN, text)
+        }
+        _ => reply(StatusCode::NOT_FOUND, PLAIN, "There is only /metrics and /health.\n"),
+    })?;
     eprintln!("serving http://{address}/metrics and /health");
     Ok(())
 }

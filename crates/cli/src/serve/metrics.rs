@@ -3,8 +3,9 @@
 use crate::filter_info::FilterInfo;
 use crate::text::printable;
 use crate::watch::{
-    EVENTS, GAUGES, Reading, STATUSES, Snapshot, TAG_HISTORY_MS, TAG_INVALIDATIONS,
+    Counts, EVENTS, GAUGES, Role, STATUSES, Snapshot, TAG_HISTORY_MS, TAG_INVALIDATIONS, state_of,
 };
+use std::fmt::{Display, Write};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -28,63 +29,97 @@ const FILTER_GAUGES: [FilterGauge; 9] = [
     ("estimated_error_ratio", "Share of unknown ids that pass.", |info| info.estimated_error_rate),
 ];
 
+/// What a node did not report has no series, so that it cannot pass for zero.
 pub fn render(snapshot: &Snapshot) -> String {
-    let up = || snapshot.iter().filter_map(|(node, read)| Some((node, read.as_ref().ok()?)));
-    let policies = labelled(up(), "policy", |reading| &reading.stats.policies);
-    let filters = labelled(up(), "filter", |reading| &reading.filters);
     let mut page = String::new();
+    nodes(&mut page, snapshot);
+    policies(&mut page, snapshot);
+    filters(&mut page, snapshot);
+    page
+}
 
-    let nodes = snapshot.iter().map(|(node, read)| (label("node", node), u8::from(read.is_ok())));
-    family(&mut page, "up", "1 if the node answered the last poll.", nodes);
+fn nodes(page: &mut String, snapshot: &Snapshot) {
+    let all = || snapshot.iter().map(|(address, node)| (label("node", address), node));
+    let up = || all().filter(|(_, node)| node.reading.is_ok());
+    let answered = all().map(|(labels, node)| (labels, u8::from(node.reading.is_ok())));
+    family(page, "up", "1 if the node answered the last poll.", answered);
+    let primaries = up().map(|(labels, node)| (labels, u8::from(node.role == Role::Primary)));
+    family(page, "primary", "1 for a primary, or the only node.", primaries);
+    let readable = up().filter(|(_, node)| node.role == Role::Primary);
+    let readable = readable.map(|(labels, it)| (labels, u8::from(it.current_listing().is_some())));
+    family(page, "filters_readable", "1 if the primary's filters could be read.", readable);
+
+    let totals = |name: &'static str| {
+        up().filter_map(move |(labels, node)| {
+            let total = &node.reading.as_ref().ok()?.stats.total;
+            total.has(name).then(|| (labels, total.get(name)))
+        })
+    };
+    for (name, help) in GAUGES {
+        family(page, name, help, totals(name));
+    }
+    family(page, "tag_invalidations_total", "Tags invalidated.", totals(TAG_INVALIDATIONS));
+    let reach = totals(TAG_HISTORY_MS).map(|(labels, ms)| (labels, ms as f64 / 1000.0));
+    family(page, "tag_history_seconds", "How far back the tags' history reaches.", reach);
+}
+
+fn policies(page: &mut String, snapshot: &Snapshot) {
+    let mut policies: Vec<(String, &Counts)> = Vec::new();
+    for (address, node) in snapshot {
+        for (prefix, counts) in node.reading.iter().flat_map(|reading| &reading.stats.policies) {
+            policies
+                .push((format!("{},{}", label("node", address), label("policy", prefix)), counts));
+        }
+    }
+    let samples = |field: &'static str| {
+        let reported = policies.iter().filter(move |(_, counts)| counts.has(field));
+        reported.map(move |(labels, counts)| (labels, counts.get(field)))
+    };
     for (name, help) in EVENTS {
-        let samples = policies.iter().map(|(labels, counts)| (labels.clone(), counts.get(name)));
-        family(&mut page, &format!("{name}_total"), help, samples);
+        family(page, &format!("{name}_total"), help, samples(name));
     }
     let answers = policies.iter().flat_map(|(labels, counts)| {
         STATUSES.map(|status| (format!("{labels},{}", label("status", status)), counts.get(status)))
     });
-    family(&mut page, "answers_total", "Guarded reads answered, by status.", answers);
+    family(page, "answers_total", "Guarded reads answered, by status.", answers);
     for (name, field, help) in POLICY_GAUGES {
-        let samples = policies.iter().map(|(labels, counts)| (labels.clone(), counts.get(field)));
-        family(&mut page, name, help, samples);
+        family(page, name, help, samples(field));
     }
-    let totals =
-        |name| up().map(move |(node, read)| (label("node", node), read.stats.total.get(name)));
-    for (name, help) in GAUGES {
-        family(&mut page, name, help, totals(name));
-    }
-    family(&mut page, "tag_invalidations_total", "Tags invalidated.", totals(TAG_INVALIDATIONS));
-    let reach = totals(TAG_HISTORY_MS).map(|(labels, ms)| (labels, ms as f64 / 1000.0));
-    family(&mut page, "tag_history_seconds", "How far back the tags' history reaches.", reach);
-    for (name, help, value) in FILTER_GAUGES {
-        let samples = filters.iter().map(|(labels, info)| (labels.clone(), value(info)));
-        family(&mut page, &format!("filter_{name}"), help, samples);
-    }
-    page
 }
 
-/// The policies or filters of every node, each with its labels.
-fn labelled<'a, K: AsRef<[u8]> + 'a, V>(
-    nodes: impl Iterator<Item = (&'a String, &'a Reading)>,
-    name: &str,
-    items: fn(&Reading) -> &std::collections::BTreeMap<K, V>,
-) -> Vec<(String, &'a V)> {
-    let of_node = |(node, reading): (&'a String, &'a Reading)| {
-        let labels = move |key| format!("{},{}", label("node", node), label(name, key));
-        items(reading).iter().map(move |(key, item)| (labels(key), item))
-    };
-    nodes.flat_map(of_node).collect()
+fn filters(page: &mut String, snapshot: &Snapshot) {
+    let mut filters: Vec<(String, &FilterInfo)> = Vec::new();
+    for (address, node) in snapshot {
+        let node_label = label("node", address);
+        for (key, info) in node.current_listing().into_iter().flat_map(|listing| &listing.filters) {
+            filters.push((format!("{node_label},{}", label("filter", key)), info));
+        }
+    }
+    for (name, help, value) in FILTER_GAUGES {
+        let samples = filters.iter().map(|(labels, info)| (labels, value(info)));
+        family(page, &format!("filter_{name}"), help, samples);
+    }
+    let states = filters
+        .iter()
+        .map(|(labels, info)| (format!("{labels},{}", label("state", state_of(info))), 1));
+    family(page, "filter_state", "1, with the filter's state as a label.", states);
+    let ages = filters
+        .iter()
+        .filter_map(|(labels, info)| Some((labels, info.mark_age_ms? as f64 / 1000.0)));
+    family(page, "filter_mark_age_seconds", "The age of its mark: its follower's lag.", ages);
 }
 
 pub fn family(
     page: &mut String,
     name: &str,
     help: &str,
-    samples: impl Iterator<Item = (String, impl std::fmt::Display)>,
+    samples: impl Iterator<Item = (impl Display, impl Display)>,
 ) {
     let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
     page.push_str(&format!("# HELP guard_{name} {help}\n# TYPE guard_{name} {kind}\n"));
-    page.extend(samples.map(|(labels, value)| format!("guard_{name}{{{labels}}} {value}\n")));
+    for (labels, value) in samples {
+        writeln!(page, "guard_{name}{{{labels}}} {value}").ok();
+    }
 }
 
 pub fn label(name: &str, value: impl AsRef<[u8]>) -> String {

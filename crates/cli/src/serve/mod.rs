@@ -1,24 +1,29 @@
-//! `serve`: answers HTTP requests from the latest poll, so no request reaches Redis.
+//! `serve`: answers HTTP requests from the latest poll. Only explaining a key reaches Redis.
 
+mod assets;
+mod explain;
 mod history;
+pub mod http;
 pub mod metrics;
 
 use crate::target::Target;
-use crate::watch::{self, Snapshot, Summary, Watcher};
-use anyhow::{Context, Result, bail};
-use history::History;
-use oxhttp::model::header::{
-    ALLOW, CACHE_CONTROL, CONNECTION, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
-};
-use oxhttp::model::{Body, Method, Request, Response, StatusCode};
-use std::net::{IpAddr, TcpListener};
-use std::sync::{Arc, PoisonError, RwLock};
+use crate::watch::{self, Poll, Summary, Watcher};
+use anyhow::Result;
+use explain::Explainer;
+use history::{History, Point};
+use http::{Listener, PLAIN, Reply, Request, reply};
+use hyper::body::Bytes;
+use hyper::header::{ALLOW, CONTENT_SECURITY_POLICY, HOST, HeaderValue};
+use hyper::http::uri::Authority;
+use hyper::{Method, StatusCode};
+use serde::Serialize;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-const PAGE: &str = include_str!("../../dashboard/page.html");
-const STYLE: &str = include_str!("../../dashboard/page.css");
-const SCRIPT: &str = include_str!("../../dashboard/page.js");
-const PLAIN: &str = "text/plain; charset=utf-8";
+const JSON: &str = "application/json";
+const CONTENT_POLICY: &str = "default-src 'none'; connect-src 'self'; img-src data:; \
+    script-src 'self'; style-src 'self'; base-uri 'none'; form-action 'none'";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,93 +36,120 @@ pub struct Args {
 
 struct Site {
     is_loopback: bool,
-    snapshot: Snapshot,
+    interval: Duration,
+    latest: Mutex<Arc<Edition>>,
+    explainer: Explainer,
+}
+
+/// One poll. Each of its pages is written when first asked for, and shared by all who ask.
+struct Edition {
+    poll: Poll,
     history: History,
+    metrics: OnceLock<Bytes>,
+    data: OnceLock<Result<Bytes, String>>,
+}
+
+/// What the dashboard fetches.
+#[derive(Serialize)]
+struct Data<'a> {
+    interval_ms: u128,
+    now: &'a Summary,
+    points: Vec<&'a Point>,
 }
 
 pub fn run(target: Target, args: &Args) -> Result<()> {
-    let mut watcher = Watcher::new(target, true)?;
-    let first = watcher.poll();
-    let cannot_listen = || format!("cannot listen on {} (--listen takes HOST:PORT)", args.listen);
-    // The HTTP server resolves no names, and would not tell which port it got for port 0.
-    let address = TcpListener::bind(&args.listen).with_context(cannot_listen)?.local_addr()?;
-    let site = Arc::new(RwLock::new(Site {
+    let (mut watcher, first) = Watcher::start(target, &args.watch)?;
+    let listener = Listener::bind(&args.listen)?;
+    let (address, mut history) = (listener.address, History::start());
+    let site = Arc::new(Site {
         is_loopback: address.ip().is_loopback(),
-        history: History::new(Summary::between(&first, &first)),
-        snapshot: first.clone(),
-    }));
-
+        interval: args.watch.interval,
+        latest: Mutex::new(Edition::new(first, &history)),
+        explainer: Explainer::default(),
+    });
     let shared = Arc::clone(&site);
-    oxhttp::Server::new(move |request| {
-        let response = shared.read().unwrap_or_else(PoisonError::into_inner).respond(request);
-        response.unwrap_or_else(|error| {
-            let mut response = Response::new(Body::from(error.to_string()));
-            *response.status_mut() = StatusCode::INTERNAL_SERVER_ERROR;
-            response
-        })
-    })
-    .bind(address)
-    .with_global_timeout(Duration::from_secs(30))
-    .with_max_concurrent_connections(128)
-    .spawn()
-    .with_context(cannot_listen)?;
+    listener.serve(move |request| shared.respond(request))?;
     println!("The dashboard is at http://{address}/ and the metrics at http://{address}/metrics");
 
     let mut reported = Vec::new();
-    for (snapshot, summary) in watcher.stream(first, &args.watch) {
-        for error in summary.errors.iter().filter(|error| !reported.contains(*error)) {
+    loop {
+        let poll = watcher.next_poll();
+        let unread = poll.snapshot.values().filter_map(|node| node.listing_error());
+        let errors: Vec<String> =
+            poll.summary.errors().cloned().chain(unread.map(Into::into)).collect();
+        history.record(&poll.summary);
+        *site.latest() = Edition::new(poll, &history);
+        for error in errors.iter().filter(|error| !reported.contains(*error)) {
             eprintln!("warning: {error}");
         }
-        reported.clone_from(&summary.errors);
-        let mut site = site.write().unwrap_or_else(PoisonError::into_inner);
-        site.snapshot = snapshot;
-        site.history.record(summary);
+        reported = errors;
     }
-    bail!("polling has stopped")
 }
 
 impl Site {
-    fn respond(&self, request: &Request<Body>) -> Result<Response<Body>> {
-        let nonce = format!("{:032x}", rand::random::<u128>());
-        let (status, kind, body) = match request.uri().path() {
-            _ if request.method() != Method::GET => {
-                (StatusCode::METHOD_NOT_ALLOWED, PLAIN, "Only GET is allowed.\n".into())
+    fn latest(&self) -> MutexGuard<'_, Arc<Edition>> {
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn respond(&self, request: &Request) -> Reply {
+        let edition = Arc::clone(&self.latest());
+        let mut reply = match request.uri.path() {
+            _ if request.method != Method::GET => {
+                reply(StatusCode::METHOD_NOT_ALLOWED, PLAIN, "Only GET is allowed.\n")
             }
-            "/" => (StatusCode::OK, "text/html; charset=utf-8", page(&nonce)),
-            "/metrics" => (StatusCode::OK, metrics::CONTENT_TYPE, metrics::render(&self.snapshot)),
+            "/metrics" => reply(StatusCode::OK, metrics::CONTENT_TYPE, edition.metrics()),
             // Another site could read key names by pointing a name of its own at 127.0.0.1.
-            "/data" if self.is_loopback && !is_local(request.uri().host()) => {
-                (StatusCode::FORBIDDEN, PLAIN, "Open this page as localhost or 127.0.0.1.\n".into())
+            "/data" | "/explain" if self.is_loopback && !is_local(request) => {
+                reply(StatusCode::FORBIDDEN, PLAIN, "Open this page as localhost or 127.0.0.1.\n")
             }
-            "/data" => (StatusCode::OK, "application/json", serde_json::to_string(&self.history)?),
-            _ => (StatusCode::NOT_FOUND, PLAIN, "There is only / and /metrics.\n".into()),
+            "/data" => match edition.data(self.interval) {
+                Ok(data) => reply(StatusCode::OK, JSON, data),
+                Err(error) => reply(StatusCode::INTERNAL_SERVER_ERROR, PLAIN, error),
+            },
+            "/explain" => {
+                let query = request.uri.query().unwrap_or_default();
+                match self.explainer.explain(query, &edition.poll.snapshot) {
+                    Ok(json) => reply(StatusCode::OK, JSON, json),
+                    Err((status, why)) => reply(status, PLAIN, why),
+                }
+            }
+            path => match assets::at(path) {
+                Some((content_type, text)) => reply(StatusCode::OK, content_type, text),
+                None => reply(StatusCode::NOT_FOUND, PLAIN, "There is only / and /metrics.\n"),
+            },
         };
-        let policy = format!(
-            "default-src 'none'; connect-src 'self'; img-src data:; \
-             script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'"
-        );
-        Ok(Response::builder()
-            .status(status)
-            .header(CONTENT_TYPE, kind)
-            .header(CONTENT_SECURITY_POLICY, policy)
-            .header(X_CONTENT_TYPE_OPTIONS, "nosniff")
-            .header(CACHE_CONTROL, "no-store")
-            .header(ALLOW, "GET")
-            .header(CONNECTION, "close")
-            .body(Body::from(body))?)
+        let headers = reply.headers_mut();
+        headers.insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static(CONTENT_POLICY));
+        headers.insert(ALLOW, HeaderValue::from_static("GET"));
+        reply
     }
 }
 
-fn page(nonce: &str) -> String {
-    PAGE.replace("<!-- style -->", &format!("<style nonce=\"{nonce}\">{STYLE}</style>")).replace(
-        "<!-- script -->",
-        &format!("<script type=\"module\" nonce=\"{nonce}\">{SCRIPT}</script>"),
-    )
+impl Edition {
+    fn new(poll: Poll, history: &History) -> Arc<Self> {
+        let history = history.clone();
+        Arc::new(Self { poll, history, metrics: OnceLock::new(), data: OnceLock::new() })
+    }
+
+    fn metrics(&self) -> Bytes {
+        let render = || metrics::render(&self.poll.snapshot).into_bytes().into_boxed_slice().into();
+        self.metrics.get_or_init(render).clone()
+    }
+
+    fn data(&self, interval: Duration) -> Result<Bytes, String> {
+        let render = || {
+            let (now, points) = (&self.poll.summary, self.history.points());
+            let json = serde_json::to_vec(&Data { interval_ms: interval.as_millis(), now, points });
+            json.map(Bytes::from).map_err(|error| error.to_string())
+        };
+        self.data.get_or_init(render).clone()
+    }
 }
 
-fn is_local(host: Option<&str>) -> bool {
-    host.is_some_and(|host| {
-        host.eq_ignore_ascii_case("localhost")
-            || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+fn is_local(request: &Request) -> bool {
+    let host = request.headers.get(HOST).and_then(|it| Authority::try_from(it.as_bytes()).ok());
+    host.is_some_and(|it| {
+        it.host().eq_ignore_ascii_case("localhost")
+            || it.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
     })
 }

@@ -4,7 +4,7 @@ mod screen;
 
 use crate::target::Target;
 use crate::watch::{self, Summary, Watcher};
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use crossterm::style::Print;
 use crossterm::terminal::{self, Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
@@ -13,10 +13,12 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use std::io::{IsTerminal, Write, stdout};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::Receiver;
-use std::time::Duration;
+use std::sync::mpsc::{Receiver, TryRecvError, sync_channel};
+use std::thread;
+use std::time::{Duration, Instant};
 
 const KEY_POLL: Duration = Duration::from_millis(50);
+const SETTLING: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,18 +30,24 @@ pub struct Args {
 }
 
 pub fn run(target: Target, args: &Args) -> Result<()> {
-    let mut watcher = Watcher::new(target, false)?;
-    let first = watcher.poll();
-    let summary = Summary::between(&first, &first);
-    let updates = watcher.stream(first, &args.watch);
+    let (mut watcher, first) = Watcher::start(target, &args.watch)?;
     if stdout().is_terminal() && !args.once {
-        return show_live(summary, &updates);
+        let (sender, updates) = sync_channel(1);
+        thread::spawn(move || while sender.send(watcher.next_poll().summary).is_ok() {});
+        return show_live(first.summary, &updates);
     }
-    let (_, summary) = updates.recv().context("polling has stopped")?;
+    let mut summary = watcher.next_poll().summary;
+    // A node that has only just answered has no rate yet.
+    let started = Instant::now();
+    while summary.nodes.iter().any(|node| node.error.is_none() && node.reads.is_none())
+        && started.elapsed() < SETTLING
+    {
+        summary = watcher.next_poll().summary;
+    }
     Ok(writeln!(stdout(), "{}", screen::lines(&summary).join("\n"))?)
 }
 
-fn show_live(mut summary: Summary, updates: &Receiver<(watch::Snapshot, Summary)>) -> Result<()> {
+fn show_live(mut summary: Summary, updates: &Receiver<Summary>) -> Result<()> {
     let stopped = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, Arc::clone(&stopped))?;
@@ -52,9 +60,13 @@ fn show_live(mut summary: Summary, updates: &Receiver<(watch::Snapshot, Summary)
             Some(Event::Resize(..)) => screen.draw(&summary)?,
             _ => {}
         }
-        if let Ok((_, latest)) = updates.try_recv() {
-            summary = latest;
-            screen.draw(&summary)?;
+        match updates.try_recv() {
+            Ok(latest) => {
+                summary = latest;
+                screen.draw(&summary)?;
+            }
+            Err(TryRecvError::Empty) => {}
+            Err(TryRecvError::Disconnected) => bail!("polling has stopped"),
         }
     }
     Ok(())
@@ -80,7 +92,11 @@ impl FullScreen {
         let (mut out, (_, height)) = (stdout().lock(), terminal::size()?);
         let mut lines = screen::lines(summary).into_iter();
         for row in 0..height {
-            let line = if row + 1 == height { Some("q quits".into()) } else { lines.next() };
+            let line = match lines.len() {
+                _ if row + 1 < height => lines.next(),
+                0 => Some("q quits".into()),
+                more => Some(format!("q quits; {more} more lines need a taller window, or --once")),
+            };
             let clear = Clear(ClearType::UntilNewLine);
             queue!(out, cursor::MoveTo(0, row), Print(line.unwrap_or_default()), clear)?;
         }

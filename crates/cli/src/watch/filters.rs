@@ -3,66 +3,91 @@
 //! The module reports the bytes that all filters hold. A scan runs, a little at each poll, only
 //! while the known filters do not account for them.
 
+use super::link::Link;
+use super::stats::Stats;
 use crate::filter_info::FilterInfo;
-use crate::target::plain;
-use anyhow::Result;
-use redis::{Connection, Value, cmd, pipe};
+use crate::target::Target;
+use anyhow::{Result, bail};
+use redis::{Value, cmd, pipe};
 use std::collections::{BTreeMap, BTreeSet};
 
 const FILTER_TYPE: &str = "guard-flt";
 const KEYS_PER_STEP: usize = 1000;
 const STEPS_PER_POLL: usize = 50;
 
+type Filters = BTreeMap<Vec<u8>, FilterInfo>;
+
 #[derive(Default)]
+pub struct Listing {
+    pub filters: Filters,
+    /// There may be more.
+    pub is_searching: bool,
+    /// Held by filters that no scan found: in another database, or hidden from this user.
+    pub unlisted_bytes: u64,
+}
+
 pub struct FilterFinder {
+    link: Link,
     known: BTreeSet<Vec<u8>>,
     /// Present while a scan is under way.
     cursor: Option<u64>,
-    /// The missing bytes that the last scan looked for in vain: those of another database, say.
+    /// The missing bytes that the last scan looked for in vain.
     searched_for: Option<i128>,
 }
 
 impl FilterFinder {
-    pub fn read(
-        &mut self,
-        connection: &mut Connection,
-        total_bytes: u64,
-    ) -> Result<BTreeMap<Vec<u8>, FilterInfo>> {
-        let filters = self.describe(connection)?;
-        let known_bytes: u64 = filters.values().map(|filter| filter.bytes).sum();
-        let missing = i128::from(total_bytes) - i128::from(known_bytes);
-        if missing == 0 {
-            (self.cursor, self.searched_for) = (None, None);
-        } else if self.cursor.is_none() && self.searched_for != Some(missing) {
-            (self.cursor, self.searched_for) = (Some(0), Some(missing));
-        }
-        let known_before = self.known.len();
-        self.scan(connection)?;
-        if self.known.len() == known_before {
-            return Ok(filters);
-        }
-        let filters = self.describe(connection)?;
-        if self.known.len() > known_before {
-            self.searched_for = None;
-        }
-        Ok(filters)
+    pub fn new(target: Target) -> Self {
+        Self { link: Link::new(target), known: BTreeSet::new(), cursor: None, searched_for: None }
     }
 
-    fn scan(&mut self, connection: &mut Connection) -> Result<()> {
+    pub fn read(&mut self) -> Result<Listing> {
+        // The node may come back with other keys, and a cursor does not outlive a restart.
+        self.list().inspect_err(|_| (self.cursor, self.searched_for) = (None, None))
+    }
+
+    fn list(&mut self) -> Result<Listing> {
+        let json: Vec<u8> = self.link.ask(|node| cmd("GUARD.STATS").query(node))?;
+        let total_bytes = serde_json::from_slice::<Stats>(&json)?.total.get("filter_bytes");
+        let missing_from = |filters: &Filters| {
+            i128::from(total_bytes) - filters.values().map(|it| i128::from(it.bytes)).sum::<i128>()
+        };
+        let mut filters = self.describe()?;
+        let missing = missing_from(&filters);
+        if missing != 0 && self.cursor.is_none() && self.searched_for != Some(missing) {
+            (self.cursor, self.searched_for) = (Some(0), Some(missing));
+        }
+        if missing != 0 && self.scan()? {
+            filters = self.describe()?;
+        }
+        let still_missing = missing_from(&filters);
+        if still_missing == 0 {
+            self.known.retain(|key| filters.contains_key(key));
+            self.cursor = None;
+        }
+        if still_missing == 0 || still_missing != missing {
+            self.searched_for = None;
+        }
+        let is_searching = self.cursor.is_some();
+        let unlisted = u64::try_from(still_missing).ok().filter(|_| !is_searching);
+        Ok(Listing { filters, is_searching, unlisted_bytes: unlisted.unwrap_or(0) })
+    }
+
+    /// Whether it found a new key.
+    fn scan(&mut self) -> Result<bool> {
+        let known_before = self.known.len();
         for _ in 0..STEPS_PER_POLL {
             let Some(cursor) = self.cursor else { break };
             let mut scan = cmd("SCAN");
             scan.arg(cursor).arg("COUNT").arg(KEYS_PER_STEP).arg("TYPE").arg(FILTER_TYPE);
-            let (next, keys): (u64, Vec<Vec<u8>>) = scan.query(connection).map_err(plain)?;
+            let (next, keys): (u64, Vec<Vec<u8>>) = self.link.ask(|node| scan.query(node))?;
             self.known.extend(keys);
             self.cursor = (next != 0).then_some(next);
         }
-        Ok(())
+        Ok(self.known.len() > known_before)
     }
 
-    /// Forgets the keys that were deleted, have moved, or are hidden from this user.
-    fn describe(&mut self, connection: &mut Connection) -> Result<BTreeMap<Vec<u8>, FilterInfo>> {
-        let mut filters = BTreeMap::new();
+    fn describe(&mut self) -> Result<Filters> {
+        let mut filters = Filters::new();
         if self.known.is_empty() {
             return Ok(filters);
         }
@@ -70,13 +95,25 @@ impl FilterFinder {
         for key in &self.known {
             questions.cmd("GUARD.BFINFO").arg(key);
         }
-        let replies: Vec<Value> = questions.ignore_errors().query(connection).map_err(plain)?;
-        for (key, reply) in self.known.iter().zip(replies) {
-            if !matches!(reply, Value::ServerError(_)) {
-                filters.insert(key.clone(), FilterInfo::parse(reply)?);
+        questions.ignore_errors();
+        let replies: Vec<Value> = self.link.ask(|node| questions.query(node))?;
+        for (key, reply) in self.known.clone().into_iter().zip(replies) {
+            let Value::ServerError(error) = &reply else {
+                filters.insert(key, FilterInfo::parse(reply)?);
+                continue;
+            };
+            match error.code() {
+                // It was deleted or replaced, or is hidden from this user.
+                "ERR" | "WRONGTYPE" | "NOPERM" => drop(self.known.remove(&key)),
+                // Its slot is moving, perhaps to this node.
+                "MOVED" | "ASK" | "TRYAGAIN" => {}
+                // Such as CLUSTERDOWN or LOADING, which say nothing about the key.
+                code => {
+                    let address = self.link.target.address();
+                    bail!("cannot read {address}: {code} {}", error.details().unwrap_or(""))
+                }
             }
         }
-        self.known.retain(|key| filters.contains_key(key));
         Ok(filters)
     }
 }

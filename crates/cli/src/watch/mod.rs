@@ -1,99 +1,129 @@
-//! Polls a server, or every node of a cluster, for `top` and `serve`. It only reads.
+//! Polls a server, or every node of a cluster or a Sentinel's service, for `top` and `serve`. It only reads.
 
+mod answers;
+mod errand;
+mod filter_summary;
 mod filters;
+mod findings;
+mod link;
+mod node;
 mod probe;
+mod recent;
+mod roster;
 mod stats;
 mod summary;
 
-pub use probe::Reading;
-pub use stats::{EVENTS, GAUGES, STATUSES, TAG_HISTORY_MS, TAG_INVALIDATIONS};
+pub use answers::{Answer, Severity};
+pub use filter_summary::state_of;
+pub use node::NodeState;
+pub use roster::Role;
+pub use stats::{Counts, EVENTS, GAUGES, STATUSES, TAG_HISTORY_MS, TAG_INVALIDATIONS};
 pub use summary::{Rates, Summary};
 
 use crate::target::Target;
 use crate::text::{one_line, positive_duration};
 use anyhow::Result;
+use errand::Errand;
+use node::NodeWatch;
 use probe::Probe;
+use recent::Recent;
+use roster::{Members, Roster};
 use std::collections::BTreeMap;
-use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread;
 use std::time::{Duration, Instant};
+
+/// A node that takes longer counts as down, though its answer is awaited for all of `--timeout`.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// The first poll has connections to make.
+const FIRST_PATIENCE: Duration = Duration::from_secs(3);
+const ROSTER_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct PollArgs {
     /// How often to ask each node
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = positive_duration)]
-    interval: Duration,
+    pub interval: Duration,
 }
 
-/// By node address: its figures, or why it gave none.
-pub type Snapshot = BTreeMap<String, Result<Reading, String>>;
+/// By node address.
+pub type Snapshot = BTreeMap<String, NodeState>;
+
+pub struct Poll {
+    pub snapshot: Snapshot,
+    pub summary: Summary,
+}
 
 pub struct Watcher {
-    seed: Target,
-    probes: BTreeMap<String, Probe>,
-    with_filters: bool,
+    interval: Duration,
+    polled_at: Instant,
+    nodes: BTreeMap<String, NodeWatch>,
+    roster: Errand<Result<Members>>,
+    roster_asked_at: Instant,
+    roster_error: Option<String>,
+    recent: Recent,
 }
 
 impl Watcher {
-    /// Fails if the first node is unusable. Later failures show in the snapshots.
-    pub fn new(seed: Target, with_filters: bool) -> Result<Self> {
-        let mut probe = Probe::new(seed.clone(), with_filters);
-        probe.cluster_members()?;
-        probe.read()?;
-        Ok(Self { probes: [(seed.address(), probe)].into(), seed, with_filters })
-    }
-
-    pub fn poll(&mut self) -> Snapshot {
-        let members = match self.probes.values_mut().find(|probe| probe.is_connected()) {
-            Some(probe) => probe.cluster_members(),
-            // The whole cluster may have come back at other addresses.
-            None => Probe::new(self.seed.clone(), false).cluster_members(),
+    /// With its first poll. Fails if no node is usable; later failures show in the polls.
+    pub fn start(seed: Target, args: &PollArgs) -> Result<(Self, Poll)> {
+        let mut roster = Roster::new(seed.clone())?;
+        let members = roster.members.clone();
+        let mut watcher = Self {
+            interval: args.interval,
+            polled_at: Instant::now(),
+            nodes: BTreeMap::new(),
+            roster: Errand::new(move || roster.refresh()),
+            roster_asked_at: Instant::now(),
+            roster_error: None,
+            recent: Recent::default(),
         };
-        self.follow(members.unwrap_or_default());
-        // Side by side, so that silent nodes cost one timeout between them.
-        thread::scope(|scope| {
-            let polls: Vec<_> = (self.probes.iter_mut())
-                .map(|(address, probe)| (address, scope.spawn(|| probe.read())))
-                .collect();
-            let finish = |(address, poll): (&String, thread::ScopedJoinHandle<Result<Reading>>)| {
-                let reading = poll.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-                (address.clone(), reading.map_err(|error| one_line(&error)))
-            };
-            polls.into_iter().map(finish).collect()
-        })
-    }
-
-    /// A snapshot each interval, with the rates since the one before.
-    pub fn stream(mut self, mut last: Snapshot, args: &PollArgs) -> Receiver<(Snapshot, Summary)> {
-        let (interval, (sender, receiver)) = (args.interval, sync_channel(1));
-        thread::spawn(move || {
-            let mut polled_at = Instant::now();
-            loop {
-                thread::sleep(interval.saturating_sub(polled_at.elapsed()));
-                polled_at = Instant::now();
-                let snapshot = self.poll();
-                if sender.send((snapshot.clone(), Summary::between(&last, &snapshot))).is_err() {
-                    return;
-                }
-                last = snapshot;
-            }
-        });
-        receiver
-    }
-
-    /// Outside a cluster there are no members, and the one probe stays.
-    fn follow(&mut self, members: Vec<(Target, bool)>) {
-        if members.is_empty() {
-            return;
+        watcher.follow(members);
+        let first = watcher.poll(FIRST_PATIENCE, FIRST_PATIENCE);
+        if first.snapshot.values().all(|node| node.reading.is_err()) {
+            Probe::new(seed).read()?;
         }
-        let mut known = std::mem::take(&mut self.probes);
-        for (member, is_replica) in members {
-            let address = member.address();
-            let probe = || known.remove(&address).unwrap_or(Probe::new(member, self.with_filters));
-            self.probes
-                .entry(address.clone())
-                .or_insert_with(probe)
-                .set_cluster_replica(is_replica);
+        Ok((watcher, first))
+    }
+
+    /// Waits for the interval to pass.
+    pub fn next_poll(&mut self) -> Poll {
+        thread::sleep(self.interval.saturating_sub(self.polled_at.elapsed()));
+        self.refresh_roster();
+        self.poll(PATIENCE, PATIENCE.min(self.interval / 2))
+    }
+
+    /// `brief` is the wait for what must not slow the polls: filters, and nodes that are down already.
+    fn poll(&mut self, patience: Duration, brief: Duration) -> Poll {
+        self.polled_at = Instant::now();
+        self.nodes.values_mut().for_each(NodeWatch::ask);
+        for node in self.nodes.values_mut() {
+            node.collect_reading(if node.state.down_since.is_some() { brief } else { patience });
+            node.collect_listing(brief);
+        }
+        let snapshot: Snapshot = self
+            .nodes
+            .iter()
+            .map(|(address, node)| (address.clone(), node.state.clone()))
+            .collect();
+        let summary = Summary::of(&snapshot, self.roster_error.as_deref(), &mut self.recent);
+        Poll { snapshot, summary }
+    }
+
+    fn refresh_roster(&mut self) {
+        if let Some(outcome) = self.roster.outcome(Duration::ZERO) {
+            self.roster_error = outcome.map(|it| self.follow(it)).err().as_ref().map(one_line);
+        }
+        if self.roster_asked_at.elapsed() >= ROSTER_INTERVAL {
+            self.roster_asked_at = Instant::now();
+            self.roster.start();
+        }
+    }
+
+    fn follow(&mut self, members: Members) {
+        self.nodes.retain(|address, _| members.contains_key(address));
+        for (address, member) in members {
+            let role = member.role;
+            self.nodes.entry(address).or_insert_with(|| NodeWatch::new(member)).state.role = role;
         }
     }
 }

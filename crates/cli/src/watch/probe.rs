@@ -1,97 +1,55 @@
-//! Reads one node, reconnecting as needed.
+//! Reads one node's counters and hot keys.
 
-use super::filters::FilterFinder;
-use super::stats::{Stats, StatsReader};
-use crate::filter_info::FilterInfo;
-use crate::target::{Node, Target, plain};
-use anyhow::{Context, Result};
-use redis::{Connection, Value, cmd, from_redis_value_ref};
-use std::collections::BTreeMap;
+use super::link::Link;
+use super::stats::{Stats, StatsReader, counter_names};
+use crate::target::Target;
+use anyhow::Result;
+use redis::pipe;
 use std::time::Instant;
 
-const HOT_KEYS: usize = 20;
+pub const HOT_KEYS: usize = 20;
 
-#[derive(Clone)]
 pub struct Reading {
-    pub taken_at: Instant,
+    pub asked_at: Instant,
+    pub answered_at: Instant,
     pub stats: Stats,
     pub hot_keys: Vec<(Vec<u8>, u64)>,
-    pub filters: BTreeMap<Vec<u8>, FilterInfo>,
+}
+
+impl Reading {
+    /// A slow answer may have been counted at either end of its wait. The longer span makes no spike.
+    pub fn seconds_since(&self, earlier: &Self) -> f64 {
+        let span = (self.asked_at - earlier.asked_at).max(self.answered_at - earlier.answered_at);
+        span.as_secs_f64().max(1e-3)
+    }
+
+    /// False after a restart or GUARD.RESETSTAT.
+    pub fn counts_on_from(&self, earlier: &Self) -> bool {
+        counter_names().all(|name| self.stats.total.get(name) >= earlier.stats.total.get(name))
+    }
 }
 
 pub struct Probe {
-    target: Target,
-    node: Option<Node>,
+    link: Link,
     stats: StatsReader,
-    filters: Option<FilterFinder>,
-    /// Its filters are reported by its primary.
-    is_cluster_replica: bool,
 }
 
 impl Probe {
-    pub fn new(target: Target, with_filters: bool) -> Self {
-        let filters = with_filters.then(FilterFinder::default);
-        Self {
-            target,
-            node: None,
-            stats: StatsReader::default(),
-            filters,
-            is_cluster_replica: false,
-        }
-    }
-
-    pub fn is_connected(&self) -> bool {
-        self.node.is_some()
+    pub fn new(target: Target) -> Self {
+        Self { link: Link::new(target), stats: StatsReader::default() }
     }
 
     pub fn read(&mut self) -> Result<Reading> {
-        self.with_node(|probe, node| probe.read_from(&mut node.connection))
-    }
-
-    /// The primaries and replicas that serve slots; none outside a cluster.
-    pub fn cluster_members(&mut self) -> Result<Vec<(Target, bool)>> {
-        self.with_node(|probe, node| {
-            if !node.in_cluster {
-                return Ok(Vec::new());
-            }
-            let ranges: Vec<Value> =
-                cmd("CLUSTER").arg("SLOTS").query(&mut node.connection).map_err(plain)?;
-            let servers = ranges.iter().filter_map(Value::as_sequence);
-            let servers = servers.flat_map(|range| range.iter().skip(2).enumerate());
-            servers.map(|(rank, server)| Ok((probe.member(server)?, rank > 0))).collect()
-        })
-    }
-
-    pub fn set_cluster_replica(&mut self, is_replica: bool) {
-        self.is_cluster_replica = is_replica;
-    }
-
-    fn member(&self, server: &Value) -> Result<Target> {
-        let [host, port, ..] = server.as_sequence().unwrap_or_default() else {
-            anyhow::bail!("CLUSTER SLOTS lists a node without an address");
-        };
-        let host: Option<String> = from_redis_value_ref(host)?;
-        Ok(self.target.peer(host.filter(|host| !host.is_empty()), from_redis_value_ref(port)?))
-    }
-
-    /// A connection that has failed is dropped, since replies may still be on their way.
-    fn with_node<T>(&mut self, ask: impl FnOnce(&mut Self, &mut Node) -> Result<T>) -> Result<T> {
-        let mut node = self.node.take().map_or_else(|| self.target.connect(), Ok)?;
-        let answer = ask(self, &mut node);
-        self.node = answer.is_ok().then_some(node);
-        answer.with_context(|| format!("cannot read {}", self.target.address()))
-    }
-
-    fn read_from(&mut self, connection: &mut Connection) -> Result<Reading> {
-        let json: Vec<u8> = cmd("GUARD.STATS").query(connection).map_err(plain)?;
-        let (taken_at, stats) = (Instant::now(), self.stats.parse(&json)?);
-        let hot_keys = cmd("GUARD.HOTKEYS").arg(HOT_KEYS).query(connection).map_err(plain)?;
-        let filters = match &mut self.filters {
-            Some(finder) if !self.is_cluster_replica => {
-                finder.read(connection, stats.total.get("filter_bytes"))?
-            }
-            _ => BTreeMap::new(),
-        };
-        Ok(Reading { taken_at, stats, hot_keys, filters })
+        let asked_at = Instant::now();
+        let (json, hot_keys): (Vec<u8>, _) = self.link.ask(|connection| {
+            let mut questions = pipe();
+            questions.cmd("GUARD.STATS").cmd("GUARD.HOTKEYS").arg(HOT_KEYS).ignore_errors();
+            // One by one, so that a refusal is reported in the server's own words.
+            let (stats, hot_keys): (redis::Value, redis::Value) = questions.query(connection)?;
+            let json = redis::from_redis_value(stats.extract_error()?)?;
+            Ok((json, redis::from_redis_value(hot_keys.extract_error()?)?))
+        })?;
+        let answered_at = Instant::now();
+        Ok(Reading { asked_at, answered_at, stats: self.stats.parse(&json)?, hot_keys })
     }
 }

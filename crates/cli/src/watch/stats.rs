@@ -44,6 +44,11 @@ impl Counts {
         self.0.get(name).and_then(serde_json::Value::as_u64).unwrap_or(0)
     }
 
+    /// An older module lacks some fields.
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
     fn set(&mut self, name: &str, count: u64) {
         self.0.insert(name.to_owned(), count.into());
     }
@@ -76,7 +81,11 @@ impl StatsReader {
             *self = Self::default();
         }
         let mut catch_all = stats.policies.remove("").unwrap_or_default();
-        for name in counter_names() {
+        catch_all.set("level", catch_all.get("level"));
+        if stats.total.has("breakers_open") {
+            catch_all.set("breaker_open", catch_all.get("breaker_open"));
+        }
+        for name in counter_names().filter(|name| stats.total.has(name)) {
             let gone =
                 self.last.policies.iter().filter(|(old, _)| !stats.policies.contains_key(*old));
             let removed = self.removed.get(name) + gone.map(|(_, old)| old.get(name)).sum::<u64>();

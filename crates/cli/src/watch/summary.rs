@@ -1,16 +1,19 @@
-//! All nodes as one: rates between two snapshots, with names made printable.
+//! All nodes as one, with names made printable.
 
+use super::answers::Answers;
+use super::filter_summary::Filters;
+use super::probe::{HOT_KEYS, Reading};
+use super::recent::Recent;
 use super::stats::{TAG_HISTORY_MS, TAG_INVALIDATIONS, counter_names};
-use super::{Reading, Snapshot};
-use crate::filter_info::FilterInfo;
+use super::{NodeState, Role, Snapshot, findings};
 use crate::text::printable;
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-const HOT_KEYS: usize = 20;
+const MOST_FILTERS: usize = 200;
 
-/// Events a second, by counter.
+/// Events a second, by counter. Those at zero are left out.
 #[derive(Clone, Default, Serialize)]
 pub struct Rates(BTreeMap<&'static str, f64>);
 
@@ -19,139 +22,192 @@ impl Rates {
         self.0.get(name).copied().unwrap_or(0.0)
     }
 
-    fn add(&mut self, name: &'static str, rate: f64) {
-        *self.0.entry(name).or_default() += rate;
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&'static str, f64)> {
+        self.0.iter().map(|(name, rate)| (*name, *rate))
+    }
+
+    pub fn add(&mut self, name: &'static str, rate: f64) {
+        if rate > 0.0 {
+            *self.0.entry(name).or_default() += rate;
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Node {
+    pub address: String,
+    pub role: Role,
+    /// Why it is down.
+    pub error: Option<String>,
+    down_ms: Option<u128>,
+    /// None while it is down, and until it has given two steady readings.
+    pub reads: Option<f64>,
 }
 
 #[derive(Default, Serialize)]
 pub struct Policy {
+    pub prefix: String,
     pub rates: Rates,
+    /// The means of the last few seconds.
+    #[serde(skip)]
+    pub recent: Rates,
     /// The highest on any node.
     pub level: u64,
+    /// On any node.
+    pub is_breaker_open: bool,
+    /// Since the counters began.
+    #[serde(skip)]
+    pub false_absent: u64,
+    #[serde(skip)]
+    pub is_false_absent_rising: bool,
 }
 
 #[derive(Serialize)]
 pub struct Tags {
     /// The highest on any node, since every primary gets the same ones.
     pub invalidations_per_second: f64,
-    /// The shortest on any node that uses tags.
+    /// The shortest on any primary that uses tags.
     pub history_ms: u64,
+    entries: u64,
 }
 
-/// A filter, or all the shards of one.
-#[derive(Default, Serialize)]
-pub struct Filter {
-    shards: usize,
-    gating: usize,
-    building: bool,
-    saturated: bool,
-    inherited: bool,
-    items: u64,
-    bytes: u64,
-    /// These two are the worst shard's.
-    fill_ratio: f64,
-    estimated_error_rate: f64,
-}
-
+/// What is not known is `None`, never zero.
 #[derive(Default, Serialize)]
 pub struct Summary {
-    pub nodes: Vec<String>,
-    pub errors: Vec<String>,
-    pub rates: Rates,
-    pub waiters: u64,
-    pub null_markers: u64,
+    pub answers: Answers,
+    pub nodes: Vec<Node>,
+    /// None unless a primary has a rate. The policies' rates then mean nothing either.
+    pub rates: Option<Rates>,
+    /// The rates lack a primary.
+    pub is_partial: bool,
+    pub waiters: Option<u64>,
+    pub null_markers: Option<u64>,
+    /// Policies. The module's first release does not tell.
+    pub breakers_open: Option<usize>,
+    /// The age of the oldest mark on a filter.
+    pub follower_lag_ms: Option<u64>,
     /// None while no node uses tags.
     pub tags: Option<Tags>,
-    pub policies: BTreeMap<String, Policy>,
+    /// The busiest first.
+    pub policies: Vec<Policy>,
     pub hot_keys: Vec<(String, u64)>,
-    filters: BTreeMap<String, Filter>,
+    pub filters: Filters,
 }
 
 impl Summary {
-    pub fn between(before: &Snapshot, after: &Snapshot) -> Self {
-        let mut summary = Self { nodes: after.keys().map(printable).collect(), ..Self::default() };
-        let mut hot_keys = BTreeMap::new();
-        for (address, reading) in after {
-            let reading = match reading {
-                Ok(reading) => reading,
-                Err(error) => {
-                    summary.errors.push(error.clone());
-                    continue;
-                }
-            };
-            let earlier = before.get(address).and_then(|earlier| earlier.as_ref().ok());
-            for (prefix, counts) in &reading.stats.policies {
-                let policy = summary.policies.entry(printable(prefix)).or_default();
-                policy.level = policy.level.max(counts.get("level"));
-                let Some(earlier) = earlier else { continue };
-                let seconds = seconds_between(earlier, reading);
-                for name in counter_names() {
-                    let was = earlier.stats.policies.get(prefix).map_or(0, |old| old.get(name));
-                    // A counter that fell belongs to a server that restarted, or was reset.
-                    let rate = counts.get(name).saturating_sub(was) as f64 / seconds;
-                    policy.rates.add(name, rate);
-                    summary.rates.add(name, rate);
-                }
-            }
-            summary.add_tags(earlier, reading);
-            summary.waiters += reading.stats.total.get("waiters");
-            summary.null_markers += reading.stats.total.get("null_markers");
-            for (key, rate) in &reading.hot_keys {
-                *hot_keys.entry(printable(key)).or_default() += rate;
-            }
-            for (key, info) in &reading.filters {
-                summary.add_filter(&printable(key), info);
-            }
+    pub(super) fn of(snapshot: &Snapshot, roster_error: Option<&str>, recent: &mut Recent) -> Self {
+        let primaries = || snapshot.values().filter(|node| node.role == Role::Primary);
+        let readings = || primaries().filter_map(|node| node.reading.as_ref().ok());
+        let total = |name| readings().map(|it| it.stats.total.get(name)).reduce(|a, b| a + b);
+        let mut summary = Self {
+            nodes: snapshot.iter().map(|(address, node)| describe(address, node)).collect(),
+            is_partial: primaries().any(|node| node.earlier.is_none()),
+            waiters: total("waiters"),
+            null_markers: total("null_markers"),
+            policies: policies(snapshot),
+            hot_keys: hot_keys(snapshot),
+            filters: Filters::of(snapshot),
+            ..Self::default()
+        };
+        primaries().for_each(|node| summary.add_tags(node));
+        if readings().any(|reading| reading.stats.total.has("breakers_open")) {
+            summary.breakers_open =
+                Some(summary.policies.iter().filter(|it| it.is_breaker_open).count());
         }
-        summary.hot_keys = hot_keys.into_iter().collect();
-        summary.hot_keys.sort_by_key(|(_, rate)| Reverse(*rate));
-        summary.hot_keys.truncate(HOT_KEYS);
+        summary.follower_lag_ms =
+            summary.filters.listed.iter().filter_map(|it| it.mark_age_ms).max();
+
+        recent.note_counts(snapshot);
+        if primaries().any(|node| node.earlier.is_some()) {
+            let rates = summary.rates.insert(Rates::default());
+            for (name, rate) in summary.policies.iter().flat_map(|policy| policy.rates.iter()) {
+                rates.add(name, rate);
+            }
+            recent.note_rates(&summary.policies);
+        }
+        for policy in &mut summary.policies {
+            policy.recent = recent.mean_rates(&policy.prefix);
+            policy.is_false_absent_rising = recent.is_false_absent_rising(&policy.prefix);
+        }
+        summary.policies.sort_by(|a, b| b.recent.get("reads").total_cmp(&a.recent.get("reads")));
+
+        let found = findings::all(&summary, snapshot, roster_error);
+        summary.answers = Answers::from(found, &summary.policies, recent.has_rates());
+        summary.filters.keep_first(MOST_FILTERS);
         summary
     }
 
-    fn add_tags(&mut self, earlier: Option<&Reading>, reading: &Reading) {
+    /// Why each node that is down is so.
+    pub fn errors(&self) -> impl Iterator<Item = &String> {
+        self.nodes.iter().filter_map(|node| node.error.as_ref())
+    }
+
+    fn add_tags(&mut self, node: &NodeState) {
+        let Ok(reading) = &node.reading else { return };
         let total = &reading.stats.total;
         if total.get("tagged_entries") == 0 && total.get("tags_remembered") == 0 {
             return;
         }
-        let rate = earlier.map_or(0.0, |earlier| {
-            let was = earlier.stats.total.get(TAG_INVALIDATIONS);
-            total.get(TAG_INVALIDATIONS).saturating_sub(was) as f64
-                / seconds_between(earlier, reading)
-        });
+        let rate = total_rate(node, TAG_INVALIDATIONS).unwrap_or(0.0);
         let history_ms = total.get(TAG_HISTORY_MS);
-        let tags = self.tags.get_or_insert(Tags { invalidations_per_second: rate, history_ms });
+        let first = Tags { invalidations_per_second: rate, history_ms, entries: 0 };
+        let tags = self.tags.get_or_insert(first);
         tags.invalidations_per_second = tags.invalidations_per_second.max(rate);
         tags.history_ms = tags.history_ms.min(history_ms);
-    }
-
-    fn add_filter(&mut self, key: &str, info: &FilterInfo) {
-        let (name, shards) = match split_shard(key) {
-            Some((name, shards)) => (format!("{name}:{shards}:{{*}}"), shards),
-            None => (key.to_owned(), 1),
-        };
-        let filter = self.filters.entry(name).or_default();
-        filter.shards = shards;
-        filter.gating += usize::from(info.gating);
-        filter.building |= info.building;
-        filter.saturated |= info.saturated;
-        filter.inherited |= info.inherited;
-        filter.items += info.items;
-        filter.bytes += info.bytes;
-        filter.fill_ratio = filter.fill_ratio.max(info.fill_ratio);
-        filter.estimated_error_rate = filter.estimated_error_rate.max(info.estimated_error_rate);
+        tags.entries += total.get("tagged_entries");
     }
 }
 
-fn seconds_between(earlier: &Reading, later: &Reading) -> f64 {
-    (later.taken_at - earlier.taken_at).as_secs_f64().max(1e-3)
+fn rate(node: &NodeState, count: impl Fn(&Reading) -> u64) -> Option<f64> {
+    let (earlier, reading) = (node.earlier.as_ref()?, node.reading.as_ref().ok()?);
+    Some(count(reading).saturating_sub(count(earlier)) as f64 / reading.seconds_since(earlier))
 }
 
-/// `orders:64:{3}` is one of the 64 shards of `orders`.
-fn split_shard(key: &str) -> Option<(&str, usize)> {
-    let (rest, shard) = key.strip_suffix('}')?.rsplit_once(":{")?;
-    let (name, count) = rest.rsplit_once(':')?;
-    let (shard, count): (usize, usize) = (shard.parse().ok()?, count.parse().ok()?);
-    (shard < count).then_some((name, count))
+fn total_rate(node: &NodeState, name: &str) -> Option<f64> {
+    rate(node, |reading| reading.stats.total.get(name))
+}
+
+fn describe(address: &str, node: &NodeState) -> Node {
+    Node {
+        address: printable(address),
+        role: node.role,
+        error: node.reading.as_ref().err().cloned(),
+        down_ms: node.down_since.map(|since| since.elapsed().as_millis()),
+        reads: total_rate(node, "reads"),
+    }
+}
+
+fn policies(snapshot: &Snapshot) -> Vec<Policy> {
+    let mut policies: BTreeMap<&String, Policy> = BTreeMap::new();
+    for node in snapshot.values() {
+        for (prefix, counts) in node.reading.iter().flat_map(|reading| &reading.stats.policies) {
+            let named = || Policy { prefix: printable(prefix), ..Policy::default() };
+            let policy = policies.entry(prefix).or_insert_with(named);
+            policy.level = policy.level.max(counts.get("level"));
+            policy.is_breaker_open |= counts.get("breaker_open") > 0;
+            policy.false_absent += counts.get("false_absent");
+            for name in counter_names() {
+                let count =
+                    |it: &Reading| it.stats.policies.get(prefix).map_or(0, |it| it.get(name));
+                policy.rates.add(name, rate(node, count).unwrap_or(0.0));
+            }
+        }
+    }
+    policies.into_values().collect()
+}
+
+fn hot_keys(snapshot: &Snapshot) -> Vec<(String, u64)> {
+    let mut rates = BTreeMap::new();
+    for (key, rate) in snapshot.values().flat_map(|node| &node.reading).flat_map(|it| &it.hot_keys)
+    {
+        *rates.entry(printable(key)).or_default() += rate;
+    }
+    let mut hottest = Vec::from_iter(rates);
+    hottest.sort_by_key(|(_, rate)| Reverse(*rate));
+    hottest.truncate(HOT_KEYS);
+    hottest
 }

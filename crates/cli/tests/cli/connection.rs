@@ -57,7 +57,7 @@ fn the_documented_acl_rules_are_enough_in_a_cluster() {
     run(&mut cli(&url("loader"), "load orders --shards 4"), lines(0..100)).succeeded("gating");
     run(&mut cli(&url("loader"), "load users"), "1").failed("NOPERM");
     let site = Site::start(&url("watcher"), "");
-    eventually("all shards show", || site.data()["now"]["filters"]["orders:4:{*}"]["gating"] == 4);
+    site.await_filters(&["orders:4:{*}: gating"]);
 }
 
 #[test]
@@ -69,7 +69,8 @@ fn a_unix_socket_a_database_and_resp3_are_honoured() {
     assert_eq!(members(&mut redis, "f", 0..10), 10);
     redis.pipeline(["GUARD.GET k"; 100]);
     let now = &Site::start(&url, "").data()["now"];
-    assert_eq!((&now["filters"]["f"]["items"], &now["hot_keys"][0][0]), (&10.into(), &"k".into()));
+    assert_eq!(now["filters"]["listed"][0]["items"], 10);
+    assert_eq!(now["hot_keys"][0][0], "k");
 }
 
 /// An authority, and one certificate from it for both ends.
@@ -146,5 +147,5 @@ fn a_cluster_with_tls_and_a_password_is_loaded_and_watched() {
     }
     let load = format!("load f --shards 4 {}", certificates.client_args());
     run(&mut cli(&url, &load), lines(0..100)).succeeded("gating");
-    eventually("all shards show", || site.data()["now"]["filters"]["f:4:{*}"]["gating"] == 4);
+    site.await_filters(&["f:4:{*}: gating"]);
 }

@@ -1,8 +1,10 @@
 //! The built program against real servers.
 
 mod connection;
+mod incidents;
 mod load;
 mod load_failures;
 mod serve;
+mod serve_limits;
 mod support;
 mod top;

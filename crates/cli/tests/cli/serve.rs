@@ -1,11 +1,7 @@
-use crate::support::{Site, cli, lines, run};
+use crate::support::{Site, cli, lines, node, run};
 use testkit::{Cluster, Connection, Server, eventually};
 
 const POLICIES: &str = r#"guard.policies '{"order:": {"defence": {"level": 2}}}'"#;
-
-fn node(server: &Server) -> String {
-    format!("node=\"127.0.0.1:{}\"", server.port)
-}
 
 fn calls(redis: &mut Connection, command: &str) -> u64 {
     let stats = redis.call("INFO commandstats").to_string().to_lowercase();
@@ -14,8 +10,8 @@ fn calls(redis: &mut Connection, command: &str) -> u64 {
 }
 
 fn await_polls(redis: &mut Connection, count: u64) {
-    let until = calls(redis, "guard.stats") + count;
-    eventually("serve polls", || calls(redis, "guard.stats") >= until);
+    let until = calls(redis, "guard.hotkeys") + count;
+    eventually("serve polls", || calls(redis, "guard.hotkeys") >= until);
 }
 
 #[test]
@@ -25,6 +21,8 @@ fn metrics_match_the_traffic_exactly() {
     let mut redis = server.connect();
     run(&mut cli(&server.url(), "load f --capacity 100 --error-rate 1e-6"), lines(0..80))
         .succeeded("gating");
+    let seconds = redis.call("TIME").at(0);
+    assert_eq!(redis.call(format!("GUARD.BFMARK f {seconds}000 TRUST 1h")), "1");
     redis.call("GUARD.SETJITTER order:1 paid");
     redis.call("GUARD.SETNULL gone 300");
     redis.pipeline(["GUARD.GET order:1"; 5]);
@@ -33,10 +31,14 @@ fn metrics_match_the_traffic_exactly() {
     redis.pipeline(["GUARD.GET gone"; 2]);
 
     let node = node(&server);
-    site.await_metric(&format!("guard_filter_gating{{{node},filter=\"f\"}} 1"));
+    eventually("the mark shows", || site.get("/metrics").contains("mark_age_seconds{"));
     let page = site.await_metric(&format!("guard_reads_total{{{node},policy=\"\"}} 2"));
     for line in [
         r#"guard_up{NODE} 1"#,
+        r#"guard_primary{NODE} 1"#,
+        r#"guard_filters_readable{NODE} 1"#,
+        r#"guard_filter_gating{NODE,filter="f"} 1"#,
+        r#"guard_filter_state{NODE,filter="f",state="gating"} 1"#,
         r#"guard_reads_total{NODE,policy="order:"} 9"#,
         r#"guard_answers_total{NODE,policy="order:",status="hit"} 5"#,
         r#"guard_answers_total{NODE,policy="order:",status="absent"} 3"#,
@@ -125,8 +127,8 @@ fn counting_starts_again_after_a_reset_even_if_the_reads_have_caught_up() {
     await_polls(&mut redis, 2);
     // These are the rates that `top` shows too.
     for point in site.data()["points"].as_array().unwrap() {
-        let rates = point["rates"].as_object().unwrap();
-        assert!(rates.values().all(|rate| (0.0..=3000.0).contains(&rate.as_f64().unwrap())));
+        let mut rates = point["rates"].as_object().into_iter().flat_map(|rates| rates.values());
+        assert!(rates.all(|rate| (0.0..=3000.0).contains(&rate.as_f64().unwrap())));
     }
 }
 
@@ -153,9 +155,8 @@ fn filters_are_found_and_forgotten_without_endless_scanning() {
     assert_eq!(calls(&mut redis, "scan"), 0);
 
     let shows = |names: &[&str]| {
-        eventually("the filters show", || {
-            site.data()["now"]["filters"].as_object().unwrap().keys().eq(names.iter().copied())
-        });
+        let rows = Vec::from_iter(names.iter().map(|name| format!("{name}: uncommitted")));
+        eventually("the filters show", || site.filters() == rows);
     };
     redis.call("GUARD.BFADD a 1");
     shows(&["a"]);
@@ -163,6 +164,7 @@ fn filters_are_found_and_forgotten_without_endless_scanning() {
     shows(&["b", "c"]);
     redis.call("MOVE c 1");
     shows(&["b"]);
+    eventually("the rest is owned up to", || site.data()["now"]["filters"]["unlisted_bytes"] != 0);
     eventually("scanning stops", || {
         let scans = calls(&mut redis, "scan");
         await_polls(&mut redis, 5);
@@ -176,7 +178,10 @@ fn an_outage_is_reported_and_survived() {
     let (site, node) = (Site::start(&server.url(), ""), node(&server));
     server.kill();
     assert!(!site.await_metric(&format!("guard_up{{{node}}} 0")).contains("guard_reads_total{"));
-    assert!(site.data()["now"]["errors"][0].as_str().unwrap().contains(&server.port.to_string()));
+    let now = &site.data()["now"];
+    assert!(now["nodes"][0]["error"].as_str().unwrap().contains(&server.port.to_string()));
+    assert!(["rates", "waiters", "null_markers"].iter().all(|figure| now[figure].is_null()));
+    assert_eq!(now["filters"]["is_complete"], false);
     server.restart();
     server.connect().call("GUARD.GET k");
     site.await_metric(&format!("guard_reads_total{{{node},policy=\"\"}} 1"));
@@ -191,7 +196,7 @@ fn every_node_of_a_cluster_is_watched_and_a_filter_is_reported_by_its_primary() 
         site.await_metric(&format!("guard_up{{{}}} 1", node(server)));
     }
     eventually("each shard shows once", || {
-        let filter = &site.data()["now"]["filters"]["f:4:{*}"];
+        let filter = &site.data()["now"]["filters"]["listed"][0];
         filter["gating"] == 4 && filter["items"] == 100
     });
 
@@ -215,6 +220,8 @@ fn it_only_reads_and_keeps_key_names_from_other_sites() {
         ("GET /data", "localhost:1", 200),
         ("GET /data", "[::1]:1", 200),
         ("GET /data", "site.invalid", 403),
+        ("GET /explain?key=k", "localhost", 200),
+        ("GET /explain?key=k", "site.invalid", 403),
         ("GET /other", "localhost", 404),
         ("POST /metrics", "localhost", 405),
     ] {

@@ -1,8 +1,9 @@
+use serde_json::Value;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::ops::Range;
 use std::process::{Child, Command, Stdio};
-use testkit::{Connection, eventually};
+use testkit::{Connection, Server, eventually};
 
 pub fn cli(url: &str, args: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_redis-guard"));
@@ -26,8 +27,7 @@ impl Running {
     }
 
     pub fn signal(&self, name: &str) {
-        let kill = format!("kill -{name} {}", self.0.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        signal(self.0.id(), name);
     }
 
     /// Ends its input, and waits for it.
@@ -50,6 +50,11 @@ impl Drop for Running {
         self.0.kill().ok();
         self.0.wait().ok();
     }
+}
+
+pub fn signal(pid: u32, name: &str) {
+    let kill = format!("kill -{name} {pid}");
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
 }
 
 pub fn run(command: &mut Command, input: impl AsRef<[u8]>) -> Outcome {
@@ -96,20 +101,33 @@ pub fn info(redis: &mut Connection, filter: &str, field: &str) -> f64 {
     redis.call(format!("GUARD.BFINFO {filter}")).field(field).float()
 }
 
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
+/// A server's label in the metrics.
+pub fn node(server: &Server) -> String {
+    format!("node=\"127.0.0.1:{}\"", server.port)
+}
+
 /// A running `serve`.
 pub struct Site {
     pub address: String,
-    _process: Running,
+    pub process: Running,
 }
 
 impl Site {
     pub fn start(url: &str, args: &str) -> Self {
-        let args = format!("serve --listen 127.0.0.1:0 --interval 50ms {args}");
+        Self::polling_every("50ms", url, args)
+    }
+
+    pub fn polling_every(interval: &str, url: &str, args: &str) -> Self {
+        let args = format!("serve --listen 127.0.0.1:0 --interval {interval} {args}");
         let mut process = Running::start(&mut cli(url, &args));
         let mut line = String::new();
         BufReader::new(process.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         match line.split('/').nth(2) {
-            Some(address) => Self { address: address.to_owned(), _process: process },
+            Some(address) => Self { address: address.to_owned(), process },
             None => panic!("serve did not start: {:?}", process.finish()),
         }
     }
@@ -128,8 +146,33 @@ impl Site {
         response.split_once("\r\n\r\n").unwrap().1.to_owned()
     }
 
-    pub fn data(&self) -> serde_json::Value {
+    pub fn data(&self) -> Value {
         serde_json::from_str(&self.get("/data")).unwrap()
+    }
+
+    /// The dashboard's filters, each as `name: state`.
+    pub fn filters(&self) -> Vec<String> {
+        let data = self.data();
+        let row = |it: &Value| format!("{}: {}", text(&it["name"]), text(&it["state"]));
+        data["now"]["filters"]["listed"].as_array().unwrap().iter().map(row).collect()
+    }
+
+    #[track_caller]
+    pub fn await_filters(&self, rows: &[&str]) {
+        eventually(&format!("the filters are {rows:?}"), || self.filters() == rows);
+    }
+
+    /// Waits until the answer to `database` or `readers` is `verdict`, with a finding that has these words.
+    #[track_caller]
+    pub fn await_finding(&self, question: &str, verdict: &str, words: &[&str]) {
+        eventually(&format!("{question}: {verdict}, {words:?}"), || {
+            let answer = &self.data()["now"]["answers"][question];
+            let fits = |it: &Value| {
+                let finding = format!("{} {}", text(&it["what"]), text(&it["remedy"]));
+                words.iter().all(|word| finding.contains(word))
+            };
+            answer["verdict"] == verdict && answer["findings"].as_array().unwrap().iter().any(fits)
+        });
     }
 
     /// Returns the first page of metrics that has this line.

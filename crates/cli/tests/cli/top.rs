@@ -1,4 +1,4 @@
-use crate::support::{Running, cli};
+use crate::support::{Running, cli, lines, run, signal};
 use testkit::{Cluster, Connection, Server, eventually};
 
 /// One frame, as words, taken while `read` repeats. A slow machine may need several tries.
@@ -63,4 +63,36 @@ fn tags_get_a_line_once_they_are_used() {
     let reads = frame.lines().nth(1).unwrap().split(' ').nth(1).unwrap();
     let expected = format!("\ntag invalidations/s {reads}   tag misses/s {reads}   tag history ");
     assert!(frame.contains(&expected), "{frame}");
+}
+
+#[test]
+fn a_frame_answers_the_two_questions_and_names_a_filter_that_does_not_gate() {
+    let server = Server::start();
+    let mut redis = server.connect();
+    run(&mut cli(&server.url(), "load orders"), lines(0..10)).succeeded("gating");
+    redis.pipeline(["GUARD.BFSUSPEND orders", "GUARD.SETJITTER cached v"]);
+    let frame = frame_under(
+        &server.url(),
+        || drop(redis.call("GUARD.GET cached")),
+        |frame| frame.contains("turned away? No sign of it"),
+    );
+    assert!(frame.contains("protected? At risk\n  ! A filter is suspended"), "{frame}");
+    assert_eq!(row(&frame, "(suspended)"), ["10", "0%", "orders", "(suspended)"]);
+
+    let flood = || drop(redis.call("GUARD.GET bogus FILTER misspelt 1"));
+    let frame = frame_under(&server.url(), flood, |frame| frame.contains("protected? No\n"));
+    assert!(frame.contains("Reads name a filter that is missing"), "{frame}");
+    assert!(frame.lines().all(|line| line.len() <= 80), "{frame}");
+}
+
+#[test]
+fn a_frozen_node_is_named_and_does_not_hold_up_the_frame() {
+    let cluster = Cluster::start(2, false, &[]);
+    signal(cluster.nodes[1].pid(), "STOP");
+    let frame =
+        frame_under(&cluster.nodes[0].url(), || {}, |frame| frame.contains("lack a primary"));
+    signal(cluster.nodes[1].pid(), "CONT");
+    assert!(frame.starts_with("redis-guard on 1 of 2 nodes"), "{frame}");
+    let down = format!("DOWN: 127.0.0.1:{} does not answer", cluster.nodes[1].port);
+    assert!(frame.contains(&down) && frame.contains("protected? Unknown"), "{frame}");
 }

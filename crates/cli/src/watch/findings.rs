@@ -1,0 +1,279 @@
+//! What is wrong, and what to do about it. Each kind of fault is one finding, however many have it.
+
+use super::answers::Finding;
+use super::answers::Question::{self, Database, Readers};
+use super::answers::Severity::{self, Critical, Fine, Unknown, Warning};
+use super::filter_summary::Trouble;
+use super::summary::Policy;
+use super::{NodeState, Role, Snapshot, Summary};
+use crate::text::{grouped, per_second};
+
+const MOST_NAMES: usize = 3;
+/// Below this many reads a second, a share says little.
+const REAL_TRAFFIC: f64 = 10.0;
+
+struct Rule<Test> {
+    question: Question,
+    severity: Severity,
+    /// Followed by the names of those that it holds for.
+    what: &'static str,
+    remedy: &'static str,
+    test: Test,
+}
+
+/// Gives the figure to show beside the policy's name.
+type PolicyTest = fn(&Policy) -> Option<String>;
+
+const POLICY_RULES: [Rule<PolicyTest>; 10] = [
+    Rule {
+        question: Database,
+        severity: Critical,
+        what: "Reads name a filter that is missing or not gating, so unknown ids reach the database",
+        remedy: "Check the filter's name and shards in the application. If they are right, build it with `redis-guard load`.",
+        test: |policy| rate_of(policy, "gate_open"),
+    },
+    Rule {
+        question: Database,
+        severity: Warning,
+        what: "Most reads reach the database",
+        remedy: "A cold cache fills by itself. If it goes on, add a filter, or cap the loads with `node_loads_per_second`.",
+        test: |policy| {
+            let (loads, reads) = (policy.recent.get("loads"), policy.recent.get("reads"));
+            rate_of(policy, "loads").filter(|_| reads > REAL_TRAFFIC && loads > reads / 2.0)
+        },
+    },
+    Rule {
+        question: Database,
+        severity: Warning,
+        what: "Leases run out before their load ends, so rows are loaded twice",
+        remedy: "Look for slow queries or dying loaders, or lengthen the policy's `lease`.",
+        test: |policy| {
+            let is_common = policy.recent.get("leases_lapsed") > policy.recent.get("loads") / 10.0;
+            rate_of(policy, "leases_lapsed").filter(|_| is_common)
+        },
+    },
+    Rule {
+        question: Database,
+        severity: Fine,
+        what: "The defence is raised against reads for rows that do not exist",
+        remedy: "Find the caller. Unless it is pinned, the level falls when those reads stop.",
+        test: |policy| (policy.level > 0).then(|| format!("level {}", policy.level)),
+    },
+    Rule {
+        question: Readers,
+        severity: Critical,
+        what: "Audits are finding real rows that their filter calls ABSENT",
+        remedy: "Open the gate with `GUARD.BFSUSPEND`, rebuild with `redis-guard load`, and find the writer that skips the filter. Then run `GUARD.RESETSTAT`.",
+        test: |policy| false_absent_of(policy).filter(|_| policy.is_false_absent_rising),
+    },
+    Rule {
+        question: Readers,
+        severity: Warning,
+        what: "Earlier audits found real rows that their filter called ABSENT",
+        remedy: "Rebuild the filter with `redis-guard load`, unless that was done since. Then run `GUARD.RESETSTAT`.",
+        test: |policy| false_absent_of(policy).filter(|_| !policy.is_false_absent_rising),
+    },
+    Rule {
+        question: Readers,
+        severity: Critical,
+        what: "A breaker is open, so readers get a stale value or FAILED",
+        remedy: "Loads keep failing: check the database and the loaders' logs. A trial load that succeeds closes it.",
+        test: |policy| policy.is_breaker_open.then(String::new),
+    },
+    Rule {
+        question: Readers,
+        severity: Warning,
+        what: "Reads get FAILED, because a load failed",
+        remedy: "Check the database and the loaders' logs.",
+        test: |policy| rate_of(policy, "failed").filter(|_| !policy.is_breaker_open),
+    },
+    Rule {
+        question: Readers,
+        severity: Warning,
+        what: "Reads get LIMITED, and some may be for real rows",
+        remedy: "Explain a refused key to see which limit it met. Raise `node_loads_per_second` only if the database has room.",
+        test: |policy| rate_of(policy, "limited"),
+    },
+    Rule {
+        question: Readers,
+        severity: Warning,
+        what: "Callers get CHALLENGE",
+        remedy: "Make sure that the application verifies them, then reads without `CALLER`.",
+        test: |policy| rate_of(policy, "challenge"),
+    },
+];
+
+const FILTER_RULES: [Rule<Trouble>; 10] = [
+    Rule {
+        question: Database,
+        severity: Warning,
+        what: "A filter has shards missing, which let every id through",
+        remedy: "Rebuild it with `redis-guard load --shards`. If they were evicted, use a `volatile-*` eviction policy.",
+        test: Trouble::Missing,
+    },
+    Rule {
+        question: Database,
+        severity: Warning,
+        what: "A filter is suspended, and lets every id through",
+        remedy: "Rebuild it with `redis-guard load`. A follower that is repairing it does so by itself.",
+        test: Trouble::Suspended,
+    },
+    Rule {
+        question: Database,
+        severity: Warning,
+        what: "A filter has lapsed because its follower is down or behind, and lets every id through",
+        remedy: "Check `redis-guard follow` and its log. Changed rows stay cached until it catches up; the gate then closes by itself.",
+        test: Trouble::FeedStopped,
+    },
+    Rule {
+        question: Database,
+        severity: Warning,
+        what: "A filter has lapsed because it was not rebuilt in time, and lets every id through",
+        remedy: "Run `redis-guard load`, and check the job that should have.",
+        test: Trouble::Lapsed,
+    },
+    Rule {
+        question: Database,
+        severity: Warning,
+        what: "A filter is uncommitted, and lets every id through",
+        remedy: "Let its first build finish, or start one with `redis-guard load`.",
+        test: Trouble::Uncommitted,
+    },
+    Rule {
+        question: Database,
+        severity: Warning,
+        what: "A filter is suspended, lapsed or uncommitted, and lets every id through",
+        remedy: "Rebuild it with `redis-guard load`.",
+        test: Trouble::NotGating,
+    },
+    Rule {
+        question: Database,
+        severity: Warning,
+        what: "A filter is saturated, and lets more unknown ids through",
+        remedy: "Rebuild it with a larger `redis-guard load --capacity`, within `guard.filter-max-bytes` and `maxmemory`.",
+        test: Trouble::Saturated,
+    },
+    Rule {
+        question: Database,
+        severity: Fine,
+        what: "A filter is over 70% full",
+        remedy: "Rebuild it with a larger `redis-guard load --capacity`. Past 100% it grows by slower layers.",
+        test: Trouble::NearlyFull,
+    },
+    Rule {
+        question: Readers,
+        severity: Warning,
+        what: "A filter is inherited from before a restart, failover or slot move, and may lack the newest ids",
+        remedy: "Rebuild it with `redis-guard load`. If the database has room, open the gate meanwhile with `GUARD.BFSUSPEND`.",
+        test: Trouble::Inherited,
+    },
+    Rule {
+        question: Readers,
+        severity: Warning,
+        what: "A filter's follower is over 5 s behind, so new rows are ABSENT to clients that do not confirm",
+        remedy: "Check `redis-guard follow` and its log, and look for a bulk change.",
+        test: Trouble::Behind,
+    },
+];
+
+const NODE_RULES: [Rule<fn(&NodeState) -> bool>; 4] = [
+    Rule {
+        question: Database,
+        severity: Unknown,
+        what: "A primary is down, so its readers may be failing or going to the database",
+        remedy: "Bring it back or fail over, and watch the database's own load meanwhile.",
+        test: |node| node.reading.is_err() && node.role == Role::Primary,
+    },
+    Rule {
+        question: Readers,
+        severity: Unknown,
+        what: "Nothing is known of the readers of a primary that is down",
+        remedy: "Check the application's error rate.",
+        test: |node| node.reading.is_err() && node.role == Role::Primary,
+    },
+    Rule {
+        question: Database,
+        severity: Warning,
+        what: "A replica or a former primary is down, so the next failure may have no stand-in",
+        remedy: "Bring it back. If it is gone for good, remove it with `CLUSTER FORGET` or `SENTINEL RESET`.",
+        test: |node| node.reading.is_err() && node.role != Role::Primary,
+    },
+    Rule {
+        question: Readers,
+        severity: Fine,
+        what: "A node has the module's first release, which does not report open breakers",
+        remedy: "Upgrade it. Until then, look for FAILED reads.",
+        test: |node| node.reading.as_ref().is_ok_and(|it| !it.stats.total.has("breakers_open")),
+    },
+];
+
+pub fn all(summary: &Summary, snapshot: &Snapshot, roster_error: Option<&str>) -> Vec<Finding> {
+    let of_nodes = NODE_RULES.iter().filter_map(|rule| {
+        let nodes = snapshot.values().zip(&summary.nodes).filter(|(node, _)| (rule.test)(node));
+        rule.finding(nodes.map(|(_, node)| node.address.clone()))
+    });
+    let of_policies = POLICY_RULES.iter().filter_map(|rule| {
+        rule.finding(summary.policies.iter().filter_map(|it| Some(named(it, &(rule.test)(it)?))))
+    });
+    let of_filters = FILTER_RULES.iter().filter_map(|rule| {
+        let filters =
+            summary.filters.listed.iter().filter(|it| it.troubles.contains_key(&rule.test));
+        rule.finding(filters.map(|filter| format!("\"{}\"", filter.name)))
+    });
+    let blind_spots = blind_spots(snapshot, roster_error);
+    of_nodes.chain(of_policies).chain(of_filters).chain(blind_spots).collect()
+}
+
+/// What could not be read, although a node answers.
+fn blind_spots(snapshot: &Snapshot, roster_error: Option<&str>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if let Some(error) = snapshot.values().find_map(NodeState::listing_error) {
+        let remedy = match error.contains("NOPERM") {
+            true => "Give this user `+scan +guard.bfinfo`.",
+            false => "Readers of this node probably get the same error. Mend its cause first.",
+        };
+        findings.extend([Database, Readers].map(|question| {
+            let what = format!("The filters are unknown: {error}.");
+            Finding { question, severity: Unknown, what, remedy }
+        }));
+    }
+    if let Some(error) = roster_error.filter(|_| snapshot.values().any(|it| it.reading.is_ok())) {
+        findings.push(Finding {
+            question: Database,
+            severity: Warning,
+            what: format!("The list of nodes may be out of date: {error}."),
+            remedy: "Mend that, or a failover will go unseen here.",
+        });
+    }
+    findings
+}
+
+impl<Test> Rule<Test> {
+    fn finding(&self, mut names: impl Iterator<Item = String>) -> Option<Finding> {
+        let first = Vec::from_iter(names.by_ref().take(MOST_NAMES));
+        let rest = match names.count() {
+            0 => String::new(),
+            count => format!(" and {} more", grouped(count as u64)),
+        };
+        let Self { question, severity, remedy, .. } = *self;
+        let what = format!("{}: {}{rest}.", self.what, first.join(", "));
+        (!first.is_empty()).then_some(Finding { question, severity, what, remedy })
+    }
+}
+
+fn named(policy: &Policy, figure: &str) -> String {
+    let name = match policy.prefix.as_str() {
+        "" => "other keys".to_owned(),
+        prefix => format!("\"{prefix}\""),
+    };
+    if figure.is_empty() { name } else { format!("{name} ({figure})") }
+}
+
+fn rate_of(policy: &Policy, counter: &str) -> Option<String> {
+    let rate = policy.recent.get(counter);
+    (rate > 0.0).then(|| format!("{} a second", per_second(rate)))
+}
+
+fn false_absent_of(policy: &Policy) -> Option<String> {
+    (policy.false_absent > 0).then(|| format!("{} so far", grouped(policy.false_absent)))
+}

@@ -1,0 +1,140 @@
+//! One node over time: whether it answers, and which of its readings make an honest rate.
+
+use super::errand::Errand;
+use super::filters::{FilterFinder, Listing};
+use super::probe::{Probe, Reading};
+use super::roster::{Member, Role};
+use crate::target::Target;
+use crate::text::{one_line, printable};
+use anyhow::Result;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// After a stall, the reads that piled up arrive in a burst, which is no rate.
+const BURST: Duration = Duration::from_millis(500);
+
+/// A node at one poll.
+#[derive(Clone)]
+pub struct NodeState {
+    pub target: Target,
+    pub role: Role,
+    /// Or why it gave none.
+    pub reading: Result<Arc<Reading>, String>,
+    /// The reading before, if a rate can be taken from it.
+    pub earlier: Option<Arc<Reading>>,
+    pub down_since: Option<Instant>,
+    /// As last seen. Empty on a replica, whose filters are its primary's.
+    pub listing: Arc<Listing>,
+    listing_status: ListingStatus,
+}
+
+#[derive(Clone)]
+enum ListingStatus {
+    Awaited,
+    Current,
+    Failed(String),
+}
+
+impl NodeState {
+    pub fn current_listing(&self) -> Option<&Listing> {
+        let is_current = matches!(self.listing_status, ListingStatus::Current);
+        (is_current && self.reading.is_ok()).then_some(&self.listing)
+    }
+
+    /// Why a node that answers does not show its filters.
+    pub fn listing_error(&self) -> Option<&str> {
+        match (&self.reading, &self.listing_status) {
+            (Ok(_), ListingStatus::Failed(error)) => Some(error),
+            _ => None,
+        }
+    }
+}
+
+pub struct NodeWatch {
+    pub state: NodeState,
+    probe: Errand<Result<Reading>>,
+    finder: Option<Errand<Result<Listing>>>,
+    /// Readings asked for before this are no base for a rate.
+    steady_from: Instant,
+}
+
+impl NodeWatch {
+    pub fn new(member: Member) -> Self {
+        let mut probe = Probe::new(member.target.clone());
+        let state = NodeState {
+            reading: Err(silence_of(&member.target)),
+            target: member.target,
+            role: member.role,
+            earlier: None,
+            down_since: None,
+            listing: Arc::default(),
+            listing_status: ListingStatus::Awaited,
+        };
+        let probe = Errand::new(move || probe.read());
+        Self { state, probe, finder: None, steady_from: Instant::now() }
+    }
+
+    pub fn ask(&mut self) {
+        if let Some(late) = self.probe.outcome(Duration::ZERO) {
+            self.accept(late.map_err(|error| one_line(&error)));
+        }
+        self.probe.start();
+        if self.state.role == Role::Replica {
+            (self.finder, self.state.listing) = (None, Arc::default());
+            self.state.listing_status = ListingStatus::Awaited;
+        } else if self.state.down_since.is_none() {
+            self.collect_listing(Duration::ZERO);
+            let start = || {
+                let mut finder = FilterFinder::new(self.state.target.clone());
+                Errand::new(move || finder.read())
+            };
+            self.finder.get_or_insert_with(start).start();
+        }
+    }
+
+    /// A node that takes longer than `patience` is down until it answers.
+    pub fn collect_reading(&mut self, patience: Duration) {
+        match self.probe.outcome(patience) {
+            Some(outcome) => self.accept(outcome.map_err(|error| one_line(&error))),
+            None if self.state.down_since.is_some() => {}
+            None => self.accept(Err(silence_of(&self.state.target))),
+        }
+    }
+
+    /// Many filters take long to list, so until that is done the last listing stands.
+    pub fn collect_listing(&mut self, patience: Duration) {
+        match self.finder.as_mut().and_then(|finder| finder.outcome(patience)) {
+            Some(Ok(listing)) => {
+                self.state.listing = Arc::new(listing);
+                self.state.listing_status = ListingStatus::Current;
+            }
+            Some(Err(error)) => self.state.listing_status = ListingStatus::Failed(one_line(&error)),
+            None => {}
+        }
+        if self.state.down_since.is_some() {
+            self.state.listing_status = ListingStatus::Awaited;
+        }
+    }
+
+    fn accept(&mut self, outcome: Result<Reading, String>) {
+        let state = &mut self.state;
+        let previous = std::mem::replace(&mut state.reading, outcome.map(Arc::new)).ok();
+        let Ok(reading) = &state.reading else {
+            state.earlier = None;
+            state.down_since.get_or_insert_with(Instant::now);
+            return;
+        };
+        if state.down_since.take().is_some() {
+            self.steady_from = reading.answered_at + BURST;
+        }
+        state.earlier =
+            previous.filter(|it| it.asked_at >= self.steady_from && reading.counts_on_from(it));
+    }
+}
+
+fn silence_of(target: &Target) -> String {
+    format!(
+        "{} does not answer: it is stalled, paused or out of reach",
+        printable(target.address())
+    )
+}
