@@ -19,5 +19,5 @@ done
 install -m 755 "$module" "$prefix/lib/redis/modules/"
 install -m 755 "$cli" "$prefix/bin/"
 install -m 644 "$root"/examples/config/*.conf "$share/examples/"
-install -m 644 "$root"/deploy/{alerts,follow-alerts}.yml "$root/LICENSE" "$share/"
+install -m 644 "$root"/deploy/{alerts.yml,follow-alerts.yml,grafana.json} "$root/LICENSE" "$share/"
 install -m 644 "$root/deploy/redis-guard-follow.service" "$prefix/lib/systemd/system/"

@@ -30,14 +30,14 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Explanation {
+pub struct Explanation {
     key: String,
     node: String,
     /// GUARD.EXPLAIN's own fields.
     #[serde(flatten)]
     facts: BTreeMap<String, serde_json::Value>,
     gate: Option<Gate>,
-    advice: Vec<String>,
+    pub advice: Vec<String>,
 }
 
 /// What the filter says of the id.
@@ -56,7 +56,7 @@ struct Gate {
 
 impl Explanation {
     /// Empty for a field that is not there.
-    fn text(&self, name: &str) -> &str {
+    pub fn text(&self, name: &str) -> &str {
         self.facts.get(name).and_then(|fact| fact.as_str()).unwrap_or_default()
     }
 
@@ -66,6 +66,10 @@ impl Explanation {
 }
 
 pub fn run(target: &Target, args: &Args) -> Result<()> {
+    args.output.print(&explain(target, args)?)
+}
+
+pub fn explain(target: &Target, args: &Args) -> Result<Explanation> {
     let row = args.row.row(&args.name)?;
     let mut router = Router::new(target)?;
     let gate = row.filter.as_ref().map(|filter| gate(&mut router, filter, &row.id)).transpose()?;
@@ -94,7 +98,7 @@ pub fn run(target: &Target, args: &Args) -> Result<()> {
     if router.is_on_replica {
         explanation.advice.push(advice::ON_A_REPLICA.to_owned());
     }
-    args.output.print(&explanation)
+    Ok(explanation)
 }
 
 /// Also returns the node that answered.

@@ -19,8 +19,7 @@ impl Report for Explanation {}
 
 impl fmt::Display for Explanation {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let status = self.text("status");
-        writeln!(out, "{} is {status}: {}.", self.key, meaning(status))?;
+        writeln!(out, "{}", self.headline())?;
         writeln!(out, "{}\n", self.text("reason"))?;
         for (label, fact) in self.rows() {
             writeln!(out, "  {label:<17}{fact}")?;
@@ -33,7 +32,12 @@ impl fmt::Display for Explanation {
 }
 
 impl Explanation {
-    fn rows(&self) -> Vec<(&str, String)> {
+    pub fn headline(&self) -> String {
+        let status = self.text("status");
+        format!("{} is {status}: {}.", self.key, meaning(status))
+    }
+
+    pub fn rows(&self) -> Vec<(&str, String)> {
         let holds = match self.text("holds") {
             "value" => "a value",
             "marker" => "a null marker",

@@ -1,9 +1,9 @@
-//! A snapshot in Prometheus's text format.
+//! A poll in Prometheus's text format.
 
 use crate::filter_info::FilterInfo;
 use crate::text::printable;
 use crate::watch::{
-    Counts, EVENTS, GAUGES, Role, STATUSES, Snapshot, TAG_HISTORY_MS, TAG_INVALIDATIONS, state_of,
+    Counts, EVENTS, GAUGES, Poll, Role, STATUSES, Snapshot, TAG_HISTORY_MS, TAG_INVALIDATIONS, state_of,
 };
 use std::fmt::{Display, Write};
 
@@ -30,8 +30,12 @@ const FILTER_GAUGES: [FilterGauge; 9] = [
 ];
 
 /// What a node did not report has no series, so that it cannot pass for zero.
-pub fn render(snapshot: &Snapshot) -> String {
+pub fn render(Poll { snapshot, summary }: &Poll) -> String {
     let mut page = String::new();
+    let answers = [("database", &summary.answers.database), ("readers", &summary.answers.readers)];
+    let verdicts = answers.map(|(name, it)| (label("question", name), it.severity as u8));
+    let help = "The dashboard's answer: 0 fine, 1 warning, 2 unknown, 3 critical.";
+    family(&mut page, "verdict", help, verdicts.into_iter());
     nodes(&mut page, snapshot);
     policies(&mut page, snapshot);
     filters(&mut page, snapshot);

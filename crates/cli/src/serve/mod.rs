@@ -65,7 +65,7 @@ pub fn run(target: Target, args: &Args) -> Result<()> {
         is_loopback: address.ip().is_loopback(),
         interval: args.watch.interval,
         latest: Mutex::new(Edition::new(first, &history)),
-        explainer: Explainer::default(),
+        explainer: Explainer::new(),
     });
     let shared = Arc::clone(&site);
     listener.serve(move |request| shared.respond(request))?;
@@ -132,7 +132,7 @@ impl Edition {
     }
 
     fn metrics(&self) -> Bytes {
-        let render = || metrics::render(&self.poll.snapshot).into_bytes().into_boxed_slice().into();
+        let render = || metrics::render(&self.poll).into_bytes().into_boxed_slice().into();
         self.metrics.get_or_init(render).clone()
     }
 

@@ -5,15 +5,16 @@ use crate::text::per_second;
 use serde::Serialize;
 use std::cmp::Reverse;
 
+/// The numbers are those of the metric `guard_verdict`.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     /// Worth knowing, and no fault.
-    Fine,
-    Warning,
+    Fine = 0,
+    Warning = 1,
     #[default]
-    Unknown,
-    Critical,
+    Unknown = 2,
+    Critical = 3,
 }
 
 #[derive(Clone, Copy, PartialEq)]
