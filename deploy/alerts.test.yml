@@ -117,3 +117,150 @@ tests:
             exp_annotations:
               summary: 'redis-guard serve cannot read a'
               description: The other alerts are blind to this node. The log of redis-guard serve gives the cause.
+
+  - name: a serve that is gone fires, one that has moved does not
+    interval: 1m
+    input_series:
+      - { series: 'guard_up{job="gone",instance="x",node="a"}', values: 1 1 stale }
+      - { series: 'guard_up{job="moved",instance="x",node="a"}', values: 1 1 stale }
+      - { series: 'guard_up{job="moved",instance="y",node="a"}', values: _ _ _ 1x10 }
+    alert_rule_test:
+      - { alertname: GuardServeDown, eval_time: 3m, exp_alerts: [] }
+      - alertname: GuardServeDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: gone }
+            exp_annotations:
+              summary: 'Job gone gets no metrics from redis-guard serve'
+              description: The other alerts are blind. Start it again; it does not start while no node answers.
+
+  - name: filters that stay unreadable
+    interval: 1m
+    input_series:
+      - { series: 'guard_filters_readable{node="a"}', values: 0x10 }
+      - { series: 'guard_filters_readable{node="b"}', values: 0 0 1x8 }
+    alert_rule_test:
+      - { alertname: GuardFiltersUnreadable, eval_time: 4m, exp_alerts: [] }
+      - alertname: GuardFiltersUnreadable
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, node: a }
+            exp_annotations:
+              summary: 'redis-guard serve cannot read the filters of a'
+              description: The alerts about filters are blind to this node. The log of redis-guard serve gives the cause.
+
+  - name: a filter that does not gate fires, unless it is being built
+    interval: 1m
+    input_series:
+      - { series: 'guard_filter_state{node="a",filter="orders",state="lapsed"}', values: 1x10 }
+      - { series: 'guard_filter_building{node="a",filter="orders"}', values: 0x10 }
+      - { series: 'guard_filter_state{node="a",filter="new",state="uncommitted"}', values: 1x10 }
+      - { series: 'guard_filter_building{node="a",filter="new"}', values: 1x10 }
+      - { series: 'guard_filter_state{node="a",filter="users",state="gating"}', values: 1x10 }
+      - { series: 'guard_filter_building{node="a",filter="users"}', values: 0x10 }
+    alert_rule_test:
+      - { alertname: GuardFilterNotGating, eval_time: 4m, exp_alerts: [] }
+      - alertname: GuardFilterNotGating
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, node: a, filter: orders, state: lapsed }
+            exp_annotations:
+              summary: 'Filter orders is lapsed, and lets every id through'
+              description: If it has a follower, check that. Otherwise load it.
+
+  - name: an inherited filter fires, unless it is marked or open
+    interval: 1m
+    input_series:
+      - { series: 'guard_filter_inherited{node="a",filter="orders"}', values: 1x10 }
+      - { series: 'guard_filter_gating{node="a",filter="orders"}', values: 1x10 }
+      - { series: 'guard_filter_inherited{node="a",filter="followed"}', values: 1x10 }
+      - { series: 'guard_filter_gating{node="a",filter="followed"}', values: 1x10 }
+      - { series: 'guard_filter_mark_age_seconds{node="a",filter="followed"}', values: 0.1x10 }
+      - { series: 'guard_filter_inherited{node="a",filter="open"}', values: 1x10 }
+      - { series: 'guard_filter_gating{node="a",filter="open"}', values: 0x10 }
+      - { series: 'guard_filter_inherited{node="a",filter="rebuilt"}', values: 0x10 }
+      - { series: 'guard_filter_gating{node="a",filter="rebuilt"}', values: 1x10 }
+    alert_rule_test:
+      - { alertname: GuardFilterInherited, eval_time: 4m, exp_alerts: [] }
+      - alertname: GuardFilterInherited
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, node: a, filter: orders }
+            exp_annotations:
+              summary: 'Filter orders is from before a restart, failover or slot move'
+              description: It may lack the newest ids, whose rows would be ABSENT. Load it again.
+
+  - name: an old mark fires only while the filter gates
+    interval: 1m
+    input_series:
+      - { series: 'guard_filter_mark_age_seconds{node="a",filter="orders"}', values: 30x10 }
+      - { series: 'guard_filter_gating{node="a",filter="orders"}', values: 1x10 }
+      - { series: 'guard_filter_mark_age_seconds{node="a",filter="lapsed"}', values: 30x10 }
+      - { series: 'guard_filter_gating{node="a",filter="lapsed"}', values: 0x10 }
+      - { series: 'guard_filter_mark_age_seconds{node="a",filter="current"}', values: 0.1x10 }
+      - { series: 'guard_filter_gating{node="a",filter="current"}', values: 1x10 }
+    alert_rule_test:
+      - { alertname: GuardFilterBehind, eval_time: 1m, exp_alerts: [] }
+      - alertname: GuardFilterBehind
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: warning, node: a, filter: orders }
+            exp_annotations:
+              summary: 'Filter orders gates, though its follower is 30s behind'
+              description: Newer rows are ABSENT to clients that do not confirm. Check the follower and its log.
+
+  - name: a saturated filter
+    interval: 1m
+    input_series:
+      - { series: 'guard_filter_saturated{node="a",filter="orders"}', values: 1x10 }
+      - { series: 'guard_filter_saturated{node="a",filter="users"}', values: 0x10 }
+    alert_rule_test:
+      - { alertname: GuardFilterSaturated, eval_time: 4m, exp_alerts: [] }
+      - alertname: GuardFilterSaturated
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, node: a, filter: orders }
+            exp_annotations:
+              summary: 'Filter orders could not grow, and lets more unknown ids through'
+              description: Load it again with more capacity, within guard.filter-max-bytes and maxmemory.
+
+  - name: refusals add up, and an unknown id is none
+    interval: 1m
+    input_series:
+      - { series: 'guard_reads_total{node="a",policy="order:"}', values: 0+6000x20 }
+      - { series: 'guard_answers_total{node="a",policy="order:",status="failed"}', values: 0+200x20 }
+      - { series: 'guard_answers_total{node="a",policy="order:",status="limited"}', values: 0+200x20 }
+      - { series: 'guard_answers_total{node="a",policy="order:",status="challenge"}', values: 0+200x20 }
+      - { series: 'guard_reads_total{node="a",policy="gated:"}', values: 0+6000x20 }
+      - { series: 'guard_answers_total{node="a",policy="gated:",status="absent"}', values: 0+3000x20 }
+      - { series: 'guard_answers_total{node="a",policy="gated:",status="limited"}', values: 0+60x20 }
+      - { series: 'guard_reads_total{node="a",policy="idle:"}', values: 0+60x20 }
+      - { series: 'guard_answers_total{node="a",policy="idle:",status="failed"}', values: 0+60x20 }
+    alert_rule_test:
+      - { alertname: GuardReadsRefused, eval_time: 4m, exp_alerts: [] }
+      - alertname: GuardReadsRefused
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, policy: "order:" }
+            exp_annotations:
+              summary: '10% of reads under policy "order:" are refused'
+              description: Some may be for real rows. Run redis-guard explain on a refused key to see which limit it met.
+
+  - name: a cache that stays cold fires, one that warms up does not
+    interval: 1m
+    input_series:
+      - { series: 'guard_reads_total{node="a",policy="order:"}', values: 0+6000x20 }
+      - { series: 'guard_loads_total{node="a",policy="order:"}', values: 0+4800x20 }
+      - { series: 'guard_reads_total{node="a",policy="warm:"}', values: 0+6000x20 }
+      - { series: 'guard_loads_total{node="a",policy="warm:"}', values: 0+6000x4 24060+60x15 }
+      - { series: 'guard_reads_total{node="a",policy="idle:"}', values: 0+60x20 }
+      - { series: 'guard_loads_total{node="a",policy="idle:"}', values: 0+60x20 }
+    alert_rule_test:
+      - { alertname: GuardCacheIneffective, eval_time: 9m, exp_alerts: [] }
+      - alertname: GuardCacheIneffective
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, policy: "order:" }
+            exp_annotations:
+              summary: '80% of reads under policy "order:" reach the database'
+              description: Look for evictions, tag misses or unknown ids. node_loads_per_second caps the loads.

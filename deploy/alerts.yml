@@ -73,3 +73,88 @@ groups:
         annotations:
           summary: 'redis-guard serve cannot read {{ $labels.node }}'
           description: The other alerts are blind to this node. The log of redis-guard serve gives the cause.
+
+      - alert: GuardServeDown
+        # The other rules fall silent when their series go, which would pass for calm.
+        expr: group by (job) (last_over_time(guard_up[1d])) unless group by (job) (guard_up)
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Job {{ $labels.job }} gets no metrics from redis-guard serve'
+          description: The other alerts are blind. Start it again; it does not start while no node answers.
+
+      - alert: GuardFiltersUnreadable
+        expr: guard_filters_readable == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'redis-guard serve cannot read the filters of {{ $labels.node }}'
+          description: The alerts about filters are blind to this node. The log of redis-guard serve gives the cause.
+
+      - alert: GuardFilterNotGating
+        # A first load, or a repair, is not gating while it builds.
+        expr: guard_filter_state{state!="gating"} unless ignoring (state) guard_filter_building == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Filter {{ $labels.filter }} is {{ $labels.state }}, and lets every id through'
+          description: If it has a follower, check that. Otherwise load it.
+
+      - alert: GuardFilterInherited
+        # A mark vouches for an inherited filter, and an open gate turns nobody away.
+        expr: guard_filter_inherited == 1 and guard_filter_gating == 1 unless guard_filter_mark_age_seconds
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Filter {{ $labels.filter }} is from before a restart, failover or slot move'
+          description: It may lack the newest ids, whose rows would be ABSENT. Load it again.
+
+      - alert: GuardFilterBehind
+        expr: guard_filter_mark_age_seconds > 5 and guard_filter_gating == 1
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Filter {{ $labels.filter }} gates, though its follower is {{ $value | humanizeDuration }} behind'
+          description: Newer rows are ABSENT to clients that do not confirm. Check the follower and its log.
+
+      - alert: GuardFilterSaturated
+        expr: guard_filter_saturated == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Filter {{ $labels.filter }} could not grow, and lets more unknown ids through'
+          description: Load it again with more capacity, within guard.filter-max-bytes and maxmemory.
+
+      - alert: GuardReadsRefused
+        expr: |
+          (
+            sum without (node, status) (rate(guard_answers_total{status=~"failed|limited|challenge"}[5m]))
+            / sum without (node) (rate(guard_reads_total[5m]))
+          ) > 0.05
+          and sum without (node) (rate(guard_reads_total[5m])) > 10
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of reads under policy "{{ $labels.policy }}" are refused'
+          description: Some may be for real rows. Run redis-guard explain on a refused key to see which limit it met.
+
+      - alert: GuardCacheIneffective
+        expr: |
+          (
+            sum without (node) (rate(guard_loads_total[5m]))
+            / sum without (node) (rate(guard_reads_total[5m]))
+          ) > 0.5
+          and sum without (node) (rate(guard_reads_total[5m])) > 10
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of reads under policy "{{ $labels.policy }}" reach the database'
+          description: Look for evictions, tag misses or unknown ids. node_loads_per_second caps the loads.

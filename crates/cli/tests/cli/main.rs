@@ -5,6 +5,7 @@ mod incidents;
 mod load;
 mod load_failures;
 mod serve;
+mod serve_explain;
 mod serve_limits;
 mod support;
 mod top;
