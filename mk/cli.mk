@@ -14,8 +14,8 @@ cli: tools ## Build the redis-guard command into target/release
 test-dashboard screenshot: export GUARD_CLI ?= $(CLI)
 test-dashboard screenshot: export GUARD_MODULE ?= $(MODULE)
 
-test-dashboard: build cli $(DASHBOARD_PACKAGES) ## Test the dashboard, the terminal views and the alert rules
-	@scripts/need.sh chromium promtool tmux
+test-dashboard: build cli $(DASHBOARD_PACKAGES) ## Test the dashboard, the terminal views, the alert rules and the Grafana queries
+	@scripts/need.sh chromium prometheus promtool tmux
 	promtool test rules deploy/alerts.test.yml
 	npm --prefix $(DASHBOARD) test
 

@@ -1,9 +1,9 @@
-// A throwaway Redis with the module, and `redis-guard serve` on it.
+// Throwaway servers, `redis-guard serve` on them, and a browser. All end with their stage.
 
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdtempSync, rmSync } from "node:fs";
-import { connect } from "node:net";
+import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { createInterface } from "node:readline";
@@ -11,8 +11,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { chromium } from "playwright-core";
 
 const PATIENCE_MS = 60000;
+const SLOTS = 16384;
 const { GUARD_CLI, GUARD_MODULE, REDIS_SERVER = "redis-server", CHROMIUM, PATH } = process.env;
 
+/** @type {(what: string | RegExp, condition: () => unknown) => Promise<void>} */
 export async function eventually(what, condition) {
   const deadline = Date.now() + PATIENCE_MS;
   while (!(await condition())) {
@@ -21,14 +23,68 @@ export async function eventually(what, condition) {
   }
 }
 
-const packed = (args) => `*${args.length}\r\n${args.map((arg) => `$${Buffer.byteLength(arg)}\r\n${arg}\r\n`).join("")}`;
+/** @type {<T>(count: number, make: (index: number) => T) => T[]} */
+export const range = (count, make) => Array.from({ length: Math.round(count) }, (_, index) => make(index));
+
+// Below the ports of outgoing connections, so that none takes a dead server's before it returns.
+let lastPort = 10000 + Math.floor(Math.random() * 20000);
+
+/** @returns {Promise<number>} */
+export async function freePort() {
+  const port = ++lastPort;
+  const probe = createServer().listen(port, "127.0.0.1");
+  const isFree = await once(probe, "listening").then(() => true, () => false);
+  await new Promise((resolve) => probe.close(resolve));
+  return isFree ? port : freePort();
+}
+
+/** @type {(args: unknown[]) => string} */
+const packed = (args) => `*${args.length}\r\n${args.map((arg) => `$${Buffer.byteLength(String(arg))}\r\n${arg}\r\n`).join("")}`;
+
+class Redis {
+  /**
+   * @param {Stage} stage
+   * @param {number} port
+   * @param {string[]} args
+   */
+  constructor(stage, port, args) {
+    const own = ["--bind", "127.0.0.1", "--port", String(port), "--dir", mkdtempSync(join(stage.dir, "redis-")), "--save", ""];
+    this.port = port;
+    this.address = `127.0.0.1:${port}`;
+    this.url = `redis://${this.address}`;
+    this.start = async () => {
+      this.process = await stage.start(REDIS_SERVER, [...own, "--loadmodule", GUARD_MODULE, ...args], /ready to accept/i);
+    };
+  }
+
+  /**
+   * Resolves to the raw replies.
+   *
+   * @param {unknown[][]} commands
+   */
+  async send(...commands) {
+    const socket = connect(this.port, "127.0.0.1");
+    socket.write([...commands, ["QUIT"]].map(packed).join(""));
+    const replies = (await socket.toArray()).join("");
+    if (/^-[A-Z]/m.test(replies)) throw new Error(replies);
+    return replies;
+  }
+
+  /**
+   * @param {string[]} args
+   * @param {number[]} ids
+   */
+  load(args, ids) {
+    execFileSync(GUARD_CLI, ["--url", this.url, "load", ...args], { input: ids.join("\n"), stdio: "pipe" });
+  }
+}
 
 export class Stage {
   dir = mkdtempSync(join(tmpdir(), "guard-"));
-  socket = join(this.dir, "redis.sock");
-  url = `unix://${this.socket}`;
   #cleanups = [() => rmSync(this.dir, { recursive: true })];
+  #browser;
 
+  /** @param {() => unknown} cleanup */
   defer(cleanup) {
     this.#cleanups.unshift(cleanup);
   }
@@ -42,47 +98,75 @@ export class Stage {
     }
   }
 
-  // Resolves once a line of its output matches.
-  async #start(program, args, ready) {
-    const child = spawn(program, args, { cwd: this.dir, stdio: ["ignore", "pipe", "inherit"] });
-    const exited = once(child, "exit");
-    const stop = () => { child.kill("SIGKILL"); return exited; };
+  /**
+   * Resolves once a line of its output matches.
+   *
+   * @param {string} program
+   * @param {string[]} args
+   * @param {RegExp} ready
+   */
+  async start(program, args, ready) {
+    const child = spawn(program, args, { cwd: this.dir, stdio: ["ignore", "pipe", "pipe"] });
+    const closed = once(child, "close");
+    const stop = () => { child.kill("SIGKILL"); return closed; };
     this.defer(stop);
     const seen = [];
-    for await (const line of createInterface(child.stdout)) {
-      seen.push(line);
-      if (!ready.test(line)) continue;
-      setImmediate(() => child.stdout.resume());
-      return { stop, match: line.match(ready)[0] };
-    }
-    throw new Error(`${program} did not start:\n${seen.join("\n")}`);
+    const match = await new Promise((resolve, reject) => {
+      for (const output of [child.stdout, child.stderr]) {
+        createInterface(output).on("line", (line) => (ready.test(line) ? resolve(line.match(ready)[0]) : seen.push(line)));
+      }
+      closed.then(() => reject(new Error(`${program} did not start:\n${seen.join("\n")}`)), reject);
+    });
+    return { stop, match, signal: (name) => child.kill(name) };
   }
 
-  async startRedis(policies) {
-    const args = ["--port", "0", "--unixsocket", this.socket, "--save", "", "--loadmodule", GUARD_MODULE];
-    this.redis = await this.#start(REDIS_SERVER, [...args, "--guard.policies", JSON.stringify(policies)], /ready to accept/i);
+  /**
+   * @param {object} policies
+   * @param {string[]} args
+   */
+  async startRedis(policies, args = []) {
+    const redis = new Redis(this, await freePort(), ["--guard.policies", JSON.stringify(policies), ...args]);
+    await redis.start();
+    return redis;
   }
 
-  async startServe(interval) {
-    const args = ["--url", this.url, "serve", "--listen", "127.0.0.1:0", "--interval", interval];
-    this.serve = await this.#start(GUARD_CLI, args, /http:\S+/);
-    return this.serve.match;
+  /**
+   * Two primaries, and a replica of the first. It never gives a node up, so no role changes.
+   *
+   * @param {object} policies
+   */
+  async startCluster(policies) {
+    const [nodes, buses] = [[], [await freePort(), await freePort(), await freePort()]];
+    const settings = ["--cluster-enabled", "yes", "--cluster-node-timeout", "600000", "--repl-diskless-sync-delay", "0"];
+    for (const bus of buses) nodes.push(await this.startRedis(policies, [...settings, "--cluster-port", String(bus)]));
+    const [first, second, replica] = nodes;
+    await first.send(["CLUSTER", "ADDSLOTSRANGE", 0, SLOTS / 2 - 1]);
+    await second.send(["CLUSTER", "ADDSLOTSRANGE", SLOTS / 2, SLOTS - 1]);
+    for (const [from, to] of [[0, 1], [0, 2], [1, 2]]) await nodes[from].send(["CLUSTER", "MEET", "127.0.0.1", nodes[to].port, buses[to]]);
+    const allSay = (subcommand, pattern) => eventually(pattern, async () => (
+      (await Promise.all(nodes.map((node) => node.send(["CLUSTER", subcommand])))).every((reply) => pattern.test(reply))
+    ));
+    await allSay("INFO", /cluster_state:ok/);
+    await replica.send(["CLUSTER", "REPLICATE", (await first.send(["CLUSTER", "MYID"])).split("\r\n")[1]]);
+    await allSay("NODES", /slave/);
+    return nodes;
   }
 
-  load(args, ids) {
-    execFileSync(GUARD_CLI, ["--url", this.url, "load", ...args], { input: ids.join("\n"), stdio: "pipe" });
+  /**
+   * @param {Redis} redis
+   * @param {string} interval
+   */
+  async startServe(redis, interval) {
+    const args = ["--url", redis.url, "serve", "--listen", "127.0.0.1:0", "--interval", interval];
+    const serve = await this.start(GUARD_CLI, args, /http:\S+/);
+    return { ...serve, url: serve.match };
   }
 
-  // Resolves to the raw replies.
-  async send(...commands) {
-    const socket = connect(this.socket);
-    socket.write([...commands, ["QUIT"]].map(packed).join(""));
-    const replies = (await socket.toArray()).join("");
-    if (/^-[A-Z]/m.test(replies)) throw new Error(replies);
-    return replies;
-  }
-
-  // Returns a function that stops it.
+  /**
+   * Returns a function that stops it.
+   *
+   * @param {() => Promise<unknown>} action
+   */
   repeat(action) {
     let isRunning = true;
     const done = (async () => {
@@ -93,12 +177,15 @@ export class Stage {
     return stop;
   }
 
-  async newPage(viewport) {
-    const onPath = PATH.split(delimiter).flatMap((dir) => ["chromium", "chromium-browser"].map((name) => join(dir, name)));
-    const executablePath = CHROMIUM ?? onPath.find(existsSync);
-    const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
-    this.defer(() => browser.close());
-    const page = await browser.newPage({ viewport });
+  /** @param {import("playwright-core").BrowserContextOptions} options */
+  async newPage(options) {
+    if (!this.#browser) {
+      const onPath = PATH.split(delimiter).flatMap((dir) => ["chromium", "chromium-browser"].map((name) => join(dir, name)));
+      const executablePath = CHROMIUM ?? onPath.find(existsSync);
+      this.#browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+      this.defer(() => this.#browser.close());
+    }
+    const page = await this.#browser.newPage(options);
     page.setDefaultTimeout(PATIENCE_MS);
     return page;
   }
