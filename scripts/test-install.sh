@@ -22,6 +22,8 @@ read_through() {
 loadmodule "$prefix/lib/redis/modules/libredis_guard.so"
 include "$prefix/share/redis-guard/examples/payments.conf"
 EOF
+  cmp "$root/deploy/alerts.yml" "$prefix/share/redis-guard/alerts.yml"
+  cmp "$root/deploy/grafana.json" "$prefix/share/redis-guard/grafana.json"
   start_server "$scratch/redis.conf"
   seq 1 10 | "$prefix/bin/redis-guard" --url "$server_url" load payments --error-rate 0.000001
   expect ABSENT "$(ask GUARD.GET payment:11 FILTER payments 11 | sed -n 1p)"

@@ -58,6 +58,7 @@ fn the_documented_acl_rules_are_enough_in_a_cluster() {
     run(&mut cli(&url("loader"), "load users"), "1").failed("NOPERM");
     let site = Site::start(&url("watcher"), "");
     site.await_filters(&["orders:4:{*}: gating"]);
+    assert!(site.get("/explain?key=order:7&filter=orders&shards=4").contains("is MISS"));
 }
 
 #[test]

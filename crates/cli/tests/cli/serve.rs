@@ -55,7 +55,9 @@ fn metrics_match_the_traffic_exactly() {
     }
 
     let rules = include_str!("../../../../deploy/alerts.yml");
-    let manual = include_str!("../../../../docs/cli.md");
+    let manual = include_str!("../../../../docs/monitoring.md");
+    // What follows is about the module's own counters.
+    let (manual, _) = manual.split_once("## Counters").unwrap();
     for text in [rules, manual] {
         let words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
         for name in words.filter(|word| word.starts_with("guard_")) {
@@ -64,6 +66,9 @@ fn metrics_match_the_traffic_exactly() {
     }
     for name in page.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
         assert!(manual.contains(name), "{name} is not documented");
+    }
+    for name in rules.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")) {
+        assert!(manual.contains(&format!("`{name}`")), "{name} is not documented");
     }
 }
 

@@ -1,9 +1,9 @@
 //! Clients that idle, do not read, or send too much.
 
 use crate::support::Site;
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use testkit::{Server, eventually};
 
 fn connect(site: &Site) -> TcpStream {
@@ -18,10 +18,11 @@ fn idle_connections_keep_nobody_waiting_and_are_closed() {
     let site = Site::start(&server.url(), "");
     let mut idle = Vec::from_iter((0..200).map(|_| connect(&site)));
     idle[199].write_all(b"GET /metrics HTTP/1.1\r\nHost: loc").unwrap();
-    let asked_at = Instant::now();
     assert!(site.get("/metrics").contains("guard_up{"));
-    // Had it waited for the others to time out, that would be 10 s.
-    assert!(asked_at.elapsed() < Duration::from_secs(8));
+    // It did not have to wait for the others to time out.
+    idle[198].set_nonblocking(true).unwrap();
+    assert_eq!(idle[198].peek(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
+    idle[198].set_nonblocking(false).unwrap();
     for mut socket in idle {
         socket.read_to_end(&mut Vec::new()).expect("the server closes it");
     }
