@@ -15,7 +15,7 @@ test-dashboard screenshot: export GUARD_CLI ?= $(CLI)
 test-dashboard screenshot: export GUARD_MODULE ?= $(MODULE)
 
 test-dashboard: build cli $(DASHBOARD_PACKAGES) ## Test the dashboard, the terminal views, the alert rules and the Grafana queries
-	@scripts/need.sh chromium prometheus promtool tmux
+	@scripts/need.sh chromium postgres prometheus promtool tmux
 	promtool test rules deploy/alerts.test.yml
 	npm --prefix $(DASHBOARD) test
 

@@ -63,7 +63,7 @@ export class Chart {
    */
   draw(points, series) {
     const { width, height } = byId(this.#id).getBoundingClientRect();
-    const [left, right, top, bottom] = [42, width - 2, 8, height - 20];
+    const [left, right, top, bottom] = [42, Math.max(42, width - 2), 8, height - 20];
     /** @type {(count: number) => (point: Point) => number} */
     const stacked = (count) => (point) => series.slice(0, count).reduce((total, { value }) => total + value(point), 0);
     const highest = axisTop(this.#isStacked ? Math.max(0, ...points.map(stacked(series.length))) : 3);

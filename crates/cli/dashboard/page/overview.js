@@ -41,7 +41,7 @@ function showTotals({ rates, is_partial, waiters, null_markers, breakers_open, f
   const lag = follower_lag_ms === null && filters.is_complete ? "no marks" : ifKnown(follower_lag_ms, duration);
   fill("totals", ...tiles({
     "Reads a second": ifKnown(rates, (it) => rate(it.reads)),
-    "Served from cache": ifKnown(rates, (it) => share(it, SERVED)),
+    "From the cache": ifKnown(rates, (it) => share(it, SERVED)),
     "Asked for no row": ifKnown(rates, (it) => share(it, NO_ROW)),
     "Loads a second": ifKnown(rates, (it) => rate(it.loads)),
     "Waiting now": ifKnown(waiters, whole),

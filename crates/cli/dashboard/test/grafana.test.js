@@ -1,27 +1,12 @@
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
-import { createServer } from "node:net";
 import { join } from "node:path";
 import test from "node:test";
 import { isDeepStrictEqual } from "node:util";
+import { startFollower } from "./follower.js";
 import { Stage, eventually, freePort, range } from "./stage.js";
 
 const { panels, templating } = JSON.parse(readFileSync(new URL("../../../../deploy/grafana.json", import.meta.url), "utf8"));
-
-/**
- * A follower whose database never answers. It has a lag all the same.
- *
- * @param {Stage} stage
- * @param {string} redisUrl
- */
-async function startFollower(stage, redisUrl) {
-  const database = createServer((socket) => socket.resume().on("error", () => {})).listen(0, "127.0.0.1");
-  await once(database, "listening");
-  stage.defer(() => database.close());
-  const source = [`postgres://guard@127.0.0.1:${database.address().port}/shop`, "--table", "users", "--prefix", "user:"];
-  return (await stage.start(process.env.GUARD_CLI, ["--url", redisUrl, "follow", ...source, "--listen", "127.0.0.1:0"], /http:\S+/)).match;
-}
 
 /**
  * Resolves to a function that calls its API.
@@ -50,14 +35,15 @@ test("the Grafana dashboard's queries find the truth in Prometheus", async (t) =
   await redis.send(
     ["GUARD.UNLOCK", "price:1", token, "BACKOFF", "1s"],
     ["GUARD.SETJITTER", "order:1", "paid"],
-    ["GUARD.BFADD", "users", "1"],
+    ["GUARD.BFADD", "coupons", "1"],
     ["GUARD.BFMARK", "orders", Date.now() - 600000, "TRUST", "1h"],
   );
   const reads = [...Array(3).fill(["GUARD.GET", "order:1"]), ["GUARD.GET", "order:x", "FILTER", "orders", "x"]];
   const stopTraffic = stage.repeat(() => redis.send(["MULTI"], ...reads, ["EXEC"]));
+  const follower = await startFollower(stage, redis.url);
   const serve = await stage.startServe(redis, "200ms");
   // A second job on the same server would double each sum that forgot to choose one.
-  const api = await startPrometheus(stage, { shop: serve.url, other: serve.url, follow: await startFollower(stage, redis.url) });
+  const api = await startPrometheus(stage, { shop: serve.url, other: serve.url, follow: follower });
 
   const variables = { job: "shop", policy: templating.list.find(({ name }) => name === "policy").allValue, __rate_interval: "1m" };
   const expanded = (expression, chosen) => expression.replace(/\$(\w+)/g, (_, name) => ({ ...variables, ...chosen })[name]);
@@ -101,9 +87,9 @@ test("the Grafana dashboard's queries find the truth in Prometheus", async (t) =
       "Nodes down": { "Nodes down": 0 },
       "Open breakers": { "Open breakers": 1 },
       "Filters not gating": { "Filters not gating": 1 },
-      "Filters that do not gate": { users: 1 },
+      "Filters that do not gate": { coupons: 1 },
       "Defence level": { "order:": 2, "price:": 0, "(other keys)": 0 },
-      "The ten fullest filters": { orders: 0.8, users: 0.00001 },
+      "The ten fullest filters": { orders: 0.8, coupons: 0.00001 },
     };
     for (const [title, figures] of Object.entries(expected)) {
       await eventually(`${title} shows ${JSON.stringify(figures)}`, async () => isDeepStrictEqual(await shown(title), figures));
@@ -111,7 +97,8 @@ test("the Grafana dashboard's queries find the truth in Prometheus", async (t) =
     await eventually("a quarter of the reads find no row", async () => (
       Math.abs((await shown("Share of reads for rows that do not exist"))["order:"] - 0.25) < 0.01
     ));
-    assert.ok((await shown("Follower's lag"))["oldest mark"] >= 600);
+    const lags = await shown("Follower's lag");
+    assert.ok(lags["oldest mark"] >= 600 && lags["follower users"] < 600, JSON.stringify(lags));
     assert.deepEqual(await shown("Defence level", { policy: "price:" }), { "price:": 0 });
   });
 

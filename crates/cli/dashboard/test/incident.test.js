@@ -15,8 +15,7 @@ test("an incident in a cluster is readable on a phone and a desktop, light and d
   const [flooded, long] = ["zone:{3}:1", `${LONG}{3}:${"0123456789".repeat(12)}`];
   first.load(["orders", "--shards", "4"], range(100, (id) => id));
   await first.send(["GUARD.SETJITTER", flooded, "v"], ["GUARD.SETJITTER", long, "v"]);
-  let filter = [];
-  stage.repeat(() => first.send(...Array(9).fill(["GUARD.GET", flooded]), ["GUARD.GET", long], ["GUARD.GET", "zone:{3}:x", ...filter]));
+  stage.repeat(() => first.send(...Array(9).fill(["GUARD.GET", flooded]), ["GUARD.GET", long]));
   const serve = await stage.startServe(second, "500ms");
 
   const views = [];
@@ -83,8 +82,8 @@ test("an incident in a cluster is readable on a phone and a desktop, light and d
     await eventually("it serves again", async () => /cluster_state:ok/.test(await second.send(["CLUSTER", "INFO"])));
     await first.send(["GUARD.BFSUSPEND", "orders:4:{3}"], ["GUARD.BFRESERVE", "orders:4:{3}", 0.01, 100]);
     await first.send(["GUARD.BFMARK", "orders:4:{2}", Date.now() - 60000, "TRUST", "5s"]);
-    filter = ["FILTER", "misspelt:{3}", "x"];
-    stage.repeat(() => first.send(["DEL", "zone:{3}:x"]));
+    let id = 0;
+    stage.repeat(() => first.send(["GUARD.GET", `zone:{3}:x${++id}`, "FILTER", "misspelt:{3}", id, "LEASE", "1h"]));
     await inEveryView("back", async (view) => {
       await view.shows("#answering", "3 of 3 nodes");
       await view.shows("#filters", "2 of 4 gating, 1 suspended, 1 lapsed, 2 inherited, building");
@@ -92,11 +91,11 @@ test("an incident in a cluster is readable on a phone and a desktop, light and d
       await view.shows("#database li", /filter that is missing.*"zone:".*Check the filter's name/);
       await view.answers("readers", "Possibly");
       await view.shows("#readers li", /inherited.*Rebuild it/);
-      await eventually("the key is explained", async () => /is HIT/.test(await view.explain({ Key: long, Filter: "orders", Id: "7" })));
+      assert.match(await view.explain({ Key: long }), /is HIT/);
     });
   });
 
   await t.test("no page threw an error", () => {
-    assert.deepEqual(views.flatMap((view) => view.problems).filter((problem) => !/status of 50[23]/.test(problem)), []);
+    assert.deepEqual(views.flatMap((view) => view.problems), []);
   });
 });

@@ -104,11 +104,12 @@ export class Stage {
    * @param {string} program
    * @param {string[]} args
    * @param {RegExp} ready
+   * @param {import("node:child_process").SpawnOptions} options
    */
-  async start(program, args, ready) {
-    const child = spawn(program, args, { cwd: this.dir, stdio: ["ignore", "pipe", "pipe"] });
+  async start(program, args, ready, options = {}) {
+    const child = spawn(program, args, { cwd: this.dir, stdio: ["ignore", "pipe", "pipe"], ...options });
     const closed = once(child, "close");
-    const stop = () => { child.kill("SIGKILL"); return closed; };
+    const stop = () => { child.kill(options.killSignal ?? "SIGKILL"); return closed; };
     this.defer(stop);
     const seen = [];
     const match = await new Promise((resolve, reject) => {
