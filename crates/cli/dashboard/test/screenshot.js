@@ -31,7 +31,7 @@ try {
       ...range(70 * flood, () => order(ORDERS + Math.floor(Math.random() * 1e8))),
       ...range(12 * flood, () => order(-skewed(1e6))),
     ];
-    const replies = (await redis.send(...reads)).split("*4\r\n").slice(1);
+    const replies = (await redis.send(...reads)).split(/\*[45]\r\n/).slice(1);
     const leased = reads.filter((_, index) => !/\$-1\r\n:/.test(replies[index]));
     await redis.send(...leased.map(([, key, , , id]) => (
       Number(id) >= ORDERS ? ["GUARD.SETNULL", key] : ["GUARD.SETJITTER", key, "row", ...(id ? [] : ["1", "TAGS", "1", "coupons"])]
