@@ -36,6 +36,8 @@ pub struct Explanation {
     /// GUARD.EXPLAIN's own fields.
     #[serde(flatten)]
     facts: BTreeMap<String, serde_json::Value>,
+    /// The status is ABSENT, but the policy audits every such read, and so lets it through.
+    dry_run: bool,
     gate: Option<Gate>,
     pub advice: Vec<String>,
 }
@@ -75,10 +77,13 @@ pub fn explain(target: &Target, args: &Args) -> Result<Explanation> {
     let gate = row.filter.as_ref().map(|filter| gate(&mut router, filter, &row.id)).transpose()?;
     // A filter of another type has no answer to carry, and fails a read that names it.
     let is_named = |filter: &str, gate: &Gate| {
-        !router.in_cluster || (gate.state == "other" && slot_of(filter.as_bytes()) == slot_of(&row.key))
+        !router.in_cluster
+            || (gate.state == "other" && slot_of(filter.as_bytes()) == slot_of(&row.key))
     };
     let option: Vec<&[u8]> = match (&row.filter, &gate) {
-        (Some(filter), Some(gate)) if is_named(filter, gate) => vec![b"FILTER", filter.as_bytes(), &row.id],
+        (Some(filter), Some(gate)) if is_named(filter, gate) => {
+            vec![b"FILTER", filter.as_bytes(), &row.id]
+        }
         // Unlike FILTER, this works across slots, and while a slot moves.
         (_, Some(gate)) => vec![b"GATE", gate.answer.as_bytes()],
         _ => Vec::new(),
@@ -92,8 +97,10 @@ pub fn explain(target: &Target, args: &Args) -> Result<Explanation> {
         Some((printable(name), fact))
     };
     let facts = facts.iter().filter_map(fact).collect();
+    let key = printable(&row.key);
     let mut explanation =
-        Explanation { key: printable(&row.key), node, facts, gate, advice: Vec::new() };
+        Explanation { key, node, facts, gate, dry_run: false, advice: Vec::new() };
+    explanation.dry_run = explanation.text("status") == "ABSENT" && is_dry_run(&mut router, &row);
     explanation.advice = advice::for_answer(&explanation, &row, args.row.load_command());
     if router.is_on_replica {
         explanation.advice.push(advice::ON_A_REPLICA.to_owned());
@@ -112,6 +119,13 @@ fn ask(router: &mut Router, row: &Row, option: &[&[u8]], args: &Args) -> Result<
         "{node} has the module's first release, which lacks GUARD.EXPLAIN: upgrade it"
     );
     Ok((accepted(reply).with_context(|| format!("{node} refused GUARD.EXPLAIN"))?, node))
+}
+
+/// GUARD.EXPLAIN leaves audits aside. False if the policy cannot be read.
+fn is_dry_run(router: &mut Router, row: &Row) -> bool {
+    let reply = router.ask(cmd("GUARD.POLICY").arg(&row.key));
+    let text = reply.and_then(|(reply, _)| accepted::<Vec<u8>>(reply)).unwrap_or_default();
+    serde_json::from_slice::<serde_json::Value>(&text).is_ok_and(|it| it["gate_audit"] == 1.0)
 }
 
 fn gate(router: &mut Router, filter: &str, id: &[u8]) -> Result<Gate> {

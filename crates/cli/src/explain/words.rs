@@ -14,6 +14,7 @@ const TIMES: [(&str, &str); 7] = [
     ("retry_ms", "retry in"),
 ];
 const COUNTS: [(&str, &str); 2] = [("waiters", "waiting readers"), ("level", "defence level")];
+const DRY_RUN: &str = "readers still ask the database, but only because gate_audit is 1";
 
 impl Report for Explanation {}
 
@@ -34,7 +35,8 @@ impl fmt::Display for Explanation {
 impl Explanation {
     pub fn headline(&self) -> String {
         let status = self.text("status");
-        format!("{} is {status}: {}.", self.key, meaning(status))
+        let meaning = if self.dry_run { DRY_RUN } else { meaning(status) };
+        format!("{} is {status}: {meaning}.", self.key)
     }
 
     pub fn rows(&self) -> Vec<(&str, String)> {
@@ -46,14 +48,24 @@ impl Explanation {
         };
         let mut rows = vec![("node", self.node.clone()), ("holds", holds.to_owned())];
         let time = |millis: i64| millis.try_into().map_or("ever".to_owned(), lasting);
-        rows.extend(TIMES.iter().filter_map(|(name, label)| Some((*label, time(self.number(name)?)))));
-        rows.extend(self.number("tags").map(|count| {
-            ("tags", format!("{count}, {}", self.text("tag_state")))
-        }));
-        let policy = self.facts.contains_key("policy").then(|| format!("\"{}\"", self.text("policy")));
+        rows.extend(
+            TIMES.iter().filter_map(|(name, label)| Some((*label, time(self.number(name)?)))),
+        );
+        rows.extend(
+            self.number("tags")
+                .map(|count| ("tags", format!("{count}, {}", self.text("tag_state")))),
+        );
+        let policy =
+            self.facts.contains_key("policy").then(|| format!("\"{}\"", self.text("policy")));
         rows.push(("policy", policy.unwrap_or_else(|| "none, so the defaults".to_owned())));
-        rows.extend(self.facts.contains_key("breaker").then(|| ("breaker", self.text("breaker").into())));
-        rows.extend(COUNTS.iter().filter_map(|(name, label)| Some((*label, self.number(name)?.to_string()))));
+        rows.extend(
+            self.facts.contains_key("breaker").then(|| ("breaker", self.text("breaker").into())),
+        );
+        rows.extend(
+            COUNTS
+                .iter()
+                .filter_map(|(name, label)| Some((*label, self.number(name)?.to_string()))),
+        );
         if let Some(gate) = &self.gate {
             rows.push(("filter", gate.to_string()));
             rows.extend(gate.mark_age_ms.map(|age| ("marked", format!("{} ago", lasting(age)))));

@@ -1,11 +1,20 @@
 //! The built program against real servers.
 
+mod completions;
 mod connection;
+mod deployment;
+mod doctor;
+mod explain;
 mod incidents;
+mod invalidate;
 mod load;
 mod load_failures;
+mod load_misreads;
+mod policy;
+mod relay;
 mod serve;
 mod serve_explain;
 mod serve_limits;
 mod support;
 mod top;
+mod topologies;
