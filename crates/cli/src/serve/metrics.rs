@@ -3,7 +3,8 @@
 use crate::filter_info::FilterInfo;
 use crate::text::printable;
 use crate::watch::{
-    Counts, EVENTS, GAUGES, Poll, Role, STATUSES, Snapshot, TAG_HISTORY_MS, TAG_INVALIDATIONS, state_of,
+    Counts, EVENTS, GAUGES, Poll, Role, STATUSES, Snapshot, TAG_HISTORY_MS, TAG_INVALIDATIONS,
+    state_of,
 };
 use std::fmt::{Display, Write};
 

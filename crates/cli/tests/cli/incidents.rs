@@ -57,7 +57,8 @@ fn filters_are_unknown_while_the_cluster_is_down_and_then_come_back() {
 
 #[test]
 fn failed_nodes_stay_listed_as_down_even_for_a_user_without_cluster_shards() {
-    let user = "--user old on >old %R~* +guard.stats +guard.hotkeys +guard.bfinfo +scan +cluster|slots";
+    let user =
+        "--user old on >old %R~* +guard.stats +guard.hotkeys +guard.bfinfo +scan +cluster|slots";
     let mut cluster = Cluster::start(3, true, &Vec::from_iter(user.split(' ')));
     load(&cluster.nodes[0], "f --shards 8");
     let url = cluster.nodes[0].url();
