@@ -36,13 +36,15 @@ test("the dashboard follows a server's life", async (t) => {
 
   const ids = range(80, (id) => id);
   redis.load(["orders", "--capacity", "100", "--error-rate", "1e-6"], ids);
-  await redis.send(["GUARD.SETJITTER", "order:1", "s3cret"]);
+  await redis.send(["SET", "order:1", "s3cret"], ["SET", "old:1", "v"], ["SET", "old:2", "v"]);
   let fresh = 0;
   const stopTraffic = stage.repeat(() => redis.send(
     ["MULTI"],
     ...Array(3).fill(["GUARD.GET", "order:1"]),
     ["GUARD.GET", "order:x", "FILTER", "orders", "x"],
-    ["GUARD.GET", MARKUP],
+    ["GUARD.GET", MARKUP, "LEASE", "1h"],
+    ["GUARD.GET", "old:1"],
+    ["GUARD.GET", "old:2"],
     ["GUARD.GET", `new:${fresh++}`, "LEASE", "1h"],
     ["EXEC"],
   ));
@@ -166,7 +168,7 @@ test("the dashboard follows a server's life", async (t) => {
     await answers("database", "Unknown");
     assert.deepEqual(new Set(await page.locator("#totals dd").allTextContents()), new Set(["–"]));
     assert.deepEqual((await cells("#filters", "orders")).slice(1, 3), ["unknown", "–"]);
-    assert.match(await view.explain({ Key: "order:1" }), /No explanation: no node answers/);
+    assert.match(await view.explain({ Key: "order:1" }), /No explanation: cannot connect/);
     await view.assertReadable("outage");
     await serve.stop();
     await shows("#errors", "Not live");

@@ -39,7 +39,7 @@ impl Explainer {
     pub fn explain(&self, query: &str, snapshot: &Snapshot) -> Result<String, Refusal> {
         let unavailable = |why: &str| (StatusCode::SERVICE_UNAVAILABLE, why.to_owned());
         let question = parse(query).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
-        let node = first_to_ask(snapshot).ok_or_else(|| unavailable("no node answers"))?;
+        let node = first_to_ask(snapshot).ok_or_else(|| unavailable("no node is known"))?;
         let turn = self.turns.try_acquire();
         let _turn = turn.map_err(|_| unavailable("too many questions are waiting for Redis"))?;
         match explain::explain(&node, &question.args) {
@@ -68,10 +68,10 @@ fn parse(query: &str) -> Result<Question, String> {
     })
 }
 
-/// One that answers, since the node that `--url` names may be the one that is down.
+/// One that answers, if any does, since the node that `--url` names may be the one that is down.
 fn first_to_ask(snapshot: &Snapshot) -> Option<Target> {
-    let up = snapshot.values().filter(|node| node.reading.is_ok());
-    let target = &up.min_by_key(|node| node.role != Role::Primary)?.target;
+    let nodes = snapshot.values();
+    let target = &nodes.min_by_key(|it| (it.reading.is_err(), it.role != Role::Primary))?.target;
     Some(target.with_timeout(target.timeout().min(PATIENCE)))
 }
 

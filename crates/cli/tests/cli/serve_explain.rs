@@ -4,7 +4,7 @@ use crate::support::{Site, cli, lines, node, run, text};
 use serde_json::Value;
 use std::sync::mpsc::channel;
 use std::thread;
-use testkit::{Cluster, Server, eventually};
+use testkit::{Cluster, Server};
 
 fn explained(site: &Site, query: &str) -> Value {
     serde_json::from_str(&site.get(&format!("/explain?{query}"))).unwrap()
@@ -76,7 +76,6 @@ fn it_finds_the_shard_though_the_node_of_the_url_is_dead() {
 fn questions_that_wait_for_redis_leave_room_for_the_metrics() {
     let server = Server::start();
     let site = Site::polling_every("1h", &server.url(), "");
-    eventually("a key can be explained", || response(&site, "key=k").contains("is MISS"));
     assert_eq!(server.connect().call("CLIENT PAUSE 600000 ALL"), "OK");
     let (sender, responses) = channel();
     thread::scope(|scope| {

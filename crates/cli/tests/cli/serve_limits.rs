@@ -48,19 +48,22 @@ fn clients_that_do_not_read_hold_little_memory_with_10_000_filters() {
     let server = Server::start();
     let create = |id| format!("GUARD.BFRESERVE filter-of-tenant:{id} 0.01 10");
     server.connect().pipeline((0..10_000).map(create));
-    let site = Site::start(&server.url(), "");
+    let site = Site::polling_every("1s", &server.url(), "");
     eventually("all are found", || site.data()["now"]["filters"]["left_out"] == 9800);
     assert!(site.get("/data").len() < 200_000);
 
     let stall = |_| {
         let mut socket = connect(&site);
         socket.write_all(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
-        // So that they span many polls, each with a page of its own.
-        testkit::sleep_ms(50);
         socket
     };
     let stalled = Vec::from_iter((0..100).map(stall));
     stalled.iter().for_each(|socket| drop(socket.peek(&mut [0])));
+    // Each poll has a page of its own, so only a bound on their number bounds the memory.
+    let is_served = |socket: &TcpStream| {
+        std::io::read_to_string(socket).is_ok_and(|it| it.contains("TYPE guard_filter_mark_age"))
+    };
+    assert!(stalled.iter().filter(|socket| is_served(socket)).count() <= 8);
     eventually("a whole page is served", || {
         site.get("/metrics").matches("guard_filter_gating{").count() == 10_000
     });
