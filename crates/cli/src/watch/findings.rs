@@ -23,6 +23,7 @@ struct Rule<Test> {
 
 /// Gives the figure to show beside the policy's name.
 type PolicyTest = fn(&Policy) -> Option<String>;
+type NodeTest = fn(&NodeState) -> bool;
 
 const POLICY_RULES: [Rule<PolicyTest>; 10] = [
     Rule {
@@ -176,7 +177,7 @@ const FILTER_RULES: [Rule<Trouble>; 10] = [
     },
 ];
 
-const NODE_RULES: [Rule<fn(&NodeState) -> bool>; 4] = [
+const NODE_RULES: [Rule<NodeTest>; 4] = [
     Rule {
         question: Database,
         severity: Unknown,
