@@ -61,6 +61,11 @@ fn failed_nodes_stay_listed_as_down_even_for_a_user_without_cluster_shards() {
         "--user old on >old %R~* +guard.stats +guard.hotkeys +guard.bfinfo +scan +cluster|slots";
     let mut cluster = Cluster::start(3, true, &Vec::from_iter(user.split(' ')));
     load(&cluster.nodes[0], "f --shards 8");
+    // Redis 7.0 lists a replica only once it has heard from that replica itself.
+    let listed = |it: &Server| it.connect().call("CLUSTER SHARDS").to_string();
+    eventually("each node lists all", || {
+        cluster.nodes.iter().all(|it| listed(it).matches("endpoint").count() == 6)
+    });
     let url = cluster.nodes[0].url();
     let mut sites = vec![Site::start(&url, ""), Site::start(&url.replace("//", "//old:old@"), "")];
     for site in &sites {
