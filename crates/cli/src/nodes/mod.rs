@@ -4,10 +4,12 @@
 
 mod link;
 mod neighbours;
+mod roles;
 mod router;
 mod settings;
 
 pub use link::{Fields, Info, Link, field, is_unknown_command};
+pub use roles::{Role, listed_in, listed_peer};
 pub use router::Router;
 pub use settings::SettingsArgs;
 

@@ -1,6 +1,7 @@
 //! The other nodes that one node, or Sentinel, knows of. Those that are down count too.
 
 use super::link::{Fields, Info, Link, field};
+use super::roles::{Listed, Role, listed_in};
 use crate::target::Target;
 use anyhow::{Context, Result, ensure};
 use redis::cmd;
@@ -13,24 +14,11 @@ pub struct Neighbour {
 pub fn in_cluster(link: &mut Link) -> Result<Vec<Neighbour>> {
     let shards: Vec<Fields> =
         link.call(cmd("CLUSTER").arg("SHARDS")).context("cannot list the cluster's nodes")?;
-    let mut found = Vec::new();
-    for shard in &shards {
-        let nodes: Vec<Fields> = field(shard, "nodes").context("CLUSTER SHARDS gave no nodes")?;
-        let text = |node: &Fields, name: &str| field::<String>(node, name).unwrap_or_default();
-        let leads = |node: &Fields| text(node, "role") != "replica";
-        let is_live = |node: &Fields| !text(node, "health").starts_with("fail");
-        // A primary that has failed over is still listed as one, until it returns as a replica.
-        let lacks_primary = field::<Vec<u16>>(shard, "slots").is_some_and(|it| !it.is_empty())
-            && !nodes.iter().any(|node| leads(node) && is_live(node));
-        for node in &nodes {
-            let host = Some(text(node, "endpoint")).filter(|host| !["", "?"].contains(&&**host));
-            let port = field(node, if link.target.is_tls() { "tls-port" } else { "port" });
-            found.push(Neighbour {
-                target: link.target.peer(host, port.unwrap_or(0)),
-                is_primary: leads(node) && (is_live(node) || lacks_primary),
-            });
-        }
-    }
+    let neighbour = |node: Listed| Neighbour {
+        is_primary: node.role == Role::Primary || (node.role == Role::Spare && !node.is_failed),
+        target: node.target,
+    };
+    let mut found = Vec::from_iter(listed_in(&link.target, &shards)?.into_iter().map(neighbour));
     found.sort_by_key(|node| (!node.is_primary, node.target.address()));
     Ok(found)
 }

@@ -13,10 +13,10 @@ mod roster;
 mod stats;
 mod summary;
 
+pub use crate::nodes::Role;
 pub use answers::{Answer, Severity};
 pub use filter_summary::state_of;
 pub use node::NodeState;
-pub use roster::Role;
 pub use stats::{Counts, EVENTS, GAUGES, STATUSES, TAG_HISTORY_MS, TAG_INVALIDATIONS};
 pub use summary::{Rates, Summary};
 

@@ -3,7 +3,8 @@
 use super::errand::Errand;
 use super::filters::{FilterFinder, Listing};
 use super::probe::{Probe, Reading};
-use super::roster::{Member, Role};
+use super::roster::Member;
+use crate::nodes::Role;
 use crate::target::Target;
 use crate::text::{one_line, printable};
 use anyhow::Result;

@@ -1,28 +1,18 @@
 //! Which nodes there are to watch: all that the cluster or Sentinel knows, the failed ones too.
 
 use super::link::Link;
+use crate::nodes::{Fields, Role, field, listed_in, listed_peer};
 use crate::primaries::{accepted, is_refusal};
 use crate::target::Target;
-use anyhow::{Context, Result, anyhow, ensure};
-use redis::{ConnectionLike, FromRedisValue, Value, cmd, from_redis_value, from_redis_value_ref};
-use serde::Serialize;
-use std::collections::{BTreeMap, HashMap};
+use anyhow::{Result, anyhow, ensure};
+use redis::{ConnectionLike, Value, cmd, from_redis_value, from_redis_value_ref};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 /// After this long without an answer, another node or Sentinel is asked.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// CLUSTER SLOTS leaves out a failed node just as it does a removed one.
 const UNLISTED_KEPT: Duration = Duration::from_secs(3600);
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    /// Or the only node, whatever its role.
-    Primary,
-    Replica,
-    /// In a cluster, with no slots: it is new, or its replica has taken over.
-    Spare,
-}
 
 #[derive(Clone)]
 pub struct Member {
@@ -33,8 +23,6 @@ pub struct Member {
 
 /// By address.
 pub type Members = BTreeMap<String, Member>;
-
-type Fields = HashMap<String, Value>;
 
 pub struct Roster {
     seed: Target,
@@ -128,14 +116,6 @@ fn by_address(nodes: impl IntoIterator<Item = (Target, Role)>) -> Members {
     nodes.into_iter().map(entry).collect()
 }
 
-fn field<T: FromRedisValue>(fields: &Fields, name: &str) -> Option<T> {
-    from_redis_value_ref(fields.get(name)?).ok()
-}
-
-fn peer(asked: &Target, host: Option<String>, port: u16) -> Target {
-    asked.peer(host.filter(|host| !["", "?"].contains(&host.as_str())), port)
-}
-
 fn ask_sentinel(seed: &Target) -> Result<Members> {
     let primary = seed.resolve()?;
     let replicas: Vec<Fields> = seed.ask_sentinel("REPLICAS")?;
@@ -144,29 +124,10 @@ fn ask_sentinel(seed: &Target) -> Result<Members> {
 }
 
 fn from_shards(asked: &Target, shards: &[Fields]) -> Result<Members> {
-    let is_failed =
-        |node: &Fields| field::<String>(node, "health").is_some_and(|it| it.starts_with("fail"));
-    let is_replica =
-        |node: &Fields| field::<String>(node, "role").is_some_and(|it| it == "replica");
-    let mut listed = Vec::new();
-    for shard in shards {
-        let has_slots = field::<Vec<u16>>(shard, "slots").is_some_and(|slots| !slots.is_empty());
-        let nodes: Vec<Fields> = field(shard, "nodes").context("CLUSTER SHARDS lists no nodes")?;
-        let has_live_primary = nodes.iter().any(|node| !is_replica(node) && !is_failed(node));
-        for node in &nodes {
-            let role = match is_replica(node) {
-                true => Role::Replica,
-                false if !has_slots || (is_failed(node) && has_live_primary) => Role::Spare,
-                false => Role::Primary,
-            };
-            // A node has no port here once another has taken its address.
-            let port = field(node, if asked.is_tls() { "tls-port" } else { "port" });
-            let Some(port) = port.filter(|port| *port != 0) else { continue };
-            listed.push((is_failed(node), peer(asked, field(node, "endpoint"), port), role));
-        }
-    }
-    listed.sort_by_key(|(is_failed, ..)| !is_failed);
-    Ok(by_address(listed.into_iter().map(|(_, target, role)| (target, role))))
+    let mut listed = listed_in(asked, shards)?;
+    listed.retain(|node| node.has_port);
+    listed.sort_by_key(|node| !node.is_failed);
+    Ok(by_address(listed.into_iter().map(|node| (node.target, node.role))))
 }
 
 fn from_slots(asked: &Target, ranges: Vec<Vec<Value>>) -> Result<Members> {
@@ -174,7 +135,8 @@ fn from_slots(asked: &Target, ranges: Vec<Vec<Value>>) -> Result<Members> {
     for (rank, node) in ranges.into_iter().flat_map(|range| range.into_iter().skip(2).enumerate()) {
         let node: Vec<Value> = from_redis_value(node)?;
         ensure!(node.len() >= 2, "CLUSTER SLOTS lists a node without an address");
-        let target = peer(asked, from_redis_value_ref(&node[0])?, from_redis_value_ref(&node[1])?);
+        let target =
+            listed_peer(asked, from_redis_value_ref(&node[0])?, from_redis_value_ref(&node[1])?);
         listed.push((target, if rank == 0 { Role::Primary } else { Role::Replica }));
     }
     Ok(by_address(listed))
