@@ -107,7 +107,14 @@ impl Layout {
 
 impl Stored {
     fn read(&self, kind: &Kind, input: &mut ParseBuf) -> Option<Value> {
-        let Kind::Integer { is_unsigned } = kind else { return self.parse(input) };
+        let Kind::Integer { is_unsigned } = kind else {
+            // The column may have had another type when this was logged.
+            let is_string = matches!(
+                self.column_type,
+                MYSQL_TYPE_STRING | MYSQL_TYPE_VARCHAR | MYSQL_TYPE_BLOB
+            );
+            return is_string.then(|| self.parse(input))?;
+        };
         let width = integer_width(self.column_type)?;
         let mut bytes = [0; 8];
         bytes[8 - width..].copy_from_slice(input.checked_eat(width)?);
@@ -161,5 +168,22 @@ fn is_sane(column_type: ColumnType, metadata: &[u8]) -> bool {
         (MYSQL_TYPE_NEWDECIMAL, [precision, scale]) => precision >= scale,
         (MYSQL_TYPE_NEWDECIMAL | MYSQL_TYPE_TYPED_ARRAY | MYSQL_TYPE_VAR_STRING, _) => false,
         _ => true,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_string_is_read_as_text() {
+        let text = Kind::Text { is_padded: false, is_latin1: false, ignores_case: false };
+        let read = |column_type, metadata: &[u8], bytes: &[u8]| {
+            let column = Stored { column_type, metadata: metadata.into(), wanted: None };
+            column.read(&text, &mut ParseBuf(bytes))
+        };
+        assert_eq!(read(MYSQL_TYPE_VARCHAR, &[9, 0], b"\x02ab"), Some(Value::Bytes(b"ab".into())));
+        assert_eq!(read(MYSQL_TYPE_TIMESTAMP2, &[0], &[0, 0, 0, 7]), None);
+        assert_eq!(read(MYSQL_TYPE_NEWDECIMAL, &[96, 16], &[0xbe; 64]), None);
     }
 }
