@@ -81,7 +81,9 @@ async fn drill(Arguments { events, charts, .. }: &Arguments) -> Result<()> {
     if events.is_empty() {
         chart::draw_overview(&charts.join("drill.svg"), &all)?;
     }
-    targets::print(&all);
+    if !all.is_empty() {
+        targets::print(&all);
+    }
     eprintln!("The charts are in {}", charts.display());
     Ok(())
 }
