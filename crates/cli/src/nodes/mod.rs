@@ -9,6 +9,7 @@ mod router;
 mod settings;
 
 pub use link::{Fields, Info, Link, field, is_unknown_command};
+pub use neighbours::replicas_from_sentinel;
 pub use roles::{Role, listed_in, listed_peer};
 pub use router::Router;
 pub use settings::SettingsArgs;

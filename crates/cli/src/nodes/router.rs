@@ -2,6 +2,7 @@
 
 use super::link::Link;
 use super::neighbours;
+use super::roles::listed_peer;
 use crate::primaries::Keyed;
 use crate::target::Target;
 use crate::text::one_line;
@@ -100,6 +101,5 @@ fn redirect(reply: &Value, from: &Target) -> Option<(Target, bool)> {
     let Value::ServerError(error) = reply else { return None };
     let code = Some(error.code()).filter(|code| ["MOVED", "ASK"].contains(code))?;
     let (host, port) = error.details()?.split(' ').nth(1)?.rsplit_once(':')?;
-    let host = Some(host.to_owned()).filter(|host| !["", "?"].contains(&&**host));
-    Some((from.peer(host, port.parse().ok()?), code == "ASK"))
+    Some((listed_peer(from, Some(host.to_owned()), port.parse().ok()?), code == "ASK"))
 }

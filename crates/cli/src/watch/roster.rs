@@ -1,7 +1,7 @@
 //! Which nodes there are to watch: all that the cluster or Sentinel knows, the failed ones too.
 
 use super::link::Link;
-use crate::nodes::{Fields, Role, field, listed_in, listed_peer};
+use crate::nodes::{Fields, Role, listed_in, listed_peer, replicas_from_sentinel};
 use crate::primaries::{accepted, is_refusal};
 use crate::target::Target;
 use anyhow::{Result, anyhow, ensure};
@@ -118,9 +118,8 @@ fn by_address(nodes: impl IntoIterator<Item = (Target, Role)>) -> Members {
 
 fn ask_sentinel(seed: &Target) -> Result<Members> {
     let primary = seed.resolve()?;
-    let replicas: Vec<Fields> = seed.ask_sentinel("REPLICAS")?;
-    let replica = |it| Some((seed.peer(field(it, "ip"), field(it, "port")?), Role::Replica));
-    Ok(by_address(replicas.iter().filter_map(replica).chain([(primary, Role::Primary)])))
+    let replicas = replicas_from_sentinel(seed)?.into_iter().map(|it| (it.target, Role::Replica));
+    Ok(by_address(replicas.chain([(primary, Role::Primary)])))
 }
 
 fn from_shards(asked: &Target, shards: &[Fields]) -> Result<Members> {
