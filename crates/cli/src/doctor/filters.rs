@@ -6,7 +6,7 @@ use super::search::Search;
 use super::traffic;
 use crate::clear::FILTER;
 use crate::filter_info::{FilterInfo, NEARLY_FULL};
-use crate::nodes::{Fields, Link, field};
+use crate::nodes::Link;
 use crate::primaries::{accepted, is_refusal};
 use crate::row::load_command;
 use crate::text::printable;
@@ -28,7 +28,6 @@ static SHARD: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Filter {
     key: Vec<u8>,
     info: FilterInfo,
-    is_marked: bool,
 }
 
 /// A filter's name and its number of shards.
@@ -76,9 +75,8 @@ fn describe(link: &mut Link, keys: Vec<Vec<u8>>, filters: &mut ByKey) -> Result<
     let questions = Vec::from_iter(keys.iter().map(|key| cmd("GUARD.BFINFO").arg(key).clone()));
     for (key, reply) in keys.into_iter().zip(link.exchange(&Vec::from_iter(&questions))?) {
         if !NOT_HERE.iter().any(|code| is_refusal(&reply, code)) {
-            let fields: Fields = accepted(reply.clone())?;
-            let is_marked = field::<i64>(&fields, "mark_age").is_some_and(|age| age >= 0);
-            filters.insert(key.clone(), Filter { key, info: FilterInfo::parse(reply)?, is_marked });
+            let info = FilterInfo::parse(accepted(reply)?)?;
+            filters.insert(key.clone(), Filter { key, info });
         }
     }
     Ok(())
@@ -154,21 +152,21 @@ fn check_family(family: &Family, shards: &[(&str, &Filter)], found: &mut Finding
     when(
         Severity::Error,
         "filter-lapsed",
-        |it| it.info.state == "lapsed" && !it.is_marked,
+        |it| it.info.state == "lapsed" && it.info.mark_age_ms.is_none(),
         &format!("has outlived its --trust, {OPEN}"),
         format!("Find out why its scheduled load has stopped, and run:\n{load}"),
     );
     when(
         Severity::Error,
         "filter-lapsed",
-        |it| it.info.state == "lapsed" && it.is_marked,
+        |it| it.info.state == "lapsed" && it.info.mark_age_ms.is_some(),
         &format!("is no longer marked as current, {OPEN}"),
         "Start its follower. If it has none any more, delete it and build it again.".to_owned(),
     );
     when(
         Severity::Warning,
         "filter-inherited",
-        |it| it.info.gating && it.info.inherited && !it.is_marked,
+        |it| it.info.gating && it.info.inherited && it.info.mark_age_ms.is_none(),
         "is older than a restart, a promotion or a slot's move. It may lack its last ids, and \
          turn those rows away.",
         format!("Rebuild it:\n{load}"),
