@@ -32,7 +32,7 @@ def pytest_generate_tests(metafunc):
 
 def test_scenario(flavour, topology, scenario, shared_servers):
     needs = set(scenario.get("needs", []))
-    assert needs <= {"local_cache", "cancel", "new_module"}
+    assert needs <= {"local_cache", "local_filter", "cancel", "new_module"}
     if lacking := needs & flavour.lacks:
         pytest.skip(f"this client has no {min(lacking)}")
     is_own = needs_own_servers(scenario)

@@ -36,7 +36,7 @@ type task struct {
 	results [][]string
 }
 
-func play(t *testing.T, servers *servertest.Topology, driver redis.UniversalOptions, s scenario) {
+func play(t *testing.T, servers *servertest.Topology, driver redis.UniversalOptions, s scenario, steps []step) {
 	reset(t, servers, s.Policy)
 	rows := "1..3"
 	if s.Rows != nil {
@@ -52,7 +52,7 @@ func play(t *testing.T, servers *servertest.Topology, driver redis.UniversalOpti
 			task.ended.Wait()
 		}
 	}()
-	w.run(s.Steps)
+	w.run(steps)
 }
 
 func (w *world) run(steps []step) {

@@ -21,7 +21,8 @@ type scenario struct {
 	On, Needs []string
 	Rows      *string
 	Policy    json.RawMessage
-	Steps     []step
+	// Decoded when it is played: one that is skipped may have settings that this client lacks.
+	Steps json.RawMessage
 }
 
 type step struct {
@@ -38,8 +39,8 @@ type step struct {
 	Soft, Settle, Trust millis
 }
 
-func (s scenario) needsOwnServers() bool {
-	return slices.ContainsFunc(s.Steps, func(s step) bool { return s.Do == "kill" || s.Do == "failover" })
+func needsOwnServers(steps []step) bool {
+	return slices.ContainsFunc(steps, func(s step) bool { return s.Do == "kill" || s.Do == "failover" })
 }
 
 // row is one way to run the suite.
@@ -90,8 +91,10 @@ func (r row) run(t *testing.T) {
 		runs.Go(func() {
 			t.Run(s.Name, func(inner *testing.T) {
 				r.skipIfLacking(inner, s.Needs)
-				if s.needsOwnServers() {
-					play(inner, servertest.StartTopology(inner, r.topology, module), r.driver, s)
+				var steps []step
+				servertest.Check(inner, decodeStrictly(s.Steps, &steps))
+				if needsOwnServers(steps) {
+					play(inner, servertest.StartTopology(inner, r.topology, module), r.driver, s, steps)
 					return
 				}
 				servers := <-lanes
@@ -100,7 +103,7 @@ func (r row) run(t *testing.T) {
 				if servers == nil {
 					servers = servertest.StartTopology(outliving{inner, t}, r.topology, module)
 				}
-				play(inner, servers, r.driver, s)
+				play(inner, servers, r.driver, s, steps)
 			})
 		})
 	}
@@ -118,7 +121,7 @@ func (o outliving) TempDir() string  { return o.parent.TempDir() }
 
 func (r row) skipIfLacking(t *testing.T, needs []string) {
 	for _, need := range needs {
-		has, isKnown := map[string]bool{"cancel": true, "new_module": !r.isOld, "local_cache": false}[need]
+		has, isKnown := map[string]bool{"cancel": true, "new_module": !r.isOld, "local_cache": false, "local_filter": false}[need]
 		if !isKnown {
 			t.Fatal("unknown need ", need)
 		} else if !has {
@@ -135,15 +138,19 @@ func readSuite(t *testing.T) (suite []scenario) {
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		servertest.Check(t, err)
-		decoder := json.NewDecoder(bytes.NewReader(text))
-		decoder.DisallowUnknownFields()
 		var scenarios []scenario
-		if err := decoder.Decode(&scenarios); err != nil {
+		if err := decodeStrictly(text, &scenarios); err != nil {
 			t.Fatal(file, ": ", err)
 		}
 		suite = append(suite, scenarios...)
 	}
 	return suite
+}
+
+func decodeStrictly(text []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(into)
 }
 
 func reset(t *testing.T, servers *servertest.Topology, policy json.RawMessage) {
