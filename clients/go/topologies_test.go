@@ -70,8 +70,14 @@ func TestATagReachesAPrimaryWithoutSlotsAndFailsForADeadOne(t *testing.T) {
 
 func TestReadsAndWritesGoOnWhileASlotMoves(t *testing.T) {
 	t.Parallel()
+	t.Run("plain", func(t *testing.T) { moveASlot(t, redis.UniversalOptions{}) })
+	t.Run("ReadOnly", func(t *testing.T) { moveASlot(t, redis.UniversalOptions{ReadOnly: true}) })
+}
+
+func moveASlot(t *testing.T, options redis.UniversalOptions) {
+	t.Parallel()
 	servers := start(t, "cluster")
-	guard := newGuard(t, servers.Connect(t, redis.UniversalOptions{}), redisguard.Options{})
+	guard := newGuard(t, servers.Connect(t, options), redisguard.Options{})
 	orders := newCache(t, guard, textOptions{Filter: "orders", Shards: 1})
 	check(t, orders.RebuildFilter(t.Context(), redisguard.FilterSize{Capacity: 10, ErrorRate: 1e-9}, scanOf(1, 2)))
 	expectStatus(t, orders, 1, redisguard.Loaded)
@@ -117,10 +123,8 @@ func TestOneSilentPrimaryIsNoOutageOfTheOther(t *testing.T) {
 func TestAClustersPromotedReplicaIsFound(t *testing.T) {
 	t.Parallel()
 	servers := start(t, "cluster")
-	dying, replica := servers.Primaries[1], servers.Join(t, "")
-	servers.AwaitCluster(t)
-	replica.Expect(t, "CLUSTER REPLICATE "+dying.Call("CLUSTER MYID"), "OK")
-	eventually(t, "the replica is linked", func() bool { return replica.Info("master_link_status") == "up" })
+	dying := servers.Primaries[1]
+	replica := servers.AddReplica(t, dying)
 	guard := newGuard(t, servers.Connect(t, redis.UniversalOptions{}), redisguard.Options{})
 	orders := newCache(t, guard, textOptions{Prefix: "{a}:"})
 	expectStatus(t, orders, 1, redisguard.Loaded)

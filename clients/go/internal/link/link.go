@@ -82,6 +82,9 @@ func Open(ctx context.Context, client redis.UniversalClient, settings Settings) 
 	l.Timeout = cmp.Or(l.Timeout, max(l.readTimeout, usualTimeout))
 	l.Life, l.end = context.WithCancel(context.Background())
 	err := l.greet(ctx)
+	if err == nil && l.isForReplicas(ctx) {
+		err = fmt.Errorf("%w: the failover client leads to a replica: a guard writes, so leave ReplicaOnly off", ErrConfig)
+	}
 	if err != nil {
 		if !settings.StartInOutage || !errors.Is(err, ErrUnavailable) {
 			l.end()
@@ -91,6 +94,12 @@ func Open(ctx context.Context, client redis.UniversalClient, settings Settings) 
 	}
 	l.Go(l.watch)
 	return l, nil
+}
+
+// isForReplicas asks the server, since a failover client does not show its ReplicaOnly. No ACL refuses HELLO.
+func (l *Link) isForReplicas(ctx context.Context) bool {
+	client, ok := l.client.(*redis.Client)
+	return ok && client.Options().Addr == "FailoverClient" && l.Call(ctx, Command{"HELLO"}).Fields()["role"] == "replica"
 }
 
 // Close ends Life, gives the background tasks one timeout to finish, and closes the private connections.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -19,6 +20,24 @@ var retryPauses = []time.Duration{0, 10 * time.Millisecond, 50 * time.Millisecon
 type once struct{ *redis.Cmd }
 
 func (once) NoRetry() bool { return true }
+
+// forPrimary keeps a command from a replica, which may lack a new row's id or a key to clear. The driver
+// has no option for that on one command. But it looks names up in lower case, and sends a command that it
+// does not know to the primary of its first argument, with the usual hooks and redirections.
+type forPrimary struct {
+	once
+	name string
+}
+
+func (c forPrimary) Name() string { return c.name }
+
+func wrap(client redis.UniversalClient, cmd *redis.Cmd) redis.Cmder {
+	// RouteRandomly and RouteByLatency set ReadOnly too.
+	if cluster, ok := client.(*redis.ClusterClient); ok && cluster.Options().ReadOnly {
+		return forPrimary{once{cmd}, strings.ToUpper(cmd.Name())}
+	}
+	return once{cmd}
+}
 
 // Late takes a reply that came after its caller had given up.
 type Late func(*Link, Command, Reply)
@@ -150,7 +169,7 @@ func (l *Link) noteAnswer() {
 
 func transmitOne(ctx context.Context, client redis.UniversalClient, command Command) Reply {
 	cmd := redis.NewCmd(ctx, command...)
-	_ = client.Process(ctx, once{cmd}) // The command holds the error.
+	_ = client.Process(ctx, wrap(client, cmd)) // The command holds the error.
 	return replyOf(cmd)
 }
 
@@ -163,7 +182,7 @@ func transmit(ctx context.Context, client redis.UniversalClient, commands []Comm
 	cmds := make([]*redis.Cmd, len(commands))
 	for i, command := range commands {
 		cmds[i] = redis.NewCmd(ctx, command...)
-		_ = pipeline.Process(ctx, once{cmds[i]}) // It only queues.
+		_ = pipeline.Process(ctx, wrap(client, cmds[i])) // It only queues.
 	}
 	_, err := pipeline.Exec(ctx)
 	replies := make([]Reply, len(cmds))

@@ -66,6 +66,22 @@ func (top *Topology) Join(t testing.TB, slots string) *Server {
 	return node
 }
 
+// AddReplica gives a cluster's primary a replica, and waits until every primary lists it.
+func (top *Topology) AddReplica(t testing.TB, primary *Server) *Server {
+	replica := top.Join(t, "")
+	top.AwaitCluster(t)
+	top.Primaries = top.Primaries[:len(top.Primaries)-1]
+	replica.Expect(t, "CLUSTER REPLICATE "+primary.Call("CLUSTER MYID"), "OK")
+	Eventually(t, "the replica is linked", func() bool { return replica.Info("master_link_status") == "up" })
+	// One whose offset is still zero is not listed, and the primary's own pings are ten seconds apart.
+	primary.Expect(t, "CONFIG SET repl-ping-replica-period 1", "OK")
+	id := replica.Call("CLUSTER MYID")
+	for _, node := range top.Primaries {
+		Eventually(t, "the replica is listed", func() bool { return strings.Contains(node.Call("CLUSTER SLOTS"), id) })
+	}
+	return replica
+}
+
 // AwaitCluster waits until every node knows the others, and is ok.
 func (top *Topology) AwaitCluster(t testing.TB) {
 	for _, node := range top.Primaries {
