@@ -7,6 +7,7 @@ pub mod filters;
 pub mod locks;
 pub mod read;
 mod stats;
+pub mod sync;
 pub mod tags;
 pub mod throttle;
 pub mod write;
@@ -27,6 +28,8 @@ const READ: Class = ("readonly fast", "read fast");
 const WRITE: Class = ("write fast", "write fast");
 const STORE: Class = ("write deny-oom fast", "write fast");
 const BULK_WRITE: Class = ("write", "write slow");
+/// It changes no key, but must not run on a primary that is paused for a failover or cut off.
+const AS_WRITE: Class = ("write", "write slow");
 const REPORT: Class = ("allow-loading allow-stale", "read slow");
 /// As KEYS and RESTORE are: one shows any key's name, and the other writes raw state.
 const REVEALING: Class = ("allow-loading allow-stale", "read slow dangerous");
@@ -130,6 +133,9 @@ const TABLE: &[Command] = table! {
     "guard.bfinfo" "filter",
         READ, READS, filters::info,
         "Describes a filter.";
+    "guard.bfsync" "filter cursor [MAXBYTES n] [PREFIX prefix]",
+        AS_WRITE, READS, sync::sync,
+        "Brings a client's copy of a filter up to date.";
     "guard.throttle" "key limit window [COST n]",
         WRITE, BOTH, throttle::throttle,
         "Counts a call against a sliding window.";

@@ -18,6 +18,7 @@ mod error;
 pub mod filter;
 pub mod hot_keys;
 pub mod in_memory;
+pub mod journal;
 pub mod keyspace;
 pub mod lease;
 pub mod lost_leases;

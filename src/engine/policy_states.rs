@@ -39,6 +39,14 @@ impl PolicyStates {
         &mut self.states[self.prefixes.longest(key)]
     }
 
+    /// Every policy that may cover a key that starts with `prefix`.
+    pub fn under(&self, prefix: &[u8]) -> impl Iterator<Item = &PolicyState> {
+        let first = self.states.partition_point(|state| state.prefix.as_bytes() < prefix);
+        let longer = self.states[first..].iter();
+        let longer = longer.take_while(move |state| state.prefix.as_bytes().starts_with(prefix));
+        longer.chain([&self.states[self.prefixes.longest(prefix)]])
+    }
+
     pub fn reset_counters(&mut self) {
         self.retired = Counters::default();
         for state in &mut self.states {

@@ -35,7 +35,9 @@ where
 
 pub enum Number {
     /// A size such as `512mb`.
-    Bytes,
+    Bytes {
+        least: u32,
+    },
     Count {
         least: u32,
     },
@@ -49,7 +51,7 @@ pub fn register_number(
     value: &'static AtomicU64,
 ) -> Result<(), String> {
     let (flags, least) = match kind {
-        Number::Bytes => (raw::REDISMODULE_CONFIG_MEMORY, 1),
+        Number::Bytes { least } => (raw::REDISMODULE_CONFIG_MEMORY, least.into()),
         Number::Count { least } => (0, least.into()),
     };
     let default = value.load(Ordering::Relaxed) as i64;

@@ -2,7 +2,7 @@
 
 use super::state::{self, IS_REPLICA};
 use super::types::TAGGED_ENTRIES;
-use super::{operation, stats};
+use super::{journals, operation, stats};
 use crate::engine::Error;
 use crate::engine::cache::Cache;
 use crate::host::events::{ServerEvent, on_flush, on_info, on_server_event};
@@ -37,6 +37,7 @@ fn tick(ctx: &mut Context) {
     operation::on_cache(ctx, |cache| {
         state::count_lapses(cache);
         cache.tick();
+        journals::with(|all| all.sweep(cache));
         if may_write {
             cache.tick_as_primary(TAGGED_ENTRIES.get() > 0);
         }

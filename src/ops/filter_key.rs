@@ -1,8 +1,7 @@
 //! A filter key that is open for writing: its changes are replicated, gauged and announced.
 
-use super::cpu::ThisCpu;
 use super::types::{FILTER_BYTES, FilterType};
-use super::{APPLY, memory_limits};
+use super::{APPLY, journals, memory_limits};
 use crate::engine::filter::{Filter, Role};
 use crate::engine::record::Record;
 use crate::engine::{Error, Millis, quoted};
@@ -80,7 +79,7 @@ impl<'a> FilterKey<'a> {
         while let Some(generation) =
             self.writable().get_mut::<FilterType, _>().and_then(|it| it.generation_mut(role))
         {
-            let progress = generation.add(ids, may_grow, ThisCpu);
+            let progress = journals::add(generation, ids, may_grow);
             let (taken, rest) = ids.split_at(progress.taken);
             let growth = (!rest.is_empty())
                 .then(|| (generation.next_layers(rest.len() as u64), generation.bytes()));

@@ -2,11 +2,14 @@
 
 use super::cpu::ThisCpu;
 use super::filter_key::{FilterKey, filter_in};
-use super::{memory_limits, state};
+use super::types::FilterType;
+use super::{journals, memory_limits, state};
 use crate::engine::filter::{Build, Filter, Gate, Generation, Opening, Present, Recipe, Role};
+use crate::engine::journal::{NoCopy, SyncRequest};
 use crate::engine::token::Token;
 use crate::engine::{Error, FOREVER, Millis};
 use crate::host::{Access, Context, Key, Str, server};
+use guard_filter::update::Update;
 use rand::Rng;
 
 /// Lends the filter, or `None` for a missing key.
@@ -31,6 +34,25 @@ pub fn gate(ctx: &mut Context, name: &Str, id: &[u8], present: Present) -> Resul
 #[inline]
 pub fn present() -> Present {
     state::with(|cache| cache.present())
+}
+
+/// Lends the update to `reply`. Starting a journal is no change to the key.
+pub fn sync(
+    ctx: &mut Context,
+    name: &Str,
+    request: SyncRequest,
+    reply: impl FnOnce(&Context, Result<Update<&[u8]>, NoCopy>),
+) -> Result<(), Error> {
+    let mut key = Key::new(ctx, name);
+    let open = key.open(Access::Consult);
+    filter_in(open)?;
+    match open.edit::<FilterType, _>() {
+        Some((ctx, filter)) => {
+            reply(ctx, state::with(|cache| journals::with(|all| all.sync(filter, request, cache))));
+        }
+        None => reply(key.ctx(), Err(NoCopy::NotGating)),
+    }
+    Ok(())
 }
 
 /// Whether a build is under way, and whether the live generation is inherited.

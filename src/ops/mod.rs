@@ -8,6 +8,7 @@ mod state;
 pub mod replies;
 pub mod types;
 
+mod journals;
 mod memory_limits;
 
 mod filter_key;

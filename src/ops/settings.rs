@@ -1,14 +1,25 @@
-//! `guard.policies`, `guard.filter-max-bytes` and `guard.tags-max`.
+//! The `guard.*` settings.
 
 use super::operation;
-use super::state::{self, FILTER_MAX_BYTES, TAGS_MAX};
+use super::state::{self, FILTER_MAX_BYTES, JOURNAL_MAX_BYTES, TAGS_MAX};
 use crate::engine::policy;
 use crate::host::Context;
 use crate::host::settings::{self, Number};
 
 pub fn register(ctx: &Context) -> Result<(), String> {
     settings::register_text(ctx, c"policies", set_policies)?;
-    settings::register_number(ctx, c"filter-max-bytes", Number::Bytes, &FILTER_MAX_BYTES)?;
+    settings::register_number(
+        ctx,
+        c"filter-max-bytes",
+        Number::Bytes { least: 1 },
+        &FILTER_MAX_BYTES,
+    )?;
+    settings::register_number(
+        ctx,
+        c"journal-max-bytes",
+        Number::Bytes { least: 0 },
+        &JOURNAL_MAX_BYTES,
+    )?;
     settings::register_number(ctx, c"tags-max", Number::Count { least: 1000 }, &TAGS_MAX)?;
     settings::load(ctx)
 }

@@ -1,4 +1,4 @@
-//! All that the module keeps outside the keyspace.
+//! What the module keeps outside the keyspace, but for `journals`.
 
 use crate::engine::cache::Cache;
 use crate::engine::counters::Event;
@@ -12,6 +12,7 @@ static CACHE: LazyLock<Global<Cache>> = LazyLock::new(|| Global::new(Cache::new(
 static LAPSES: Global<Vec<Box<[u8]>>> = Global::new(Vec::new());
 
 pub static FILTER_MAX_BYTES: AtomicU64 = AtomicU64::new(512 << 20);
+pub static JOURNAL_MAX_BYTES: AtomicU64 = AtomicU64::new(16 << 20);
 pub static TAGS_MAX: AtomicU64 = AtomicU64::new(1_000_000);
 /// The server's flags say the same, at a cost that a hit would feel.
 pub static IS_REPLICA: AtomicBool = AtomicBool::new(false);

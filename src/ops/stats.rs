@@ -1,7 +1,7 @@
 //! GUARD.STATS, INFO guard, GUARD.RESETSTAT, GUARD.HOTKEYS and GUARD.POLICY.
 
 use super::types::{FILTER_BYTES, NULL_MARKERS, TAGGED_ENTRIES};
-use super::{operation, state};
+use super::{journals, operation, state};
 use crate::engine::cache::Cache;
 use crate::engine::policy_state::PolicyState;
 use crate::host::Context;
@@ -23,6 +23,8 @@ pub fn totals(cache: &mut Cache) -> Vec<(String, u64)> {
         ("null_markers", NULL_MARKERS.get()),
         ("null_marker_bytes", NULL_MARKERS.get() * NULL_MARKER_BYTES),
         ("filter_bytes", FILTER_BYTES.get()),
+        ("journals", journals::with(|all| all.count())),
+        ("journal_bytes", journals::with(|all| all.bytes())),
         ("breakers_open", breakers.sum()),
         ("tag_invalidations", cache.tag_invalidations),
         ("tags_remembered", cache.tag_history.tags() as u64),

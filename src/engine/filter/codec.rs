@@ -56,6 +56,7 @@ impl Filter {
     }
 
     pub fn adopt(&mut self, outline: Outline) {
+        self.end_journal();
         let mut old = std::mem::take(&mut self.generations);
         self.control = outline.control;
         self.generations = outline.plans.map(|plan| {
@@ -94,6 +95,7 @@ impl Filter {
         offset: usize,
         bits: &[u8],
     ) -> Result<(), Damaged> {
+        self.end_journal();
         let layer = self.generation_mut(role).and_then(|it| it.layers.get_mut(layer));
         ensure(layer.is_some_and(|layer| layer.merge(offset, bits)), "bits lie outside the filter")
     }

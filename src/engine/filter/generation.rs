@@ -3,10 +3,10 @@
 //! Adding never grows it: `add` stops where a layer is needed, so that the caller can check its
 //! limits and replicate the step in its exact place among the ids.
 
-use super::cpu::Cpu;
 use super::layer::{Layer, Layout, Shape};
 use super::sizing;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use guard_filter::cpu::Cpu;
+use std::sync::Arc;
 
 pub const LOWEST_ERROR_RATE: f64 = 1e-9;
 pub const LARGEST_CAPACITY: u64 = 1_000_000_000_000;
@@ -47,17 +47,26 @@ pub struct Progress {
     pub new: u64,
 }
 
-#[derive(Clone)]
 pub struct Generation {
     recipe: Recipe,
     seed: u64,
     /// Oldest first.
     pub(super) layers: Vec<Layer>,
+    /// Of the journal that has seen every change to these bits. See `engine::journal`.
+    journal_epoch: Option<Arc<u64>>,
+}
+
+/// A clone's bits go their own way, so it has no journal.
+impl Clone for Generation {
+    fn clone(&self) -> Self {
+        Self { layers: self.layers.clone(), journal_epoch: None, ..*self }
+    }
 }
 
 impl Generation {
     pub fn new(recipe: Recipe, seed: u64, first_layer: Shape) -> Self {
-        Self { recipe, seed, layers: vec![Layer::new(recipe.layout, first_layer, 0)] }
+        let layers = vec![Layer::new(recipe.layout, first_layer, 0)];
+        Self { recipe, seed, layers, journal_epoch: None }
     }
 
     pub fn recipe(&self) -> &Recipe {
@@ -70,7 +79,7 @@ impl Generation {
 
     #[inline]
     fn hash(&self, id: &[u8]) -> u64 {
-        xxh3_64_with_seed(id, self.seed)
+        guard_filter::hash(id, self.seed)
     }
 
     /// Newest first: the largest layer holds most of the ids.
@@ -111,7 +120,19 @@ impl Generation {
     }
 
     /// With `may_grow`, stops before a new id for which a layer should be added first.
-    pub fn add<C: Cpu>(&mut self, ids: &[impl AsRef<[u8]>], may_grow: bool, _: C) -> Progress {
+    pub fn add(&mut self, ids: &[impl AsRef<[u8]>], may_grow: bool, cpu: impl Cpu) -> Progress {
+        self.end_journal();
+        self.add_and_record(ids, may_grow, cpu, |_, _| {})
+    }
+
+    /// `record` gets the layer and the hash of each insert that set a bit.
+    pub fn add_and_record<C: Cpu>(
+        &mut self,
+        ids: &[impl AsRef<[u8]>],
+        may_grow: bool,
+        _: C,
+        mut record: impl FnMut(usize, u64),
+    ) -> Progress {
         let may_grow = may_grow && self.recipe.expansion > 0 && self.layers.len() < MOST_LAYERS;
         let mut progress = Progress::default();
         for batch in ids.chunks(BATCH) {
@@ -124,7 +145,11 @@ impl Generation {
                     if asks && !newest.contains::<C>(*hash) {
                         return progress;
                     }
-                    progress.new += u64::from(newest.insert::<C>(*hash));
+                    let is_new = newest.insert::<C>(*hash);
+                    progress.new += u64::from(is_new);
+                    if is_new {
+                        record(older.len(), *hash);
+                    }
                 }
                 progress.taken += 1;
             }
@@ -151,6 +176,35 @@ impl Generation {
 
     pub fn grow(&mut self, shape: Shape) {
         self.layers.push(Layer::new(self.recipe.layout, shape, self.layers.len()));
+    }
+
+    #[inline]
+    pub fn journal_epoch(&self) -> Option<u64> {
+        self.journal_epoch.as_deref().copied()
+    }
+
+    pub fn tie_to_journal(&mut self, epoch: Arc<u64>) {
+        self.journal_epoch = Some(epoch);
+    }
+
+    #[inline]
+    pub(super) fn end_journal(&mut self) {
+        self.journal_epoch = None;
+    }
+
+    pub fn shapes(&self) -> impl Iterator<Item = Shape> {
+        self.layers.iter().map(|layer| layer.shape)
+    }
+
+    /// For a byte of the layers laid end to end: its layer, its offset, and that layer from there on.
+    pub fn bits_from(&self, mut byte: u64) -> Option<(usize, usize, &[u8])> {
+        for (index, layer) in self.layers.iter().enumerate() {
+            match byte.checked_sub(layer.shape.bytes) {
+                Some(beyond) => byte = beyond,
+                None => return Some((index, byte as usize, &layer.bits()[byte as usize..])),
+            }
+        }
+        None
     }
 
     pub fn layer_count(&self) -> usize {

@@ -1,9 +1,9 @@
 //! One Bloom filter of fixed size, in either layout.
 
-use super::blocked::{BLOCK_BITS, BLOCK_BYTES, Blocked};
 use super::compact::Compact;
-use super::cpu::Cpu;
 use super::sizing;
+use guard_filter::blocked::{BLOCK_BITS, BLOCK_BYTES, Blocked};
+use guard_filter::cpu::Cpu;
 
 pub const MOST_PROBES: u8 = 64;
 const SAMPLED_BLOCKS: usize = 1024;

@@ -3,10 +3,8 @@
 //! An *epoch* is a random number that a node draws when it starts or is promoted. Adds may have
 //! been lost between epochs, so a build from another is void, and a commit from another is inherited.
 
-mod blocked;
 mod codec;
 mod compact;
-mod cpu;
 mod generation;
 mod layer;
 mod mark;
@@ -14,10 +12,12 @@ mod sizing;
 #[cfg(test)]
 mod tests;
 
-pub use blocked::Block;
 pub use codec::{CHUNK_BYTES, Outline};
-pub use cpu::{Cpu, Portable};
-pub use generation::{Generation, LARGEST_CAPACITY, LARGEST_EXPANSION, LOWEST_ERROR_RATE, Recipe};
+pub use generation::{
+    Generation, LARGEST_CAPACITY, LARGEST_EXPANSION, LOWEST_ERROR_RATE, Progress, Recipe,
+};
+pub use guard_filter::blocked::Block;
+pub use guard_filter::cpu::{Cpu, Portable};
 pub use layer::{Layout, Shape};
 pub use mark::{Mark, Present};
 
@@ -125,6 +125,11 @@ impl Filter {
     pub fn is_gating(&self, present: Present) -> bool {
         self.control.gating_until.is_some_and(|end| present.now < end)
             && self.control.mark.is_none_or(|mark| mark.is_honoured(present))
+    }
+
+    /// `None` unless it is gating.
+    pub fn gating_until(&self, present: Present) -> Option<Millis> {
+        self.control.gating_until.filter(|_| self.is_gating(present))
     }
 
     pub fn is_committed(&self) -> bool {
@@ -238,5 +243,10 @@ impl Filter {
 
     pub fn suspend(&mut self) {
         self.control.gating_until = None;
+        self.end_journal();
+    }
+
+    fn end_journal(&mut self) {
+        self.generations.iter_mut().flatten().for_each(Generation::end_journal);
     }
 }

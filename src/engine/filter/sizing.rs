@@ -3,9 +3,9 @@
 //! Only a primary does these sums, and it replicates the shapes, so they may change between
 //! versions and platforms.
 
-use super::blocked::{BLOCK_BITS, BLOCK_BYTES};
 use super::compact::Compact;
 use super::layer::{Layout, MOST_PROBES, Shape};
+use guard_filter::blocked::{BLOCK_BITS, BLOCK_BYTES};
 
 /// Random ids cluster a little, and only those that set a new bit count as items.
 const MARGIN: f64 = 0.98;

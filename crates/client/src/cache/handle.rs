@@ -133,7 +133,8 @@ impl Cache {
 
     /// What this cache and its clones have done.
     pub fn counts(&self) -> Counts {
-        self.view.reader.counters.snapshot()
+        let reader = &self.view.reader;
+        reader.counters.snapshot(reader.local_filter.as_deref())
     }
 
     /// The loader is made late, so that a local hit does not pay for it.

@@ -5,14 +5,18 @@ use super::handle::Cache;
 use super::keeper::{Keeper, Scan, Source};
 use crate::commands::{FilterSize, KeySpace, Table, Times};
 use crate::error::{BoxError, Error, Result, require, require_span};
-use crate::loading::{Counters, FilterTrust, Probe, Reader, Rules, Shared, View};
+use crate::loading::{
+    Counters, FilterTrust, LocalFilterSettings, Probe, Reader, Rules, Shared, View,
+};
 use futures_util::{Stream, StreamExt};
 use std::fmt::Display;
 use std::num::NonZeroU16;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
+const SYNC_INTERVALS: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(60);
 
 impl Guard {
     /// Starts describing the cache whose keys have this prefix.
@@ -24,6 +28,8 @@ impl Guard {
             filter: None,
             shards: None,
             source: None,
+            has_local_filter: false,
+            local_filter: LocalFilterSettings::default(),
             times: Times::default(),
             rules: Rules {
                 max_wait: Duration::from_secs(5),
@@ -46,6 +52,8 @@ pub struct CacheBuilder {
     filter: Option<String>,
     shards: Option<u16>,
     source: Option<Source>,
+    has_local_filter: bool,
+    local_filter: LocalFilterSettings,
     times: Times,
     rules: Rules,
 }
@@ -80,6 +88,33 @@ impl CacheBuilder {
             })
         };
         self.source = Some(Source { size, every, scan: Box::new(scan) });
+        self
+    }
+
+    /// Keeps a copy of the filter in this process, so that a flood of unknown ids spares Redis too.
+    /// It is exact: an id whose add has returned, in any process, is never Absent. Each cache that
+    /// is built has its own copy, so build it once and clone it.
+    pub fn local_filter(mut self) -> Self {
+        self.has_local_filter = true;
+        self
+    }
+
+    /// As `local_filter`, but a copy younger than this answers at once. A row that another process
+    /// has added may be Absent for that long.
+    pub fn local_filter_max_age(mut self, age: Duration) -> Self {
+        self.local_filter.max_age = age;
+        self.local_filter()
+    }
+
+    /// No larger filter is copied. 256 MiB, of which each shard gets an equal share.
+    pub fn local_filter_max_bytes(mut self, bytes: u64) -> Self {
+        self.local_filter.most_bytes = bytes;
+        self
+    }
+
+    /// The least time between two syncs of a shard's copy. 5 ms.
+    pub fn sync_interval(mut self, time: Duration) -> Self {
+        self.local_filter.sync_interval = time;
         self
     }
 
@@ -197,7 +232,8 @@ impl CacheBuilder {
 
     pub fn build(self) -> Result<Cache> {
         self.check()?;
-        let Self { shared, prefix, version, filter, shards, source, times, rules } = self;
+        let copy_settings = self.has_local_filter.then_some(self.local_filter);
+        let Self { shared, prefix, version, filter, shards, source, times, rules, .. } = self;
         let keys =
             KeySpace::new(&prefix, version, filter.clone(), shards.and_then(NonZeroU16::new));
         let (link, features) = (shared.link.clone(), shared.features.clone());
@@ -209,7 +245,9 @@ impl CacheBuilder {
             (trust.clone(), Arc::new(Keeper::start(table.clone(), name, source, trust)))
         };
         let (filter_trust, keeper) = filter.zip(source).map(keep).unzip();
-        let reader = Reader { shared, table, rules, counters: Counters::default(), filter_trust };
+        let local_filter = copy_settings.map(|it| shared.local_filter(table.clone(), it));
+        let counters = Counters::default();
+        let reader = Reader { shared, table, rules, counters, filter_trust, local_filter };
         Ok(Cache { view: View { reader: Arc::new(reader), is_fresh: false, caller: None }, keeper })
     }
 
@@ -221,6 +259,10 @@ impl CacheBuilder {
         require(self.rules.backoff <= LONGEST_BACKOFF, "backoff must be at most 5 min")?;
         let settles = self.times.settle.is_some_and(|window| !window.is_zero());
         require(self.rules.probe.is_none() || settles, "probe needs settle: a replica can lag")?;
+        require(!self.has_local_filter || self.filter.is_some(), "local_filter needs a filter")?;
+        let LocalFilterSettings { most_bytes, sync_interval, .. } = self.local_filter;
+        require(most_bytes > 0, "local_filter_max_bytes must be more than zero")?;
+        require(SYNC_INTERVALS.contains(&sync_interval), "sync_interval must be 1 ms to 1 min")?;
         let Some(source) = &self.source else { return Ok(()) };
         require(self.filter.is_some(), "filter_source needs a filter")?;
         require_span("every", Some(source.every))?;

@@ -27,6 +27,15 @@ pub(crate) enum Answer {
     Bypassed,
 }
 
+impl Answer {
+    pub const ABSENT: Self = Self::Ready {
+        outcome: Outcome::Absent,
+        time_left: Duration::ZERO,
+        is_tagged: false,
+        refresh: None,
+    };
+}
+
 /// `[status, value, token, ms]`, and the number of tags if there are any. Further elements are a
 /// newer server's. With BRIEF, most hits are the bare value.
 pub(crate) struct Reply {

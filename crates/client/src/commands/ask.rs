@@ -163,8 +163,7 @@ impl Question<'_> {
                     Answer::Unconfirmed
                 };
             }
-            let (outcome, time_left) = (Outcome::Absent, Duration::ZERO);
-            return Answer::Ready { outcome, time_left, is_tagged: false, refresh: None };
+            return Answer::ABSENT;
         }
         answer
     }

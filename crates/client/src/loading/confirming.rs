@@ -1,6 +1,5 @@
 //! Waits until a marked filter has caught up with the start of a read.
 
-use crate::commands::Table;
 use crate::connection::Deadline;
 use futures_util::future::join_all;
 use std::time::{Duration, Instant};
@@ -29,7 +28,11 @@ impl Confirming {
     }
 
     /// For each id, whether it had no row when its read began. `None` if no place is free.
-    pub async fn confirm(&self, table: &Table, reads: &[(&str, Instant)]) -> Option<Vec<bool>> {
+    pub async fn confirm<'a, Ask: Future<Output = Option<Duration>>>(
+        &self,
+        reads: &[(&'a str, Instant)],
+        mark_age_if_absent: &impl Fn(&'a str) -> Ask,
+    ) -> Option<Vec<bool>> {
         let _place = self.places.try_acquire().ok()?;
         let deadline = Deadline::after(self.settings.wait);
         let mut confirmed = vec![false; reads.len()];
@@ -39,8 +42,7 @@ impl Confirming {
             let checks = open.into_iter().map(|(read @ (id, begun), is_confirmed)| async move {
                 // Before the request, so that its time on the way counts against the mark.
                 let waited = begun.elapsed();
-                *is_confirmed =
-                    table.mark_age_if_absent(id).await?.as_millis() < waited.as_millis();
+                *is_confirmed = mark_age_if_absent(id).await?.as_millis() < waited.as_millis();
                 (!*is_confirmed).then_some((read, is_confirmed))
             });
             open = join_all(checks).await.into_iter().flatten().collect();

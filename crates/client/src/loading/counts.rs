@@ -1,5 +1,6 @@
 //! What one cache has done.
 
+use super::local_filter::LocalFilter;
 use crate::outcome::{Outcome, Refusal};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -29,6 +30,14 @@ pub struct Counts {
     pub probes: u64,
     /// The time spent in loaders.
     pub load_time: Duration,
+    /// With a local filter: the Absent answers that came from it, and not from the server.
+    pub local_rejections: u64,
+    /// The syncs that it has sent.
+    pub syncs: u64,
+    /// What it holds now.
+    pub copy_bytes: u64,
+    /// The time since the last sync that made it current was sent, in the shard where that is longest.
+    pub copy_age: Option<Duration>,
 }
 
 #[derive(Default)]
@@ -36,6 +45,7 @@ pub(crate) struct Counters {
     /// In the order of the fields of `Counts`.
     reads: [AtomicU64; 10],
     pub(super) unconfirmed: AtomicU64,
+    pub(super) local_rejections: AtomicU64,
     pub(super) loads: AtomicU64,
     pub(super) failed_loads: AtomicU64,
     pub(super) probes: AtomicU64,
@@ -63,7 +73,7 @@ impl Counters {
         self.load_micros.fetch_add(time.as_micros().try_into().unwrap_or(u64::MAX), Relaxed);
     }
 
-    pub fn snapshot(&self) -> Counts {
+    pub fn snapshot(&self, copy: Option<&LocalFilter>) -> Counts {
         let [hit, stale, loaded, null, absent, invalid, busy, failed, limited, challenge] =
             self.reads.each_ref().map(|count| count.load(Relaxed));
         Counts {
@@ -82,6 +92,10 @@ impl Counters {
             failed_loads: self.failed_loads.load(Relaxed),
             probes: self.probes.load(Relaxed),
             load_time: Duration::from_micros(self.load_micros.load(Relaxed)),
+            local_rejections: self.local_rejections.load(Relaxed),
+            syncs: copy.map_or(0, LocalFilter::syncs),
+            copy_bytes: copy.map_or(0, LocalFilter::bytes),
+            copy_age: copy.and_then(LocalFilter::age),
         }
     }
 }

@@ -5,17 +5,25 @@ use crate::outcome::{Outcome, Refusal};
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use tokio::sync::watch;
 
 /// The key, and whether the read wants a fresh value.
 type Route = (String, bool);
 
+/// What makes some outcomes good for one read and not for another.
+#[derive(Clone, Copy)]
+pub(crate) struct Asker<Name> {
+    pub caller: Option<Name>,
+    /// Of its cache's local filter, which promises how recent an Absent is.
+    pub copy_max_age: Option<Duration>,
+}
+
 #[derive(Clone)]
 struct Landing {
     result: Result<Outcome>,
-    caller: Option<String>,
-    /// Set if the row changed during the load, or a marked filter lacked it: whoever asked later
+    asker: Asker<String>,
+    /// Set if the row changed during the load, or a marked or copied filter lacked it: whoever asked later
     /// may have seen a newer row.
     good_if_asked_by: Option<Instant>,
 }
@@ -29,11 +37,11 @@ pub(crate) enum Seat<'a> {
 }
 
 impl Flights {
-    pub fn join<'a>(&'a self, key: String, fresh: bool, caller: Option<&'a str>) -> Seat<'a> {
+    pub fn join<'a>(&'a self, key: String, fresh: bool, asker: Asker<&'a str>) -> Seat<'a> {
         match self.0.lock().entry((key, fresh)) {
             Entry::Occupied(flight) => Seat::Follower(flight.get().clone()),
             Entry::Vacant(vacancy) => {
-                let leader = self.alone(vacancy.key().0.clone(), fresh, caller);
+                let leader = self.alone(vacancy.key().0.clone(), fresh, asker);
                 vacancy.insert(Follower(leader.landing.subscribe()));
                 Seat::Leader(leader)
             }
@@ -41,9 +49,9 @@ impl Flights {
     }
 
     /// A flight that nobody can join.
-    pub fn alone<'a>(&'a self, key: String, fresh: bool, caller: Option<&'a str>) -> Leader<'a> {
+    pub fn alone<'a>(&'a self, key: String, fresh: bool, asker: Asker<&'a str>) -> Leader<'a> {
         let landing = watch::Sender::new(None);
-        Leader { flights: self, route: (key, fresh), caller, begun: Instant::now(), landing }
+        Leader { flights: self, route: (key, fresh), asker, begun: Instant::now(), landing }
     }
 
     /// After a write, later callers must not join a read that began before it.
@@ -63,7 +71,7 @@ impl Flights {
 pub(crate) struct Leader<'a> {
     flights: &'a Flights,
     route: Route,
-    caller: Option<&'a str>,
+    asker: Asker<&'a str>,
     begun: Instant,
     landing: watch::Sender<Option<Landing>>,
 }
@@ -78,11 +86,14 @@ impl Leader<'_> {
     }
 
     pub fn land(self, result: Result<Outcome>, is_outdated: bool) {
-        let good_if_asked_by = is_outdated.then_some(self.begun);
-        let (landing, caller) = (self.landing.clone(), self.caller.map(str::to_owned));
+        let Asker { caller, copy_max_age } = self.asker;
+        let is_copied = copy_max_age.is_some() && matches!(result, Ok(Outcome::Absent));
+        let good_if_asked_by = (is_outdated || is_copied).then_some(self.begun);
+        let asker = Asker { caller: caller.map(str::to_owned), copy_max_age };
+        let landing = self.landing.clone();
         // Leaves the table first, or a follower who must ask again would find this flight.
         drop(self);
-        landing.send_replace(Some(Landing { result, caller, good_if_asked_by }));
+        landing.send_replace(Some(Landing { result, asker, good_if_asked_by }));
     }
 }
 
@@ -103,16 +114,18 @@ impl Follower {
     /// `None` if the leader's outcome is not good for this caller, who must then ask again.
     pub async fn follow(
         mut self,
-        caller: Option<&str>,
+        asker: Asker<&str>,
         asked_at: Instant,
     ) -> Option<Result<Outcome>> {
         let landing = self.0.wait_for(Option::is_some).await.ok()?.clone()?;
         let is_outdated = landing.good_if_asked_by.is_some_and(|limit| asked_at > limit);
-        let is_personal = matches!(
-            landing.result,
-            Ok(Outcome::Refused(Refusal::Limited { .. } | Refusal::Challenge))
-        );
-        let is_anothers = is_personal && landing.caller.as_deref() != caller;
+        let is_anothers = match landing.result {
+            Ok(Outcome::Refused(Refusal::Limited { .. } | Refusal::Challenge)) => {
+                landing.asker.caller.as_deref() != asker.caller
+            }
+            Ok(Outcome::Absent) => landing.asker.copy_max_age != asker.copy_max_age,
+            _ => false,
+        };
         (!is_outdated && !is_anothers).then_some(landing.result)
     }
 }

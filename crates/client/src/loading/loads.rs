@@ -31,6 +31,17 @@ impl From<Error> for Failure {
     }
 }
 
+/// How a load with no lease gets its turn at the database. A batch takes the last that any id needs.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Turn {
+    /// A loader's read of its own keys is part of a load that is allowed.
+    #[default]
+    Held,
+    /// For ids that the local filter lacked: only a turn that nobody else wants.
+    Spare,
+    Awaited,
+}
+
 /// In the order of the ids.
 pub(super) type Loads = Result<Vec<Loaded>, Failure>;
 
@@ -156,15 +167,19 @@ impl Reader {
         &self,
         loader: &Loader,
         ids: Vec<(String, bool)>,
-        needs_turn: bool,
+        turn: Turn,
         patience: Duration,
     ) -> Option<Loads> {
         let shared = &self.shared;
         let keys: Vec<String> = ids.iter().map(|(id, _)| self.table.keys.key(id)).collect();
-        let _turn = if needs_turn && !nesting::holds_outage_turn() {
-            Some(timeout(patience, shared.outage_turns.acquire()).await.ok()?)
-        } else {
-            None
+        let _turn = match turn {
+            _ if nesting::holds_outage_turn() => None,
+            Turn::Held => None,
+            // The semaphore is fair, so this fails while anyone waits.
+            Turn::Spare => Some(shared.outage_turns.try_acquire().ok()?),
+            Turn::Awaited => {
+                Some(timeout(patience, shared.outage_turns.acquire()).await.ok()?.ok()?)
+            }
         };
         let (ids, may_keep): (Vec<_>, Vec<_>) = ids.into_iter().unzip();
         let tickets = keys.iter().zip(may_keep).map(|(key, may_keep)| {

@@ -3,7 +3,7 @@
 
 use super::flights::{Leader, Seat};
 use super::loader::Loader;
-use super::loads::{Failure, Loaded, Loads};
+use super::loads::{Failure, Loaded, Loads, Turn};
 use super::nesting;
 use super::reader::View;
 use crate::commands::{Answer, Lease, Row};
@@ -25,6 +25,21 @@ struct Led<'a> {
     may_remove: bool,
     /// Its ABSENT was not confirmed, so it is read past the filter.
     is_admitted: bool,
+    /// The local filter has said ABSENT.
+    is_rejected_locally: bool,
+}
+
+impl Led<'_> {
+    async fn ask(&mut self, view: &View) -> Result<Answer> {
+        let (id, key) = (&self.id, self.leader.key());
+        if !self.is_admitted
+            && let Some(answer) = view.ask_copy(id, key, self.leader.begun()).await
+        {
+            self.is_rejected_locally = true;
+            return Ok(answer);
+        }
+        view.ask(id, key, self.is_admitted, &mut self.may_remove).await
+    }
 }
 
 /// The reads of one round that need the loader.
@@ -33,8 +48,7 @@ struct Work<'a> {
     leased: Vec<(Led<'a>, Lease)>,
     /// With whether the row may be kept for the outage.
     unguarded: Vec<(Led<'a>, bool)>,
-    /// False for a loader's read of its own keys, which is part of a load that is allowed.
-    needs_turn: bool,
+    turn: Turn,
     refreshes: Vec<(String, Lease)>,
 }
 
@@ -65,14 +79,18 @@ impl<'a> Read<'a> {
 
     /// The ids must differ. Each gets an outcome.
     pub async fn run(mut self, mut open: Vec<String>) -> Result<HashMap<String, Outcome>> {
-        let caller = self.view.caller.as_deref();
+        let asker = self.view.asker();
         while !open.is_empty() {
             let (mut led, mut followed) = (Vec::new(), Vec::new());
             for id in open.drain(..) {
                 match self.seat(&id) {
-                    Seat::Leader(leader) => {
-                        led.push(Led { id, leader, may_remove: true, is_admitted: false })
-                    }
+                    Seat::Leader(leader) => led.push(Led {
+                        id,
+                        leader,
+                        may_remove: true,
+                        is_admitted: false,
+                        is_rejected_locally: false,
+                    }),
                     Seat::Follower(follower) => followed.push((id, follower)),
                 }
             }
@@ -84,7 +102,7 @@ impl<'a> Read<'a> {
             let slack = self.view.reader.shared.link.timeout;
             let patience = Deadline::after(self.deadline.left().saturating_add(slack));
             for (id, follower) in followed {
-                let landing = timeout(patience.left(), follower.follow(caller, self.asked_at));
+                let landing = timeout(patience.left(), follower.follow(asker, self.asked_at));
                 match landing.await.unwrap_or(Some(Ok(BUSY))) {
                     Some(outcome) => drop(self.outcomes.insert(id, outcome?)),
                     None => open.push(id),
@@ -95,13 +113,13 @@ impl<'a> Read<'a> {
     }
 
     fn seat(&self, id: &str) -> Seat<'a> {
-        let View { reader, is_fresh, caller } = self.view;
+        let View { reader, is_fresh, .. } = self.view;
         let (flights, key) = (&reader.shared.flights, reader.table.keys.key(id));
         // The flight's leader may be waiting for the loader that we are in, or for its turn.
         if nesting::holds_key(&key) || nesting::holds_outage_turn() {
-            Seat::Leader(flights.alone(key, *is_fresh, caller.as_deref()))
+            Seat::Leader(flights.alone(key, *is_fresh, self.view.asker()))
         } else {
-            flights.join(key, *is_fresh, caller.as_deref())
+            flights.join(key, *is_fresh, self.view.asker())
         }
     }
 
@@ -134,7 +152,8 @@ impl<'a> Read<'a> {
         let doubted = std::mem::take(&mut self.unconfirmed);
         let reads: Vec<_> =
             doubted.iter().map(|led| (led.id.as_str(), led.leader.begun())).collect();
-        let verdicts = reader.shared.confirming.confirm(&reader.table, &reads).await;
+        let ask = |id| reader.mark_age_if_absent(id);
+        let verdicts = reader.shared.confirming.confirm(&reads, &ask).await;
         let verdicts = verdicts.unwrap_or_else(|| {
             reader.counters.unconfirmed.fetch_add(doubted.len() as u64, Relaxed);
             vec![true; doubted.len()]
@@ -153,9 +172,7 @@ impl<'a> Read<'a> {
     /// Sends every read before it waits for any reply.
     async fn ask_and_settle(&mut self, mut led: Vec<Led<'a>>) -> Result<()> {
         let view = self.view;
-        let questions = led
-            .iter_mut()
-            .map(|it| view.ask(&it.id, it.leader.key(), it.is_admitted, &mut it.may_remove));
+        let questions = led.iter_mut().map(|it| it.ask(view));
         let answers = join_all(questions).await.into_iter().collect::<Result<Vec<_>>>()?;
         self.settle(led.into_iter().zip(answers).collect()).await
     }
@@ -183,7 +200,7 @@ impl<'a> Read<'a> {
     }
 
     fn sort(&mut self, answers: Vec<(Led<'a>, Answer)>) -> Work<'a> {
-        let local = &self.view.reader.shared.local;
+        let reader = &self.view.reader;
         let mut work = Work::default();
         for (led, answer) in answers {
             match answer {
@@ -198,15 +215,30 @@ impl<'a> Read<'a> {
                     work.leased.push((led, lease));
                 }
                 Answer::Bypassed => work.unguarded.push((led, false)),
-                Answer::Unguarded => match local.get_in_outage(led.leader.key()) {
-                    Some(kept) if !self.view.is_fresh => self.finish(led, kept, false),
+                Answer::Unguarded => match reader.shared.local.get_in_outage(led.leader.key()) {
+                    Some(kept) if !self.view.is_fresh && reader.may_keep(&kept) => {
+                        self.finish(led, kept, false)
+                    }
                     _ => work.unguarded.push((led, true)),
                 },
             }
         }
-        work.needs_turn =
-            work.unguarded.iter().any(|(led, _)| !nesting::holds_key(led.leader.key()));
+        work.turn = work
+            .unguarded
+            .iter()
+            .map(|(led, may_keep)| self.turn_for(led, *may_keep))
+            .max()
+            .unwrap_or_default();
         work
+    }
+
+    /// A bypassed id is one that this process has written, so it is no part of a flood.
+    fn turn_for(&self, led: &Led, is_outage: bool) -> Turn {
+        match &self.view.reader.local_filter {
+            _ if nesting::holds_key(led.leader.key()) => Turn::Held,
+            Some(copy) if is_outage && copy.lacked(&led.id) => Turn::Spare,
+            _ => Turn::Awaited,
+        }
     }
 
     async fn load(&mut self, work: Work<'a>) -> Result<()> {
@@ -217,7 +249,7 @@ impl<'a> Read<'a> {
             self.refresh_inline(work.refreshes).await;
         }
         if !work.unguarded.is_empty() {
-            self.load_unguarded(work.unguarded, work.needs_turn).await?;
+            self.load_unguarded(work.unguarded, work.turn).await?;
         }
         Ok(())
     }
@@ -253,19 +285,10 @@ impl<'a> Read<'a> {
             .extend(ids.into_iter().zip(loaded.into_iter().map(|it| Outcome::loaded(it.row))));
     }
 
-    async fn load_unguarded(
-        &mut self,
-        unguarded: Vec<(Led<'a>, bool)>,
-        needs_turn: bool,
-    ) -> Result<()> {
+    async fn load_unguarded(&mut self, unguarded: Vec<(Led<'a>, bool)>, turn: Turn) -> Result<()> {
         let ids = unguarded.iter().map(|(led, may_keep)| (led.id.clone(), *may_keep)).collect();
         let led: Vec<_> = unguarded.into_iter().map(|(led, _)| led).collect();
-        match self
-            .view
-            .reader
-            .load_unguarded(&self.loader, ids, needs_turn, self.deadline.left())
-            .await
-        {
+        match self.view.reader.load_unguarded(&self.loader, ids, turn, self.deadline.left()).await {
             Some(loads) => self.finish_loaded(led, loads)?,
             None => {
                 let limited = Refusal::Limited { retry_after: Duration::ZERO };
@@ -291,6 +314,9 @@ impl<'a> Read<'a> {
     }
 
     fn finish(&mut self, led: Led<'a>, outcome: Outcome, is_outdated: bool) {
+        if led.is_rejected_locally && outcome == Outcome::Absent {
+            self.view.reader.counters.local_rejections.fetch_add(1, Relaxed);
+        }
         led.leader.land(Ok(outcome.clone()), is_outdated);
         self.outcomes.insert(led.id, outcome);
     }

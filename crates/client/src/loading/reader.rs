@@ -2,6 +2,8 @@
 
 use super::counts::Counters;
 use super::filter_trust::FilterTrust;
+use super::flights::Asker;
+use super::local_filter::LocalFilter;
 use super::nesting;
 use super::probe::Probe;
 use super::shared::Shared;
@@ -10,7 +12,7 @@ use crate::connection::Deadline;
 use crate::error::{Error, Result};
 use crate::outcome::Outcome;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 type Cause = dyn std::error::Error + Send + Sync;
 type Predicate<T> = Box<dyn Fn(&T) -> bool + Send + Sync>;
@@ -45,6 +47,28 @@ pub(crate) struct Reader {
     pub counters: Counters,
     /// Only for a filter with a keeper.
     pub filter_trust: Option<Arc<FilterTrust>>,
+    pub local_filter: Option<Arc<LocalFilter>>,
+}
+
+impl Reader {
+    fn trusts_filter(&self) -> bool {
+        self.filter_trust.as_ref().is_none_or(|trust| trust.holds())
+    }
+
+    /// A kept Absent is older than the read, which a local filter promises that none is.
+    pub(super) fn may_keep(&self, outcome: &Outcome) -> bool {
+        self.local_filter.is_none() || *outcome != Outcome::Absent
+    }
+
+    /// The gate's answer as of now, from the local filter if that can give it.
+    pub(super) async fn mark_age_if_absent(&self, id: &str) -> Option<Duration> {
+        if let Some(copy) = self.local_filter.as_ref().filter(|copy| copy.max_age().is_zero())
+            && let Some(mark_age) = copy.mark_age_if_absent(id, Instant::now()).await
+        {
+            return Some(mark_age);
+        }
+        self.table.mark_age_if_absent(id).await
+    }
 }
 
 /// A cache with one caller's options.
@@ -63,7 +87,27 @@ impl View {
             return None;
         }
         let key = table.keys.key(id);
-        shared.local.get(&key).filter(|_| !shared.pending.covers(table, &key))
+        let kept = shared.local.get(&key).filter(|kept| self.reader.may_keep(kept));
+        kept.filter(|_| !shared.pending.covers(table, &key))
+    }
+
+    pub(super) fn asker(&self) -> Asker<&str> {
+        let copy_max_age = self.reader.local_filter.as_ref().map(|copy| copy.max_age());
+        Asker { caller: self.caller.as_deref(), copy_max_age }
+    }
+
+    /// The local filter's ABSENT, for a read that began at `begun`. `None` leaves it to `ask`.
+    pub(super) async fn ask_copy(&self, id: &str, key: &str, begun: Instant) -> Option<Answer> {
+        let Reader { shared, table, local_filter, .. } = &*self.reader;
+        let copy = local_filter.as_ref().filter(|_| self.caller.is_none())?;
+        let is_bypassed = || shared.pending.covers(table, key) || nesting::holds_key(key);
+        if !self.reader.trusts_filter() || !copy.may_reject(id, begun) || is_bypassed() {
+            return None;
+        }
+        // Boxed, so that a hit does not carry it.
+        let mark_age = Box::pin(copy.mark_age_if_absent(id, begun)).await?;
+        let stands = mark_age.is_zero() || !shared.confirming.is_on();
+        Some(if stands { Answer::ABSENT } else { Answer::Unconfirmed })
     }
 
     /// `may_remove` is spent on the one removal of an undecodable value that a read may make.
@@ -90,7 +134,8 @@ impl View {
                 return Ok(Answer::Bypassed);
             }
             if !rules.cannot_decode(&answer) {
-                if let Some(ticket) = ticket {
+                let is_barred = matches!(&answer, Answer::Ready { outcome, .. } if !self.reader.may_keep(outcome));
+                if let Some(ticket) = ticket.filter(|_| !is_barred) {
                     ticket.keep(&answer);
                 }
                 return Ok(answer);
@@ -123,8 +168,7 @@ impl View {
             table: &reader.table,
             is_fresh: self.is_fresh,
             caller: self.caller.as_deref().filter(|_| !is_admitted),
-            uses_filter: !is_admitted
-                && reader.filter_trust.as_ref().is_none_or(|trust| trust.holds()),
+            uses_filter: !is_admitted && reader.trusts_filter(),
             confirms: reader.shared.confirming.is_on(),
             is_brief: !reader.shared.local.is_on(),
         }

@@ -11,6 +11,7 @@ use redis_guard_client::{
 };
 use std::collections::HashMap;
 use std::sync::Arc;
+use tokio::task::JoinSet;
 
 pub struct World {
     servers: Arc<Servers>,
@@ -72,6 +73,8 @@ impl World {
             ("kill", []) => servers.kill(),
             ("restart", []) => servers.restart(),
             ("failover", []) => servers.failover(),
+            ("start_moving", [key]) => servers.start_moving(key),
+            ("finish_moving", [key]) => servers.finish_moving(key),
             (verb, words) => return self.call_client(step, verb, words).await,
         }
         one("OK")
@@ -91,6 +94,11 @@ impl World {
                 return Ok(loader.get_many(ids).await?.into_iter().map(describe).collect());
             }
             ("warm", ids) => self.warm(loader, ids).await?,
+            ("await_copy", [id]) => await_copy(loader, id).await?,
+            ("race", ids) => {
+                let writer = self.caches.lock()[step.by.as_ref().unwrap()].1.clone();
+                return race(loader, writer, ids).await;
+            }
             ("invalidate", [id]) => cache.invalidate(id).await?,
             ("invalidate_softly", [id, time]) => {
                 cache.invalidate_softly(id, ms(number(time))).await?
@@ -137,6 +145,9 @@ impl World {
                     it.retry_after.as_millis()
                 ));
             }
+            ("stat", [name]) if name == "copy_age_ms" => {
+                return one(cache.counts().copy_age.map_or(-1, |age| age.as_millis() as i64));
+            }
             ("stat", [name]) => return one(stat(&guard, &cache, name)),
             _ => panic!("unknown step {}", step.line),
         }
@@ -153,6 +164,36 @@ impl World {
         }
         panic!("{ids:?} are never kept locally")
     }
+}
+
+async fn await_copy(loader: Loader, id: &str) -> Result<()> {
+    let before = loader.cache.counts().local_rejections;
+    while loader.cache.counts().local_rejections == before {
+        tokio::time::sleep(ms(2)).await;
+        drop(loader.clone().get(id.to_owned()).await?);
+    }
+    Ok(())
+}
+
+async fn race(loader: Loader, writer: Cache, ids: &[String]) -> Result<Vec<String>> {
+    // Dropping it ends the flood.
+    let mut flood = JoinSet::new();
+    for caller in 0..8 {
+        let loader = loader.clone();
+        flood.spawn(async move {
+            for count in 0u64.. {
+                loader.clone().get(format!("unknown-{caller}-{count}")).await.ok();
+                tokio::task::yield_now().await;
+            }
+        });
+    }
+    let mut results = Vec::new();
+    for id in ids {
+        loader.database.rows.lock().insert(id.clone(), format!("v{id}"));
+        writer.created(id).await?;
+        results.push(describe(loader.clone().get(id.clone()).await?));
+    }
+    Ok(results)
 }
 
 fn describe(outcome: Outcome) -> String {
@@ -185,6 +226,9 @@ fn stat(guard: &Guard, cache: &Cache, name: &str) -> u64 {
         "loads" => counts.loads,
         "failed_loads" => counts.failed_loads,
         "probes" => counts.probes,
+        "local_rejections" => counts.local_rejections,
+        "syncs" => counts.syncs,
+        "copy_bytes" => counts.copy_bytes,
         "load_ms" => counts.load_time.as_millis() as u64,
         _ => panic!("unknown stat {name}"),
     }

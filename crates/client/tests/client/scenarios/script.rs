@@ -16,6 +16,7 @@ pub enum Topology {
 #[serde(rename_all = "snake_case")]
 enum Need {
     LocalCache,
+    LocalFilter,
     Cancel,
     NewModule,
 }
@@ -38,7 +39,8 @@ impl Scenario {
     }
 
     pub fn needs_own_servers(&self) -> bool {
-        self.steps.iter().any(|step| step.line == "kill" || step.line == "failover")
+        let verbs = ["kill", "failover", "start_moving"];
+        self.steps.iter().any(|step| verbs.iter().any(|verb| step.line.starts_with(verb)))
     }
 }
 
@@ -48,6 +50,7 @@ pub struct Step {
     #[serde(rename = "do")]
     pub line: String,
     pub with: Option<String>,
+    pub by: Option<String>,
     pub is: Option<String>,
     pub all: Option<String>,
     pub min: Option<i64>,

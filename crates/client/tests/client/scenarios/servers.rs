@@ -17,6 +17,11 @@ struct Node {
 }
 
 impl Node {
+    fn migrate(&mut self, key: &str, to: &Self) {
+        let migrate = format!("MIGRATE 127.0.0.1 {} {key} 0 60000", to.server.port);
+        assert_eq!(self.call(&migrate), "OK");
+    }
+
     fn call(&mut self, line: &str) -> Reply {
         if let Some(Ok(reply)) = self.admin.as_mut().map(|admin| admin.try_call(line)) {
             return reply;
@@ -113,6 +118,33 @@ impl Servers {
             let is_up = |info: &String| info.contains("cluster_state:ok");
             eventually("the cluster is up", || self.each("CLUSTER INFO").iter().all(is_up));
         }
+    }
+
+    /// The key's slot, and the nodes that it goes from and to.
+    fn movement<'a>(nodes: &'a mut [Node], key: &str) -> (i64, &'a mut Node, &'a mut Node) {
+        let [first, second] = nodes else { panic!("a slot moves between two primaries") };
+        let slot = first.call(&format!("CLUSTER KEYSLOT {key}")).int();
+        let is_elsewhere = flatten(&first.call(&format!("EXISTS {key}"))).contains("-MOVED");
+        if is_elsewhere { (slot, second, first) } else { (slot, first, second) }
+    }
+
+    pub fn start_moving(&self, key: &str) {
+        let mut nodes = self.nodes.lock();
+        let (slot, from, to) = Self::movement(&mut nodes, key);
+        let (from_id, to_id) = (from.call("CLUSTER MYID"), to.call("CLUSTER MYID"));
+        assert_eq!(to.call(&format!("CLUSTER SETSLOT {slot} IMPORTING {from_id}")), "OK");
+        assert_eq!(from.call(&format!("CLUSTER SETSLOT {slot} MIGRATING {to_id}")), "OK");
+        from.migrate(key, to);
+    }
+
+    pub fn finish_moving(&self, key: &str) {
+        let mut nodes = self.nodes.lock();
+        let (slot, from, to) = Self::movement(&mut nodes, key);
+        for key in from.call(&format!("CLUSTER GETKEYSINSLOT {slot} 1000000")).items() {
+            from.migrate(&key.to_string(), to);
+        }
+        let assign = format!("CLUSTER SETSLOT {slot} NODE {}", to.call("CLUSTER MYID"));
+        [to, from].into_iter().for_each(|node| assert_eq!(node.call(&assign), "OK"));
     }
 
     pub fn failover(&self) {

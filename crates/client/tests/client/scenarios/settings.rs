@@ -59,6 +59,10 @@ pub fn cache(
             "max_wait" => it.max_wait(time()),
             "backoff" => it.backoff(time()),
             "refresh_inline" => it.refresh_inline(value == true),
+            "local_filter" => it.local_filter(),
+            "local_filter_max_age" => it.local_filter_max_age(time()),
+            "local_filter_max_bytes" => it.local_filter_max_bytes(number(value)),
+            "sync_interval" => it.sync_interval(time()),
             "own_errors" => it.own_errors(|error| error.to_string() == OWN_ERROR),
             "decodable" => it.decodable(|value| value != b"bad"),
             "probe" => it.probe(move |ids| {
