@@ -100,6 +100,10 @@ class Server:
                 failure = f"ERROR unavailable: {error}"
         return failure
 
+    @property
+    def id(self):
+        return self.call("CLUSTER", "MYID")
+
     def info(self):
         lines = self.call("INFO", "all").lower().splitlines()
         return dict(line.split(":", 1) for line in lines if ":" in line)
@@ -129,8 +133,23 @@ class Servers:
         self.primaries[0].call("CLUSTER", "MEET", HOST, node.port, node.second_port)
         self._until_cluster_is_up()
 
+    def add_replica(self, primary):
+        """To a cluster. It returns once every primary lists it."""
+        self.replicas.append(replica := Server("cluster-enabled yes", "cluster-port $second_port"))
+        for node in self.primaries:
+            node.call("CLUSTER", "MEET", HOST, replica.port, replica.second_port)
+        # It is refused until the replica knows that node.
+        eventually(lambda: replica.call("CLUSTER", "REPLICATE", primary.id) == "OK")
+        # One whose offset is still zero is not listed, and pings are ten seconds apart.
+        primary.call("CONFIG", "SET", "repl-ping-replica-period", 1)
+        eventually(lambda: all(replica.id in it for it in self.each("CLUSTER", "SLOTS")))
+        eventually(lambda: "cluster_state:ok" in replica.call("CLUSTER", "INFO"))
+        return replica
+
     def _until_cluster_is_up(self):
-        eventually(lambda: all("cluster_state:ok" in it for it in self.each("CLUSTER", "INFO")))
+        # Without cluster-require-full-coverage, a node is ok before it has met the other.
+        for sign in ("cluster_slots_assigned:16384", "cluster_state:ok"):
+            eventually(lambda sign=sign: all(sign in it for it in self.each("CLUSTER", "INFO")))
 
     def _start_sentinel(self, config, module):
         port = self.primaries[0].port

@@ -12,7 +12,7 @@ from django.http import Http404, HttpResponse
 from django.test import AsyncClient, Client, override_settings
 from django.urls import path
 from django.views.decorators.cache import cache_page
-from servers import PATIENCE, Servers, eventually
+from servers import HOST, PATIENCE, Servers, eventually
 from support import never
 
 from redis_guard import UnavailableError
@@ -110,6 +110,21 @@ def test_it_shares_keys_and_timeouts_with_djangos_own_backend(server):
     assert (cache.get_or_set("a", never), caches["theirs"].get("b")) == ({"x": 1}, {"y": 2})
     assert 900 < int(server.call("TTL", ":1:b")) <= 1000
     assert server.call("TTL", ":1:c") == "-1"
+
+
+def test_only_the_first_location_is_used(shared_servers):
+    servers = shared_servers("sentinel")
+    (replica,) = servers.replicas
+    location = [servers.url, f"redis://{HOST}:{replica.port}"]
+    with override_settings(
+        CACHES={"default": {"BACKEND": OURS, "LOCATION": location, "OPTIONS": PATIENT}}
+    ):
+        replica.call("CLIENT", "PAUSE", 600_000, "WRITE")
+        try:
+            cache.set("a", 1)
+            assert (cache.get("a"), cache.get_or_set("a", never)) == (1, 1)
+        finally:
+            replica.call("CLIENT", "UNPAUSE")
 
 
 def test_threads_share_one_computation(server):

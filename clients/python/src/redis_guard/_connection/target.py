@@ -7,6 +7,8 @@ outage into seconds of waiting for every read.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import redis
@@ -20,6 +22,7 @@ _MOST_CONNECTIONS = 64
 _POOLS_OWN = {"connection_class", "connection_pool", "max_connections", "response_callbacks"}
 _OVERRULED = {"socket_timeout", "decode_responses", "health_check_interval"}
 _OVERRULED_KINDS = ("retry", "encoding", "cache", "orig_", "maint", "oss_cluster_maint")
+_REPLICA_READS = ("read_from_replicas", "load_balancing_strategy")
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,17 @@ def _cluster(client: Any) -> Target:
     else:
         settings = client.connection_kwargs
         dialer = Dialer.like(settings["connection_class"], settings, settings["max_connections"])
+    if any(getattr(client, name, None) for name in _REPLICA_READS):
+        dialer.settings["redis_connect_func"] = _greeting_without_readonly(client)
     manager: Any = client.nodes_manager
     seeds = [(it.host, int(it.port)) for it in manager.startup_nodes.values()]
     return Target(dialer, seeds, manager.address_remap)
+
+
+def _greeting_without_readonly(client: Any) -> Callable[[Any], None] | None:
+    """After READONLY, a demoted primary would go on answering reads, and never say MOVED."""
+    if not isinstance(client, redis.RedisCluster):
+        return None
+    # The blocking client's greeting also runs the application's own, and may choose the parser.
+    plain: Any = SimpleNamespace(**vars(client) | dict.fromkeys(_REPLICA_READS))
+    return partial(redis.RedisCluster.on_connect, plain)
