@@ -13,6 +13,7 @@ const TIMEOUT = 2000;
 export interface SentinelOptions {
   sentinels?: { host?: string; port?: number }[] | null;
   name?: string | null;
+  role?: string;
   failoverDetector?: boolean;
   sentinelUsername?: string;
   sentinelPassword?: string;

@@ -3,6 +3,7 @@
 
 import type { EventEmitter } from "node:events";
 import type { Socket as Stream } from "node:net";
+import { ConfigError } from "../errors.js";
 import { ignore } from "../waiting.js";
 import { addressOf, listen, mapAddress, notConnected, ONLY } from "./driver.js";
 import type { AddressMap, Command, Driver, DriverEvents, NodeName, Socket } from "./driver.js";
@@ -53,6 +54,16 @@ abstract class Ioredis<C extends Client> {
 
 export class IoredisServer extends Ioredis<Redis> implements Driver {
   readonly isCluster = false;
+
+  constructor(client: Redis) {
+    super(client);
+    const { sentinels, role = "master" } = client.options;
+    if (sentinels && role !== "master") {
+      throw new ConfigError(
+        `a guard writes: the Sentinel client's role must be master, not ${role}`,
+      );
+    }
+  }
 
   watch(events: DriverEvents): () => void {
     const { client } = this;
