@@ -4,6 +4,7 @@ package servertest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -13,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -23,7 +25,8 @@ import (
 // Patience is generous, for a starved machine.
 const Patience = time.Minute
 
-var usedPorts sync.Map
+// claims keeps the sockets of FreePort from the garbage collector.
+var claims sync.Map
 
 func init() { logging.Disable() }
 
@@ -72,13 +75,17 @@ func launch(t testing.TB, config string, arguments []string) *Server {
 }
 
 // FreePort picks one below those that the system gives to outgoing connections, so that it stays free
-// while its server restarts.
+// while its server restarts. A UDP socket with the same number claims it against other test processes.
 func FreePort() string {
 	for {
 		port := strconv.Itoa(10_000 + rand.IntN(22_000))
-		if _, isUsed := usedPorts.LoadOrStore(port, true); isUsed {
+		claim, err := net.ListenPacket("udp", "127.0.0.1:"+port)
+		if errors.Is(err, syscall.EADDRINUSE) {
 			continue
+		} else if err != nil {
+			panic(err)
 		}
+		claims.Store(port, claim)
 		if listener, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil && listener.Close() == nil {
 			return port
 		}

@@ -190,8 +190,12 @@ func (top *Topology) Failover(t testing.TB) {
 		if top.Sentinel.Call("SENTINEL GET-MASTER-ADDR-BY-NAME "+Service) == "127.0.0.1 "+top.Replica.Port {
 			return true
 		}
-		// It refuses until it knows the replica, and while a failover is under way.
-		top.Sentinel.Call("SENTINEL FAILOVER " + Service)
+		// It refuses until it knows the replica. One reply gives both facts, or a failover that
+		// ended in between would be followed by another, back to the old primary.
+		state := top.Sentinel.Call("SENTINEL MASTER " + Service)
+		if strings.Contains(state, " port "+top.Primaries[0].Port+" ") && !strings.Contains(state, "failover_in_progress") {
+			top.Sentinel.Call("SENTINEL FAILOVER " + Service)
+		}
 		return false
 	})
 	top.Primaries[0], top.Replica = top.Replica, top.Primaries[0]

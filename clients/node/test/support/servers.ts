@@ -1,6 +1,7 @@
 // Real servers on free loopback ports.
 
 import { type ChildProcess, spawn } from "node:child_process";
+import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
@@ -16,14 +17,18 @@ export type Topology = "single" | "sentinel" | "cluster";
 const running = new Set<ChildProcess>();
 process.on("exit", () => running.forEach((child) => child.kill("SIGKILL")));
 
-const taken = new Set<number>();
-
-/** Below the range of outgoing connections, so that it is still free for a restart. */
+/**
+ * Below the range of outgoing connections, so that it is still free for a restart. A UDP socket
+ * with the same number claims it against other test processes.
+ */
 export async function freePort(): Promise<number> {
   for (;;) {
     const port = 10_000 + Math.floor(Math.random() * 20_000);
-    if (taken.has(port)) continue;
-    taken.add(port);
+    const claim = createSocket("udp4").bind(port, HOST).unref();
+    if (!(await once(claim, "listening").catch(() => null))) {
+      claim.close();
+      continue;
+    }
     const probe = createServer().listen(port, HOST);
     if (await once(probe, "listening").catch(() => null)) {
       await once(probe.close(), "close");
