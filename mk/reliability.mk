@@ -5,13 +5,13 @@ OLD_SERVERS := redis-6.2 redis-7.0.4
 FIRST_RELEASE := 21b5276
 OLD_MODULE := $(TARGET_DIR)/old-module/$(FIRST_RELEASE)/$(LIBRARY)
 CARGO_FUZZ := $(TARGET_DIR)/tools/bin/cargo-fuzz
-FUZZ_TARGETS := arguments codec policies row_events
+FUZZ_TARGETS := arguments codec cursors policies row_events
 FUZZ_SECONDS ?= 120
 # With --workspace, these are the test programs that `make test` has already built.
 TEST_RELEASE_MODULE := env GUARD_MODULE=$(MODULE) cargo test --locked --workspace
 # All but what needs a fast server: millions of ids, crowds and rates.
 VALGRIND_TESTS := reading:: writing:: invalidation:: locks:: waiting:: filters:: transactions:: \
-	persistence:: replication:: tags:: explain:: read_options::
+	persistence:: replication:: tags:: explain:: read_options:: sync::
 
 .PHONY: release-check test-matrix test-old-servers test-old-module soak fuzz valgrind
 
@@ -47,7 +47,7 @@ $(CARGO_FUZZ): | tools
 	cargo install --locked --root $(TARGET_DIR)/tools cargo-fuzz
 
 fuzz: export PATH := $(dir $(CARGO_FUZZ)):$(PATH)
-fuzz: $(CARGO_FUZZ) ## Fuzz the argument parser, the stored codec, policies and row events (FUZZ_SECONDS each)
+fuzz: $(CARGO_FUZZ) ## Fuzz the argument parser, the stored codec, sync cursors, policies and row events (FUZZ_SECONDS each)
 	@scripts/need.sh c++ libclang
 	@rustup toolchain list | grep -q '^nightly-[a-z]' || rustup toolchain install nightly --profile minimal
 	@set -e; for target in $(FUZZ_TARGETS); do \

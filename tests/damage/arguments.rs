@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 const CASES_PER_COMMAND: usize = 150;
 
 /// Sound calls with every option. `@` stands for a specimen's key.
-const CALLS: [&str; 31] = [
+const CALLS: [&str; 33] = [
     "GUARD.GET @ FILTER @ 1 WAIT 1ms LEASE 3s FRESH CALLER me BRIEF",
     "GUARD.GET @ GATE ABSENT",
     "GUARD.EXPLAIN @ FILTER @ 1 CALLER me",
@@ -37,6 +37,8 @@ const CALLS: [&str; 31] = [
     "GUARD.BFCHECK @ a AGE",
     "GUARD.BFSUSPEND @",
     "GUARD.BFINFO @",
+    "GUARD.BFSYNC @ 0 MAXBYTES 1000000 PREFIX order:",
+    "GUARD.BFSYNC @ 5f3a-0-40",
     "GUARD.THROTTLE @ 10 1m COST 2",
     "GUARD.POLICY @",
     "GUARD.STATS",
@@ -49,7 +51,7 @@ const ODD_WORDS: &str = "0 -0 -1 +1 1 2 0.5 .5 1. 1e-9 1e-10 1e309 0.99999999999
     9223372036854775808 18446744073709551615 18446744073709551616 0ms 1ms 0.1ms -1s 1.5s 60001ms \
     1h 36500d 36501d 99999999999999999999d 1w ms % 0% 1000% 1001% -5% %s%n \0 1\0 \u{663} \
     FOREVER FILTER WAIT LEASE FRESH CALLER STALE EARLY TOKEN DELETED SOFT SETTLE BACKOFF \
-    EXPANSION NONSCALING COMPACT TRUST COST BRIEF GATE BATCH TAGS 256 257";
+    EXPANSION NONSCALING COMPACT TRUST COST BRIEF GATE BATCH TAGS 256 257 MAXBYTES PREFIX";
 
 fn spoil(args: &mut Args, words: &Args, rng: &mut StdRng) {
     // The name stays, or the call would not reach the module.

@@ -60,7 +60,9 @@ impl Patient {
         assert!(!self.replica.log().contains("cannot follow"), "{}", self.replica.log());
         assert_eq!(self.client.info_int("sync_full"), 1);
         self.client.pipeline(["CLIENT UNPAUSE", "FLUSHALL"]);
-        for gauge in ["guard_filter_bytes", "guard_null_markers", "guard_waiters"] {
+        for gauge in
+            ["guard_filter_bytes", "guard_journal_bytes", "guard_null_markers", "guard_waiters"]
+        {
             eventually(&format!("{gauge} is zero"), || self.client.info_int(gauge) == 0);
         }
     }

@@ -28,6 +28,7 @@ mod second_key;
 mod settings;
 mod stats;
 mod support;
+mod sync;
 mod tags;
 mod throttle;
 mod transactions;

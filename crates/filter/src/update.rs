@@ -37,6 +37,13 @@ pub struct Update<Bits> {
     pub gate: GateState,
 }
 
+impl<Bits> Update<Bits> {
+    pub fn map_bits<T>(self, change: impl FnOnce(Bits) -> T) -> Update<T> {
+        let Self { state, cursor, seed, layers, adds, layer, offset, bits, gate } = self;
+        Update { state, cursor, seed, layers, adds, layer, offset, bits: change(bits), gate }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum State {
     /// The copy begins again, empty.

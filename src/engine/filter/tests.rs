@@ -4,7 +4,6 @@ use crate::engine::codec::Writer;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use std::ops::Range;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 const LAYOUTS: [Layout; 2] = [Layout::Blocked, Layout::Compact];
 
@@ -43,7 +42,7 @@ fn set_bits(bytes: &[u8]) -> Vec<usize> {
 #[test]
 fn an_ids_hash_and_bits_are_pinned() {
     let lengths = [0, 3, 8, 16, 128, 240, 2000];
-    let hashes = lengths.map(|length| xxh3_64_with_seed(&vec![b'7'; length], 7));
+    let hashes = lengths.map(|length| guard_filter::hash(&vec![b'7'; length], 7));
     let pinned = [
         0x913ae0873e9b7eb8,
         0x579a851214433868,

@@ -21,11 +21,13 @@ pub const EVENTS: [(&str, &str); 11] = [
     ("tag_misses", "Reads that found their value or marker void because of a tag."),
 ];
 
-pub const GAUGES: [(&str, &str); 7] = [
+pub const GAUGES: [(&str, &str); 9] = [
     ("waiters", "Clients now blocked."),
     ("null_markers", "Null markers held."),
     ("null_marker_bytes", "Memory held by null markers."),
     ("filter_bytes", "Memory held by filters."),
+    ("journals", "Filters that clients keep copies of."),
+    ("journal_bytes", "Memory held by those filters' journals of adds."),
     ("breakers_open", "Policies whose breaker is open."),
     ("tags_remembered", "Tags in the history of invalidations."),
     ("tagged_entries", "Values and null markers that have tags."),

@@ -17,10 +17,14 @@ async fn use_everything(builder: GuardBuilder, servers: &[Server]) {
     let guard = builder.timeout(PATIENCE).local_cache(10).connect().await.unwrap();
     exercise(&guard).await;
     assert!(guard.throttle("rate:a", 1, PATIENCE).await.unwrap().allowed);
-    let orders = guard.cache("order:").filter("orders").build().unwrap();
+    let orders = guard.cache("order:").filter("orders").local_filter().build().unwrap();
     let database = Database::with_rows([1]);
     build_filter(&orders, [1]).await;
-    assert_eq!(database.get(&orders, 7).await, Outcome::Absent);
+    until("the filter is copied", async || {
+        assert_eq!(database.get(&orders, 7).await, Outcome::Absent);
+        orders.counts().local_rejections > 0
+    })
+    .await;
     orders.created(2).await.unwrap();
     orders.deleted(2).await.unwrap();
     orders.clear().await.unwrap();

@@ -7,6 +7,7 @@ mod connecting;
 mod filters;
 mod gates;
 mod local_cache;
+mod local_filter;
 mod locks;
 mod logging;
 mod old_module;
