@@ -1,5 +1,6 @@
 package redisguard;
 
+import static java.time.Duration.ofMillis;
 import static java.time.Duration.ofMinutes;
 import static java.time.Duration.ofSeconds;
 import static java.util.Objects.requireNonNull;
@@ -14,9 +15,12 @@ import java.util.stream.Stream;
 import redisguard.commands.KeySpace;
 import redisguard.commands.Times;
 import redisguard.loading.Table;
+import redisguard.localfilter.LocalFilter;
 
 /** One cache's names and times. A time that is not set comes from the server's policy. */
 public final class CacheOptions implements Cloneable {
+  private static final long USUAL_COPY_BYTES = 256L << 20;
+
   private final String prefix;
   private String filter;
   private int shards;
@@ -33,6 +37,10 @@ public final class CacheOptions implements Cloneable {
   private Predicate<Throwable> isOwnError;
   private Probe probe;
   private boolean refreshesInline;
+  private Duration localFilterMaxAge;
+  private long localFilterMaxBytes =
+      Math.min(USUAL_COPY_BYTES, Runtime.getRuntime().maxMemory() / 4);
+  private Duration syncInterval = ofMillis(5);
   FilterKeeper.Source filterSource;
 
   private CacheOptions(String prefix) {
@@ -123,6 +131,38 @@ public final class CacheOptions implements Cloneable {
     return with(copy -> copy.filterSource = source);
   }
 
+  /**
+   * Keeps an exact copy of the filter in this process, so that unknown ids share a few commands. An
+   * id whose add has returned is never ABSENT. It needs {@link #filter}.
+   */
+  public CacheOptions localFilter() {
+    return localFilter(Duration.ZERO);
+  }
+
+  /**
+   * The same, but a copy younger than this answers with no wait. A row that another process has
+   * added may then be ABSENT for that long. Zero is exact.
+   */
+  public CacheOptions localFilter(Duration maxAge) {
+    return with(
+        copy -> copy.localFilterMaxAge = Checks.notNegative("localFilter's maxAge", maxAge));
+  }
+
+  /** No larger filter is copied. By default 256 MiB, or a quarter of the heap if that is less. */
+  public CacheOptions localFilterMaxBytes(long bytes) {
+    Checks.positive("localFilterMaxBytes", bytes);
+    return with(copy -> copy.localFilterMaxBytes = bytes);
+  }
+
+  /** The least time between two syncs of a shard's copy. By default 5 ms. */
+  public CacheOptions syncInterval(Duration time) {
+    Checks.that(
+        requireNonNull(time, "syncInterval").compareTo(ofMillis(1)) >= 0
+            && time.compareTo(ofMinutes(1)) <= 0,
+        "syncInterval must be from 1 ms to 1 min: " + time);
+    return with(copy -> copy.syncInterval = time);
+  }
+
   /** Gives this release's values keys of their own. Its writes reach the versions beside it. */
   public CacheOptions version(int number) {
     Checks.positive("version", number);
@@ -160,7 +200,13 @@ public final class CacheOptions implements Cloneable {
 
   KeySpace keys() {
     Checks.that(filterSource == null || filter != null, "filterSource needs a filter");
+    Checks.that(localFilterMaxAge == null || filter != null, "localFilter needs a filter");
     return new KeySpace(prefix, filter, shards, version);
+  }
+
+  Optional<LocalFilter.Settings> localFilterSettings() {
+    return Optional.ofNullable(localFilterMaxAge)
+        .map(maxAge -> new LocalFilter.Settings(maxAge, localFilterMaxBytes, syncInterval));
   }
 
   Times times() {

@@ -60,6 +60,10 @@ final class Caches {
             new ReadCommands(connections, keys, options.times().lease(), trustsFilter, confirms),
             new ReadCommands(connections, keys, Table.PASSING_LEASE, trustsFilter, confirms),
             new WriteCommands(connections, keys, options.times()),
+            options
+                .localFilterSettings()
+                .map(it -> client.localFilters().open(keys, it))
+                .orElse(null),
             options.rules(),
             tallies.computeIfAbsent(keys.prefix(), prefix -> new Tally()));
     writes.put(keys.prefix(), table.writes());

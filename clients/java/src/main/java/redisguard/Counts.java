@@ -2,6 +2,7 @@ package redisguard;
 
 import java.time.Duration;
 import java.util.Map;
+import java.util.Optional;
 
 /**
  * What one cache has done in this process.
@@ -10,6 +11,9 @@ import java.util.Map;
  * @param loads calls of a loader
  * @param failedLoads those that threw, other than the application's own errors
  * @param unconfirmed ABSENT answers that stood because no place was free to confirm them
+ * @param localRejections ABSENT answers that came from the copy of the filter
+ * @param syncs those sent for that copy
+ * @param copyAge the time since its oldest shard's last current sync was sent; empty with no copy
  */
 public record Counts(
     Map<Status, Long> reads,
@@ -17,4 +21,8 @@ public record Counts(
     long failedLoads,
     long probes,
     Duration loadTime,
-    long unconfirmed) {}
+    long unconfirmed,
+    long localRejections,
+    long syncs,
+    long copyBytes,
+    Optional<Duration> copyAge) {}

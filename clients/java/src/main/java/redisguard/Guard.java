@@ -23,6 +23,7 @@ import redisguard.loading.Confirming;
 import redisguard.loading.Flights;
 import redisguard.loading.LocalCache;
 import redisguard.loading.PendingWrites;
+import redisguard.localfilter.LocalFilters;
 
 /** A client of the guard module. Make one for the process and share it. */
 public final class Guard implements AutoCloseable {
@@ -44,6 +45,7 @@ public final class Guard implements AutoCloseable {
         new Client(
             connections,
             local,
+            new LocalFilters(connections),
             new Flights(),
             new PendingWrites(connections, settings.pendingWrites),
             new Confirming(settings.confirmations, settings.confirmWait, settings.confirmInterval),
@@ -161,6 +163,7 @@ public final class Guard implements AutoCloseable {
       client.pending().retry();
     } finally {
       connections.close();
+      client.localFilters().close();
     }
     if (!client.pending().isEmpty()) {
       Errors.LOG.log(

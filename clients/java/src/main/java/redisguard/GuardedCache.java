@@ -153,7 +153,7 @@ public final class GuardedCache<V> {
   /** Null unless the local cache has an answer that can be decoded. */
   private Outcome<V> kept(String id, ReadOptions read) {
     table.client().connections().checkOpen();
-    Outcome<byte[]> kept = read.fresh() ? null : table.client().local().get(keys.key(id));
+    Outcome<byte[]> kept = read.fresh() ? null : table.kept(id);
     return kept == null ? null : counted(decodeOrNull(kept));
   }
 
@@ -254,7 +254,7 @@ public final class GuardedCache<V> {
 
   /** What the caches with this prefix have done in this process. */
   public Counts counts() {
-    return table.tally().snapshot();
+    return table.tally().snapshot(table.client().localFilters(), keys.prefix());
   }
 
   private void write(String id, Function<String, CompletableFuture<?>> command) {

@@ -75,6 +75,17 @@ abstract class Fixture {
         });
   }
 
+  /** Repeats a read, whatever it gives, until the copy of the filter answers it. */
+  static void awaitCopy(GuardedCache<?> cache, Runnable read) {
+    long before = cache.counts().localRejections();
+    eventually(
+        "the copy answers",
+        () -> {
+          read.run();
+          return cache.counts().localRejections() > before;
+        });
+  }
+
   static List<String> ids(int from, int to) {
     return IntStream.range(from, to).mapToObj(id -> "" + id).toList();
   }

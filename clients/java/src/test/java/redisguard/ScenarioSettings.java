@@ -69,6 +69,13 @@ final class ScenarioSettings {
       case "max_wait" -> options.maxWait(time(value));
       case "backoff" -> options.backoff(time(value));
       case "refresh_inline" -> options.refreshInline(value.asBoolean());
+      case "local_filter" ->
+          value.asBoolean() && !settings.has("local_filter_max_age")
+              ? options.localFilter()
+              : options;
+      case "local_filter_max_age" -> options.localFilter(time(value));
+      case "local_filter_max_bytes" -> options.localFilterMaxBytes(value.asLong());
+      case "sync_interval" -> options.syncInterval(time(value));
       case "own_errors" ->
           options.ownErrors(error -> ScenarioDatabase.OWN_ERROR.equals(error.getMessage()));
       case "probe" -> options.probe(ids -> db.query("probe", ids).keySet());

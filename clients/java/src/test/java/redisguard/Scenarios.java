@@ -19,7 +19,8 @@ import org.junit.jupiter.api.io.TempDir;
 /** Runs the scenarios that all clients share. tests/scenarios/README.md has their format. */
 abstract class Scenarios {
   private static final Path DIRECTORY = Path.of("../../tests/scenarios");
-  private static final Pattern NEEDS_OWN_SERVERS = Pattern.compile("\"do\":\"(kill|failover)\"");
+  private static final Pattern NEEDS_OWN_SERVERS =
+      Pattern.compile("\"do\":\"(kill|failover|start_moving)\\b");
 
   @TempDir Path dir;
   private Topology shared;

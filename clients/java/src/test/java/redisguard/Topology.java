@@ -2,6 +2,7 @@ package redisguard;
 
 import static redisguard.Threads.eventually;
 
+import io.lettuce.core.cluster.SlotHash;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -132,6 +133,40 @@ final class Topology implements AutoCloseable {
         "Sentinel names the replica",
         () -> sentinel.call("SENTINEL GET-MASTER-ADDR-BY-NAME guard", 1).equals("" + replica.port));
     replica = primaries.set(0, replica);
+  }
+
+  void startMoving(String key) {
+    int slot = SlotHash.getSlot(key);
+    Server from = firstOwner(slot);
+    Server to = other(from);
+    to.call("CLUSTER SETSLOT " + slot + " IMPORTING " + from.call("CLUSTER MYID"));
+    from.call("CLUSTER SETSLOT " + slot + " MIGRATING " + to.call("CLUSTER MYID"));
+    migrate(from, key);
+  }
+
+  void finishMoving(String key) {
+    int slot = SlotHash.getSlot(key);
+    Server from = firstOwner(slot);
+    String list = "CLUSTER GETKEYSINSLOT " + slot + " 1000";
+    for (String keys = from.call(list); !keys.isEmpty(); keys = from.call(list)) {
+      migrate(from, keys);
+    }
+    String give = "CLUSTER SETSLOT " + slot + " NODE " + other(from).call("CLUSTER MYID");
+    other(from).call(give);
+    from.call(give);
+  }
+
+  /** The two spaces are MIGRATE's empty key. */
+  private void migrate(Server from, String keys) {
+    from.call("MIGRATE 127.0.0.1 " + other(from).port + "  0 50000 KEYS " + keys);
+  }
+
+  private Server firstOwner(int slot) {
+    return primaries.get(slot < 8192 ? 0 : 1);
+  }
+
+  private Server other(Server primary) {
+    return primaries.get(1 - primaries.indexOf(primary));
   }
 
   @Override

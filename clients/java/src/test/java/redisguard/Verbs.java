@@ -6,16 +6,22 @@ import static redisguard.Threads.eventually;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Supplier;
 
 /** What each verb of a scenario does. */
 final class Verbs implements AutoCloseable {
+  private static final int RACING_CALLERS = 8;
+
+  private final AtomicLong unknownIds = new AtomicLong();
   private final Topology servers;
   private final ScenarioDatabase db;
   private final Map<String, Guard> clients = new ConcurrentHashMap<>();
@@ -34,6 +40,7 @@ final class Verbs implements AutoCloseable {
     GuardedCache<String> cache = caches.get(with);
     return switch (verb) {
       case "get", "get_many" -> read(cache, verb.equals("get"), words, step, step.path("load"));
+      case "race" -> race(cache, caches.get(step.get("by").asText()), words, step);
       case "each" -> asRejected(() -> servers.each(line));
       case "redis" -> asRejected(() -> List.of(servers.call(line)));
       case "info" -> one(servers.info(line));
@@ -83,6 +90,8 @@ final class Verbs implements AutoCloseable {
                 read(cache, false, words, step, step.path("load"));
                 return servers.sent("guard.get") == before;
               });
+      case "await_copy" ->
+          Fixture.awaitCopy(cache, () -> read(cache, true, words, step, step.path("load")));
       case "invalidate" -> cache.invalidate(first);
       case "created" -> cache.created(first);
       case "deleted" -> cache.deleted(first);
@@ -104,6 +113,8 @@ final class Verbs implements AutoCloseable {
       case "kill" -> servers.kill();
       case "restart" -> servers.restart();
       case "failover" -> servers.failOver();
+      case "start_moving" -> servers.startMoving(first);
+      case "finish_moving" -> servers.finishMoving(first);
       default -> throw new AssertionError("unknown verb " + verb);
     }
   }
@@ -117,6 +128,33 @@ final class Verbs implements AutoCloseable {
     clients.put(names.get(0) + " " + clients.size(), guard);
     clients.put(names.get(0), guard);
     caches.put(names.get(0), guard.cache(options, ScenarioSettings.codec(step.path("cache"))));
+  }
+
+  /** The flood keeps syncs in flight, so that each read begins while an older one is under way. */
+  private List<String> race(
+      GuardedCache<String> cache, GuardedCache<String> writer, List<String> ids, JsonNode step) {
+    AtomicBoolean isOver = new AtomicBoolean();
+    var flood =
+        Threads.inThreads(
+            RACING_CALLERS,
+            caller -> {
+              while (!isOver.get()) {
+                cache.get("unknown-" + unknownIds.incrementAndGet(), id -> null);
+              }
+              return caller;
+            });
+    List<String> results = new ArrayList<>();
+    try {
+      for (String id : ids) {
+        db.rows.put(id, "v" + id);
+        writer.created(id);
+        results.addAll(read(cache, true, List.of(id), step, step.path("load")));
+      }
+    } finally {
+      isOver.set(true);
+    }
+    Threads.join(flood);
+    return results;
   }
 
   private List<String> read(
@@ -167,6 +205,10 @@ final class Verbs implements AutoCloseable {
       case "failed_loads" -> counts.failedLoads();
       case "probes" -> counts.probes();
       case "load_ms" -> counts.loadTime().toMillis();
+      case "local_rejections" -> counts.localRejections();
+      case "syncs" -> counts.syncs();
+      case "copy_bytes" -> counts.copyBytes();
+      case "copy_age_ms" -> counts.copyAge().map(Duration::toMillis).orElse(-1L);
       default -> counts.reads().get(Status.valueOf(name.toUpperCase(Locale.ROOT)));
     };
   }

@@ -16,7 +16,7 @@ import redisguard.connection.Request;
 public record Answer(Status status, byte[] value, byte[] token, long millis, boolean isTagged) {
   public static final Answer UNGUARDED_MISS = new Answer(null, null, null, 0, false);
 
-  static Answer absent(long markAge) {
+  public static Answer absent(long markAge) {
     return new Answer(Status.ABSENT, null, null, markAge, false);
   }
 

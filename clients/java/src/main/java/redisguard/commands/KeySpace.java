@@ -33,7 +33,7 @@ public record KeySpace(String basePrefix, String filterName, int shards, int ver
     return new KeySpace(basePrefix, filterName, shards, other);
   }
 
-  int shard(String id) {
+  public int shard(String id) {
     return shards == 0 ? 0 : shardOf(id, shards);
   }
 

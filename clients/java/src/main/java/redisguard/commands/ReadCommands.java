@@ -77,6 +77,11 @@ public final class ReadCommands {
                     : answer);
   }
 
+  /** False while the filter may lack real ids. */
+  public boolean trustsFilter() {
+    return trustsFilter.getAsBoolean();
+  }
+
   /** Gives back the answer's lease, if it has one. */
   public void release(String id, Answer answer) {
     if (answer.token() != null) {
@@ -120,7 +125,7 @@ public final class ReadCommands {
     }
 
     private boolean isGated() {
-      return !isAdmitted && keys.filterName() != null && trustsFilter.getAsBoolean();
+      return !isAdmitted && keys.filterName() != null && trustsFilter();
     }
 
     /** For a read that the server did not gate. */

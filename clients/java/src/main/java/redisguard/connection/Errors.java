@@ -34,6 +34,8 @@ public final class Errors {
     }
     if (message.contains("ERR unknown command 'GUARD.INVALIDATETAG")) {
       message = action.strip() + " needs a guard module with tags";
+    } else if (message.contains("ERR unknown command 'GUARD.BFSYNC")) {
+      message = action.strip() + " needs a newer guard module";
     } else if (message.contains("ERR unknown command")) {
       message = action + ": the server has not loaded the guard module (libredis_guard.so)";
     } else if (code.equals("MOVED")) {

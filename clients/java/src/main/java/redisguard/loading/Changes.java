@@ -11,6 +11,7 @@ import java.util.function.Function;
 import redisguard.GuardException;
 import redisguard.TagOptions;
 import redisguard.UnavailableException;
+import redisguard.commands.KeySpace;
 import redisguard.commands.WriteCommands;
 import redisguard.connection.Errors;
 import redisguard.connection.Request;
@@ -51,7 +52,7 @@ public record Changes(Client client) {
           onDrop.run();
         }
       } finally {
-        forget(key);
+        forget(commands.keys(), id);
       }
     }
     if (first != null) {
@@ -60,10 +61,12 @@ public record Changes(Client client) {
   }
 
   private CompletableFuture<?> retry(WriteCommands commands, String id) {
-    return commands.invalidate(id, null).thenRun(() -> forget(commands.keys().key(id)));
+    return commands.invalidate(id, null).thenRun(() -> forget(commands.keys(), id));
   }
 
-  private void forget(String key) {
+  private void forget(KeySpace keys, String id) {
+    client.localFilters().addOwn(keys, id);
+    String key = keys.key(id);
     client.flights().detach(key);
     client.local().invalidate(key);
   }

@@ -3,11 +3,13 @@ package redisguard.loading;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Semaphore;
 import redisguard.connection.Connections;
+import redisguard.localfilter.LocalFilters;
 
 /** What all caches of one client share. */
 public record Client(
     Connections connections,
     LocalCache local,
+    LocalFilters localFilters,
     Flights flights,
     PendingWrites pending,
     Confirming confirming,

@@ -1,5 +1,6 @@
 package redisguard.loading;
 
+import static java.util.concurrent.CompletableFuture.completedFuture;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import java.time.Duration;
@@ -14,6 +15,7 @@ import redisguard.commands.Gate;
 import redisguard.connection.Connections;
 import redisguard.connection.Deadline;
 import redisguard.connection.Errors;
+import redisguard.localfilter.Snapshot;
 
 /** Waits until a marked filter has caught up with the start of a read. */
 public final class Confirming {
@@ -43,7 +45,7 @@ public final class Confirming {
    *
    * @param begun by id, the {@link System#nanoTime} at which its read began
    */
-  List<String> confirm(Table table, Map<String, Long> begun) {
+  List<String> confirm(Table table, Screening screening, Map<String, Long> begun) {
     List<String> refuted = new ArrayList<>();
     if (!places.tryAcquire()) {
       table.tally().countUnconfirmed(begun.size());
@@ -54,7 +56,8 @@ public final class Confirming {
       Map<String, Long> open = new LinkedHashMap<>(begun);
       while (!open.isEmpty() && !deadline.hasPassed()) {
         NANOSECONDS.sleep(Math.min(interval.toNanos(), deadline.left().toNanos()));
-        askOnce(table, open, refuted);
+        Map<String, Snapshot> copies = screening.syncAgain(open.keySet(), deadline);
+        askOnce(table, copies, open, refuted);
       }
       refuted.addAll(open.keySet());
       return refuted;
@@ -65,20 +68,27 @@ public final class Confirming {
     }
   }
 
-  /** Takes the ids that are decided out of {@code open}. */
-  private static void askOnce(Table table, Map<String, Long> open, List<String> refuted) {
+  /** Takes the ids that are decided out of {@code open}. Redis is asked for those with no copy. */
+  private static void askOnce(
+      Table table, Map<String, Snapshot> copies, Map<String, Long> open, List<String> refuted) {
     Connections connections = table.client().connections();
     // Before the requests, so that their time on the way counts against the mark.
     long now = System.nanoTime();
     Map<String, CompletableFuture<Gate>> replies = new LinkedHashMap<>();
-    open.keySet().forEach(id -> replies.put(id, Gate.of(connections, table.keys(), id)));
+    for (String id : open.keySet()) {
+      Snapshot copy = copies.get(id);
+      replies.put(
+          id,
+          copy == null ? Gate.of(connections, table.keys(), id) : completedFuture(copy.gate(id)));
+    }
     replies.forEach(
         (id, reply) -> {
           Gate gate = connections.await(reply);
+          long askedAt = copies.containsKey(id) ? copies.get(id).sentAt() : now;
           if (!gate.isAbsent()) {
             refuted.add(id);
             open.remove(id);
-          } else if (gate.markAge() < NANOSECONDS.toMillis(now - open.get(id))) {
+          } else if (gate.markAge() < NANOSECONDS.toMillis(askedAt - open.get(id))) {
             open.remove(id);
           }
         });

@@ -80,14 +80,14 @@ public final class Flights {
     }
 
     /** Null if the outcome is not good for this follower, who must then ask again. */
-    Outcome<byte[]> follow(String follower, long askedAt, Deadline deadline) {
+    Result follow(String follower, long askedAt, Deadline deadline) {
       Result result;
       try {
         result = landing.get(deadline.left().toNanos(), NANOSECONDS);
       } catch (InterruptedException e) {
         throw Errors.interrupted(e);
       } catch (TimeoutException e) {
-        return Outcome.refused(Status.BUSY, 0);
+        return Result.shared(Outcome.refused(Status.BUSY, 0));
       } catch (ExecutionException e) {
         if (isErrorOutdated && begun - askedAt < 0) {
           return null;
@@ -101,7 +101,7 @@ public final class Flights {
       }
       Status status = result.outcome().status();
       boolean isPersonal = status == Status.LIMITED || status == Status.CHALLENGE;
-      return isPersonal && !Objects.equals(caller, follower) ? null : result.outcome();
+      return isPersonal && !Objects.equals(caller, follower) ? null : result;
     }
   }
 }

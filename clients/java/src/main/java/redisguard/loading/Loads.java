@@ -86,14 +86,19 @@ record Loads(Table table, Query query, List<String> ledKeys) {
     return rows;
   }
 
-  /** With no lease to be had, only this client's cap protects the database. */
-  Map<String, Result> inTurn(Map<String, Answer> answers, Deadline deadline) {
+  /**
+   * With no lease to be had, only this client's cap protects the database.
+   *
+   * @param isUnlikely the load takes a turn only if one is spare
+   */
+  Map<String, Result> inTurn(Map<String, Answer> answers, boolean isUnlikely, Deadline deadline) {
     Semaphore turns = table.client().outageTurns();
     if (Nesting.current().hasOutageTurn()) {
       return loadUnguarded(answers);
     }
     try {
-      if (!turns.tryAcquire(deadline.left().toNanos(), NANOSECONDS)) {
+      // Unlike tryAcquire(), a wait of zero does not pass those who are waiting.
+      if (!turns.tryAcquire(isUnlikely ? 0 : deadline.left().toNanos(), NANOSECONDS)) {
         Result limited = Result.shared(Outcome.refused(Status.LIMITED, 0));
         return answers.keySet().stream().collect(toMap(id -> id, id -> limited));
       }

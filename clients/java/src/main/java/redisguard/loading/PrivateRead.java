@@ -35,6 +35,9 @@ final class PrivateRead {
             missing.add(id);
           } else if (!answer.isMiss()) {
             outcomes.put(id, answer.outcome());
+            if (answer.status() == Status.ABSENT && questions.screening.hasRejected(id)) {
+              table.tally().countLocalRejection();
+            }
           } else if (outcomes.computeIfAbsent(id, it -> questions.keptForOutage(id, answer))
               == null) {
             unguarded.put(id, answer);
@@ -53,7 +56,10 @@ final class PrivateRead {
             });
     if (!unguarded.isEmpty()) {
       loads
-          .inTurn(unguarded, Deadline.after(table.rules().maxWait()))
+          .inTurn(
+              unguarded,
+              questions.areAllUnlikely(unguarded),
+              Deadline.after(table.rules().maxWait()))
           .forEach((id, result) -> outcomes.put(id, result.outcome()));
     }
     return outcomes;
@@ -63,7 +69,10 @@ final class PrivateRead {
   private static Map<String, Answer> askAndConfirm(
       Table table, Questions questions, Collection<String> ids) {
     long begun = System.nanoTime();
-    Map<String, Answer> answers = questions.ask(ids);
+    Map<String, Answer> answers = questions.screening.ask(ids, id -> begun);
+    if (questions.screening.isHolding()) {
+      answers.putAll(questions.screening.askHeld());
+    }
     Map<String, Long> doubted = new LinkedHashMap<>();
     answers.forEach(
         (id, answer) -> {

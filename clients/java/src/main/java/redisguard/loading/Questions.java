@@ -19,12 +19,14 @@ import redisguard.commands.ReadCommands;
 import redisguard.connection.Connections;
 import redisguard.connection.Deadline;
 import redisguard.loading.LocalCache.Ticket;
+import redisguard.localfilter.LocalFilter;
 
 /** Asks Redis for one call's ids, and sets aside the answers that this process must not serve. */
 final class Questions {
   /** Load the row, and keep it nowhere. Told from an outage by identity. */
   static final Answer BYPASS = new Answer(null, null, null, 0, false);
 
+  final Screening screening;
   private final Table table;
   private final Client client;
   private final ReadCommands reads;
@@ -38,6 +40,7 @@ final class Questions {
     this.client = table.client();
     this.reads = reads;
     this.query = query;
+    screening = new Screening(table, query, this::ask);
   }
 
   /** An undecodable value is removed once. If another has taken its place, it is bypassed. */
@@ -61,7 +64,7 @@ final class Questions {
 
   /** Returns the ids whose ABSENT does not stand. The caller must ask for them again. */
   List<String> confirm(Map<String, Long> begun) {
-    List<String> refuted = client.confirming().confirm(table, begun);
+    List<String> refuted = client.confirming().confirm(table, screening, begun);
     admitted.addAll(refuted);
     return refuted;
   }
@@ -89,8 +92,17 @@ final class Questions {
     if (answer == BYPASS || query.options().fresh()) {
       return null;
     }
-    Outcome<byte[]> kept = client.local().getInOutage(table.keys().key(id));
+    Outcome<byte[]> kept = table.keptForOutage(id);
     return kept == null || query.rejects(kept.value().orElse(null)) ? null : kept;
+  }
+
+  /** Whether Redis is down, and the last copy of the filter lacked every one of these ids. */
+  boolean areAllUnlikely(Map<String, Answer> unguarded) {
+    LocalFilter filter = table.localFilter();
+    return filter != null
+        && unguarded.values().stream().noneMatch(answer -> answer == BYPASS)
+        && unguarded.keySet().stream()
+            .allMatch(id -> !admitted.contains(id) && filter.lastLacked(id));
   }
 
   /** Sends every read before it waits for any reply. */
@@ -126,7 +138,7 @@ final class Questions {
       if (answer == BYPASS || client.pending().doubts(table.keys(), question.id, answer)) {
         return bypass(question.id, answer);
       }
-      if (client.confirming().doubts(answer)) {
+      if (client.confirming().doubts(answer) || table.needsOwnAnswer(answer.status())) {
         client.local().invalidate(table.keys().key(question.id));
       } else if (answer != Answer.UNGUARDED_MISS) {
         question.ticket.keep(answer);

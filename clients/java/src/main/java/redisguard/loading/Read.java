@@ -22,6 +22,7 @@ public final class Read {
   private final Table table;
   private final Query query;
   private final Questions questions;
+  private final Screening screening;
   private final long askedAt = System.nanoTime();
   private final Deadline deadline;
   private final Map<String, Flight> led = new LinkedHashMap<>();
@@ -34,6 +35,7 @@ public final class Read {
     this.table = table;
     this.query = query;
     questions = new Questions(table, table.reads(), query);
+    screening = questions.screening;
     deadline = Deadline.after(table.rules().maxWait());
   }
 
@@ -82,19 +84,30 @@ public final class Read {
         (id, flight) -> {
           // The leader may need a whole timeout to find that Redis is down.
           Deadline patience = deadline.plus(table.client().connections().timeout);
-          Outcome<byte[]> outcome = flight.follow(query.options().caller(), askedAt, patience);
-          if (outcome == null) {
+          Result result = flight.follow(query.options().caller(), askedAt, patience);
+          if (result == null || !mayTake(flight, result)) {
             open.add(id);
           } else {
-            outcomes.put(id, outcome);
+            take(id, result);
           }
         });
     return open;
   }
 
+  /** Another cache's copy may be older than ours may be, and a named caller must reach Redis. */
+  private boolean mayTake(Flight flight, Result result) {
+    boolean isTooOld =
+        table.needsOwnAnswer(result.outcome().status()) && flight.begun - askedAt < 0;
+    return !isTooOld && (result.rejectedBy() == null || result.rejectedBy() == screening.filter);
+  }
+
   private void lead() {
     try {
-      Map<String, Answer> busy = settle(questions.ask(led.keySet()));
+      Map<String, Answer> busy = settle(screening.ask(led.keySet(), id -> led.get(id).begun));
+      // Only now, since a lease would lapse during the wait for a sync.
+      if (screening.isHolding()) {
+        busy.putAll(settle(screening.askHeld()));
+      }
       while (!busy.isEmpty() && !deadline.hasPassed()) {
         String first = busy.keySet().iterator().next();
         questions.await(first, deadline).ifPresent(answer -> settle(Map.of(first, answer)));
@@ -102,7 +115,9 @@ public final class Read {
       }
       busy.forEach((id, answer) -> finish(id, Result.shared(answer.outcome())));
     } catch (RuntimeException | Error e) {
-      led.values().forEach(flight -> flight.abandon(e, isErrorOutdated));
+      // An id that still waits for its sync had no part in the load that failed.
+      led.forEach(
+          (id, flight) -> flight.abandon(screening.isHolding(id) ? null : e, isErrorOutdated));
       throw e;
     }
   }
@@ -141,7 +156,9 @@ public final class Read {
     }
     if (!unguarded.isEmpty()) {
       isErrorOutdated |= query.transaction() != null;
-      loads().inTurn(unguarded, deadline).forEach(this::finish);
+      loads()
+          .inTurn(unguarded, questions.areAllUnlikely(unguarded), deadline)
+          .forEach(this::finish);
     }
     if (!doubted.isEmpty()) {
       busy.putAll(settle(questions.ask(confirm(doubted))));
@@ -180,7 +197,17 @@ public final class Read {
   }
 
   private void finish(String id, Result result) {
-    led.remove(id).finish(result);
+    boolean isLocal = result.outcome().status() == Status.ABSENT && screening.hasRejected(id);
+    Result marked =
+        isLocal ? new Result(result.outcome(), result.goodFor(), screening.filter) : result;
+    led.remove(id).finish(marked);
+    take(id, marked);
+  }
+
+  private void take(String id, Result result) {
     outcomes.put(id, result.outcome());
+    if (result.rejectedBy() != null) {
+      table.tally().countLocalRejection();
+    }
   }
 }

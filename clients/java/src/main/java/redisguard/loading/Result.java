@@ -3,9 +3,14 @@ package redisguard.loading;
 import redisguard.Outcome;
 import redisguard.Status;
 import redisguard.Tagged;
+import redisguard.localfilter.LocalFilter;
 
-/** How one id's read ended, and who else in this process may take that outcome. */
-record Result(Outcome<byte[]> outcome, GoodFor goodFor) {
+/**
+ * How one id's read ended, and who else in this process may take that outcome.
+ *
+ * @param rejectedBy the copy that an ABSENT came from, or null
+ */
+record Result(Outcome<byte[]> outcome, GoodFor goodFor, LocalFilter rejectedBy) {
   enum GoodFor {
     EVERYONE,
     /**
@@ -14,6 +19,10 @@ record Result(Outcome<byte[]> outcome, GoodFor goodFor) {
      */
     EARLIER_CALLERS,
     NOBODY_ELSE
+  }
+
+  Result(Outcome<byte[]> outcome, GoodFor goodFor) {
+    this(outcome, goodFor, null);
   }
 
   static Result shared(Outcome<byte[]> outcome) {

@@ -9,6 +9,7 @@ import java.util.concurrent.atomic.LongAdder;
 import java.util.stream.Stream;
 import redisguard.Counts;
 import redisguard.Status;
+import redisguard.localfilter.LocalFilters;
 
 /** What one cache's reads and loads have come to. */
 public final class Tally {
@@ -19,6 +20,7 @@ public final class Tally {
   private final LongAdder failedLoads = new LongAdder();
   private final LongAdder probes = new LongAdder();
   private final LongAdder unconfirmed = new LongAdder();
+  private final LongAdder localRejections = new LongAdder();
   private final LongAdder loadNanos = new LongAdder();
 
   /** A bit for each of the last ids that were looked for, set if it had no row. */
@@ -47,6 +49,10 @@ public final class Tally {
     unconfirmed.add(ids);
   }
 
+  void countLocalRejection() {
+    localRejections.increment();
+  }
+
   void countProbe() {
     probes.increment();
   }
@@ -61,7 +67,7 @@ public final class Tally {
     return seen >= RECENT / 2 && Integer.bitCount(missing) > seen / 2;
   }
 
-  public Counts snapshot() {
+  public Counts snapshot(LocalFilters copies, String prefix) {
     Map<Status, Long> byStatus = new EnumMap<>(Status.class);
     reads.forEach((status, count) -> byStatus.put(status, count.sum()));
     return new Counts(
@@ -70,6 +76,10 @@ public final class Tally {
         failedLoads.sum(),
         probes.sum(),
         ofNanos(loadNanos.sum()),
-        unconfirmed.sum());
+        unconfirmed.sum(),
+        localRejections.sum(),
+        copies.syncs(prefix),
+        copies.bytes(prefix),
+        copies.age(prefix));
   }
 }
