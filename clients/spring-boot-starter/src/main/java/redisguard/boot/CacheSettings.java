@@ -5,6 +5,7 @@ import java.util.Optional;
 import java.util.function.Function;
 import org.springframework.boot.context.properties.bind.Binder;
 import org.springframework.core.env.Environment;
+import org.springframework.util.unit.DataSize;
 import redisguard.CacheOptions;
 
 /** One cache's properties, over the defaults, over what was set for Spring Data Redis's cache. */
@@ -42,6 +43,7 @@ record CacheSettings(String name, GuardProperties properties, Environment enviro
     CacheOptions options = CacheOptions.prefix(own(GuardProperties.Cache::prefix).orElse(usual));
     options = withTtl(options);
     options = get(GuardProperties.Cache::filter).map(options::filter).orElse(options);
+    options = withLocalFilter(options);
     options = get(GuardProperties.Cache::shards).map(options::shards).orElse(options);
     options = get(GuardProperties.Cache::version).map(options::version).orElse(options);
     options = get(GuardProperties.Cache::stale).map(options::stale).orElse(options);
@@ -51,6 +53,30 @@ record CacheSettings(String name, GuardProperties properties, Environment enviro
     options = get(GuardProperties.Cache::settle).map(options::settle).orElse(options);
     options = get(GuardProperties.Cache::maxWait).map(options::maxWait).orElse(options);
     return get(GuardProperties.Cache::backoff).map(options::backoff).orElse(options);
+  }
+
+  private CacheOptions withLocalFilter(CacheOptions options) {
+    options = get(GuardProperties.Cache::syncInterval).map(options::syncInterval).orElse(options);
+    options =
+        get(GuardProperties.Cache::localFilterMaxBytes)
+            .map(DataSize::toBytes)
+            .map(options::localFilterMaxBytes)
+            .orElse(options);
+    // The defaults are only for caches with a filter. A cache's own setting with none is a mistake.
+    boolean isOn =
+        wantsLocalFilter(properties.caches().get(name))
+            .orElse(options.hasFilter() && wantsLocalFilter(properties.defaults()).orElse(false));
+    return isOn
+        ? options.localFilter(get(GuardProperties.Cache::localFilterMaxAge).orElse(Duration.ZERO))
+        : options;
+  }
+
+  /** Empty if these settings do not say. */
+  private static Optional<Boolean> wantsLocalFilter(GuardProperties.Cache settings) {
+    Optional<GuardProperties.Cache> given = Optional.ofNullable(settings);
+    return given
+        .map(GuardProperties.Cache::localFilter)
+        .or(() -> given.map(GuardProperties.Cache::localFilterMaxAge).map(age -> true));
   }
 
   private CacheOptions withTtl(CacheOptions options) {

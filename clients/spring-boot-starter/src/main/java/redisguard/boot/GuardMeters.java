@@ -6,6 +6,8 @@ import io.micrometer.core.instrument.FunctionCounter;
 import io.micrometer.core.instrument.FunctionTimer;
 import io.micrometer.core.instrument.Gauge;
 import io.micrometer.core.instrument.MeterRegistry;
+import io.micrometer.core.instrument.TimeGauge;
+import io.micrometer.core.instrument.binder.BaseUnits;
 import io.micrometer.core.instrument.binder.MeterBinder;
 import java.util.Locale;
 import redisguard.Guard;
@@ -45,6 +47,28 @@ record GuardMeters(Guard guard, StarterCacheManager caches) implements MeterBind
         .tags(tags)
         .register(registry);
     FunctionCounter.builder("redis.guard.probes", cache, it -> it.counts().probes())
+        .tags(tags)
+        .register(registry);
+    bindCopy(registry, cache, tags);
+  }
+
+  private static void bindCopy(MeterRegistry registry, StarterCache cache, String[] tags) {
+    FunctionCounter.builder(
+            "redis.guard.copy.rejections", cache, it -> it.counts().localRejections())
+        .tags(tags)
+        .register(registry);
+    FunctionCounter.builder("redis.guard.copy.syncs", cache, it -> it.counts().syncs())
+        .tags(tags)
+        .register(registry);
+    Gauge.builder("redis.guard.copy.size", cache, it -> it.counts().copyBytes())
+        .baseUnit(BaseUnits.BYTES)
+        .tags(tags)
+        .register(registry);
+    TimeGauge.builder(
+            "redis.guard.copy.age",
+            cache,
+            NANOSECONDS,
+            it -> it.counts().copyAge().map(age -> (double) age.toNanos()).orElse(Double.NaN))
         .tags(tags)
         .register(registry);
   }

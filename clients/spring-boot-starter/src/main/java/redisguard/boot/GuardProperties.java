@@ -4,6 +4,7 @@ import java.time.Duration;
 import java.util.Map;
 import org.springframework.boot.context.properties.ConfigurationProperties;
 import org.springframework.boot.context.properties.bind.DefaultValue;
+import org.springframework.util.unit.DataSize;
 
 /**
  * The settings under {@code redis-guard}. The connection's are under {@code spring.data.redis}.
@@ -55,6 +56,13 @@ public record GuardProperties(
    *
    * @param prefix The start of its keys, in place of the key prefix and its name.
    * @param filter The filter that turns away ids that do not exist.
+   * @param localFilter Whether to keep an exact copy of the filter in this process. As a default,
+   *     it is for the caches that have a filter.
+   * @param localFilterMaxAge How old that copy may be, which turns it on. A row that another
+   *     instance has added may be missing for that long. Zero is exact.
+   * @param localFilterMaxBytes The largest filter to copy. If not set, 256MB or a quarter of the
+   *     heap, whichever is less.
+   * @param syncInterval The least time between two syncs of the copy. 5ms if not set.
    * @param shards How many hash tags its keys and filter are spread over, in a cluster.
    * @param version A number to raise when old and new code cannot read each other's values.
    * @param ttl How long a value is fresh.
@@ -72,6 +80,10 @@ public record GuardProperties(
   public record Cache(
       String prefix,
       String filter,
+      Boolean localFilter,
+      Duration localFilterMaxAge,
+      DataSize localFilterMaxBytes,
+      Duration syncInterval,
       Integer shards,
       Integer version,
       Duration ttl,
