@@ -12,6 +12,7 @@
     <module>java</module>
     <module>spring-boot-starter</module>
     <module>spring-benchmark</module>
+    <module>local-filter-benchmark</module>
     <module>../examples/spring</module>
   </modules>
 </project>

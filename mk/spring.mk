@@ -1,11 +1,11 @@
-# The Spring example and the Spring benchmark. Each is built with the starter, from source.
+# The Spring example and the Java benchmarks. Each is built with what it uses, from source.
 
 SPRING_MAVEN = $(MAVEN) --also-make
 SPRING_PACKAGE = $(SPRING_MAVEN) --quiet -DskipTests package
 
-.PHONY: example-spring test-example-spring bench-spring lint-spring spring-example-tools
+.PHONY: example-spring test-example-spring bench-spring bench-local-filter-java lint-spring spring-example-tools
 
-example-spring test-example-spring bench-spring: export GUARD_MODULE ?= $(MODULE)
+example-spring test-example-spring bench-spring bench-local-filter-java: export GUARD_MODULE ?= $(MODULE)
 
 spring-example-tools: java-tools
 	@scripts/need.sh postgres curl
@@ -22,5 +22,10 @@ bench-spring: build java-tools ## Compare the starter's speed with Spring Data R
 	$(SPRING_PACKAGE) --projects spring-benchmark
 	@scripts/bench-spring.sh clients/spring-benchmark/target/benchmark.jar $(ROUNDS)
 
-lint-spring: java-tools ## Lint the Spring example and benchmark, and what they are built from
-	$(SPRING_MAVEN) --projects ../examples/spring,spring-benchmark test-compile checkstyle:check
+bench-local-filter-java: build java-tools ## Measure the Java client's copy of the filter (IDS=10000000)
+	$(SPRING_PACKAGE) --projects local-filter-benchmark
+	@scripts/bench-spring.sh clients/local-filter-benchmark/target/benchmark.jar $(IDS)
+
+lint-spring: java-tools ## Lint the Spring example, the Java benchmarks, and what they are built from
+	$(SPRING_MAVEN) --projects ../examples/spring,spring-benchmark,local-filter-benchmark \
+		test-compile checkstyle:check

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Usage: GUARD_MODULE=... bench-spring.sh JAR [ROUNDS]
-# Runs the Spring benchmark against a server of its own.
+# Usage: GUARD_MODULE=... bench-spring.sh JAR [ARGUMENT]
+# Runs a Java benchmark against a server of its own.
 set -euo pipefail
 
 # shellcheck source=scripts/throwaway-server.sh
