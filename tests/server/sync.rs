@@ -106,6 +106,7 @@ fn no_reply_is_over_256_kib() {
 
 #[test]
 fn it_changes_nothing_that_is_stored_replicated_or_watched() {
+    without(&[Setting::Eviction], "evictions are changes too");
     let server = Server::start();
     let replica = server.replica(&["--replica-read-only", "no"]);
     let (mut script, mut watcher) = (Script::on(&server), server.connect());

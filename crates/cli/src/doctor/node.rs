@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 
 const INFO_SECTIONS: [&str; 5] = ["server", "memory", "persistence", "replication", "commandstats"];
 /// Those that a replica needs on the day it is promoted.
-pub const SHARED_SETTINGS: [&str; 3] =
-    ["guard.filter-max-bytes", "guard.tags-max", "maxmemory-policy"];
+pub const SHARED_SETTINGS: [&str; 4] =
+    ["guard.filter-max-bytes", "guard.journal-max-bytes", "guard.tags-max", "maxmemory-policy"];
 const OTHER_SETTINGS: [&str; 4] =
     [SETTING, "save", "stop-writes-on-bgsave-error", "min-replicas-to-write"];
 
