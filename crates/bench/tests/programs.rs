@@ -36,3 +36,20 @@ fn every_cost_row_runs_and_peer_rows_are_skipped_aloud() {
         "{output}"
     );
 }
+
+#[test]
+fn every_table_of_the_local_filter_is_filled_and_the_old_module_is_skipped_aloud() {
+    let mut bench = Command::new(env!("CARGO_BIN_EXE_bench"));
+    bench.arg("local-filter").env("KEYS", "2000").env("ROUNDS", "1").env_remove("GUARD_OLD_MODULE");
+    let output = output_of(&mut bench);
+    let rows = [
+        "| 200000 |",
+        "| absent |",
+        "| a copy, 16 shards |",
+        "| new row's first read, in the flood |",
+        "| INVALIDATE … FILTER | a journal |",
+        "| GET meanwhile",
+        "GUARD_OLD_MODULE is not set",
+    ];
+    assert!(rows.iter().all(|it| output.contains(it)), "{output}");
+}

@@ -1,7 +1,7 @@
 //! Benchmarks, as ratios within one run. Arguments name the sections; tables come out as Markdown.
 //!
 //! `KEYS` sets the scale (1,000,000), `ROUNDS` the interleaved rounds (51), and `PEER_BLOOM` the path
-//! of a RedisBloom library to compare with.
+//! of a RedisBloom library to compare with. `GUARD_OLD_MODULE` is that of an earlier build of ours.
 
 mod accuracy;
 mod compare;
@@ -10,6 +10,7 @@ mod costs;
 mod driver;
 mod filters;
 mod flood;
+mod local_filter;
 mod memory;
 mod pauses;
 mod resp;
@@ -34,11 +35,12 @@ const USUAL: [Section; 9] = [
     ("filters", filters::run),
     ("pauses", pauses::run),
 ];
-const ON_REQUEST: [Section; 4] = [
+const ON_REQUEST: [Section; 5] = [
     ("unpipelined", costs::unpipelined),
     ("main", costs::main_rows),
     ("accuracy", accuracy::while_growing),
     ("huge", accuracy::past_four_billion_bits),
+    ("local-filter", local_filter::run),
 ];
 
 #[derive(Clone, Copy)]
