@@ -3,6 +3,7 @@
 
 use crate::events::{Action, Event, PROCESSES};
 use crate::orders::{Orders, is_real};
+use crate::schedule;
 use crate::strategies::{Service, Strategy};
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -47,15 +48,7 @@ pub async fn serve() -> Result<()> {
     let start = instant_of(tokio::task::spawn_blocking(receive).await??)? + stagger;
 
     let (finished, mut results) = mpsc::unbounded_channel();
-    let (due_now, mut batches) = mpsc::unbounded_channel();
-    // A thread, since tokio's timer would add up to a millisecond to every latency.
-    std::thread::spawn(move || {
-        for batch in traffic.chunk_by(|a, b| a.0 == b.0) {
-            let due = start + Duration::from_millis(batch[0].0);
-            std::thread::sleep(due.saturating_duration_since(Instant::now()));
-            due_now.send((due, batch.to_vec())).ok();
-        }
-    });
+    let mut batches = schedule::play(traffic, start);
     tokio::spawn(async move {
         while let Some((due, batch)) = batches.recv().await {
             for (_, action) in batch {

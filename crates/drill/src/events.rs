@@ -19,6 +19,14 @@ pub mod flood {
     pub const COLD_SHARE: f64 = 0.02;
     pub const BOGUS_PER_SECOND: u64 = 8_000;
     pub const DURING: std::ops::Range<u64> = 2_000..17_000;
+    pub const BOGUS_IDS: u64 = BOGUS_PER_SECOND * (DURING.end - DURING.start) / 1000;
+}
+
+/// On top of the flood's traffic.
+pub mod local_filter {
+    pub const NEW_ROWS_PER_SECOND: u64 = 100;
+    /// How often each instance rebuilds a filter that is kept by a timer.
+    pub const REFRESH_EVERY: std::time::Duration = std::time::Duration::from_secs(10);
 }
 
 pub mod hot_key {
@@ -70,6 +78,7 @@ pub enum Event {
     Race,
     Lists,
     Unannounced,
+    LocalFilter,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -81,7 +90,16 @@ pub enum Action {
 
 impl Event {
     pub fn name(self) -> &'static str {
-        ["flood", "hot-key", "mass-expiry", "outage", "race", "lists", "unannounced"][self as usize]
+        [
+            "flood",
+            "hot-key",
+            "mass-expiry",
+            "outage",
+            "race",
+            "lists",
+            "unannounced",
+            "local-filter",
+        ][self as usize]
     }
 
     pub fn title(self) -> &'static str {
@@ -93,11 +111,12 @@ impl Event {
             Self::Race => "Updates race with loads",
             Self::Lists => "Lists of orders are invalidated by tag",
             Self::Unannounced => "Writers never call the cache",
+            Self::LocalFilter => "The flood, with a filter in the application",
         }
     }
 
     pub fn length(self) -> u64 {
-        [19_000, 17_000, 66_000, 18_000, 5_000, 15_000, 10_000][self as usize]
+        [19_000, 17_000, 66_000, 18_000, 5_000, 15_000, 10_000, 19_000][self as usize]
     }
 
     pub fn strategies(self) -> &'static [Strategy] {
@@ -140,7 +159,7 @@ impl Event {
         let mut traffic = Traffic { process, actions: Vec::new() };
         let throughout = 0..self.length();
         match self {
-            Self::Flood => {
+            Self::Flood | Self::LocalFilter => {
                 traffic.read(flood::REAL_PER_SECOND, throughout, |_| {
                     let is_cold = random.random_bool(flood::COLD_SHARE);
                     real_id(random.random_range(0..if is_cold { ROWS } else { flood::CACHED_ROWS }))

@@ -4,10 +4,12 @@ mod app;
 mod chart;
 mod events;
 mod lists;
+mod local_filter;
 mod orders;
 mod postgres;
 mod report;
 mod run;
+mod schedule;
 mod stage;
 mod strategies;
 mod targets;
@@ -55,13 +57,17 @@ async fn drill(Arguments { events, charts, .. }: &Arguments) -> Result<()> {
     orders::create_table(&postgres.admin).await?;
     report::print_versions(&postgres).await?;
 
-    let mut all = Vec::new();
+    let (mut all, mut local_filters) = (Vec::new(), Vec::new());
     for &event in Event::value_variants() {
         if !events.is_empty() && !events.contains(&event) {
             continue;
         }
         if event == Event::Unannounced {
             tokio::task::spawn_blocking(unannounced::run).await??;
+            continue;
+        }
+        if event == Event::LocalFilter {
+            local_filters = local_filter::run(&postgres).await?;
             continue;
         }
         let mut runs = Vec::new();
@@ -81,8 +87,8 @@ async fn drill(Arguments { events, charts, .. }: &Arguments) -> Result<()> {
     if events.is_empty() {
         chart::draw_overview(&charts.join("drill.svg"), &all)?;
     }
-    if !all.is_empty() {
-        targets::print(&all);
+    if !all.is_empty() || !local_filters.is_empty() {
+        targets::print(&all, &local_filters);
     }
     eprintln!("The charts are in {}", charts.display());
     Ok(())

@@ -5,7 +5,7 @@ use anyhow::Result;
 use deadpool_postgres::{Manager, Pool};
 use futures_util::future::try_join_all;
 use std::time::Duration;
-use tokio_postgres::{Client, NoTls};
+use tokio_postgres::{Client, NoTls, Row};
 
 pub const ROWS: i64 = 1_000_000;
 pub const POOL_SIZE: usize = 16;
@@ -43,6 +43,12 @@ pub async fn create_table(admin: &Client) -> Result<()> {
     for statement in [&create, "VACUUM ANALYZE orders", "CHECKPOINT"] {
         admin.batch_execute(statement).await?;
     }
+    Ok(())
+}
+
+/// Leaves the table as `create_table` made it.
+pub async fn delete_new_rows(admin: &Client) -> Result<()> {
+    admin.execute("DELETE FROM orders WHERE id >= $1", &[&real_id(ROWS)]).await?;
     Ok(())
 }
 
@@ -86,6 +92,18 @@ impl Orders {
         let select = connection.prepare_cached(&self.select).await?;
         let row = connection.query_opt(&select, &[&id]).await?;
         Ok(row.map(|row| row.get::<_, String>(0).into_bytes()))
+    }
+
+    /// One row, with an array of every id, which is the cheapest way to fetch them.
+    pub async fn scan_ids(&self) -> Result<Row> {
+        Ok(self.pool.get().await?.query_one("SELECT array_agg(id) FROM orders", &[]).await?)
+    }
+
+    pub async fn insert(&self, id: i64) -> Result<()> {
+        let connection = self.pool.get().await?;
+        let insert = "INSERT INTO orders (id, version, status) VALUES ($1, 1, 'NEW')";
+        connection.execute(&connection.prepare_cached(insert).await?, &[&id]).await?;
+        Ok(())
     }
 
     pub async fn raise_tax(&self) -> Result<()> {

@@ -4,6 +4,7 @@ use crate::events::{Event, flood, lists, outage, race};
 use crate::postgres::Postgres;
 use crate::run::Run;
 use anyhow::Result;
+use std::time::Duration;
 
 type Row = (&'static str, fn(&Run) -> String);
 
@@ -48,7 +49,7 @@ pub fn print_event(event: Event, runs: &[Run]) {
             ("Queries after the tax rise", |run| grouped(run.queries_during(0..lists::RACE_AT))),
             ("Reads over 10 ms, outside the race", |run| grouped(slow_list_reads(run))),
         ],
-        Event::HotKey | Event::MassExpiry | Event::Unannounced => &[],
+        Event::HotKey | Event::MassExpiry | Event::Unannounced | Event::LocalFilter => &[],
     };
     let print_row = |(name, cell): &Row| {
         println!("| {name} | {} |", runs.iter().map(cell).collect::<Vec<_>>().join(" | "));
@@ -84,6 +85,12 @@ pub fn share_kept_off(run: &Run) -> f64 {
     let reads = outage::READS_PER_SECOND * (outage::DURING.end - outage::DURING.start) / 1000;
     let kept_off = reads.saturating_sub(run.queries_during(outage::DURING) + bad_answers(run));
     kept_off as f64 / reads as f64
+}
+
+/// Of latencies that are sorted.
+pub fn quantile_ms(latencies: &[Duration], quantile: f64) -> f64 {
+    let rank = (latencies.len() as f64 * quantile).ceil() as usize;
+    latencies.get(rank.saturating_sub(1)).map_or(f64::NAN, |time| time.as_secs_f64() * 1000.0)
 }
 
 pub fn percent(share: f64) -> String {

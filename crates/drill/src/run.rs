@@ -5,6 +5,7 @@ use crate::events::{self, Event, PROCESSES, outage, race};
 use crate::lists;
 use crate::orders::{self, Orders};
 use crate::postgres::{Loads, Postgres};
+use crate::report::quantile_ms;
 use crate::stage::Stage;
 use crate::strategies::{Service, Strategy};
 use anyhow::{Context, Result};
@@ -61,9 +62,7 @@ impl Run {
     }
 
     pub fn latency_ms(&self, quantile: f64) -> f64 {
-        let latencies = &self.report.latencies;
-        let rank = (latencies.len() as f64 * quantile).ceil() as usize;
-        latencies.get(rank.saturating_sub(1)).map_or(f64::NAN, |time| time.as_secs_f64() * 1000.0)
+        quantile_ms(&self.report.latencies, quantile)
     }
 }
 

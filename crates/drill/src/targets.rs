@@ -1,11 +1,13 @@
-//! Holds redis-guard's figures against its targets. Reductions are from plain cache-aside.
+//! Holds redis-guard's figures against its targets. Reductions are from plain cache-aside, but a
+//! copy of the filter is held against redis-guard without one.
 
 use crate::events::{Event, flood, hot_key, mass_expiry};
+use crate::local_filter::{Figures, SetUp};
 use crate::report::{bad_answers, bogus_queries, grouped, milliseconds, percent, share_kept_off};
 use crate::run::Run;
 use crate::strategies::Strategy;
 
-pub fn print(all: &[Run]) {
+pub fn print(all: &[Run], local_filters: &[Figures]) {
     let find =
         |event, strategy| all.iter().find(|run| (run.event, run.strategy) == (event, strategy));
     let pair = |event| find(event, Strategy::Plain).zip(find(event, Strategy::Guard));
@@ -49,11 +51,27 @@ pub fn print(all: &[Run]) {
         let is_met = stale == 0 && bad_answers(hard) + bad_answers(soft) == 0;
         row("No stale list left under tags", &stale.to_string(), is_met);
     }
+    let under = |set_up| local_filters.iter().find(|figures| figures.set_up == set_up);
+    if let Some((without, with)) = under(SetUp::NoCopy).zip(under(SetUp::Copy)) {
+        judge_copy(without, with);
+    }
+}
+
+/// Four instances send at most 800 syncs a second, and audit 80 of 8,000 ids: a ninth in all.
+fn judge_copy(without: &Figures, with: &Figures) {
+    let factor = without.commands_to_reject as f64 / with.commands_to_reject as f64;
+    let rate = grouped(flood::BOGUS_PER_SECOND);
+    let target = format!("Commands to reject ids down eightfold with a copy, at {rate} ids/s");
+    // A read that failed may have sent no command.
+    let is_whole = without.answers.failures.is_empty() && with.answers.failures.is_empty();
+    row(&target, &format!("{factor:.1}×"), factor >= 8.0 && is_whole);
+    let rejected = with.answers.real_rows_rejected;
+    let is_met = rejected == 0 && with.answers.failures.is_empty();
+    row("No real row rejected with a copy", &grouped(rejected), is_met);
 }
 
 fn judge_flood(plain: &Run, guard: &Run) {
-    let sent = flood::BOGUS_PER_SECOND * (flood::DURING.end - flood::DURING.start) / 1000;
-    let stopped = 1.0 - bogus_queries(guard) as f64 / sent as f64;
+    let stopped = 1.0 - bogus_queries(guard) as f64 / flood::BOGUS_IDS as f64;
     row("99.99% of bogus ids stopped", &format!("{:.3}%", stopped * 100.0), stopped >= 0.9999);
     let rejected = guard.ids_missing_from_filter as u64 + guard.report.wrong_answers;
     row("No real id rejected", &grouped(rejected), rejected == 0);

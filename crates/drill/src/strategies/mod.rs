@@ -22,7 +22,7 @@ pub const JITTER: Duration = Duration::from_secs(60);
 pub const EARLY: Duration = Duration::from_secs(1);
 pub const FILTER: &str = "orders";
 pub const FILTER_ERROR_RATE: f64 = 0.000_01;
-const PREFIX: &str = "order:";
+pub const PREFIX: &str = "order:";
 
 pub fn key(id: i64) -> String {
     format!("{PREFIX}{id}")
