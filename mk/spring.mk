@@ -24,7 +24,7 @@ bench-spring: build java-tools ## Compare the starter's speed with Spring Data R
 
 bench-local-filter-java: build java-tools ## Measure the Java client's copy of the filter (IDS=10000000)
 	$(SPRING_PACKAGE) --projects local-filter-benchmark
-	@scripts/bench-spring.sh clients/local-filter-benchmark/target/benchmark.jar $(IDS)
+	@HEAP=10g scripts/bench-spring.sh clients/local-filter-benchmark/target/benchmark.jar $(IDS)
 
 lint-spring: java-tools ## Lint the Spring example, the Java benchmarks, and what they are built from
 	$(SPRING_MAVEN) --projects ../examples/spring,spring-benchmark,local-filter-benchmark \

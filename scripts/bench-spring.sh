@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: GUARD_MODULE=... bench-spring.sh JAR [ARGUMENT]
+# Usage: GUARD_MODULE=... [HEAP=1g] bench-spring.sh JAR [ARGUMENT]
 # Runs a Java benchmark against a server of its own.
 set -euo pipefail
 
@@ -7,4 +7,4 @@ set -euo pipefail
 source "$(dirname "$0")/throwaway-server.sh"
 
 start_server --loadmodule "$GUARD_MODULE"
-java -Xms1g -Xmx1g -jar "$1" "$server_url" "${@:2}"
+java -Xms1g "-Xmx${HEAP:-1g}" -jar "$1" "$server_url" "${@:2}"

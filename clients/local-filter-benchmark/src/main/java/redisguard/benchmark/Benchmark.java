@@ -24,6 +24,7 @@ public final class Benchmark {
       FirstCopy.printHead();
       FirstCopy.report(redis, "orders", ids);
       FirstCopy.report(redis, "large", 10 * ids);
+      Crowd.report(redis, "large", turn);
     }
   }
 

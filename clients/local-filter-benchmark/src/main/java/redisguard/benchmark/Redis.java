@@ -1,10 +1,13 @@
 package redisguard.benchmark;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import io.lettuce.core.RedisClient;
 import io.lettuce.core.api.StatefulRedisConnection;
 import io.lettuce.core.codec.ByteArrayCodec;
 import java.time.Duration;
 import java.util.ArrayDeque;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.CompletableFuture;
@@ -21,6 +24,7 @@ import redisguard.localfilter.FilterBits;
 final class Redis implements AutoCloseable {
   private static final int BATCH = 10_000;
   private static final int BATCHES_IN_FLIGHT = 4;
+  private static final int LOG_LENGTH = 10_000_000;
   private static final Duration PATIENCE = Duration.ofMinutes(1);
   private static final Pattern CALLS = Pattern.compile("(?i)cmdstat_guard\\.\\w+:calls=(\\d+)");
 
@@ -90,6 +94,27 @@ final class Redis implements AutoCloseable {
         .results()
         .mapToLong(found -> Long.parseLong(found.group(1)))
         .sum();
+  }
+
+  void plainGet() {
+    connection.sync().get(new byte[] {'k'});
+  }
+
+  void logEveryCommand() {
+    connection.sync().configSet("slowlog-max-len", Integer.toString(LOG_LENGTH));
+    connection.sync().configSet("slowlog-log-slower-than", "0");
+    connection.sync().slowlogReset();
+  }
+
+  /** How long each logged call of that command took the server. */
+  long[] loggedMicros(String command) {
+    byte[] name = command.getBytes(UTF_8);
+    // An entry is its number, its time, its duration and its arguments.
+    return connection.sync().slowlogGet(LOG_LENGTH).stream()
+        .map(entry -> (List<?>) entry)
+        .filter(entry -> Arrays.equals((byte[]) ((List<?>) entry.get(3)).get(0), name))
+        .mapToLong(entry -> (Long) entry.get(2))
+        .toArray();
   }
 
   private List<Object> call(Request request) {

@@ -39,8 +39,8 @@ final class Samples {
     return String.format(Locale.ROOT, "%,.0f | %,.0f", median(), quantile(0.99));
   }
 
-  private double quantile(double share) {
+  double quantile(double share) {
     Arrays.sort(values, 0, count);
-    return count == 0 ? Double.NaN : values[(int) (share * count)];
+    return count == 0 ? Double.NaN : values[Math.min(count - 1, (int) (share * count))];
   }
 }
