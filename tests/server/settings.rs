@@ -57,7 +57,8 @@ fn every_named_setting_is_in_force() {
             Setting::MinReplicas => {
                 script
                     .run("GUARD.GET k\nACL SETUSER default -psync -sync\nCLIENT KILL TYPE replica");
-                script.run("GUARD.GET k => -NOREPLICAS\nACL SETUSER default +@all");
+                // Not SYNC: a replica that was just refused PSYNC tries that, and then keeps no offset.
+                script.run("GUARD.GET k => -NOREPLICAS\nACL SETUSER default +psync");
             }
             Setting::Tls => {
                 let plain = Connection::open(&format!("redis://127.0.0.1:{}", server.port));
