@@ -111,10 +111,10 @@ fn what_is_filled_while_settling_expires_with_the_window() {
 fn a_load_that_began_while_settling_cannot_land_after_it() {
     run("
         MULTI
-        GUARD.INVALIDATE k SETTLE 50ms
+        GUARD.INVALIDATE k SETTLE 1s
         GUARD.GET k LEASE 1m
         EXEC                                => [0 [MISS nil $t *]]
-        sleep 70
+        sleep 1020
         GUARD.SETJITTER k old TOKEN $t      => nil
         GUARD.GET k LEASE 1m                => [MISS nil $u 60000]
         GUARD.SETJITTER k new 1h 0 TOKEN $u => OK
