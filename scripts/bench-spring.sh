@@ -7,4 +7,4 @@ set -euo pipefail
 source "$(dirname "$0")/throwaway-server.sh"
 
 start_server --loadmodule "$GUARD_MODULE"
-java -Xms1g "-Xmx${HEAP:-1g}" -jar "$1" "$server_url" "${@:2}"
+java "-Xms${HEAP:-1g}" "-Xmx${HEAP:-1g}" -jar "$1" "$server_url" "${@:2}"

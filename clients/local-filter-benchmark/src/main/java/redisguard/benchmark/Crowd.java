@@ -22,7 +22,9 @@ final class Crowd {
 
   private Crowd() {}
 
-  static void report(Redis redis, String filter, Duration turn) {
+  static void report(Redis redis, String filter, Duration turn) throws InterruptedException {
+    boolean isPinned = Pinning.apartFrom(redis.pid());
+    print("%n%s.", isPinned ? "The server has its own core" : "Nothing is pinned");
     List<Guard> guards = Stream.generate(redis::connect).limit(CLIENTS).toList();
     try {
       var options = Redis.options(filter).localFilter();

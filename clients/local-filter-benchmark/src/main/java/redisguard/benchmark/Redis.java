@@ -96,6 +96,11 @@ final class Redis implements AutoCloseable {
         .sum();
   }
 
+  long pid() {
+    String info = connection.sync().info("server");
+    return Long.parseLong(info.split("process_id:")[1].lines().findFirst().orElseThrow());
+  }
+
   void plainGet() {
     connection.sync().get(new byte[] {'k'});
   }
