@@ -5,14 +5,15 @@
 #![no_main]
 
 use guard_filter::copy::FilterCopy;
+use guard_filter::update::LONGEST_REPLY;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use redis_guard::commands::sync::parse_sync;
 use redis_guard::engine::FOREVER;
 use redis_guard::engine::cache::Cache;
 use redis_guard::engine::filter::{Build, Filter, Generation, Portable, Recipe, Role};
-use redis_guard::engine::journal::{Cursor, Journals, LONGEST_REPLY, SyncRequest};
-use std::time::{Duration, Instant};
+use redis_guard::engine::journal::{Cursor, Journals, SyncRequest};
+use std::time::Duration;
 
 struct Node {
     cache: Cache,
@@ -42,11 +43,11 @@ impl Node {
         self.ids += u64::from(count);
     }
 
-    fn sync_honestly(&mut self, copy: &mut FilterCopy) {
+    fn sync_honestly(&mut self, copy: &mut FilterCopy<Duration>) {
         let cursor = Cursor::parse(copy.cursor().as_bytes());
         let request = SyncRequest { cursor, most_bytes: u64::MAX, prefix: b"" };
         match self.journals.sync(&mut self.filter, request, &mut self.cache) {
-            Ok(update) => copy.apply(&update, Instant::now()).unwrap(),
+            Ok(update) => copy.apply(&update, Duration::ZERO).unwrap(),
             Err(_) => copy.discard(),
         }
         assert!(!copy.is_current() || (0..self.ids).all(|id| !copy.lacked(&id.to_le_bytes())));

@@ -5,7 +5,8 @@ use crate::blocked::{BLOCK_BYTES, Blocked};
 use crate::cpu::Portable;
 use crate::hash;
 use crate::update::{GateState, Pair, START, State, Update, unpair};
-use std::time::{Duration, Instant};
+use std::ops::Sub;
+use std::time::Duration;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("the server's update does not fit the copy: {0}")]
@@ -22,31 +23,32 @@ pub enum Verdict {
 }
 
 #[derive(Clone, Copy)]
-struct Synced {
-    sent_at: Instant,
+struct Synced<Time> {
+    sent_at: Time,
     gate: GateState,
 }
 
-struct Bits {
+struct Bits<Time> {
     seed: u64,
     layers: Vec<Blocked>,
     cursor: String,
     /// The last sync that made these bits equal the server's.
-    synced: Option<Synced>,
+    synced: Option<Synced<Time>>,
     /// The client's last add before these bits were begun. They get that one only from a sync.
-    missed_add: Option<Instant>,
+    missed_add: Option<Time>,
 }
 
-pub struct FilterCopy {
+/// `Time` is a reading of any clock that never goes back.
+pub struct FilterCopy<Time> {
     /// Zero for an exact copy.
     max_age: Duration,
     most_bytes: u64,
-    bits: Option<Bits>,
+    bits: Option<Bits<Time>>,
     is_current: bool,
-    last_add: Option<Instant>,
+    last_add: Option<Time>,
 }
 
-impl FilterCopy {
+impl<Time: Copy + Ord + Sub<Output = Duration>> FilterCopy<Time> {
     pub fn new(max_age: Duration, most_bytes: u64) -> Self {
         Self { max_age, most_bytes, bits: None, is_current: false, last_add: None }
     }
@@ -60,7 +62,7 @@ impl FilterCopy {
     }
 
     /// When the last sync that left nothing to come was sent.
-    pub fn synced_at(&self) -> Option<Instant> {
+    pub fn synced_at(&self) -> Option<Time> {
         Some(self.bits.as_ref()?.synced?.sent_at)
     }
 
@@ -73,7 +75,7 @@ impl FilterCopy {
     pub fn apply(
         &mut self,
         update: &Update<impl AsRef<[u8]>>,
-        sent_at: Instant,
+        sent_at: Time,
     ) -> Result<(), Misfit> {
         let old = self.bits.take().filter(|_| update.state != State::New);
         self.is_current = false;
@@ -103,7 +105,7 @@ impl FilterCopy {
 
     /// For a read that began at `begun`. Only a copy with a max age asks for the time.
     #[inline]
-    pub fn judge(&self, id: &[u8], begun: Instant, now: impl FnOnce() -> Instant) -> Verdict {
+    pub fn judge(&self, id: &[u8], begun: Time, now: impl FnOnce() -> Time) -> Verdict {
         let Some(bits) = self.bits.as_ref().filter(|bits| self.is_current && !bits.holds(id))
         else {
             return Verdict::AskServer;
@@ -115,7 +117,7 @@ impl FilterCopy {
             return if is_later { Verdict::Absent(gate.mark_age) } else { Verdict::NeedsSync };
         }
         let has_own_adds = bits.missed_add.is_none_or(|added_at| sent_at > added_at);
-        let is_young = now().duration_since(sent_at) < self.max_age.min(gate.gating_for);
+        let is_young = now() - sent_at < self.max_age.min(gate.gating_for);
         if is_later || (has_own_adds && is_young) {
             Verdict::Absent(Duration::ZERO)
         } else {
@@ -125,12 +127,12 @@ impl FilterCopy {
 
     /// Whether it would have turned the id away when it was last current.
     pub fn lacked(&self, id: &[u8]) -> bool {
-        let rejected = |bits: &Bits| bits.synced.is_some_and(|synced| synced.gate.rejects());
+        let rejected = |bits: &Bits<Time>| bits.synced.is_some_and(|synced| synced.gate.rejects());
         self.bits.as_ref().is_some_and(|bits| rejected(bits) && !bits.holds(id))
     }
 
     /// For an add of this client's own that has just returned. Only a max age needs that.
-    pub fn add(&mut self, id: &[u8], now: Instant) {
+    pub fn add(&mut self, id: &[u8], now: Time) {
         self.last_add = self.last_add.max(Some(now));
         if let Some(bits) = &mut self.bits {
             let hash = hash(id, bits.seed);
@@ -144,8 +146,8 @@ impl FilterCopy {
     }
 }
 
-impl Bits {
-    fn empty(seed: u64, missed_add: Option<Instant>) -> Self {
+impl<Time> Bits<Time> {
+    fn empty(seed: u64, missed_add: Option<Time>) -> Self {
         Self { seed, layers: Vec::new(), cursor: String::new(), synced: None, missed_add }
     }
 

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 /// The cursor of a client that has no copy.
 pub const START: &str = "0";
+/// In bytes.
+pub const LONGEST_REPLY: usize = 256 << 10;
 
 /// A byte and a little-endian word: a layer's probes and bytes, or an add's layer and hash.
 pub type Pair = [u8; 9];

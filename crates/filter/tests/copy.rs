@@ -41,7 +41,11 @@ fn update(state: State) -> Update<Vec<u8>> {
     }
 }
 
-fn synced(mut copy: FilterCopy, last: Update<Vec<u8>>, sent_at: Instant) -> FilterCopy {
+fn synced(
+    mut copy: FilterCopy<Instant>,
+    last: Update<Vec<u8>>,
+    sent_at: Instant,
+) -> FilterCopy<Instant> {
     copy.apply(&update(State::New), sent_at).unwrap();
     copy.apply(&last, sent_at).unwrap();
     copy

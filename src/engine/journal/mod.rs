@@ -11,7 +11,7 @@ mod sync;
 mod tests;
 
 pub use cursor::Cursor;
-pub use sync::{LONGEST_REPLY, NoCopy, SyncRequest};
+pub use sync::{NoCopy, SyncRequest};
 
 use super::Millis;
 use super::cache::Cache;

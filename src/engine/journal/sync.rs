@@ -4,11 +4,10 @@ use super::{Cursor, Journals};
 use crate::engine::cache::Cache;
 use crate::engine::filter::{Filter, Generation, Layout, Role};
 use crate::engine::{FOREVER, Millis};
-use guard_filter::update::{GateState, Pair, State, Update, pair};
+use guard_filter::update::{GateState, LONGEST_REPLY, Pair, State, Update, pair};
 use rand::Rng;
 use std::time::Duration;
 
-pub const LONGEST_REPLY: usize = 256 << 10;
 /// For adds and bits. The rest is more than the layers' shapes and the other fields can take.
 const PAYLOAD: usize = LONGEST_REPLY - 2048;
 

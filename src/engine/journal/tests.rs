@@ -3,11 +3,11 @@ use crate::engine::FOREVER;
 use crate::engine::filter::{Build, Filter, Portable, Recipe, Role};
 use crate::engine::policy;
 use guard_filter::copy::FilterCopy;
-use guard_filter::update::{State, Update};
+use guard_filter::update::{LONGEST_REPLY, State, Update};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 struct Node {
     cache: Cache,
@@ -26,7 +26,7 @@ fn live(filter: &mut Filter) -> &mut Generation {
     filter.generation_mut(Role::Live).unwrap()
 }
 
-fn exact_copy() -> FilterCopy {
+fn exact_copy() -> FilterCopy<Duration> {
     FilterCopy::new(Duration::ZERO, u64::MAX)
 }
 
@@ -57,14 +57,14 @@ impl Node {
         Ok(self.journals.sync(filter, request, &mut self.cache)?.map_bits(<[u8]>::to_vec))
     }
 
-    fn sync(&mut self, filter: &mut Filter, copy: &mut FilterCopy) -> State {
+    fn sync(&mut self, filter: &mut Filter, copy: &mut FilterCopy<Duration>) -> State {
         let update = self.ask(filter, Cursor::parse(copy.cursor().as_bytes())).unwrap();
         assert!(update.adds.len() + update.bits.len() + update.layers.len() < LONGEST_REPLY - 500);
-        copy.apply(&update, Instant::now()).unwrap();
+        copy.apply(&update, Duration::ZERO).unwrap();
         update.state
     }
 
-    fn copy(&mut self, filter: &mut Filter) -> FilterCopy {
+    fn copy(&mut self, filter: &mut Filter) -> FilterCopy<Duration> {
         let mut copy = exact_copy();
         assert!((0..100).any(|_| self.sync(filter, &mut copy) == State::Current));
         copy
@@ -76,7 +76,7 @@ impl Node {
     }
 }
 
-fn assert_agree(filter: &mut Filter, copy: &FilterCopy, ids: Range<u64>) {
+fn assert_agree(filter: &mut Filter, copy: &FilterCopy<Duration>, ids: Range<u64>) {
     for id in ids.map(|id| id.to_string().into_bytes()) {
         assert_eq!(copy.lacked(&id), !live(filter).contains(&id, Portable));
     }

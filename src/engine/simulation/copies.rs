@@ -12,7 +12,7 @@ use guard_filter::update::Update;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const MAX_AGE: Millis = 40;
 /// Of the three clients, the one with a max age.
@@ -26,21 +26,20 @@ enum Sync {
 }
 
 struct Client {
-    copy: FilterCopy,
+    copy: FilterCopy<Duration>,
     /// With when it was sent.
-    sync: Option<(Sync, Instant)>,
+    sync: Option<(Sync, Duration)>,
 }
 
 struct Read {
     client: usize,
     id: usize,
-    begun: Instant,
+    begun: Duration,
     gate_said_absent: bool,
 }
 
 struct World {
     rng: StdRng,
-    origin: Instant,
     now: Millis,
     steps: u64,
     cache: Cache,
@@ -64,7 +63,6 @@ impl World {
         };
         let mut world = Self {
             rng: StdRng::seed_from_u64(seed),
-            origin: Instant::now(),
             now: 1 << 20,
             steps: 0,
             cache: Cache::new(StdRng::seed_from_u64(seed)),
@@ -84,8 +82,8 @@ impl World {
     }
 
     /// The clients' clock. It is coarse, so that two steps can have the same time.
-    fn instant(&self) -> Instant {
-        self.origin + Duration::from_millis(self.now) + Duration::from_nanos(self.steps / 3)
+    fn client_time(&self) -> Duration {
+        Duration::from_millis(self.now) + Duration::from_nanos(self.steps / 3)
     }
 
     fn see(&mut self, sight: &'static str) {
@@ -105,7 +103,7 @@ impl World {
         (0..2).for_each(|filter| self.add(filter, id));
         self.rows.push(Some((self.now, client)));
         if client == AGED {
-            let now = self.instant();
+            let now = self.client_time();
             self.clients[AGED].copy.add(id.to_string().as_bytes(), now);
         }
     }
@@ -162,7 +160,7 @@ impl World {
 
     /// One client's sync takes its next step.
     fn carry(&mut self) {
-        let (now, index) = (self.instant(), self.rng.random_range(0..self.clients.len()));
+        let (now, index) = (self.client_time(), self.rng.random_range(0..self.clients.len()));
         let client = &mut self.clients[index];
         client.sync = match client.sync.take() {
             None => Some((Sync::Sent, now)),
@@ -200,11 +198,11 @@ impl World {
     fn begin_read(&mut self) {
         let client = self.rng.random_range(0..self.clients.len());
         let id = (self.rows.len() + 2).saturating_sub(self.rng.random_range(0..6));
-        self.reads.push(Read { client, id, begun: self.instant(), gate_said_absent: false });
+        self.reads.push(Read { client, id, begun: self.client_time(), gate_said_absent: false });
     }
 
     fn judge_reads(&mut self) {
-        let (now, present) = (self.instant(), self.cache.present());
+        let (now, present) = (self.client_time(), self.cache.present());
         for mut read in std::mem::take(&mut self.reads) {
             let id = read.id.to_string().into_bytes();
             read.gate_said_absent |= self.filters[0].gate(&id, present, Portable).is_absent();
@@ -221,7 +219,7 @@ impl World {
         assert!(read.client == AGED, "id {} is Absent, though its add had returned", read.id);
         if let Some(Some((added_at, client))) = self.rows.get(read.id) {
             assert!(*client != AGED, "id {} is Absent in the client that added it", read.id);
-            let begun = read.begun.duration_since(self.origin).as_millis() as Millis;
+            let begun = read.begun.as_millis() as Millis;
             assert!(begun <= added_at + MAX_AGE, "id {} is Absent past the max age", read.id);
         }
         self.see("absent within the max age");

@@ -24,7 +24,8 @@ struct Fields(HashMap<String, Value>);
 
 impl Fields {
     fn take<T: FromRedisValue>(&mut self, name: &str) -> Result<T, ParsingError> {
-        T::from_redis_value(self.0.remove(name).ok_or(format!("a sync's reply has no {name}"))?)
+        let value = self.0.remove(name).ok_or_else(|| format!("a sync's reply has no {name}"))?;
+        T::from_redis_value(value)
     }
 }
 

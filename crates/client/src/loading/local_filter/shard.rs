@@ -5,7 +5,7 @@ use super::schedule::{Next, Schedule};
 use crate::commands::{SyncReply, Table};
 use crate::error::{Error, Result};
 use guard_filter::copy::{FilterCopy, Verdict};
-use guard_filter::update::State;
+use guard_filter::update::{LONGEST_REPLY, State};
 use parking_lot::{Mutex, RwLock};
 use std::fmt::Display;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -15,7 +15,6 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::sleep;
 
-const CHUNK_BYTES: u64 = 256 << 10;
 const SHORT_REST: Next = Next::Rest(Duration::from_secs(1));
 const LONG_REST: Next = Next::Rest(Duration::from_secs(60));
 const NOT_CURRENT: u64 = u64::MAX;
@@ -55,7 +54,7 @@ impl Syncing {
 pub(super) struct Shard {
     name: String,
     syncing: Arc<Syncing>,
-    pub copy: RwLock<FilterCopy>,
+    pub copy: RwLock<FilterCopy<Instant>>,
     /// The connection on which the copy is current. Reads look here first, so that none of them
     /// waits for the lock while a chunk is written.
     current_on: AtomicU64,
@@ -160,7 +159,7 @@ impl Shard {
                 (Err(misfit), _) => self.warn(misfit, LONG_REST),
                 // So that clients which lose their copies together do not fetch in step.
                 (_, State::New) => {
-                    let chunks = copy.bytes().div_ceil(CHUNK_BYTES) as f64;
+                    let chunks = copy.bytes().div_ceil(LONGEST_REPLY as u64) as f64;
                     Next::Chunk(interval.mul_f64(chunks * rand::random::<f64>()))
                 }
                 (_, State::Partial) => Next::Chunk(interval),

@@ -28,7 +28,7 @@ pub fn run(Filled { server, ids }: &Filled, scale: Scale) {
 }
 
 /// Nanoseconds each, hashing included, and the share that was rejected.
-fn look_up(copy: &FilterCopy, ids: Range<u64>, count: u64, begun: Instant) -> (f64, f64) {
+fn look_up(copy: &FilterCopy<Instant>, ids: Range<u64>, count: u64, begun: Instant) -> (f64, f64) {
     let ids: Vec<_> = (0..count).map(|_| rand::random_range(ids.clone()).to_string()).collect();
     let is_rejected = |id: &&String| {
         matches!(copy.judge(black_box(id.as_bytes()), begun, Instant::now), Verdict::Absent(_))
@@ -38,7 +38,7 @@ fn look_up(copy: &FilterCopy, ids: Range<u64>, count: u64, begun: Instant) -> (f
     (start.elapsed().as_secs_f64() * 1e9 / count as f64, rejected as f64 / count as f64)
 }
 
-fn copy_from(redis: &mut Connection) -> FilterCopy {
+fn copy_from(redis: &mut Connection) -> FilterCopy<Instant> {
     let mut copy = FilterCopy::new(Duration::ZERO, u64::MAX);
     loop {
         let sent_at = Instant::now();
