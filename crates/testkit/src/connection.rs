@@ -90,6 +90,24 @@ impl Connection {
         self.info(field).parse().expect("the INFO field is an integer")
     }
 
+    /// How often the server has run a command, which is named in lower case.
+    pub fn calls(&mut self, command: &str) -> u64 {
+        let stats = self.call("INFO commandstats").to_string().to_lowercase();
+        // A command that was never called has no line.
+        let Some((_, rest)) = stats.split_once(&format!("cmdstat_{command}:calls=")) else {
+            return 0;
+        };
+        rest.split(',').next().unwrap_or(rest).parse().expect("a count of calls")
+    }
+
+    /// User and system time of the server's process.
+    pub fn cpu_seconds(&mut self) -> f64 {
+        let info = self.call("INFO cpu").to_string();
+        let fields = info.lines().filter_map(|line| line.split_once(':'));
+        let ours = fields.filter(|(name, _)| ["used_cpu_sys", "used_cpu_user"].contains(name));
+        ours.map(|(_, seconds)| seconds.parse::<f64>().expect("a number of seconds")).sum()
+    }
+
     /// RESP3 push messages, as they are met while reading replies.
     pub fn pushes(&mut self) -> Receiver<redis::PushInfo> {
         let (sender, receiver) = channel();

@@ -3,15 +3,9 @@ use testkit::{Cluster, Connection, Server, eventually};
 
 const POLICIES: &str = r#"guard.policies '{"order:": {"defence": {"level": 2}}}'"#;
 
-fn calls(redis: &mut Connection, command: &str) -> u64 {
-    let stats = redis.call("INFO commandstats").to_string().to_lowercase();
-    let rest = stats.split_once(&format!("cmdstat_{command}:calls=")).map(|(_, rest)| rest);
-    rest.map_or(0, |rest| rest.split(',').next().unwrap().parse().unwrap())
-}
-
 fn await_polls(redis: &mut Connection, count: u64) {
-    let until = calls(redis, "guard.hotkeys") + count;
-    eventually("serve polls", || calls(redis, "guard.hotkeys") >= until);
+    let until = redis.calls("guard.hotkeys") + count;
+    eventually("serve polls", || redis.calls("guard.hotkeys") >= until);
 }
 
 #[test]
@@ -157,7 +151,7 @@ fn filters_are_found_and_forgotten_without_endless_scanning() {
     assert_eq!(redis.call("DEBUG POPULATE 120000"), "OK");
     let site = Site::start(&server.url(), "");
     await_polls(&mut redis, 3);
-    assert_eq!(calls(&mut redis, "scan"), 0);
+    assert_eq!(redis.calls("scan"), 0);
 
     let shows = |names: &[&str]| {
         let rows = Vec::from_iter(names.iter().map(|name| format!("{name}: uncommitted")));
@@ -171,9 +165,9 @@ fn filters_are_found_and_forgotten_without_endless_scanning() {
     shows(&["b"]);
     eventually("the rest is owned up to", || site.data()["now"]["filters"]["unlisted_bytes"] != 0);
     eventually("scanning stops", || {
-        let scans = calls(&mut redis, "scan");
+        let scans = redis.calls("scan");
         await_polls(&mut redis, 5);
-        calls(&mut redis, "scan") == scans
+        redis.calls("scan") == scans
     });
 }
 

@@ -60,9 +60,7 @@ pub fn old_module() -> Option<PathBuf> {
 
 /// How often the server has run a GUARD command.
 pub fn calls(server: &Server, verb: &str) -> u64 {
-    let info = server.connect().call("INFO commandstats").to_string().to_lowercase();
-    let rest = info.split(&format!("cmdstat_guard.{verb}:calls=")).nth(1);
-    rest.map_or(0, |rest| rest.split(',').next().unwrap().parse().unwrap())
+    server.connect().calls(&format!("guard.{verb}"))
 }
 
 /// One field of GUARD.STATS's totals, summed over the servers.

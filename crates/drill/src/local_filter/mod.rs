@@ -17,7 +17,7 @@ use futures_util::future::try_join_all;
 use instance::Instance;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use testkit::{Connection, Server};
+use testkit::Server;
 use traffic::Answers;
 
 /// Time to lay out the traffic.
@@ -68,7 +68,7 @@ async fn measure(postgres: &Postgres, set_up: SetUp) -> Result<Figures> {
     let mut admin = redis.connect();
     postgres.reset_counts().await?;
     admin.pipeline(["GUARD.RESETSTAT", "CONFIG RESETSTAT"]);
-    let (cpu_before, start) = (cpu_seconds(&mut admin)?, Instant::now() + LEAD_IN);
+    let (cpu_before, start) = (admin.cpu_seconds(), Instant::now() + LEAD_IN);
     let end = start + Duration::from_millis(Event::LocalFilter.length());
     // The timers are spread over the period, as those of instances that started at different times.
     let refreshes = instances.iter().zip(1..).map(|(instance, turn)| {
@@ -78,26 +78,15 @@ async fn measure(postgres: &Postgres, set_up: SetUp) -> Result<Figures> {
         tokio::try_join!(traffic::send(instances.clone(), start), try_join_all(refreshes))?;
 
     let redis_commands = admin.info_int("total_commands_processed").try_into()?;
-    let redis_cpu_seconds = cpu_seconds(&mut admin)? - cpu_before;
+    let redis_cpu_seconds = admin.cpu_seconds() - cpu_before;
     let absent = admin.call("GUARD.STATS").json()["total"]["absent"].as_u64();
     Ok(Figures {
         set_up,
         answers,
-        commands_to_reject: absent.context("no absent counter")? + syncs(&mut admin)?,
+        commands_to_reject: absent.context("no absent counter")? + admin.calls("guard.bfsync"),
         redis_commands,
         redis_cpu_seconds,
         queries: postgres.loads().await?.queries,
         scans: scans.iter().sum(),
     })
-}
-
-fn cpu_seconds(redis: &mut Connection) -> Result<f64> {
-    Ok(redis.info("used_cpu_user").parse::<f64>()? + redis.info("used_cpu_sys").parse::<f64>()?)
-}
-
-fn syncs(redis: &mut Connection) -> Result<u64> {
-    let stats = redis.call("INFO commandstats").to_string().to_lowercase();
-    // A command that was never called has no line.
-    let Some((_, rest)) = stats.split_once("cmdstat_guard.bfsync:calls=") else { return Ok(0) };
-    Ok(rest.split(',').next().unwrap_or(rest).parse()?)
 }

@@ -3,7 +3,7 @@
 use crate::resp::{Template, end_of_reply, token_in};
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use testkit::{Connection, Server};
+use testkit::Server;
 
 const CONNECTIONS: usize = 16;
 
@@ -53,7 +53,7 @@ impl Operation {
         let mut lanes: Vec<Lane> =
             (0..CONNECTIONS).map(|_| Lane::open(server, self.database)).collect();
         let (mut meter, mut tally) = (server.connect(), Tally::default());
-        let (before, mut request) = (cpu_seconds(&mut meter), Vec::new());
+        let (before, mut request) = (meter.cpu_seconds(), Vec::new());
         while !lanes.is_empty() {
             lanes.retain_mut(|lane| {
                 request.clear();
@@ -68,7 +68,7 @@ impl Operation {
                 !lane.due.is_empty()
             });
         }
-        Tally { cpu_seconds: cpu_seconds(&mut meter) - before, ..tally }
+        Tally { cpu_seconds: meter.cpu_seconds() - before, ..tally }
     }
 
     fn take_replies(&self, lane: &mut Lane, request: &mut Vec<u8>, tally: &mut Tally) {
@@ -132,12 +132,4 @@ impl Lane {
             self.end += read;
         }
     }
-}
-
-/// User and system time of the server's process.
-pub fn cpu_seconds(redis: &mut Connection) -> f64 {
-    let info = redis.call("INFO cpu").to_string();
-    let fields = info.lines().filter_map(|line| line.split_once(':'));
-    let ours = fields.filter(|(name, _)| ["used_cpu_sys", "used_cpu_user"].contains(name));
-    ours.map(|(_, seconds)| seconds.parse::<f64>().expect("a number of seconds")).sum()
 }

@@ -2,7 +2,6 @@
 
 use crate::compare::quartiles;
 use crate::costs::value;
-use crate::driver::cpu_seconds;
 use crate::{Scale, table};
 use std::time::Instant;
 use testkit::{Connection, Server, eventually};
@@ -40,8 +39,8 @@ fn round(redis: &mut Connection, crowd: &mut [Connection]) -> (f64, f64) {
     let token = oldest[0].receive().at(2);
     let delay = renewed.elapsed().as_secs_f64() * 1000.0 - LEASE_MS;
 
-    let before = cpu_seconds(redis);
+    let before = redis.cpu_seconds();
     assert_eq!(redis.call(format!("GUARD.SETJITTER k {} TOKEN {token}", value())), "OK");
     others.iter_mut().for_each(|waiter| assert_eq!(waiter.receive().at(0), "HIT"));
-    ((cpu_seconds(redis) - before) * 1e6 / others.len() as f64, delay)
+    ((redis.cpu_seconds() - before) * 1e6 / others.len() as f64, delay)
 }

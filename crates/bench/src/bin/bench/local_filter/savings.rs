@@ -2,7 +2,6 @@
 
 use super::flood::{self, TASKS};
 use super::reads::{self, COPY, NO_COPY, Options};
-use crate::driver::cpu_seconds;
 use crate::{Scale, table};
 use futures_util::stream;
 use redis_guard_client::{Cache, FilterSize, Rebuild};
@@ -75,10 +74,10 @@ async fn measure(ids: u64, length: Duration) -> [Cost; SET_UPS.len()] {
 
 async fn add_round(cost: &mut Cost, orders: &Cache, redis: &mut Connection, length: Duration) {
     let (commands_before, cpu_before, begun) =
-        (commands(redis), cpu_seconds(redis), Instant::now());
+        (commands(redis), redis.cpu_seconds(), Instant::now());
     cost.reads += flood::run(orders, length).await.len() as f64;
     cost.seconds += begun.elapsed().as_secs_f64();
-    cost.cpu_seconds += cpu_seconds(redis) - cpu_before;
+    cost.cpu_seconds += redis.cpu_seconds() - cpu_before;
     cost.commands += commands(redis) - commands_before;
 }
 
