@@ -1,13 +1,14 @@
-# Further targets are in mk/, one file to a part of the project.
+# Further targets are in scripts/make/, one file to a part of the project.
 
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 LIBRARY := libredis_guard.$(if $(filter Darwin,$(shell uname)),dylib,so)
 MODULE := $(TARGET_DIR)/release/$(LIBRARY)
+OLD_MODULE := $(TARGET_DIR)/old_module.so
 REDIS_SERVER_OR_DEFAULT := $(or $(REDIS_SERVER),redis-server)
 PORT ?= 6379
 
 .DEFAULT_GOAL := help
-.PHONY: help tools build run demo test lint bench
+.PHONY: help tools build run demo test lint bench bench-instructions
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -15,7 +16,14 @@ help: ## List the targets
 tools:
 	@scripts/need.sh cc libclang redis-server
 
-build: tools ## Build the module into target/release
+# The tests that a client refuses an old module load this stand-in.
+export GUARD_OLD_MODULE ?= $(OLD_MODULE)
+
+$(OLD_MODULE): tests/support/old_module.c | tools
+	@mkdir -p $(@D)
+	@cc -Wall -Wextra -Werror -shared -fPIC $< -o $@
+
+build: tools $(OLD_MODULE) ## Build the module into target/release
 	cargo build --locked --release --package redis-guard
 
 run: build ## Run a server with the module, for redis-cli (PORT=6379)
@@ -27,7 +35,7 @@ demo: build ## Show the three failures with and without the guard
 
 # Cargo builds this library with the tests. Naming it spares them a second build.
 test: export GUARD_MODULE ?= $(TARGET_DIR)/debug/deps/$(LIBRARY)
-test: tools ## Run the Rust tests against real servers (REDIS_SERVER picks the binary)
+test: tools $(OLD_MODULE) ## Run the Rust tests against real servers (REDIS_SERVER picks the binary)
 	@scripts/need.sh postgres
 	cargo test --locked --workspace
 
@@ -41,4 +49,9 @@ bench: build ## Measure command costs (ROWS picks some; PEER_BLOOM adds RedisBlo
 	cargo build --locked --release --package test-module
 	GUARD_MODULE=$(MODULE) cargo run --locked --release --quiet --package bench --bin bench -- $(ROWS)
 
-include $(wildcard mk/*.mk)
+bench-instructions: ## Count those commands' instructions, by callgrind
+	@scripts/need.sh valgrind
+	CALLGRIND_SERVER=$(REDIS_SERVER_OR_DEFAULT) $(MAKE) bench ROWS=instructions \
+		REDIS_SERVER=$(CURDIR)/scripts/callgrind.sh
+
+include $(wildcard scripts/make/*.mk)

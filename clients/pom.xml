@@ -11,8 +11,8 @@
   <modules>
     <module>java</module>
     <module>spring-boot-starter</module>
-    <module>spring-benchmark</module>
-    <module>local-filter-benchmark</module>
+    <module>../bench/spring</module>
+    <module>../bench/local-filter</module>
     <module>../examples/spring</module>
   </modules>
 </project>

@@ -1,9 +1,8 @@
 //! redis-guard: a Redis module that keeps a database alive behind its cache.
 //!
-//! Imports point one way: `commands` uses `ops`, which uses `engine` and `host`.
+//! Imports point one way: `commands` uses `ops`, which uses `host` and the `guard_engine` crate.
 
 pub mod commands;
-pub mod engine;
 #[allow(unsafe_code)]
 mod host;
 mod ops;

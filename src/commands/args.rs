@@ -1,9 +1,9 @@
 //! Reading arguments. Every error names the argument and what it accepts.
 
-use crate::engine::duration::Bounds;
-use crate::engine::tags::MOST_TAGS;
-use crate::engine::token::Token;
-use crate::engine::{Error, Millis, quoted};
+use guard_engine::duration::Bounds;
+use guard_engine::tags::MOST_TAGS;
+use guard_engine::token::Token;
+use guard_engine::{Error, Millis, quoted};
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 

@@ -1,15 +1,12 @@
-//! Filters.
+//! Adding to a filter, asking it, and turning its gate on and off.
 
-use super::args::{Arg, duration, leading, number, one, options, parsed, some_duration, whole};
-use crate::engine::duration::Bounds;
-use crate::engine::filter::{Filter, Gate, Layout, Recipe};
-use crate::engine::filter::{
-    LARGEST_CAPACITY, LARGEST_EXPANSION, LONGEST_TOKEN, LOWEST_ERROR_RATE,
-};
-use crate::engine::{Error, FOREVER, Millis};
+use super::args::{Arg, duration, leading, one, options, whole};
 use crate::host::{Context, Str};
 use crate::ops::cpu::ThisCpu;
 use crate::ops::filters;
+use guard_engine::duration::Bounds;
+use guard_engine::filter::{Filter, Gate, Layout};
+use guard_engine::{Error, FOREVER, Millis};
 
 pub(super) fn add(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let ([name], ids) = leading(args)?;
@@ -43,7 +40,8 @@ pub(super) fn exists_each(ctx: &mut Context, args: &[&Str]) -> Result<(), Error>
 pub(super) fn check(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let ([name, id], rest) = leading(args)?;
     let [as_word, with_age] = options(rest, &[("GATE", 0), ("AGE", 0)])?;
-    let gate = filters::gate(ctx, name, id.bytes(), filters::present())?;
+    let now = filters::now(ctx);
+    let gate = filters::gate(ctx, name, id.bytes(), now)?;
     if with_age.is_some() {
         ctx.reply_array(2);
         ctx.reply_status(gate.name());
@@ -53,69 +51,6 @@ pub(super) fn check(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     } else {
         ctx.reply_integer(!gate.is_absent());
     }
-    Ok(())
-}
-
-/// The filter's name, its recipe and the caller's token.
-pub fn parse_reserve<A: Arg>(args: &[A]) -> Result<(A, Recipe, Option<A>), Error> {
-    let ([name, error_rate, capacity], rest) = leading(args)?;
-    let error_rate = parsed("error-rate", error_rate, |text| {
-        let rate = number(text).filter(|rate| (LOWEST_ERROR_RATE..1.0).contains(rate));
-        rate.ok_or_else(|| {
-            format!("must be a number from {LOWEST_ERROR_RATE} up to 1, such as 0.01")
-        })
-    })?;
-    let capacity = whole("capacity", capacity, 1..=LARGEST_CAPACITY)?;
-    let keywords = [("EXPANSION", 1), ("NONSCALING", 0), ("COMPACT", 0), ("TOKEN", 1)];
-    let [expansion, nonscaling, compact, token] = options(rest, &keywords)?;
-    let expansion = match (one(expansion), nonscaling) {
-        (Some(_), Some(_)) => {
-            return Err(Error::Refused(
-                "options EXPANSION and NONSCALING exclude each other".to_owned(),
-            ));
-        }
-        (Some(factor), None) => whole("EXPANSION", factor, 1..=LARGEST_EXPANSION.into())? as u16,
-        (None, Some(_)) => 0,
-        (None, None) => Recipe::DEFAULT.expansion,
-    };
-    if one(token).is_some_and(|token| token.as_ref().len() > LONGEST_TOKEN) {
-        return Err(Error::Refused(format!("TOKEN must be at most {LONGEST_TOKEN} bytes")));
-    }
-    let layout = if compact.is_some() { Layout::Compact } else { Layout::Blocked };
-    Ok((name, Recipe { layout, error_rate, capacity, expansion }, one(token)))
-}
-
-pub(super) fn reserve(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
-    let (name, recipe, token) = parse_reserve(args)?;
-    let outcome = filters::reserve(ctx, name, recipe, token.map(Str::bytes))?;
-    ctx.reply_bytes_or_nil(outcome);
-    Ok(())
-}
-
-pub(super) fn load(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
-    let ([name, token], ids) = leading(args)?;
-    let outcome = filters::load(ctx, name, token.bytes(), ids)?;
-    ctx.reply_count(outcome);
-    Ok(())
-}
-
-pub(super) fn commit(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
-    let ([name, token], rest) = leading(args)?;
-    let [trust] = options(rest, &[("TRUST", 1)])?;
-    filters::commit(
-        ctx,
-        name,
-        token.bytes(),
-        some_duration("TRUST", one(trust), Bounds::POSITIVE)?,
-    )?;
-    ctx.reply_status(c"OK");
-    Ok(())
-}
-
-pub(super) fn abort(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
-    let ([name, token], _) = leading(args)?;
-    let outcome = filters::abort(ctx, name, token.bytes())?;
-    ctx.reply_integer(outcome);
     Ok(())
 }
 
@@ -136,9 +71,17 @@ pub(super) fn mark(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
 }
 
 pub(super) fn suspend(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
-    let ([name], _) = leading(args)?;
-    let outcome = filters::suspend(ctx, name)?;
+    let ([name], rest) = leading(args)?;
+    let [lost] = options(rest, &[("LOST", 0)])?;
+    let outcome = filters::suspend(ctx, name, lost.is_some())?;
     ctx.reply_integer(outcome);
+    Ok(())
+}
+
+pub(super) fn trust(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
+    let ([name], _) = leading(args)?;
+    filters::trust(ctx, name)?;
+    ctx.reply_status(c"OK");
     Ok(())
 }
 
@@ -150,13 +93,12 @@ pub(super) fn info(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
 
 fn describe(ctx: &Context, filter: &Filter) -> Option<()> {
     let current = filter.current()?;
-    let (is_building, is_inherited) = filters::standing(ctx, filter);
-    let present = filters::present();
+    let now = filters::now(ctx);
     let counts = [
-        ("gating", filter.is_gating(present).into()),
-        ("building", is_building.into()),
+        ("gating", filter.is_gating(now).into()),
+        ("building", filter.build(now).is_some().into()),
         ("saturated", current.is_saturated().into()),
-        ("inherited", is_inherited.into()),
+        ("inherited", filter.is_inherited(now).into()),
         ("capacity", current.capacity()),
         ("items", current.items()),
         ("bytes", filter.bytes()),
@@ -183,8 +125,8 @@ fn describe(ctx: &Context, filter: &Filter) -> Option<()> {
         ctx.reply_double(rate);
     }
     ctx.reply_bytes(b"state");
-    ctx.reply_bytes(filter.state(present).as_bytes());
+    ctx.reply_bytes(filter.state(now).name().as_bytes());
     ctx.reply_bytes(b"mark_age");
-    ctx.reply_integer(filter.mark_age(present.now).map_or(-1, |age| age as i64));
+    ctx.reply_integer(filter.mark_age(now.time).map_or(-1, |age| age as i64));
     Some(())
 }

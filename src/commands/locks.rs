@@ -1,11 +1,11 @@
 //! Locks and leases.
 
 use super::args::{Arg, duration, leading, one, options, some_duration};
-use crate::engine::Error;
-use crate::engine::cache::{Lock, Locking, Release};
-use crate::engine::duration::Bounds;
 use crate::host::{Context, Str};
 use crate::ops::{blocked_clients, operation};
+use guard_engine::Error;
+use guard_engine::cache::{Lock, Locking, Release, Renewal};
+use guard_engine::duration::Bounds;
 
 /// The key, and the rest of the call.
 pub fn parse_lock<A: Arg>(args: &[A]) -> Result<(A, Lock<A>), Error> {
@@ -41,9 +41,12 @@ pub(super) fn unlock(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
 }
 
 pub(super) fn renew(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
-    let ([name, token, length], _) = leading(args)?;
+    let ([name, token, length], rest) = leading(args)?;
     let length = duration("duration", length, Bounds::POSITIVE)?;
-    let is_held = operation::run(ctx, name, |cache, key| cache.renew(key, token.bytes(), length))?;
+    let [limit] = options(rest, &[("LIMIT", 1)])?;
+    let limit = some_duration("LIMIT", one(limit), Bounds::POSITIVE)?;
+    let renewal = Renewal { token, length, limit };
+    let is_held = operation::run(ctx, name, |cache, key| cache.renew(key, &renewal))?;
     ctx.reply_integer(is_held);
     Ok(())
 }

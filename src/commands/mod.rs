@@ -3,6 +3,7 @@
 //! Parsers take any bytes as arguments, so that they can be fuzzed without a server.
 
 pub mod args;
+pub mod builds;
 pub mod filters;
 pub mod locks;
 pub mod read;
@@ -12,10 +13,10 @@ pub mod tags;
 pub mod throttle;
 pub mod write;
 
-use crate::engine::Error;
 use crate::host::command::{self, Command, Handler, KeyUse, Keys};
 use crate::host::{Context, Str};
 use crate::ops::{self, events};
+use guard_engine::Error;
 
 /// Command flags, and ACL categories.
 type Class = (&'static str, &'static str);
@@ -70,8 +71,8 @@ const TABLE: &[Command] = table! {
     "guard.get" "key [FILTER filter id] [WAIT duration] [LEASE duration] [FRESH] [CALLER name] [BRIEF] [GATE answer]",
         READ_THROUGH, BOTH_AND_FILTER, read::get,
         "Returns a cached value, or a lease to load it, or the reason for neither.";
-    "guard.get_ro" "key",
-        READ, READS, read::get_read_only,
+    "guard.get_ro" "key [FILTER filter id] [FRESH] [BRIEF] [GATE answer]",
+        READ, READS_AND_FILTER, read::get_read_only,
         "Reads as GUARD.GET does, but never takes a lease.";
     "guard.explain" "key [FILTER filter id] [CALLER name] [GATE answer]",
         READ, READS_AND_FILTER, read::explain,
@@ -85,7 +86,7 @@ const TABLE: &[Command] = table! {
     "guard.setnull" "key [ttl] [DELETED] [TOKEN token] [TAGS count tag [tag ...]]",
         STORE, WRITES, write::set_null,
         "Records that a row does not exist.";
-    "guard.invalidate" "key [FILTER filter id] [SOFT duration] [SETTLE duration]",
+    "guard.invalidate" "key [FILTER filter id] [SOFT duration] [SETTLE duration] [CACHED]",
         WRITE, WRITES_AND_FILTER, write::invalidate,
         "Drops a cached value, voids its tokens and adds its id to a filter.";
     "guard.invalidatetag" "tag [SOFT duration] [SETTLE duration]",
@@ -97,7 +98,7 @@ const TABLE: &[Command] = table! {
     "guard.unlock" "key token [BACKOFF duration] [BATCH name]",
         WRITE, BOTH, locks::unlock,
         "Ends a lock or a lease that the token holds.";
-    "guard.renew" "key token duration",
+    "guard.renew" "key token duration [LIMIT duration]",
         WRITE, BOTH, locks::renew,
         "Sets the time left of a lock or a lease that the token holds.";
     "guard.bfadd" "filter id [id ...]",
@@ -113,23 +114,29 @@ const TABLE: &[Command] = table! {
         READ, READS, filters::check,
         "Returns 0 only where GUARD.GET would say ABSENT.";
     "guard.bfreserve" "filter error-rate capacity [EXPANSION n] [NONSCALING] [COMPACT] [TOKEN token]",
-        BULK_WRITE, WRITES, filters::reserve,
+        BULK_WRITE, WRITES, builds::reserve,
         "Starts building a filter's next generation.";
-    "guard.bfload" "filter token id [id ...]",
-        BULK_WRITE, WRITES, filters::load,
+    "guard.bfclaim" "filter error-rate capacity EVERY duration [FORCE] [TOKEN token]",
+        BULK_WRITE, WRITES, builds::claim,
+        "Starts building a filter's next generation if that is due, or says when to ask again.";
+    "guard.bfload" "filter token [id [id ...]]",
+        BULK_WRITE, WRITES, builds::load,
         "Adds ids to the generation being built.";
     "guard.bfcommit" "filter token [TRUST duration]",
-        BULK_WRITE, WRITES, filters::commit,
+        BULK_WRITE, WRITES, builds::commit,
         "Swaps in the generation being built, and turns the gate on.";
     "guard.bfabort" "filter token",
-        BULK_WRITE, WRITES, filters::abort,
+        BULK_WRITE, WRITES, builds::abort,
         "Drops the generation being built.";
     "guard.bfmark" "filter time TRUST duration",
         WRITE, WRITES, filters::mark,
         "States that a filter holds every row committed before a time, and gates for a while after it.";
-    "guard.bfsuspend" "filter",
+    "guard.bfsuspend" "filter [LOST]",
         WRITE, WRITES, filters::suspend,
         "Opens a filter's gate until the next commit.";
+    "guard.bftrust" "filter",
+        WRITE, WRITES, filters::trust,
+        "Turns an inherited filter's gate on, for a caller who knows that it has lost no add.";
     "guard.bfinfo" "filter",
         READ, READS, filters::info,
         "Describes a filter.";

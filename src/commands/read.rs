@@ -1,13 +1,14 @@
 //! Reading, and explaining a read.
 
 use super::args::{Arg, Keyword, leading, one, options, parsed, some_duration, two};
-use crate::engine::Error;
-use crate::engine::answer::{Answer, Rule};
-use crate::engine::cache::{GateSource, Read, Reading};
-use crate::engine::duration::Bounds;
-use crate::engine::filter::Gate;
 use crate::host::{Context, Str};
+use crate::ops::cache_key::CacheKey;
 use crate::ops::{blocked_clients, filters, operation, replies, second_key};
+use guard_engine::Error;
+use guard_engine::answer::{Answer, Rule};
+use guard_engine::cache::{GateSource, Read, Reading, Wait};
+use guard_engine::duration::Bounds;
+use guard_engine::filter::Gate;
 use std::ffi::CStr;
 
 const GET: [Keyword; 7] = [
@@ -19,6 +20,7 @@ const GET: [Keyword; 7] = [
     ("CALLER", 1),
     ("GATE", 1),
 ];
+const GET_RO: [Keyword; 4] = [("FILTER", 2), ("BRIEF", 0), ("FRESH", 0), ("GATE", 1)];
 const EXPLAIN: [Keyword; 3] = [("FILTER", 2), ("CALLER", 1), ("GATE", 1)];
 /// What `GATE` takes before the filter has been asked, and the status that then tells the caller to.
 const UNCHECKED: &CStr = c"UNCHECKED";
@@ -73,6 +75,19 @@ fn check_filter(
     }
 }
 
+/// Returns the wait, where there is no reply yet.
+#[inline(always)]
+fn reply(key: &mut CacheKey, reading: Reading, is_brief: bool) -> Result<Option<Wait>, Error> {
+    match reading {
+        Reading::Answered(answer) => key.reply(answer, is_brief).map(|()| None),
+        Reading::Waiting(wait) => Ok(Some(wait)),
+        Reading::NeedsGate => {
+            replies::array(key.ctx(), UNCHECKED, None, Answer::new(Rule::Free, 0));
+            Ok(None)
+        }
+    }
+}
+
 pub(super) fn get(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let (name, read) = parse_get(args)?;
     check_filter(ctx, c"GUARD.GET", name, &read)?;
@@ -80,14 +95,7 @@ pub(super) fn get(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
         ctx,
         name,
         |cache, key| cache.read(key, &read),
-        |reading, key| match reading? {
-            Reading::Answered(answer) => key.reply(answer, read.is_brief).map(|()| None),
-            Reading::Waiting(wait) => Ok(Some(wait)),
-            Reading::NeedsGate => {
-                replies::array(key.ctx(), UNCHECKED, None, Answer::new(Rule::Free, 0));
-                Ok(None)
-            }
-        },
+        |reading, key| reply(key, reading?, read.is_brief),
     )?;
     if let Some(wait) = wait {
         blocked_clients::block(ctx, name, wait);
@@ -96,12 +104,16 @@ pub(super) fn get(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
 }
 
 pub(super) fn get_read_only(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
-    let ([name], _) = leading(args)?;
+    let ([name], rest) = leading(args)?;
+    let [filter, brief, fresh, gate] = options(rest, &GET_RO)?;
+    let gate = parse_gate(two(filter), one(gate))?;
+    let read = Read { gate, fresh_only: fresh.is_some(), ..Read::default() };
+    check_filter(ctx, c"GUARD.GET_RO", name, &read)?;
     operation::run_then(
         ctx,
         name,
-        |cache, key| cache.read_only(key),
-        |answer, key| key.reply(answer?, false),
+        |cache, key| cache.read_only(key, &read),
+        |reading, key| reply(key, reading?, brief.is_some()).map(drop),
     )
 }
 
@@ -113,13 +125,9 @@ pub(super) fn explain(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     check_filter(ctx, c"GUARD.EXPLAIN", name, &read)?;
     let mut explanation = operation::run(ctx, name, |cache, key| cache.explain(key, &read))?;
     if let Some((filter, _)) = two(filter) {
-        let present = filters::present();
-        let seen = filters::view(ctx, filter, |_, filter| {
-            filter.map_or(("missing", None), |it| (it.state(present), it.mark_age(present.now)))
-        });
-        let (state, mark_age) = seen.unwrap_or(("other", None));
-        explanation.texts.push(("filter", state.to_owned()));
-        explanation.numbers.extend(mark_age.map(|age| ("mark_age_ms", age)));
+        let now = filters::now(ctx);
+        let seen = filters::view(ctx, filter, |_, it| explanation.describe_filter(Ok(it), now));
+        seen.unwrap_or_else(|error| explanation.describe_filter(Err(error), now));
     }
     ctx.reply_map(explanation.texts.len() + explanation.numbers.len());
     for (name, text) in &explanation.texts {

@@ -1,9 +1,9 @@
 //! Commands for operators.
 
 use super::args::{leading, options, positional, whole};
-use crate::engine::Error;
 use crate::host::{Context, Str};
 use crate::ops::stats;
+use guard_engine::Error;
 
 const USUAL_HOT_KEYS: u64 = 10;
 

@@ -1,10 +1,10 @@
 //! GUARD.BFSYNC.
 
 use super::args::{Arg, leading, one, options, parsed, whole};
-use crate::engine::Error;
-use crate::engine::journal::{Cursor, NoCopy, SyncRequest};
 use crate::host::{Context, Str};
 use crate::ops::filters;
+use guard_engine::Error;
+use guard_engine::journal::{Cursor, NoCopy, SyncRequest};
 use guard_filter::update::{START, Update};
 
 pub struct SyncCall<A> {

@@ -1,12 +1,12 @@
 //! Tags: the TAGS option, and invalidating one.
 
 use super::args::{Arg, COUNTED, Keyword, leading, one, options, some_duration};
-use crate::engine::cache::Invalidation;
-use crate::engine::duration::Bounds;
-use crate::engine::tags::{self, LONGEST_TAG, TagRecord};
-use crate::engine::{Error, quoted};
 use crate::host::{Context, Str};
 use crate::ops::operation;
+use guard_engine::cache::Invalidation;
+use guard_engine::duration::Bounds;
+use guard_engine::tags::{self, LONGEST_TAG, TagRecord};
+use guard_engine::{Error, quoted};
 
 pub const TAGS: Keyword = ("TAGS", COUNTED);
 

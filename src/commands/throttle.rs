@@ -1,11 +1,11 @@
 //! The rate limit.
 
 use super::args::{Arg, duration, leading, one, options, whole};
-use crate::engine::Error;
-use crate::engine::duration::Bounds;
-use crate::engine::window::LARGEST_LIMIT;
 use crate::host::{Context, Str};
 use crate::ops::throttle::{self, Throttle};
+use guard_engine::Error;
+use guard_engine::duration::Bounds;
+use guard_engine::window::LARGEST_LIMIT;
 
 pub fn parse_throttle<A: Arg>(args: &[A]) -> Result<Throttle<A>, Error> {
     let ([key, limit, span], rest) = leading(args)?;

@@ -4,14 +4,14 @@ use super::args::{
     Arg, Keyword, duration, leading, one, options, parsed, positional, some_duration, two,
 };
 use super::tags::{TAGS, parse_invalidation, parse_tags};
-use crate::engine::cache::{Fill, Finding, Invalidation};
-use crate::engine::duration::Bounds;
-use crate::engine::ttl::{Jitter, Lifetime, parse_stale};
-use crate::engine::{Error, Millis};
 use crate::host::{Context, Str};
 use crate::ops::{filters, operation, second_key};
+use guard_engine::cache::{Fill, Finding, Invalidation};
+use guard_engine::duration::Bounds;
+use guard_engine::ttl::{Jitter, Lifetime, parse_stale};
+use guard_engine::{Error, Millis};
 
-const INVALIDATE: [Keyword; 3] = [("FILTER", 2), ("SOFT", 1), ("SETTLE", 1)];
+const INVALIDATE: [Keyword; 4] = [("FILTER", 2), ("SOFT", 1), ("SETTLE", 1), ("CACHED", 0)];
 const SET_JITTER: [Keyword; 4] = [("STALE", 1), ("EARLY", 1), ("TOKEN", 1), TAGS];
 const SET_NULL: [Keyword; 3] = [("DELETED", 0), ("TOKEN", 1), TAGS];
 
@@ -92,13 +92,14 @@ pub struct Invalidate<A> {
     /// Its name, and the id.
     pub filter: Option<(A, A)>,
     pub invalidation: Invalidation,
+    pub is_only_if_cached: bool,
 }
 
 pub fn parse_invalidate<A: Arg>(args: &[A]) -> Result<Invalidate<A>, Error> {
     let ([key], rest) = leading(args)?;
-    let [filter, soft, settle] = options(rest, &INVALIDATE)?;
+    let [filter, soft, settle, cached] = options(rest, &INVALIDATE)?;
     let invalidation = parse_invalidation(soft, settle)?;
-    Ok(Invalidate { key, filter: two(filter), invalidation })
+    Ok(Invalidate { key, filter: two(filter), invalidation, is_only_if_cached: cached.is_some() })
 }
 
 pub(super) fn invalidate(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
@@ -108,8 +109,10 @@ pub(super) fn invalidate(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> 
         second_key::check_slot(call.key, filter)?;
         second_key::check_not_moving(ctx, call.key, filter)?;
     }
-    let held_anything =
-        operation::run(ctx, call.key, |cache, key| cache.invalidate(key, call.invalidation))?;
+    let held_anything = operation::run(ctx, call.key, |cache, key| match call.is_only_if_cached {
+        true => cache.invalidate_cached(key, call.invalidation),
+        false => cache.invalidate(key, call.invalidation),
+    })?;
     if let Some((filter, id)) = call.filter {
         filters::add_if_present(ctx, filter, id)?;
     }

@@ -30,7 +30,7 @@ struct Handle(*mut raw::RedisModuleBlockedClient);
 // SAFETY: it is only passed back to the server, under the server's lock.
 unsafe impl Send for Handle {}
 
-/// Present between `unblock_after_timers` and the server's next sleep.
+/// Now between `unblock_after_timers` and the server's next sleep.
 static PUT_OFF: Global<Option<Vec<u64>>> = Global::new(None);
 
 /// For a timer that may unblock clients. Redis 7.0 would reply at once but count them as blocked

@@ -12,30 +12,53 @@ struct Refusal {
     text: Vec<u8>,
 }
 
+/// What the server checks before it runs a command for us, beyond a cluster's routing.
+#[derive(Clone, Copy)]
+enum Checks {
+    None,
+    /// As for a script's write: replicas and the disk.
+    Script,
+    /// Memory; and a write is then refused, so it never runs.
+    Memory,
+    Acl,
+}
+
+impl Checks {
+    /// Flags, then `v` for a vector of strings. `E` asks for refusals as error replies: without it,
+    /// some crash Valkey 9.1.
+    fn format(self) -> &'static CStr {
+        match self {
+            Self::None => c"Ev",
+            Self::Script => c"SEv",
+            Self::Memory => c"MWEv",
+            Self::Acl => c"CEv",
+        }
+    }
+}
+
 impl Context {
     /// Whether a cluster would refuse one command on these keys here.
     pub fn is_redirected(&mut self, keys: &[&Str]) -> bool {
-        self.call(c"EXISTS", c"Ev", keys).is_err()
+        self.call(c"EXISTS", Checks::None, keys).is_err()
     }
 
     /// Whether a client could write this key now: the server has its replicas and a working disk,
     /// and a cluster is up and would not redirect it.
     pub fn accepts_write(&mut self, key: &Str) -> bool {
-        // No expiry is earlier than zero, so this changes nothing. `S` makes a script's checks.
+        // No expiry is earlier than zero, so this changes nothing.
         let args = [key, &OwnedStr::new(b"0"), &OwnedStr::new(b"GT")];
-        self.call(c"PEXPIREAT", c"SEv", &args).is_ok()
+        self.call(c"PEXPIREAT", Checks::Script, &args).is_ok()
     }
 
     /// Whether the server could not evict its way under `maxmemory` before its latest command.
-    pub fn refuses_to_grow(&self) -> bool {
-        // `M` checks memory, and with `W` the SET never runs.
+    pub fn refuses_to_grow(&mut self) -> bool {
         let word = OwnedStr::new(b"");
-        self.call(c"SET", c"MWEv", &[&word, &word])
+        self.call(c"SET", Checks::Memory, &[&word, &word])
             .is_err_and(|error| error.text.starts_with(b"OOM"))
     }
 
     /// One of the server's own settings. `None` if CONFIG has been renamed.
-    pub(super) fn setting(&self, name: &[u8]) -> Option<Vec<u8>> {
+    pub(super) fn setting(&mut self, name: &[u8]) -> Option<Vec<u8>> {
         // SAFETY: the arguments match the format: a C string and a buffer. The element is null
         // unless the reply is a long enough array, and is copied before the reply is freed.
         unsafe {
@@ -62,6 +85,19 @@ impl Context {
         }
     }
 
+    /// Zero for no limit. It is read from INFO, since CONFIG may have been renamed.
+    pub fn maxmemory(&mut self) -> u64 {
+        // SAFETY: the context is live, the names are C strings, and the report is freed once. For a
+        // field that it lacks, the server gives zero.
+        unsafe {
+            let info = api!(RedisModule_GetServerInfo)(self.raw(), c"memory".as_ptr());
+            let read = api!(RedisModule_ServerInfoGetFieldUnsigned);
+            let bytes = read(info, c"maxmemory".as_ptr(), std::ptr::null_mut());
+            api!(RedisModule_FreeServerInfo)(self.raw(), info);
+            bytes
+        }
+    }
+
     pub(super) fn has_command(&self, name: &CStr) -> bool {
         let name = OwnedStr::new(name.to_bytes());
         let mut count = 0;
@@ -73,7 +109,7 @@ impl Context {
 
     /// Whether the caller's ACL allows this command, whose handler must answer it with `error`.
     pub fn acl_allows(&mut self, command: &CStr, args: &[&Str], error: &str) -> bool {
-        self.call(command, c"CEv", args).is_err_and(|refusal| {
+        self.call(command, Checks::Acl, args).is_err_and(|refusal| {
             // Another module's call has no user, and the server would not check it either.
             refusal.text == error.as_bytes()
                 || refusal.errno == libc::ENOTSUP
@@ -94,13 +130,12 @@ impl Context {
             client
         };
         if client.flags & u64::from(raw::REDISMODULE_CLIENTINFO_FLAG_TRACKING) != 0 {
-            self.call(c"EXISTS", c"Ev", &[key]).ok();
+            self.call(c"EXISTS", Checks::None, &[key]).ok();
         }
     }
 
-    /// `format` is flags, then `v`. They must include `E`, for refusals as error replies: without
-    /// it, some refusals crash Valkey 9.1.
-    fn call(&self, command: &CStr, format: &CStr, args: &[&Str]) -> Result<(), Refusal> {
+    fn call(&mut self, command: &CStr, checks: Checks, args: &[&Str]) -> Result<(), Refusal> {
+        let format = checks.format();
         // SAFETY: the arguments match the format: a vector of strings. The reply is read before it is freed.
         unsafe {
             let call = api!(RedisModule_Call);

@@ -41,7 +41,7 @@ pub unsafe fn describe(
         version: &version,
         summary: builder.text(command.summary),
         complexity: std::ptr::null(),
-        since: c"0.1.0".as_ptr(),
+        since: std::ptr::null(),
         history: std::ptr::null_mut(),
         tips: match command.keys {
             Keys::AllShards => c"request_policy:all_shards response_policy:all_succeeded".as_ptr(),

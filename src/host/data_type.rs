@@ -34,7 +34,7 @@ pub trait DataType: Sized {
     /// The server has taken the value (true) or freed it (false), the latter on any thread.
     fn count(_value: &Value<Self>, _is_added: bool) {}
 
-    /// The value is being deleted, overwritten, expired or evicted.
+    /// The value is being deleted, overwritten, expired, evicted, renamed or moved.
     fn unlinked(_key: &[u8], _value: &Value<Self>) {}
 }
 

@@ -14,7 +14,6 @@ pub enum ServerEvent {
     ReplicaChanged = raw::REDISMODULE_EVENT_REPLICA_CHANGE,
     /// When a snapshot, an AOF or a full sync begins to load, and when it ends.
     Loading = raw::REDISMODULE_EVENT_LOADING,
-    SwapDatabases = raw::REDISMODULE_EVENT_SWAPDB,
     /// After CONFIG SET.
     ConfigChanged = raw::REDISMODULE_EVENT_CONFIG,
     /// `hz` times a second.
@@ -59,6 +58,27 @@ pub fn on_flush<F: Fn(&mut Context, bool) + Copy>(
         });
     }
     subscribe(ctx, raw::REDISMODULE_EVENT_FLUSHDB, Some(call::<F>))
+}
+
+/// `handler` is told the two databases of a SWAPDB.
+pub fn on_swap<F: Fn(&mut Context, [i32; 2]) + Copy>(
+    ctx: &Context,
+    _handler: F,
+) -> Result<(), String> {
+    unsafe extern "C" fn call<F: Fn(&mut Context, [i32; 2]) + Copy>(
+        ctx: *mut raw::RedisModuleCtx,
+        _event: raw::RedisModuleEvent,
+        _subevent: u64,
+        data: *mut c_void,
+    ) {
+        // SAFETY: the server passes this callback's context and the swap's details, and an `F` was
+        // given at registration.
+        contain(|| unsafe {
+            let swap = &*data.cast::<raw::RedisModuleSwapDbInfoV1>();
+            conjure::<F>()(&mut Context::from_raw(ctx), [swap.dbnum_first, swap.dbnum_second])
+        });
+    }
+    subscribe(ctx, raw::REDISMODULE_EVENT_SWAPDB, Some(call::<F>))
 }
 
 fn subscribe(

@@ -33,14 +33,14 @@ pub unsafe fn run(
     load: fn(&Context) -> Result<(), String>,
 ) -> c_int {
     // SAFETY: the caller vouches for the context. Nothing is allocated before this fills in the API.
-    let ctx = unsafe {
+    let mut ctx = unsafe {
         if raw::Export_RedisModule_Init(ctx, name.as_ptr(), version(), 1) != OK {
             return ERR;
         }
         Context::from_raw(ctx)
     };
     let loaded = contain(|| {
-        prepare(&ctx, argc)
+        prepare(&mut ctx, argc)
             .and_then(|()| load(&ctx))
             .inspect_err(|why| server::warn(&format!("cannot load redis-guard: {why}")))
     });
@@ -57,7 +57,7 @@ fn version() -> c_int {
     parts.iter().fold(0, |version, part| version * 100 + part.parse().unwrap_or(0))
 }
 
-fn prepare(ctx: &Context, argc: c_int) -> Result<(), String> {
+fn prepare(ctx: &mut Context, argc: c_int) -> Result<(), String> {
     if server::version() < OLDEST_SERVER {
         return Err("it needs Redis 7.0.5 or later, or Valkey".to_owned());
     }
@@ -69,5 +69,6 @@ fn prepare(ctx: &Context, argc: c_int) -> Result<(), String> {
     server::name_the_log(ctx);
     log_panics();
     replication::check_commands(ctx)?;
-    options::declare(ctx)
+    options::declare(ctx);
+    Ok(())
 }

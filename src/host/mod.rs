@@ -48,7 +48,7 @@ mod global;
 mod key;
 pub mod load;
 pub mod memory;
-mod options;
+pub mod options;
 mod panic_guard;
 mod replication;
 mod reply;

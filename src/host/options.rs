@@ -1,6 +1,5 @@
 //! What the module tells the server that it can handle.
 
-use super::events::{ServerEvent, on_server_event};
 use super::{Context, server};
 use redis_module::raw;
 use std::ffi::c_int;
@@ -12,19 +11,19 @@ const HANDLE_ATOMIC_SLOT_MIGRATION: u32 = 1 << 5;
 const FIRST_VALKEY_THAT_MOVES_IN_ORDER: c_int = 0x09_02_00;
 const FIRST_VALKEY_THAT_MOVES_SLOTS: c_int = 0x09_00_00;
 
-pub(super) fn declare(ctx: &Context) -> Result<(), String> {
+/// At load, and again after each CONFIG SET.
+pub fn declare(ctx: &mut Context) {
     let at_risk = FIRST_VALKEY_THAT_MOVES_SLOTS..FIRST_VALKEY_THAT_MOVES_IN_ORDER;
     let version = server::valkey_version();
-    if !server::is_cluster() || !version.is_some_and(|version| at_risk.contains(&version)) {
+    if server::is_cluster() && version.is_some_and(|version| at_risk.contains(&version)) {
+        follow_io_threads(ctx);
+    } else {
         set(ctx, version.is_some());
-        return Ok(());
     }
-    follow_io_threads(ctx);
-    on_server_event(ctx, ServerEvent::ConfigChanged, |ctx| follow_io_threads(ctx))
 }
 
 /// A lost add would turn a real row away, so the move is refused instead.
-fn follow_io_threads(ctx: &Context) {
+fn follow_io_threads(ctx: &mut Context) {
     static WAS_SAFE: AtomicBool = AtomicBool::new(true);
     let is_safe = ctx.setting(b"io-threads").is_some_and(|count| count == b"1");
     if WAS_SAFE.swap(is_safe, Ordering::Relaxed) && !is_safe {

@@ -41,6 +41,7 @@ pub enum Number {
     Count {
         least: u32,
     },
+    Percent,
 }
 
 /// Its default is what `value` holds now.
@@ -50,9 +51,10 @@ pub fn register_number(
     kind: Number,
     value: &'static AtomicU64,
 ) -> Result<(), String> {
-    let (flags, least) = match kind {
-        Number::Bytes { least } => (raw::REDISMODULE_CONFIG_MEMORY, least.into()),
-        Number::Count { least } => (0, least.into()),
+    let (flags, least, most) = match kind {
+        Number::Bytes { least } => (raw::REDISMODULE_CONFIG_MEMORY, least.into(), i64::MAX),
+        Number::Count { least } => (0, least.into(), i64::MAX),
+        Number::Percent => (0, 1, 100),
     };
     let default = value.load(Ordering::Relaxed) as i64;
     // SAFETY: the context is live, the server copies the name, and `value` lives for ever.
@@ -63,7 +65,7 @@ pub fn register_number(
             default,
             flags,
             least,
-            i64::MAX,
+            most,
             Some(get_number),
             Some(set_number),
             None,

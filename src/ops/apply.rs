@@ -7,11 +7,11 @@ use super::cpu::ThisCpu;
 use super::filter_key::FilterKey;
 use super::types::WindowType;
 use super::{memory_limits, operation, throttle};
-use crate::engine::codec::ensure;
-use crate::engine::filter::{Filter, Outline};
-use crate::engine::record::Record;
-use crate::engine::{Error, quoted};
 use crate::host::{Access, Context, Key, KeyEvent, Kind, Str, server};
+use guard_engine::codec::ensure;
+use guard_engine::filter::{Filter, Outline, Shape};
+use guard_engine::record::Record;
+use guard_engine::{Error, quoted};
 
 pub fn apply(ctx: &mut Context, key: &Str, encoded: &[u8], data: &[&Str]) -> Result<(), Error> {
     let record = Record::decode(encoded)?;
@@ -24,7 +24,7 @@ pub fn apply(ctx: &mut Context, key: &Str, encoded: &[u8], data: &[&Str]) -> Res
     };
     ensure(fits, "the record has the wrong number of arguments after it")?;
     if !flags.is_replay() {
-        memory_limits::read(ctx).ensure_room()?;
+        memory_limits::read(&mut Key::new(ctx, key)).ensure_room()?;
     }
     match follow(ctx, key, record, encoded, data) {
         // This copy has parted from the primary's, by its own eviction or for lack of memory. An
@@ -55,30 +55,40 @@ fn follow(
             ctx.announce(key, &[throttle::EVENT]);
             Ok(())
         }
-        Record::FilterStart(outline) => edit_filter(ctx, key, |ctx, filter| {
-            ensure_room(ctx, &Filter::default(), &outline)?;
-            *filter = Filter::default();
-            filter.adopt(outline.suspended());
+        Record::FilterStart(outline) => edit_filter(ctx, key, |key| {
+            ensure_room(key, &Filter::default().missing_layers(&outline), &outline)?;
+            key.edit(|filter| {
+                *filter = Filter::default();
+                filter.adopt(outline.suspended());
+            });
             Ok(())
         }),
-        Record::FilterStep(outline) => edit_filter(ctx, key, |ctx, filter| {
-            let has_every_id = filter.missing_layers(&outline).iter().all(|(_, items)| *items == 0);
+        Record::FilterStep(outline) => edit_filter(ctx, key, |key| {
+            let missing = key.filter().unwrap_or(&Filter::default()).missing_layers(&outline);
+            let has_every_id = missing.iter().all(|(_, items)| *items == 0);
             ensure(has_every_id, "the record continues a filter that the key does not hold")?;
-            ensure_room(ctx, filter, &outline)?;
-            filter.adopt(outline);
+            ensure_room(key, &missing, &outline)?;
+            key.edit(|filter| filter.adopt(outline));
             Ok(())
         }),
-        Record::Bits { role, layer, offset } => edit_filter(ctx, key, |_, filter| {
-            Ok(data.iter().try_for_each(|bits| filter.merge(role, layer, offset, bits.bytes()))?)
+        Record::Bits { role, layer, offset } => edit_filter(ctx, key, |key| {
+            let merge = |bits: &&Str| key.edit(|it| it.merge(role, layer, offset, bits.bytes()));
+            Ok(data.iter().try_for_each(merge)?)
         }),
-        Record::Ids { role, loaded_at } => edit_filter(ctx, key, |_, filter| {
-            let added =
-                filter.generation_mut(role).map(|generation| generation.add(data, false, ThisCpu));
-            ensure(added.is_some(), "the record adds to a generation that the key does not hold")?;
-            if loaded_at > 0 {
-                filter.touch_build(loaded_at);
-            }
-            Ok(())
+        Record::Ids { role, loaded_at } => edit_filter(ctx, key, |key| {
+            key.edit(|filter| {
+                let added = filter
+                    .generation_mut(role)
+                    .map(|generation| generation.add(data, false, ThisCpu));
+                ensure(
+                    added.is_some(),
+                    "the record adds to a generation that the key does not hold",
+                )?;
+                if loaded_at > 0 {
+                    filter.touch_build(loaded_at);
+                }
+                Ok(())
+            })
         }),
     }
 }
@@ -87,18 +97,22 @@ fn follow(
 fn edit_filter(
     ctx: &mut Context,
     name: &Str,
-    change: impl FnOnce(&Context, &mut Filter) -> Result<(), Error>,
+    change: impl FnOnce(&mut FilterKey) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let mut key = FilterKey::open(ctx, name)?;
-    key.edit(change)?;
+    change(&mut key)?;
     key.close(c"guard.bfapply");
     Ok(())
 }
 
-fn ensure_room(ctx: &Context, filter: &Filter, outline: &Outline) -> Result<(), Error> {
-    match filter.missing_layers(outline).iter().map(|(shape, _)| shape.bytes).sum() {
+fn ensure_room(
+    key: &mut FilterKey,
+    layers: &[(Shape, u64)],
+    outline: &Outline,
+) -> Result<(), Error> {
+    match layers.iter().map(|(shape, _)| shape.bytes).sum() {
         0 => Ok(()),
-        new => memory_limits::ensure_for_filter(ctx, new, outline.largest_generation()),
+        new => key.ensure_room(new, outline.largest_generation()),
     }
 }
 

@@ -1,11 +1,11 @@
 //! Blocking a waiter's client, and the server's callbacks for it.
 
 use super::{operation, replies, state};
-use crate::engine::Millis;
-use crate::engine::cache::{Cache, Wait, WaitResult};
-use crate::engine::queue::Ticket;
 use crate::host::blocking::{self, Waiting};
 use crate::host::{Context, OwnedStr, Str, events};
+use guard_engine::Millis;
+use guard_engine::cache::{Cache, Wait, WaitResult};
+use guard_engine::queue::Ticket;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// The server's own timeout is coarse. It is only a backstop behind the alarm.

@@ -4,15 +4,15 @@
 
 use super::types::{EntryType, count_lapse};
 use super::{APPLY, filters, memory_limits, replies, second_key};
-use crate::engine::answer::Answer;
-use crate::engine::entry::{Content, Entry};
-use crate::engine::entry_codec::value_of;
-use crate::engine::filter::{Gate, Present};
-use crate::engine::keyspace::{Access, Keyspace, Kind, Writes};
-use crate::engine::memory_limits::Memory;
-use crate::engine::record::{PREAMBLE_BYTES, Record};
-use crate::engine::{Error, FOREVER, Millis};
 use crate::host::{self, Blob, Context, Key, KeyEvent, OpenKey, OwnedStr, Str, blocking, server};
+use guard_engine::answer::Answer;
+use guard_engine::entry::{Content, Entry};
+use guard_engine::entry_codec::value_of;
+use guard_engine::filter::{Gate, Now};
+use guard_engine::keyspace::{Access, Keyspace, Kind, Writes};
+use guard_engine::memory_limits::Memory;
+use guard_engine::record::{PREAMBLE_BYTES, Record};
+use guard_engine::{Error, FOREVER, Millis};
 use smallvec::SmallVec;
 
 pub struct CacheKey<'a> {
@@ -203,11 +203,11 @@ impl Keyspace for CacheKey<'_> {
     }
 
     #[inline]
-    fn gate(&mut self, filter: &Str, id: &[u8], present: Present) -> Result<Gate, Error> {
+    fn gate(&mut self, filter: &Str, id: &[u8], now: Now) -> Result<Gate, Error> {
         let name = self.key.name();
         let ctx = self.key.close();
-        let gate = filters::gate(ctx, filter, id, present)?;
-        if gate == Gate::Open {
+        let gate = filters::gate(ctx, filter, id, now)?;
+        if gate == Gate::Open && !now.is_replica() {
             second_key::check_not_moving(ctx, name, filter)?;
         }
         Ok(gate)
@@ -218,8 +218,8 @@ impl Keyspace for CacheKey<'_> {
     }
 
     #[inline]
-    fn memory(&self) -> Memory {
-        memory_limits::read(self.ctx())
+    fn memory(&mut self) -> Memory {
+        memory_limits::read(&mut self.key)
     }
 
     /// A key that has just migrated is refused too: making it anew would grant it on two nodes.

@@ -1,7 +1,7 @@
 //! Passes the CPU's SIMD support and prefetching to the filters.
 
-use crate::engine::filter::{Block, Cpu, Portable};
 use crate::host::{memory, vector};
+use guard_engine::filter::{Block, Cpu, Portable};
 
 pub struct ThisCpu;
 

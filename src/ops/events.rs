@@ -2,11 +2,12 @@
 
 use super::state::{self, IS_REPLICA};
 use super::types::TAGGED_ENTRIES;
-use super::{journals, operation, stats};
-use crate::engine::Error;
-use crate::engine::cache::Cache;
-use crate::host::events::{ServerEvent, on_flush, on_info, on_server_event};
-use crate::host::{Context, server};
+use super::{journals, memory_limits, operation, stats};
+use crate::host::events::{ServerEvent, on_flush, on_info, on_server_event, on_swap};
+use crate::host::{Context, options, server};
+use guard_engine::Error;
+use guard_engine::cache::Cache;
+use std::sync::Once;
 use std::sync::atomic::Ordering;
 
 pub fn subscribe(ctx: &Context) -> Result<(), String> {
@@ -16,9 +17,11 @@ pub fn subscribe(ctx: &Context) -> Result<(), String> {
     on_server_event(ctx, ServerEvent::RoleChanged, |ctx| role_changed(ctx))?;
     on_server_event(ctx, ServerEvent::ReplicaChanged, |_| state::with(Cache::replicas_changed))?;
     on_server_event(ctx, ServerEvent::Loading, |_| state::with(Cache::dataset_replaced))?;
-    on_server_event(ctx, ServerEvent::SwapDatabases, |ctx| {
-        operation::on_cache(ctx, Cache::any_key_changed)
+    on_server_event(ctx, ServerEvent::ConfigChanged, |ctx| {
+        options::declare(ctx);
+        memory_limits::follow_settings(ctx);
     })?;
+    on_swap(ctx, |ctx, pair| operation::on_cache(ctx, |cache| cache.databases_swapped(pair)))?;
     on_flush(ctx, |ctx, is_all| {
         operation::on_cache(ctx, |cache| {
             // A node that is reset and joins a cluster anew must not vouch for its old shard's values.
@@ -32,6 +35,9 @@ pub fn subscribe(ctx: &Context) -> Result<(), String> {
 }
 
 fn tick(ctx: &mut Context) {
+    // While the module loads, the server is not yet ready to report on itself.
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| memory_limits::follow_settings(ctx));
     let may_write =
         !ctx.flags().is_replica() && !ctx.flags().is_replay() && !server::writes_are_paused();
     operation::on_cache(ctx, |cache| {

@@ -2,10 +2,10 @@
 
 use super::types::{FILTER_BYTES, FilterType};
 use super::{APPLY, journals, memory_limits};
-use crate::engine::filter::{Filter, Role};
-use crate::engine::record::Record;
-use crate::engine::{Error, Millis, quoted};
 use crate::host::{Access, Context, Key, KeyEvent, Kind, OpenKey, Str, server};
+use guard_engine::filter::{Filter, NEARLY_FULL, Role};
+use guard_engine::record::Record;
+use guard_engine::{Error, Millis, quoted};
 use std::ffi::CStr;
 
 pub struct FilterKey<'a> {
@@ -30,8 +30,18 @@ impl<'a> FilterKey<'a> {
         Ok(Self { key, was_nearly_full, is_changed: false })
     }
 
-    pub fn ctx(&self) -> &Context {
+    fn ctx(&self) -> &Context {
         self.key.ctx()
+    }
+
+    /// For `new` more bytes of bits, which bring a generation to `total`.
+    pub fn ensure_room(&mut self, new: u64, total: u64) -> Result<(), Error> {
+        memory_limits::ensure_for_filter(&mut self.key, new, total)
+    }
+
+    /// For what is neither stored nor replicated.
+    pub fn in_memory(&mut self) -> Option<&mut Filter> {
+        self.writable().get_mut::<FilterType, _>()
     }
 
     pub fn filter(&mut self) -> Option<&Filter> {
@@ -43,19 +53,19 @@ impl<'a> FilterKey<'a> {
     }
 
     /// Makes the key if need be, and deletes it if no generation is left. Replicates nothing.
-    pub fn edit<R>(&mut self, change: impl FnOnce(&Context, &mut Filter) -> R) -> R {
+    pub fn edit<R>(&mut self, change: impl FnOnce(&mut Filter) -> R) -> R {
         self.is_changed = true;
         let key = self.writable();
-        let Some((ctx, filter)) = key.edit::<FilterType, _>() else {
+        let Some(filter) = key.get_mut::<FilterType, _>() else {
             let mut filter = Box::<Filter>::default();
-            let outcome = change(key.ctx(), &mut filter);
+            let outcome = change(&mut filter);
             if filter.current().is_some() {
                 key.set::<FilterType>(filter, None);
             }
             return outcome;
         };
         FILTER_BYTES.shift(filter.bytes(), false);
-        let outcome = change(ctx, filter);
+        let outcome = change(filter);
         FILTER_BYTES.shift(filter.bytes(), true);
         if filter.current().is_none() {
             key.delete();
@@ -65,7 +75,7 @@ impl<'a> FilterKey<'a> {
 
     /// Any change but an add. Replicas get the new outline.
     pub fn step(&mut self, change: impl FnOnce(&mut Filter)) {
-        self.edit(|_, filter| change(filter));
+        self.edit(change);
         match self.filter().map(Filter::outline) {
             Some(outline) => self.replicate(&Record::FilterStep(outline), &[]),
             None => self.ctx().replicate_delete(self.key.name()),
@@ -76,9 +86,7 @@ impl<'a> FilterKey<'a> {
     pub fn add(&mut self, role: Role, mut ids: &[&Str], loaded_at: Millis) -> u64 {
         let mut new = 0;
         let mut may_grow = true;
-        while let Some(generation) =
-            self.writable().get_mut::<FilterType, _>().and_then(|it| it.generation_mut(role))
-        {
+        while let Some(generation) = self.in_memory().and_then(|it| it.generation_mut(role)) {
             let progress = journals::add(generation, ids, may_grow);
             let (taken, rest) = ids.split_at(progress.taken);
             let growth = (!rest.is_empty())
@@ -92,7 +100,7 @@ impl<'a> FilterKey<'a> {
             let Some((mut shapes, bytes)) = growth else { break };
             let shape = shapes.find(|shape| {
                 let total = bytes.saturating_add(shape.bytes);
-                memory_limits::ensure_for_filter(self.ctx(), shape.bytes, total).is_ok()
+                self.ensure_room(shape.bytes, total).is_ok()
             });
             may_grow = shape.is_some();
             if let Some(shape) = shape {
@@ -120,8 +128,9 @@ impl<'a> FilterKey<'a> {
         if nearly_full.is_some() && nearly_full != self.was_nearly_full && !ctx.flags().is_replay()
         {
             server::warn(&format!(
-                "filter {} is over 70% of its reserved capacity; rebuild it larger",
-                quoted(name.bytes())
+                "filter {} is over {:.0}% of its reserved capacity; rebuild it larger",
+                quoted(name.bytes()),
+                NEARLY_FULL * 100.0
             ));
             ctx.announce(name, &[event, KeyEvent::module(c"guard.nearly-full")]);
         } else {

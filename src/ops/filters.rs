@@ -3,12 +3,12 @@
 use super::cpu::ThisCpu;
 use super::filter_key::{FilterKey, filter_in};
 use super::types::FilterType;
-use super::{journals, memory_limits, state};
-use crate::engine::filter::{Build, Filter, Gate, Generation, Opening, Present, Recipe, Role};
-use crate::engine::journal::{NoCopy, SyncRequest};
-use crate::engine::token::Token;
-use crate::engine::{Error, FOREVER, Millis};
-use crate::host::{Access, Context, Key, Str, server};
+use super::{journals, state};
+use crate::host::{Access, Context, Key, Str};
+use guard_engine::filter::{Claim, Filter, Gate, Generation, NoBuild, Now, Opening, Recipe, Role};
+use guard_engine::journal::{NoCopy, SyncRequest};
+use guard_engine::token::Token;
+use guard_engine::{Error, FOREVER, Millis};
 use guard_filter::update::Update;
 use rand::Rng;
 
@@ -25,15 +25,13 @@ pub fn view<R>(
 }
 
 #[inline]
-pub fn gate(ctx: &mut Context, name: &Str, id: &[u8], present: Present) -> Result<Gate, Error> {
-    view(ctx, name, |_, filter| {
-        filter.map_or(Gate::Open, |filter| filter.gate(id, present, ThisCpu))
-    })
+pub fn gate(ctx: &mut Context, name: &Str, id: &[u8], now: Now) -> Result<Gate, Error> {
+    view(ctx, name, |_, filter| filter.map_or(Gate::Open, |filter| filter.gate(id, now, ThisCpu)))
 }
 
 #[inline]
-pub fn present() -> Present {
-    state::with(|cache| cache.present())
+pub fn now(ctx: &Context) -> Now {
+    state::with(|cache| cache.now(|| ctx.database()))
 }
 
 /// Lends the update to `reply`. Starting a journal is no change to the key.
@@ -43,34 +41,25 @@ pub fn sync(
     request: SyncRequest,
     reply: impl FnOnce(&Context, Result<Update<&[u8]>, NoCopy>),
 ) -> Result<(), Error> {
+    let now = now(ctx);
     let mut key = Key::new(ctx, name);
     let open = key.open(Access::Consult);
     filter_in(open)?;
     match open.edit::<FilterType, _>() {
         Some((ctx, filter)) => {
-            reply(ctx, state::with(|cache| journals::with(|all| all.sync(filter, request, cache))));
+            reply(
+                ctx,
+                state::with(|cache| journals::with(|all| all.sync(filter, request, cache, now))),
+            );
         }
         None => reply(key.ctx(), Err(NoCopy::NotGating)),
     }
     Ok(())
 }
 
-/// Whether a build is under way, and whether the live generation is inherited.
-pub fn standing(ctx: &Context, filter: &Filter) -> (bool, bool) {
-    // A replica does not know its primary's epoch, and has lost nothing until it is promoted.
-    if ctx.flags().is_replica() {
-        return (filter.generation(Role::Building).is_some(), false);
-    }
-    (filter.build(epoch()).is_some(), filter.is_inherited(epoch()))
-}
-
-fn epoch() -> u64 {
-    state::with(|cache| cache.epoch)
-}
-
-fn new_generation(ctx: &Context, recipe: Recipe) -> Result<Generation, Error> {
+fn new_generation(key: &mut FilterKey, recipe: Recipe) -> Result<Generation, Error> {
     let shape = recipe.first_layer();
-    memory_limits::ensure_for_filter(ctx, shape.bytes, shape.bytes)?;
+    key.ensure_room(shape.bytes, shape.bytes)?;
     Ok(Generation::new(recipe, state::with(|cache| cache.rng.next_u64()), shape))
 }
 
@@ -78,7 +67,7 @@ fn new_generation(ctx: &Context, recipe: Recipe) -> Result<Generation, Error> {
 pub fn add(ctx: &mut Context, name: &Str, ids: &[&Str]) -> Result<u64, Error> {
     let mut key = FilterKey::open(ctx, name)?;
     if key.filter().is_none() {
-        let live = new_generation(key.ctx(), Recipe::DEFAULT)?;
+        let live = new_generation(&mut key, Recipe::DEFAULT)?;
         key.step(|filter| *filter = Filter::ungated(live));
     }
     let new = feed_both(key, ids);
@@ -101,49 +90,61 @@ fn feed_both(mut key: FilterKey, ids: &[&Str]) -> u64 {
     if has_live { live } else { building }
 }
 
-/// The build's token, or `None` while another build is active.
-pub fn reserve(
-    ctx: &mut Context,
-    name: &Str,
-    recipe: Recipe,
-    token: Option<&[u8]>,
-) -> Result<Option<Vec<u8>>, Error> {
-    let mut key = FilterKey::open(ctx, name)?;
+/// The caller's own, or else a new one.
+pub fn build_token(given: Option<&[u8]>) -> Vec<u8> {
     let made = || state::with(|cache| Token::random(&mut cache.rng)).text().to_vec();
-    let token = token.map_or_else(made, <[u8]>::to_vec);
-    let now = server::now();
-    let build = Build { token: token.clone(), epoch: epoch(), active_at: now };
-    match key.filter().map_or(Opening::Free, |filter| filter.opening(&build, &recipe)) {
-        Opening::Taken => return Ok(None),
-        Opening::Retry => key.step(|filter| filter.touch_build(now)),
+    given.map_or_else(made, <[u8]>::to_vec)
+}
+
+/// False while another build is active.
+pub fn reserve(ctx: &mut Context, name: &Str, recipe: Recipe, token: &[u8]) -> Result<bool, Error> {
+    let now = now(ctx);
+    let mut key = FilterKey::open(ctx, name)?;
+    match key.filter().map_or(Opening::Free, |filter| filter.opening(token, &recipe, now)) {
+        Opening::Taken => return Ok(false),
+        Opening::Retry => key.step(|filter| filter.touch_build(now.time)),
         Opening::Free => {
-            let generation = new_generation(key.ctx(), recipe)?;
-            key.step(|filter| filter.reserve(build, generation));
+            let generation = new_generation(&mut key, recipe)?;
+            key.step(|filter| filter.reserve(token, generation, now));
         }
     }
     key.close(c"guard.bfreserve");
-    Ok(Some(token))
+    Ok(true)
+}
+
+/// Reserves a build if one is due. Otherwise says why not, and when to ask again.
+pub fn claim(
+    ctx: &mut Context,
+    name: &Str,
+    claim: &Claim,
+    token: &[u8],
+) -> Result<Option<(NoBuild, Millis)>, Error> {
+    let now = now(ctx);
+    match view(ctx, name, |_, filter| claim.judge(filter, token, now))? {
+        Ok(recipe) => reserve(ctx, name, recipe, token).map(|_| None),
+        Err(refusal) => Ok(Some(refusal)),
+    }
 }
 
 fn open_build<'a>(
     ctx: &'a mut Context,
     name: &'a Str,
     token: &[u8],
-) -> Result<Option<FilterKey<'a>>, Error> {
+) -> Result<Option<(FilterKey<'a>, Millis)>, Error> {
+    let now = now(ctx);
     let mut key = FilterKey::open(ctx, name)?;
-    Ok(key.filter().is_some_and(|filter| filter.is_built_by(token, epoch())).then_some(key))
+    Ok(key.filter().is_some_and(|filter| filter.is_built_by(token, now)).then_some((key, now.time)))
 }
 
 fn build_is_gone() -> Error {
-    let why = "that token's build is gone: it ended, was replaced, or the server restarted or failed over";
+    let why = "that token's build is gone: it ended, was replaced, or may have missed adds, as in a restart or a failover";
     Error::Refused(format!("{why}; start again with GUARD.BFRESERVE"))
 }
 
 pub fn load(ctx: &mut Context, name: &Str, token: &[u8], ids: &[&Str]) -> Result<u64, Error> {
-    let mut key = open_build(ctx, name, token)?.ok_or_else(build_is_gone)?;
-    let now = server::now();
-    key.edit(|_, filter| filter.touch_build(now));
-    let new = key.add(Role::Building, ids, now);
+    let (mut key, now) = open_build(ctx, name, token)?.ok_or_else(build_is_gone)?;
+    let is_alive = key.edit(|filter| filter.note_load(!ids.is_empty(), now));
+    let new = if is_alive { key.add(Role::Building, ids, now) } else { 0 };
     key.close(c"guard.bfload");
     Ok(new)
 }
@@ -154,14 +155,14 @@ pub fn commit(
     token: &[u8],
     trust: Option<Millis>,
 ) -> Result<(), Error> {
-    let mut key = open_build(ctx, name, token)?.ok_or_else(build_is_gone)?;
-    key.step(|filter| filter.commit(trust.map_or(FOREVER, |trust| server::now() + trust)));
+    let (mut key, now) = open_build(ctx, name, token)?.ok_or_else(build_is_gone)?;
+    key.step(|filter| filter.commit(trust.map_or(FOREVER, |trust| now + trust), now));
     key.close(c"guard.bfcommit");
     Ok(())
 }
 
 pub fn abort(ctx: &mut Context, name: &Str, token: &[u8]) -> Result<bool, Error> {
-    let Some(mut key) = open_build(ctx, name, token)? else { return Ok(false) };
+    let Some((mut key, _)) = open_build(ctx, name, token)? else { return Ok(false) };
     key.step(Filter::abort);
     key.close(c"guard.bfabort");
     Ok(true)
@@ -169,29 +170,41 @@ pub fn abort(ctx: &mut Context, name: &Str, token: &[u8]) -> Result<bool, Error>
 
 /// False if the filter has no committed generation.
 pub fn mark(ctx: &mut Context, name: &Str, time: Millis, trust: Millis) -> Result<bool, Error> {
-    let present = present();
-    if time > present.now {
+    let now = now(ctx);
+    if time > now.time {
         return Err(Error::Refused(format!(
             "time must not be in the future; it is {} ms ahead of this server's clock",
-            time - present.now
+            time - now.time
         )));
     }
     let mut key = FilterKey::open(ctx, name)?;
     let is_committed = key.filter().is_some_and(Filter::is_committed);
-    if key.filter().is_some_and(|filter| filter.takes_mark(time, present)) {
-        key.step(|filter| filter.mark(time, trust, present));
+    if key.filter().is_some_and(|filter| filter.takes_mark(time, now)) {
+        key.step(|filter| filter.mark(time, trust, now));
     }
     key.close(c"guard.bfmark");
     Ok(is_committed)
 }
 
-/// Returns whether the gate was on.
-pub fn suspend(ctx: &mut Context, name: &Str) -> Result<bool, Error> {
+/// Returns whether the gate was on. `has_lost_adds` is a writer's report, not an operator's wish.
+pub fn suspend(ctx: &mut Context, name: &Str, has_lost_adds: bool) -> Result<bool, Error> {
+    let now = now(ctx);
     let mut key = FilterKey::open(ctx, name)?;
-    let was_gating = key.filter().is_some_and(|filter| filter.is_gating(present()));
-    if key.filter().is_some_and(Filter::can_be_suspended) {
+    let Some(filter) = key.filter() else { return Ok(false) };
+    let was_gating = filter.is_gating(now);
+    if has_lost_adds && !filter.report_lost_adds() {
+        return Ok(false);
+    }
+    if filter.can_be_suspended() {
         key.step(Filter::suspend);
     }
     key.close(c"guard.bfsuspend");
     Ok(was_gating)
+}
+
+pub fn trust(ctx: &mut Context, name: &Str) -> Result<(), Error> {
+    let now = now(ctx);
+    let mut key = FilterKey::open(ctx, name)?;
+    let outcome = key.in_memory().map_or(Err("no such filter"), |filter| filter.trust(now));
+    outcome.map_err(|why| Error::Refused(why.to_owned()))
 }

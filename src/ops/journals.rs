@@ -2,10 +2,10 @@
 //! GUARD.INVALIDATE adds an id.
 
 use super::cpu::ThisCpu;
-use super::state::JOURNAL_MAX_BYTES;
-use crate::engine::filter::{Generation, Progress};
-use crate::engine::journal::Journals;
+use super::state::{JOURNAL_MAX_BYTES, MEMORY_SHARE};
 use crate::host::{Global, Str};
+use guard_engine::filter::{Generation, Progress};
+use guard_engine::journal::Journals;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering;
 
@@ -13,7 +13,8 @@ static JOURNALS: LazyLock<Global<Journals>> = LazyLock::new(|| Global::new(Journ
 
 pub fn with<R>(action: impl FnOnce(&mut Journals) -> R) -> R {
     JOURNALS.with(|journals| {
-        journals.set_limit(JOURNAL_MAX_BYTES.load(Ordering::Relaxed));
+        let share = MEMORY_SHARE.load(Ordering::Relaxed);
+        journals.set_limit(JOURNAL_MAX_BYTES.load(Ordering::Relaxed).min(share));
         action(journals)
     })
 }

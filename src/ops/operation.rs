@@ -1,11 +1,11 @@
-//! Runs one of the engine's operations on a key, then the errands that it leaves. The alarm is one
-//! of those errands, and runs operations in its turn.
+//! Runs one of the engine's operations on a key, then the effects that it defers. The alarm is
+//! one of those, and runs operations in its turn.
 
 use super::cache_key::CacheKey;
-use super::state::{self, TAGS_MAX};
-use crate::engine::cache::{Cache, LogLine};
-use crate::engine::queue::DbKey;
+use super::state::{self, MEMORY_SHARE, TAGS_MAX};
 use crate::host::{Context, OwnedStr, Str, blocking, events, server};
+use guard_engine::cache::{Cache, LogLine};
+use guard_engine::queue::DbKey;
 use std::sync::atomic::Ordering;
 
 #[inline]
@@ -26,16 +26,16 @@ pub fn run_then<T, R>(
     reply: impl FnOnce(T, &mut CacheKey) -> R,
 ) -> R {
     let mut key = CacheKey::new(ctx, name);
-    let (outcome, has_errands) = state::with(|cache| {
+    let (outcome, has_deferred) = state::with(|cache| {
         let outcome = operation(cache, &mut key);
         key.finish_deleting();
-        (outcome, cache.has_errands())
+        (outcome, cache.has_deferred())
     });
     let replied = reply(outcome, &mut key);
     key.close();
     drop(key);
-    if has_errands {
-        do_errands(ctx);
+    if has_deferred {
+        run_deferred(ctx);
     }
     replied
 }
@@ -43,21 +43,22 @@ pub fn run_then<T, R>(
 /// For a change that is not to one key.
 pub fn on_cache<R>(ctx: &Context, change: impl FnOnce(&mut Cache) -> R) -> R {
     let outcome = state::with(|cache| {
-        cache.most_tags = TAGS_MAX.load(Ordering::Relaxed) as usize;
+        cache.tag_limit.tags = TAGS_MAX.load(Ordering::Relaxed) as usize;
+        cache.tag_limit.bytes = MEMORY_SHARE.load(Ordering::Relaxed);
         change(cache)
     });
-    do_errands(ctx);
+    run_deferred(ctx);
     outcome
 }
 
 #[inline(never)]
-fn do_errands(ctx: &Context) {
-    let Some(errands) = state::with(Cache::take_errands) else { return };
-    errands.log.iter().for_each(log);
-    for record in errands.replicate {
+fn run_deferred(ctx: &Context) {
+    let Some(deferred) = state::with(Cache::take_deferred) else { return };
+    deferred.log.iter().for_each(log);
+    for record in deferred.replicate {
         ctx.tell_replicas(c"GUARD.APPLYTAG", &record.encode());
     }
-    errands.unblock.into_iter().for_each(blocking::unblock);
+    deferred.unblock.into_iter().for_each(blocking::unblock);
     set_alarm(ctx);
 }
 

@@ -1,9 +1,9 @@
 //! Replies that both a command and a blocked client's callback send.
 
-use crate::engine::answer::{Answer, Rule};
-use crate::engine::token::Token;
-use crate::engine::{FOREVER, Millis};
 use crate::host::Context;
+use guard_engine::answer::{Answer, Rule};
+use guard_engine::token::Token;
+use guard_engine::{FOREVER, Millis};
 use std::ffi::CStr;
 
 #[inline(always)]
@@ -24,13 +24,21 @@ pub fn answer(ctx: &Context, answer: Answer, value: Option<&[u8]>, is_brief: boo
 /// `status` stands in for the answer's own.
 #[inline(always)]
 pub fn array(ctx: &Context, status: &CStr, value: Option<&[u8]>, answer: Answer) {
-    ctx.reply_array(if answer.tags > 0 { 5 } else { 4 });
+    let length = match (answer.tags, answer.refresh_lease) {
+        (0, 0) => 4,
+        (_, 0) => 5,
+        _ => 6,
+    };
+    ctx.reply_array(length);
     ctx.reply_status(status);
     ctx.reply_bytes_or_nil(value);
     ctx.reply_bytes_or_nil(answer.token.map(Token::text));
     time(ctx, answer.ms);
-    if answer.tags > 0 {
+    if length > 4 {
         ctx.reply_integer(answer.tags);
+    }
+    if length > 5 {
+        ctx.reply_integer(answer.refresh_lease);
     }
 }
 

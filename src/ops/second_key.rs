@@ -3,8 +3,8 @@
 //! It finds that key by searching for the word, so a caller named `filter` misleads its ACL check.
 //! Redis 7 and Valkey also route a command by its first key alone.
 
-use crate::engine::{Error, cluster_slot};
 use crate::host::{Access, Context, Key, Kind, OwnedStr, Str, server};
+use guard_engine::{Error, cluster_slot};
 use std::ffi::CStr;
 
 const KEYWORD: &[u8] = b"FILTER";

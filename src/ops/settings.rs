@@ -1,10 +1,10 @@
 //! The `guard.*` settings.
 
 use super::operation;
-use super::state::{self, FILTER_MAX_BYTES, JOURNAL_MAX_BYTES, TAGS_MAX};
-use crate::engine::policy;
+use super::state::{self, FILTER_MAX_BYTES, JOURNAL_MAX_BYTES, MEMORY_PERCENT, TAGS_MAX};
 use crate::host::Context;
 use crate::host::settings::{self, Number};
+use guard_engine::policy;
 
 pub fn register(ctx: &Context) -> Result<(), String> {
     settings::register_text(ctx, c"policies", set_policies)?;
@@ -21,6 +21,7 @@ pub fn register(ctx: &Context) -> Result<(), String> {
         &JOURNAL_MAX_BYTES,
     )?;
     settings::register_number(ctx, c"tags-max", Number::Count { least: 1000 }, &TAGS_MAX)?;
+    settings::register_number(ctx, c"memory-percent", Number::Percent, &MEMORY_PERCENT)?;
     settings::load(ctx)
 }
 

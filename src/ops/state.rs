@@ -1,8 +1,8 @@
 //! What the module keeps outside the keyspace, but for `journals`.
 
-use crate::engine::cache::Cache;
-use crate::engine::counters::Event;
 use crate::host::{Global, server};
+use guard_engine::cache::Cache;
+use guard_engine::counters::Event;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -14,6 +14,9 @@ static LAPSES: Global<Vec<Box<[u8]>>> = Global::new(Vec::new());
 pub static FILTER_MAX_BYTES: AtomicU64 = AtomicU64::new(512 << 20);
 pub static JOURNAL_MAX_BYTES: AtomicU64 = AtomicU64::new(16 << 20);
 pub static TAGS_MAX: AtomicU64 = AtomicU64::new(1_000_000);
+pub static MEMORY_PERCENT: AtomicU64 = AtomicU64::new(5);
+/// That share of `maxmemory`, in bytes.
+pub static MEMORY_SHARE: AtomicU64 = AtomicU64::new(u64::MAX);
 /// The server's flags say the same, at a cost that a hit would feel.
 pub static IS_REPLICA: AtomicBool = AtomicBool::new(false);
 

@@ -2,9 +2,9 @@
 
 use super::types::{FILTER_BYTES, NULL_MARKERS, TAGGED_ENTRIES};
 use super::{journals, operation, state};
-use crate::engine::cache::Cache;
-use crate::engine::policy_state::PolicyState;
 use crate::host::Context;
+use guard_engine::cache::Cache;
+use guard_engine::policy::PolicyState;
 use serde_json::{Map, Value, json};
 
 /// About what the server spends on a null marker with a short name: its share of two tables, the
@@ -28,6 +28,8 @@ pub fn totals(cache: &mut Cache) -> Vec<(String, u64)> {
         ("breakers_open", breakers.sum()),
         ("tag_invalidations", cache.tag_invalidations),
         ("tags_remembered", cache.tag_history.tags() as u64),
+        ("tags_forgotten", cache.tags_forgotten),
+        ("tag_history_bytes", cache.tag_history.bytes()),
         ("tag_history_ms", cache.tag_history.reach(cache.clock)),
         ("tagged_entries", TAGGED_ENTRIES.get()),
     ];
@@ -60,6 +62,7 @@ pub fn reset() {
         state::count_lapses(cache);
         cache.policies.reset_counters();
         cache.tag_invalidations = 0;
+        cache.tags_forgotten = 0;
     });
 }
 

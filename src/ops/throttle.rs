@@ -2,10 +2,10 @@
 
 use super::types::WindowType;
 use super::{APPLY, memory_limits};
-use crate::engine::record::Record;
-use crate::engine::window::{Verdict, Window};
-use crate::engine::{Error, Millis};
 use crate::host::{Access, Context, Key, KeyEvent, Kind, Str, server};
+use guard_engine::record::Record;
+use guard_engine::window::{Verdict, Window};
+use guard_engine::{Error, Millis};
 use std::borrow::Cow;
 
 pub const EVENT: KeyEvent = KeyEvent::module(c"guard.throttle");
@@ -37,12 +37,12 @@ pub fn throttle(ctx: &mut Context, call: &Throttle<&Str>) -> Result<Verdict, Err
     let expiry = window.expiry();
     let record = Record::Window(Cow::Borrowed(window)).encode();
     if let Some(window) = new {
-        memory_limits::read(open.ctx()).ensure_room()?;
-        open.set::<WindowType>(window, Some(expiry));
+        memory_limits::read(&mut key).ensure_room()?;
+        key.open(Access::Write).set::<WindowType>(window, Some(expiry));
     } else if open.expiry() != Some(expiry) {
         open.set_expiry(Some(expiry));
     }
-    open.ctx().replicate_record(APPLY, call.key, &record, &[]);
+    key.ctx().replicate_record(APPLY, call.key, &record, &[]);
     key.close().announce(call.key, &[EVENT]);
     Ok(verdict)
 }

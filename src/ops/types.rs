@@ -1,15 +1,15 @@
 //! The three stored types, and the gauges that follow them.
 
 use super::{APPLY, state};
-use crate::engine::codec::{Damaged, VERSION, Writer, ensure};
-use crate::engine::entry::Entry;
-use crate::engine::entry_codec::{is_null_marker, is_tagged};
-use crate::engine::filter::{Filter, Outline};
-use crate::engine::lease::Lease;
-use crate::engine::record::Record;
-use crate::engine::window::Window;
 use crate::host::data_type::{self, Aof, DataType, Dump, TypeHandle};
 use crate::host::{Blob, Context, memory, server};
+use guard_engine::codec::{Damaged, VERSION, Writer, ensure};
+use guard_engine::entry::Entry;
+use guard_engine::entry_codec::{is_null_marker, is_tagged};
+use guard_engine::filter::{Filter, Outline};
+use guard_engine::lease::Lease;
+use guard_engine::record::Record;
+use guard_engine::window::Window;
 use std::borrow::Cow;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -161,6 +161,11 @@ impl DataType for FilterType {
 
     fn count(filter: &Filter, is_added: bool) {
         FILTER_BYTES.shift(filter.bytes(), is_added);
+    }
+
+    /// After RENAME or MOVE it lives on, under a name whose adds it has not had.
+    fn unlinked(_: &[u8], filter: &Filter) {
+        filter.doubt();
     }
 }
 

@@ -58,6 +58,8 @@ fn assert_holds_the_specimens(client: &mut Connection) {
     assert_eq!(client.call("GUARD.UNLOCK lock t"), "1");
     assert_eq!(client.call("GUARD.THROTTLE window 10 36500d"), "[1 5 0]");
     for (key, expected) in FILTERS {
+        assert_eq!(client.call(format!("GUARD.BFINFO {key}")).field("gating"), "0", "{key}");
+        client.call(format!("GUARD.BFTRUST {key}"));
         let info = client.call(format!("GUARD.BFINFO {key}"));
         let fields =
             ["gating", "saturated", "layers", "layout"].map(|it| info.field(it).to_string());

@@ -1,11 +1,11 @@
 //! One key of every type, in every state. None of it runs out for a century.
 
-use redis_guard::engine::Millis;
-use redis_guard::engine::entry::{Content, Entry};
-use redis_guard::engine::lease::Lease;
-use redis_guard::engine::record::Record;
-use redis_guard::engine::tags::{self, Stamp, Tags};
-use redis_guard::engine::token::Token;
+use guard_engine::Millis;
+use guard_engine::entry::{Content, Entry};
+use guard_engine::lease::Lease;
+use guard_engine::record::Record;
+use guard_engine::tags::{self, Stamp, Tags};
+use guard_engine::token::Token;
 use testkit::Connection;
 
 pub type Args = Vec<Vec<u8>>;

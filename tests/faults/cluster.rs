@@ -116,9 +116,10 @@ fn a_lease_a_lock_and_a_filter_move_with_their_slot_and_waiters_are_let_go() {
 
     assert_eq!(target.call(format!("GUARD.SETJITTER row{{s}} v TOKEN {lease}")), "OK");
     assert_eq!(target.call("GUARD.UNLOCK lock{s} mine"), "1");
+    assert_eq!(target.call("GUARD.BFINFO ids{s}").field("state"), "inherited");
+    assert_eq!(target.call("GUARD.BFTRUST ids{s}"), "OK");
     assert_eq!(target.call("GUARD.BFCHECK ids{s} 1"), "1");
     assert_eq!(target.call("GUARD.BFCHECK ids{s} 2"), "0");
-    assert_eq!(target.call("GUARD.BFINFO ids{s}").field("inherited"), "1");
 }
 
 /// A second reply would be taken for the answer to the connection's next command.

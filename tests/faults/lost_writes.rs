@@ -1,4 +1,4 @@
-//! Where the promises end: exactly what a failover, an old snapshot or RESTORE loses, and what
+//! Where the promises end: exactly what a failover or an old snapshot loses, and what
 //! repairs it.
 
 use crate::rig::replicas::await_online;
@@ -37,7 +37,6 @@ fn assert_losses_then_repair(client: &mut Connection, voided: &str, forgotten: &
     assert_eq!(read(client, 1), "HIT old", "an invalidated value is back");
     let fill = format!("GUARD.SETJITTER row:{{ids}}:2 old TOKEN {voided}");
     assert_eq!(client.call(fill), "OK", "a voided token fills");
-    assert_eq!(read(client, 3), "ABSENT nil", "a real row is turned away");
     assert_eq!(client.call("GUARD.LOCK lock 1h TOKEN second"), "second", "a lock has two holders");
 
     // What was lost fails safe wherever the server can tell.
@@ -45,11 +44,11 @@ fn assert_losses_then_repair(client: &mut Connection, voided: &str, forgotten: &
     assert_eq!(client.call("GUARD.UNLOCK lock first"), "0");
     assert!(client.call("GUARD.BFCOMMIT ids begun").to_string().contains("build is gone"));
     assert_eq!(client.call("GUARD.BFINFO ids").field("inherited"), "1");
+    assert_eq!(client.call("GUARD.BFEXISTS ids 3"), "0", "the add is lost");
+    assert_eq!(read(client, 3), "MISS nil");
 
-    assert_eq!(client.call("GUARD.BFSUSPEND ids"), "1");
-    assert_eq!(client.call("GUARD.BFCHECK ids 3"), "1");
     client.pipeline([BUILD[0], "GUARD.BFLOAD ids t 1 2 3", BUILD[2]]);
-    client.pipeline(["GUARD.INVALIDATE row:{ids}:1", "GUARD.INVALIDATE row:{ids}:2"]);
+    client.pipeline((1..=3).map(|row| format!("GUARD.INVALIDATE row:{{ids}}:{row}")));
     assert_eq!([1, 2, 3].map(|row| read(client, row)), ["MISS nil"; 3]);
     assert_eq!(read(client, 9), "ABSENT nil");
     assert_eq!(client.call("GUARD.BFINFO ids").field("inherited"), "0");
@@ -98,6 +97,7 @@ fn a_failover_loses_nothing_that_wait_confirmed() {
     primary.kill();
     let mut client = replica.connect();
     assert_eq!(client.call("REPLICAOF NO ONE"), "OK");
+    assert_eq!(client.call("GUARD.BFTRUST ids"), "OK");
     assert_eq!(client.call("GUARD.GET row:{ids}:1 FILTER ids 1").at(0), "MISS");
     assert_eq!(client.call(format!("GUARD.SETJITTER row:{{ids}}:2 old TOKEN {voided}")), "nil");
     assert_eq!(client.call("GUARD.GET row:{ids}:3 FILTER ids 3").at(0), "MISS");
@@ -144,19 +144,4 @@ fn wait_covers_a_lock_that_came_by_waiting() {
     assert_eq!(holder.call("GUARD.UNLOCK lock first"), "1");
     assert_eq!(waiter.receive(), "second");
     assert_eq!(waiter.receive(), "0");
-}
-
-#[test]
-fn restoring_an_old_copy_on_the_same_node_loses_adds_without_the_cue() {
-    let server = Server::start();
-    let mut client = server.connect();
-    client.pipeline(BUILD);
-    let dump = client.call("DUMP ids").bytes();
-    assert_eq!(client.call("GUARD.BFADD ids 3"), "1");
-    assert_eq!(client.call_args(&[&b"RESTORE"[..], b"ids", b"0", &dump, b"REPLACE"]), "OK");
-    assert_eq!(client.call("GUARD.BFCHECK ids 3"), "0");
-    assert_eq!(client.call("GUARD.BFINFO ids").field("inherited"), "0");
-
-    client.pipeline([BUILD[0], "GUARD.BFLOAD ids t 1 2 3", BUILD[2]]);
-    assert_eq!(client.call("GUARD.BFCHECK ids 3"), "1");
 }

@@ -53,8 +53,8 @@ fn a_token_that_is_voided_for_no_reason_is_caught() {
 fn a_filter_that_forgets_ids_is_caught() {
     assert_caught(Promise::Gate, "read from before an invalidation", |admin| {
         for filter in (0..SHARDS).map(table::filter) {
-            admin.call("GUARD.BFRESERVE empty 0.01 100 TOKEN t");
-            admin.pipeline(["GUARD.BFCOMMIT empty t".to_owned(), format!("RENAME empty {filter}")]);
+            admin.pipeline(["GUARD.BFRESERVE empty 0.01 100 TOKEN t", "GUARD.BFCOMMIT empty t"]);
+            admin.pipeline([format!("RENAME empty {filter}"), format!("GUARD.BFTRUST {filter}")]);
         }
     });
 }

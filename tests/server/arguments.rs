@@ -21,7 +21,7 @@ fn each_mistake_is_named_and_changes_nothing() {
         GUARD.GET k LEASE 0                         => -ERR LEASE must be
         GUARD.GET k LEASE 61m                       => -ERR LEASE must be
         GUARD.GET plain LEASE -1s                   => -ERR LEASE
-        GUARD.GET_RO k FRESH                        => -ERR wrong number of arguments
+        GUARD.GET_RO k WAIT 1s                      => -ERR unknown option
         GUARD.SETJITTER plain w 0                   => -ERR ttl must be
         GUARD.SETJITTER plain w soon                => -ERR ttl
         GUARD.SETJITTER plain w 1e400               => -ERR ttl

@@ -65,7 +65,7 @@ fn budgets_breakers_throttles_leases_and_waits_go_on() {
     fs::write(server.dir().join("clock-is-back"), "").unwrap();
     eventually("the clock is back", || script.call("TIME").at(0).int() < before - 500);
 
-    script.expect(&mut locker, "nil").run("GUARD.GET soft => [STALE old * *]");
+    script.expect(&mut locker, "nil").run("GUARD.GET soft => [STALE old * * 0 3000]");
     for read in ["budget:new", "breaker:2", "dead"] {
         eventually(&format!("{read} is loaded"), || {
             script.call(format!("GUARD.GET {read}")).at(0) == "MISS"

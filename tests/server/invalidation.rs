@@ -76,7 +76,7 @@ fn soft_keeps_a_value_as_stale_and_never_for_longer() {
         PTTL k                           => ~60000
         GUARD.INVALIDATE k SOFT 1h       => 1
         PTTL k                           => ~60000
-        GUARD.GET k                      => [STALE v $t *]
+        GUARD.GET k                      => [STALE v $t * 0 3000]
         GUARD.SETNULL null
         GUARD.INVALIDATE null SOFT 1m    => 1
         EXISTS null                      => 0

@@ -2,6 +2,7 @@
 
 mod acl;
 mod arguments;
+mod claims;
 mod clock;
 mod crashes;
 mod defence;
@@ -11,6 +12,7 @@ mod filter_limits;
 mod filter_rebuild;
 mod filters;
 mod full_server;
+mod inherited;
 mod introspection;
 mod invalidation;
 mod locks;
@@ -28,6 +30,7 @@ mod second_key;
 mod settings;
 mod stats;
 mod support;
+mod sweeps;
 mod sync;
 mod tags;
 mod throttle;

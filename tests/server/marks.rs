@@ -217,16 +217,18 @@ fn a_replica_follows_marks_until_it_is_promoted() {
     let mut script = with_filter(&primary);
     mark(&mut script, "f", 2 * HOUR, "1d");
     let replica = primary.replica(&[]);
-    assert_eq!(state(&mut replica.connect()), "gating");
+    assert_eq!(state(&mut replica.connect()), "replica");
     mark(&mut script, "f", HOUR, "1d");
     replica.assert_same_as(&primary);
 
-    script.move_to(&replica).run(&format!(
-        "GUARD.BFCHECK f x AGE      => [ABSENT {AN_HOUR}]
+    let age = replica.connect().call("GUARD.BFINFO f").field("mark_age").int();
+    assert!((HOUR..2 * HOUR).contains(&age), "{age}");
+    script.move_to(&replica).run(
+        "GUARD.BFCHECK f x AGE      => [OPEN 0]
         GUARD.BFMARK f 1 TRUST 1s   => -READONLY
         REPLICAOF NO ONE
-        CONFIG SET min-replicas-to-write 0"
-    ));
+        CONFIG SET min-replicas-to-write 0",
+    );
     assert_lapsed_until_any_mark(&mut script);
 }
 

@@ -67,7 +67,7 @@ fn a_restart_voids_builds_and_marks_commits_as_inherited() {
     assert_eq!(script.run(EVERY_STATE).call("GUARD.BFINFO grown").field("inherited"), "0");
     server.restart();
     let info = script.move_to(&server).call("GUARD.BFINFO grown");
-    assert_eq!(["gating", "building", "inherited"].map(|name| info.field(name).int()), [1, 0, 1]);
+    assert_eq!(["gating", "building", "inherited"].map(|name| info.field(name).int()), [0, 0, 1]);
     script.run(
         "
         GUARD.BFLOAD grown $build z      => -ERR build is gone

@@ -24,7 +24,7 @@ fn the_call_overrides_the_longest_prefix_which_overrides_the_catch_all() {
         PTTL a:1                      => ~120000
         GUARD.SETJITTER a:b:1 v
         PTTL a:b:1                    => ~3700000
-        GUARD.GET a:b:1               => [HIT v $early ~100000]
+        GUARD.GET a:b:1               => [HIT v $early ~100000 0 40000]
         GUARD.SETJITTER a:b:1 v STALE 0 EARLY 0
         TYPE a:b:1                    => string
     ",

@@ -43,7 +43,7 @@ fn guard_policy_fills_in_every_field_and_is_itself_a_policy() {
         with_policies(r#"{"a": {"breaker": {}, "defence": {}, "hot": {}}}"#);
     let expected = json!({
         "ttl": "5m", "jitter": "20%", "stale": "0", "early": "0", "null_ttl": "30s", "lease": "3s",
-        "id_pattern": null, "node_loads_per_second": null, "gate_audit": 0.0,
+        "load_timeout": "30s", "id_pattern": null, "node_loads_per_second": null, "gate_audit": 0.0,
         "breaker": {"failures": 20, "window": "10s", "open": "5s"},
         "defence": {"trigger_ratio": 0.5, "min_reads_per_second": 100, "step": "10s",
             "strict_id_pattern": null, "null_ttl": null, "caller_per_second": 10, "level": null},

@@ -1,8 +1,8 @@
-//! BRIEF, and GATE for a filter in another slot.
+//! BRIEF, GATE for a filter in another slot, the options of GET_RO, and the lengths of leases.
 
 use crate::script::{Script, run};
 use crate::support::{blocked, build_filter, total, with_policies};
-use testkit::{Connection, Server};
+use testkit::{Connection, Server, eventually};
 
 #[test]
 fn brief_sends_only_a_plain_hit_as_the_bare_value() {
@@ -14,10 +14,10 @@ fn brief_sends_only_a_plain_hit_as_the_bare_value() {
         GUARD.SETJITTER k entry 1h STALE 1h
         GUARD.GET k BRIEF                       => entry
         GUARD.SETJITTER k due 1h EARLY 2h
-        GUARD.GET k BRIEF LEASE 1m              => [HIT due $early *]
+        GUARD.GET k BRIEF LEASE 1m              => [HIT due $early * 0 60000]
         GUARD.GET k BRIEF                       => due
         GUARD.INVALIDATE k SOFT 1h
-        GUARD.GET k BRIEF LEASE 1m              => [STALE due $stale *]
+        GUARD.GET k BRIEF LEASE 1m              => [STALE due $stale * 0 60000]
         GUARD.GET k BRIEF                       => [STALE due nil *]
         GUARD.SETNULL k
         GUARD.GET k BRIEF                       => [NULL nil nil *]
@@ -76,4 +76,49 @@ fn a_gate_checked_apart_is_audited_and_known_to_be_open() {
     ",
     );
     assert_eq!(["reads", "false_absent"].map(|it| total(&mut script, it)), [0, 0]);
+}
+
+#[test]
+fn a_read_only_read_takes_a_filter_or_a_gate_and_turns_nobody_away_in_a_dry_run() {
+    let (_server, mut script) = with_policies(r#"{"{f}dry:": {"gate_audit": 1}}"#);
+    build_filter(&mut script, "{f}", "1e-9 100", 0..3);
+    script.run(
+        "GUARD.GET_RO {f}k FILTER {f} 1        => [MISS nil nil 0]
+        GUARD.GET_RO {f}k FILTER {f} x         => [ABSENT nil nil 0]
+        GUARD.GET_RO {f}dry:k FILTER {f} x     => [MISS nil nil 0]
+        GUARD.GET_RO {f}k GATE UNCHECKED       => [UNCHECKED nil nil 0]
+        GUARD.GET_RO {f}k GATE ABSENT          => [ABSENT nil nil 0]
+        GUARD.SETJITTER {f}k v
+        GUARD.GET_RO {f}k FILTER {f} x BRIEF   => v
+        GUARD.INVALIDATE {f}k SOFT 1h
+        GUARD.GET_RO {f}k                      => [STALE v nil *]
+        GUARD.GET_RO {f}k FRESH                => [MISS nil nil 0]",
+    );
+}
+
+#[test]
+fn a_refresh_is_told_its_leases_length() {
+    let (_server, mut script) = with_policies(r#"{"": {"lease": "30s"}}"#);
+    script.run(
+        "GUARD.SETJITTER early v 1h 0 EARLY 2h
+        GUARD.GET early                => [HIT v * * 0 30000]
+        GUARD.SETJITTER stale v TAGS 2 a b
+        GUARD.INVALIDATE stale SOFT 1h
+        GUARD.GET stale LEASE 5m       => [STALE v * * 2 300000]",
+    );
+}
+
+#[test]
+fn renewals_end_at_the_loads_time_limit_and_another_reader_loads() {
+    let (_server, mut script) =
+        with_policies(r#"{"": {"load_timeout": "1s"}, "slow": {"load_timeout": "1h"}}"#);
+    for (key, option) in [("k", ""), ("slow", "LIMIT 1s")] {
+        let token = script.call(format!("GUARD.GET {key} LEASE 1s")).at(2).to_string();
+        eventually("it is refused", || {
+            script.call(format!("GUARD.RENEW {key} {token} 1s {option}")) == "0"
+        });
+        script.run(&format!("GUARD.GET {key} => [MISS nil * *]"));
+        script.run(&format!("GUARD.SETJITTER {key} late TOKEN {token} => OK"));
+    }
+    script.run("GUARD.LOCK lock 1h TOKEN t\nGUARD.RENEW lock t 1h LIMIT 1s => -ERR for leases");
 }

@@ -48,7 +48,7 @@ fn a_stale_value_goes_to_everyone_and_its_token_to_one() {
     run("
         GUARD.SETJITTER k old 20ms 0 STALE 1m
         sleep 50
-        GUARD.GET k LEASE 1m                     => [STALE old $t 30..60000]
+        GUARD.GET k LEASE 1m                     => [STALE old $t 30..60000 0 60000]
         GUARD.GET k WAIT 60s                     => [STALE old nil 30..60000]
         GUARD.GET k FRESH                        => [BUSY nil nil ~60000]
         GUARD.SETJITTER k new 100 0 TOKEN $t     => OK
@@ -73,7 +73,7 @@ fn a_stale_window_ends_even_while_a_lease_keeps_the_key() {
         MULTI
         GUARD.SETJITTER k old 500ms 0 STALE 10ms EARLY 1s
         GUARD.GET k LEASE 1m
-        EXEC          => [OK [HIT old $t *]]
+        EXEC          => [OK [HIT old $t * 0 60000]]
         sleep 530
         GUARD.GET k   => [BUSY nil nil ~60000]
     ");
@@ -85,7 +85,7 @@ fn one_hit_in_the_early_window_carries_a_token() {
         GUARD.SETJITTER far v 100 0 EARLY 10s
         GUARD.GET far                          => [HIT v nil ~100000]
         GUARD.SETJITTER k v 100 0 EARLY 100s
-        GUARD.GET k LEASE 1m                   => [HIT v $t ~100000]
+        GUARD.GET k LEASE 1m                   => [HIT v $t ~100000 0 60000]
         GUARD.GET k                            => [HIT v nil ~100000]
         GUARD.SETJITTER k w 200 0 TOKEN $t     => OK
         GUARD.GET k                            => [HIT w nil ~200000]

@@ -46,12 +46,13 @@ fn a_replica_serves_reads_and_once_promoted_everything() {
         GUARD.GET entry               => -READONLY
         GUARD.GET_RO entry            => [HIT v nil *]
         GUARD.GET_RO leased           => [BUSY nil nil *]
-        GUARD.BFCHECK grown z         => 0
+        GUARD.BFCHECK grown z         => 1
         REPLICAOF NO ONE
         GUARD.BFCOMMIT grown $build   => -ERR build is gone
     ",
     );
-    assert_eq!(script.run(EVERY_STATE_WORKS).call("GUARD.BFINFO grown").field("inherited"), "1");
+    assert_eq!(script.call("GUARD.BFINFO grown").field("inherited"), "1");
+    script.run(EVERY_STATE_WORKS);
 }
 
 #[test]
@@ -73,7 +74,7 @@ fn a_lease_does_not_resend_the_value_and_a_hit_sends_nothing() {
     let (_replica, mut script) = (primary.replica(&[]), Script::on(&primary));
     script.run(&format!("GUARD.SETJITTER k {} 100 0 EARLY 100s", "v".repeat(100_000)));
     let before = script.info_int("master_repl_offset");
-    script.run("GUARD.GET k LEASE 1m => [HIT * $t *]").pipeline(["GUARD.GET k"; 50]);
+    script.run("GUARD.GET k LEASE 1m => [HIT * $t * 0 60000]").pipeline(["GUARD.GET k"; 50]);
     assert!((1..300).contains(&(script.info_int("master_repl_offset") - before)));
 }
 

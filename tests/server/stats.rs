@@ -27,7 +27,7 @@ fn every_read_is_counted_once_under_its_policy() {
         GUARD.UNLOCK a:{f}:3 $fails BACKOFF 1m
         GUARD.GET a:{f}:3                       => [FAILED nil nil *]
         GUARD.INVALIDATE a:{f}:1 SOFT 1m
-        GUARD.GET a:{f}:1                       => [STALE v * *]
+        GUARD.GET a:{f}:1                       => [STALE v * * 0 60000]
         GUARD.GET other
         GUARD.GET other NONSENSE                => -ERR
     ",

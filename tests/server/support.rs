@@ -11,7 +11,7 @@ pub const EVERY_STATE: &str = "
     GUARD.SETJITTER endless v 1000 STALE FOREVER
     GUARD.SETJITTER soft v 1000
     GUARD.INVALIDATE soft SOFT 10m
-    GUARD.GET soft LEASE 10m                  => [STALE v $refresh *]
+    GUARD.GET soft LEASE 10m                  => [STALE v $refresh * 0 600000]
     GUARD.SETNULL null 5m
     GUARD.GET leased LEASE 10m                => [MISS nil $lease 600000]
     GUARD.GET failed LEASE 10m                => [MISS nil $failed 600000]
@@ -51,6 +51,7 @@ pub const EVERY_STATE_WORKS: &str = "
     GUARD.THROTTLE window 5 1h COST 2         => [0 1 *]
     GUARD.BFEXISTS ungated a                  => 1
     GUARD.BFMEXISTS grown a b c d e f g h z   => [1 1 1 1 1 1 1 1 0]
+    GUARD.BFTRUST grown                       => OK
     GUARD.GET {grown}k FILTER grown z         => [ABSENT nil nil 0]
     GUARD.BFMEXISTS compact a b c d e z       => [1 1 1 1 1 0]
 ";

@@ -131,10 +131,10 @@ fn a_journal_follows_its_value_and_ends_with_it() {
     without(&[Setting::Cluster], "it needs a second database");
     let server = Server::start();
     let (mut script, cursor) = copied(&server);
-    script.run("COPY f twin\nRENAME f g\nMOVE g 1\nSWAPDB 0 1\nGUARD.BFADD g new");
+    script.run("COPY f twin\nRENAME f g\nMOVE g 1\nSWAPDB 0 1\nGUARD.BFADD g new\nGUARD.BFTRUST g");
     let reply = script.call(format!("GUARD.BFSYNC g {cursor}"));
     assert!(reply.field("state") == "current" && reply.field("adds").bytes().len() == 9, "{reply}");
-    assert_eq!(state(script.run("SELECT 1"), "twin", &cursor), "new");
+    assert_eq!(state(script.run("SELECT 1\nGUARD.BFTRUST twin"), "twin", &cursor), "new");
     assert_eq!(total(&mut script, "journals"), 2);
     script.run("GUARD.BFSUSPEND twin\nSELECT 0\nUNLINK g");
     eventually("the journals are freed", || total(&mut script, "journal_bytes") == 0);
@@ -152,7 +152,7 @@ fn a_commit_a_reload_and_a_change_of_role_each_start_a_new_copy() {
         "REPLICAOF 127.0.0.1 0\nREPLICAOF NO ONE",
     ] {
         assert_eq!(state(&mut script, "f", &cursor), "current");
-        assert_eq!(state(script.run(event), "f", &cursor), "new", "{event}");
+        assert_eq!(state(script.run(event).run("GUARD.BFTRUST f"), "f", &cursor), "new", "{event}");
         cursor = catch_up(&mut script, "f", &cursor).field("cursor").to_string();
     }
 }

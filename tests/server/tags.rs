@@ -61,7 +61,7 @@ fn a_soft_invalidation_keeps_values_as_stale_for_its_window() {
         GUARD.GET loading LEASE 1m                      => [MISS nil $early *]
         GUARD.GET no-row LEASE 1m                       => [MISS nil $none *]
         GUARD.INVALIDATETAG user SOFT 1h
-        GUARD.GET value LEASE 1m                        => [STALE old $t * 1]
+        GUARD.GET value LEASE 1m                        => [STALE old $t * 1 60000]
         GUARD.GET value                                 => [STALE old nil * 1]
         GUARD.GET value FRESH                           => [BUSY nil nil *]
         GUARD.GET_RO marker                             => [MISS nil nil 0]
@@ -181,4 +181,30 @@ fn a_tag_reaches_every_database_past_key_acls_and_a_full_memory() {
 fn cluster_clients_are_told_to_send_it_to_every_primary() {
     let info = Server::start().connect().call("COMMAND INFO guard.invalidatetag").to_string();
     assert!(info.contains("request_policy:all_shards"), "{info}");
+}
+
+#[test]
+fn the_history_takes_a_small_share_of_maxmemory() {
+    without(&[Setting::Eviction], "it sets its own limit");
+    let server = Server::with(&["--maxmemory", "32mb", "--maxmemory-policy", "allkeys-lru"]);
+    let mut redis = server.connect();
+    let flood = |redis: &mut testkit::Connection, options: &str| {
+        for batch in 0..50 {
+            redis.pipeline(
+                (0..1000).map(|tag| format!("GUARD.INVALIDATETAG {batch}:{tag} {options}")),
+            );
+        }
+        total(redis, "tag_history_bytes")
+    };
+    let before = redis.info_int("used_memory");
+    for options in ["", "SOFT 1h SETTLE 1h"] {
+        let bytes = flood(&mut redis, options);
+        assert!((1_600_000..=(32 << 20) / 20).contains(&bytes), "{bytes}");
+    }
+    assert!(redis.info_int("used_memory") - before < 5 << 20);
+    assert!(total(&mut redis, "tags_forgotten") > 80_000);
+    assert_eq!(redis.call("CONFIG SET guard.memory-percent 1"), "OK");
+    eventually("it shrinks", || total(&mut redis, "tag_history_bytes") <= (32 << 20) / 100);
+    assert_eq!(redis.call("CONFIG SET maxmemory 0"), "OK");
+    assert!(flood(&mut redis, "") >= 50_000 * 100);
 }

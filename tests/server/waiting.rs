@@ -98,7 +98,7 @@ fn after_a_failed_refresh_only_fresh_readers_go_without() {
         "
         SET k old
         GUARD.INVALIDATE k SOFT 1h
-        GUARD.GET k LEASE 1m => [STALE old $t *]
+        GUARD.GET k LEASE 1m => [STALE old $t * 0 60000]
     ",
     );
     let mut fresh = blocked(&server, "GUARD.GET k FRESH WAIT 60s");

@@ -26,6 +26,10 @@ pub enum Error {
     Rejected { action: String, cause: RedisError },
     #[error("the server has not loaded the guard module (libredis_guard.so)")]
     ModuleMissing,
+    #[error(
+        "the server has redis-guard {0}, and this client needs 0.2.0 or later: upgrade the module first"
+    )]
+    ModuleTooOld(String),
     /// The loader's own error, shared by the callers that were waiting for it.
     #[error("the loader failed: {0}")]
     Load(Arc<dyn std::error::Error + Send + Sync>),
@@ -46,8 +50,6 @@ impl Error {
         let detail = cause.detail().unwrap_or_default();
         if is_outage || detail.starts_with("max number of clients") {
             Self::Unavailable { action, cause }
-        } else if detail.starts_with("unknown command 'GUARD.INVALIDATETAG") {
-            Self::Rejected { action: format!("{action} needs a guard module with tags"), cause }
         } else if detail.starts_with("unknown command 'GUARD.") {
             Self::ModuleMissing
         } else if cause.code() == Some("MOVED") {
@@ -71,14 +73,6 @@ impl Error {
 
     pub(crate) fn is_write_refusal(&self) -> bool {
         self.code().is_some_and(|code| WRITES_REFUSED.contains(&code))
-    }
-
-    /// The module is older than this client.
-    pub(crate) fn is_unknown_option(&self, name: &str) -> bool {
-        let Self::Rejected { cause, .. } = self else { return false };
-        // The options that it does know follow the semicolon.
-        let complaint = cause.detail().and_then(|detail| detail.split(';').next());
-        complaint.is_some_and(|text| text.starts_with("unknown option") && text.contains(name))
     }
 
     pub fn is_unavailable(&self) -> bool {

@@ -1,8 +1,42 @@
-//! The module's engine, compiled from the same files, without the module's allocator, entry point
-//! or bindings. The command line reads policies with it, so the two cannot disagree.
+//! Every decision. Nothing here knows the server, a clock or a global: time and chance come in as
+//! arguments, and keys through the `Keyspace` trait. `cache` has the operations, and the other
+//! modules have their parts.
 
-// Its tests run in the module's crate. `cargo test --lib` would build them here too.
-#![cfg(not(test))]
+pub mod answer;
+pub mod breaker;
+pub mod cache;
+pub mod callers;
+pub mod clock;
+pub mod cluster_slot;
+pub mod codec;
+pub mod counters;
+pub mod duration;
+pub mod entry;
+pub mod entry_codec;
+mod error;
+pub mod filter;
+pub mod hot_keys;
+pub mod in_memory;
+pub mod journal;
+pub mod keyspace;
+pub mod lease;
+pub mod lost_leases;
+pub mod memory_limits;
+pub mod policy;
+pub mod queue;
+pub mod record;
+pub mod tags;
+pub mod token;
+pub mod ttl;
+pub mod window;
 
-#[path = "../../../src/engine/mod.rs"]
-pub mod engine;
+#[cfg(test)]
+mod simulation;
+
+pub use error::{Error, quoted};
+
+/// A length of time, or a moment counted from the Unix epoch, in milliseconds.
+pub type Millis = u64;
+
+/// The moment that never comes: the largest that the stored 48 bits hold.
+pub const FOREVER: Millis = (1 << 48) - 1;

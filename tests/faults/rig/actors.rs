@@ -62,7 +62,7 @@ impl<'a> Actor<'a> {
 
     /// The option for a row's fills: nothing, or its own tag and one that never changes.
     fn tags(&self, row: usize) -> String {
-        let is_tagged = self.run.setup.uses_tags && table::may_be_tagged(row);
+        let is_tagged = table::may_be_tagged(row);
         if is_tagged { format!("TAGS 2 shared tag:{row}") } else { String::new() }
     }
 

@@ -42,8 +42,6 @@ pub struct Setup {
     pub settings: Settings,
     /// Writers and lockers count on nothing until Redis's WAIT says that a replica has it.
     pub waits_for_replica: bool,
-    /// Half of the hot rows are cached with tags, and also invalidated by them.
-    pub uses_tags: bool,
     /// Reads in a pipeline.
     pub batch: usize,
     pub seed: u64,
@@ -57,14 +55,7 @@ impl Setup {
             servers.iter().copied().for_each(fill_memory);
         }
         let topology = Topology::Nodes(servers.iter().map(|server| server.port).collect());
-        Self {
-            topology,
-            settings,
-            waits_for_replica: false,
-            uses_tags: true,
-            batch: 4,
-            seed: seed(),
-        }
+        Self { topology, settings, waits_for_replica: false, batch: 4, seed: seed() }
     }
 
     /// Runs `faults` under load. Panics if a promise broke, or the application did not recover.

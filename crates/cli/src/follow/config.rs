@@ -4,7 +4,7 @@ use super::SimpleArgs;
 use crate::shards::Shards;
 use crate::text::{positive_duration, printable};
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use changelog::{Address, Template};
+use dblog::{Address, Template};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use std::fs::File;

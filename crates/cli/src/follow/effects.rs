@@ -5,7 +5,7 @@ use super::plan::Cache;
 use crate::primaries::{Keyed, Primaries, accepted, is_refusal, keyed};
 use crate::text::milliseconds;
 use anyhow::Result;
-use changelog::{Row, Spelling};
+use dblog::{Row, Spelling};
 use redis::{Cmd, Value, cmd};
 use std::collections::HashMap;
 use std::time::Duration;

@@ -10,7 +10,7 @@ use crate::primaries::{Keyed, Primaries, accepted, keyed, slot_of};
 use crate::shards::{Batch, Batcher, Shards};
 use crate::text::{grouped, milliseconds, printable};
 use anyhow::{Context, Result, ensure};
-use changelog::Database;
+use dblog::Database;
 use redis::{Value, cmd};
 use std::time::{Duration, Instant};
 

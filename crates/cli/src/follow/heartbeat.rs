@@ -5,7 +5,7 @@ use super::status::Status;
 use crate::primaries::Primaries;
 use crate::target::Target;
 use anyhow::{Context, Result, bail, ensure};
-use changelog::Database;
+use dblog::Database;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread;

@@ -6,7 +6,7 @@
 use crate::primaries::{Layout, Primaries, SLOTS, accepted, keyed, slot_of};
 use crate::text::milliseconds;
 use anyhow::{Result, ensure};
-use changelog::Position;
+use dblog::Position;
 use redis::{Cmd, cmd};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashMap};

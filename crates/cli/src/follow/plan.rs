@@ -3,7 +3,7 @@
 use super::config::{self, Config, Placed};
 use crate::shards::{Shards, shard_of};
 use anyhow::{Context, Result};
-use changelog::{Database, Feed, Spelling, Table, Template};
+use dblog::{Database, Feed, Spelling, Table, Template};
 use regex::bytes::Regex;
 use xxhash_rust::xxh3::xxh3_64;
 

@@ -10,7 +10,7 @@ use super::{Follower, filter_build, setup};
 use crate::primaries::{Directory, Primaries, keyed};
 use crate::text::one_line;
 use anyhow::{Context, Result};
-use changelog::{Database, Event, Log, Position};
+use dblog::{Database, Event, Log, Position};
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::thread;

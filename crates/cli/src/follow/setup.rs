@@ -7,7 +7,7 @@ use crate::primaries::{Layout, Primaries, accepted, keyed};
 use crate::target::Target;
 use crate::text::printable;
 use anyhow::{Context, Result, bail, ensure};
-use changelog::{Database, Lack, Remedy};
+use dblog::{Database, Lack, Remedy};
 use redis::{Value, cmd};
 use std::thread;
 use std::time::Duration;

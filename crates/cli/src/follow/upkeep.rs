@@ -11,7 +11,7 @@ use crate::filter_info::{FilterInfo, NEARLY_FULL};
 use crate::primaries::{Layout, Primaries, accepted, is_refusal, keyed};
 use crate::text::grouped;
 use anyhow::{Result, ensure};
-use changelog::Database;
+use dblog::Database;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};

@@ -2,7 +2,7 @@
 
 use super::ids::Tally;
 use anyhow::{Context, Result};
-use changelog::{Address, Database, Spelling, Table, Template};
+use dblog::{Address, Database, Spelling, Table, Template};
 use std::time::Duration;
 
 #[derive(clap::Args)]

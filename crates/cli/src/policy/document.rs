@@ -3,7 +3,7 @@
 use crate::nodes::{Link, SettingsArgs};
 use crate::text::printable;
 use anyhow::{Context, Error, Result, ensure};
-use guard_engine::engine::policy;
+use guard_engine::policy;
 use serde::Serialize;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};

@@ -67,7 +67,7 @@ impl GuardBuilder {
             background_refreshes: 8,
             pending_writes: 10_000,
             confirm: ConfirmSettings {
-                places: 64,
+                permits: 64,
                 wait: Duration::from_secs(1),
                 interval: Duration::from_millis(10),
             },
@@ -98,7 +98,7 @@ impl GuardBuilder {
         Self { absent_ttl, ..self }
     }
 
-    /// How long the local cache serves an answer that Redis can no longer vouch for. 5 min.
+    /// How long the local cache serves an answer that Redis can no longer confirm. 5 min.
     pub fn outage_serving(self, outage_serving: Duration) -> Self {
         Self { outage_serving, ..self }
     }
@@ -131,8 +131,8 @@ impl GuardBuilder {
 
     /// How many reads may wait at once for a marked filter to confirm an ABSENT. Past that, the
     /// ABSENT stands. Zero turns confirming off. 64.
-    pub fn confirmations(self, places: u16) -> Self {
-        Self { confirm: ConfirmSettings { places, ..self.confirm }, ..self }
+    pub fn confirmations(self, permits: u16) -> Self {
+        Self { confirm: ConfirmSettings { permits, ..self.confirm }, ..self }
     }
 
     /// How long such a read waits for a new mark before it loads. 1 s.
@@ -145,8 +145,8 @@ impl GuardBuilder {
         Self { confirm: ConfirmSettings { interval, ..self.confirm }, ..self }
     }
 
-    /// Fails if Redis refuses the credentials or tracking, or, without `start_in_outage`, cannot be
-    /// reached.
+    /// Fails if Redis refuses the credentials or tracking, has too old a module, or, without
+    /// `start_in_outage`, cannot be reached.
     pub async fn connect(self) -> Result<Guard> {
         require(!self.link.timeout.is_zero(), "timeout must be more than zero")?;
         require(self.outage_loads > 0, "outage_loads must be at least 1")?;

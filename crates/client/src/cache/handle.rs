@@ -1,6 +1,6 @@
 //! The rows of one table, read through Redis.
 
-use super::keeper::Running;
+use super::keeper::Keeper;
 use crate::commands::{FilterSize, Rebuild, Tagged};
 use crate::error::{BoxError, Error, Result};
 use crate::loading::{Counts, Loader, Read, View};
@@ -17,7 +17,7 @@ const BUSY: Outcome = Outcome::Refused(Refusal::Busy);
 #[derive(Clone)]
 pub struct Cache {
     pub(super) view: View,
-    pub(super) keeper: Option<Arc<Running>>,
+    pub(super) keeper: Option<Arc<Keeper>>,
 }
 
 impl Cache {

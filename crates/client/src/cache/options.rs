@@ -5,9 +5,7 @@ use super::handle::Cache;
 use super::keeper::{Keeper, Scan, Source};
 use crate::commands::{FilterSize, KeySpace, Table, Times};
 use crate::error::{BoxError, Error, Result, require, require_span};
-use crate::loading::{
-    Counters, FilterTrust, LocalFilterSettings, Probe, Reader, Rules, Shared, View,
-};
+use crate::loading::{Counters, LocalFilterSettings, Probe, Reader, Rules, Shared, View};
 use futures_util::{Stream, StreamExt};
 use std::fmt::Display;
 use std::num::NonZeroU16;
@@ -167,6 +165,12 @@ impl CacheBuilder {
         self
     }
 
+    /// How long a load may hold up other readers of its key. After that, they load for themselves.
+    pub fn load_timeout(mut self, time: Duration) -> Self {
+        self.times.load_timeout = Some(time);
+        self
+    }
+
     /// For loaders on a lagging replica: what is filled this soon after a change expires then.
     pub fn settle(mut self, window: Duration) -> Self {
         self.times.settle = Some(window);
@@ -236,18 +240,13 @@ impl CacheBuilder {
         let Self { shared, prefix, version, filter, shards, source, times, rules, .. } = self;
         let keys =
             KeySpace::new(&prefix, version, filter.clone(), shards.and_then(NonZeroU16::new));
-        let (link, features) = (shared.link.clone(), shared.features.clone());
-        let table = Arc::new(Table { link, features, keys, times });
+        let table = Arc::new(Table { link: shared.link.clone(), keys, times });
         shared.register(&table);
-        let keep = |(name, source): (String, Source)| {
-            let suspensions = shared.pending.suspensions_of(&name).subscribe();
-            let trust = Arc::new(FilterTrust::new(shared.link.changes(), suspensions));
-            (trust.clone(), Arc::new(Keeper::start(table.clone(), name, source, trust)))
-        };
-        let (filter_trust, keeper) = filter.zip(source).map(keep).unzip();
+        let keep = |(name, source)| Arc::new(Keeper::start(table.clone(), name, source));
+        let keeper = filter.zip(source).map(keep);
         let local_filter = copy_settings.map(|it| shared.local_filter(table.clone(), it));
         let counters = Counters::default();
-        let reader = Reader { shared, table, rules, counters, filter_trust, local_filter };
+        let reader = Reader { shared, table, rules, counters, local_filter };
         Ok(Cache { view: View { reader: Arc::new(reader), is_fresh: false, caller: None }, keeper })
     }
 

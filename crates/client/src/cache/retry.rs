@@ -108,12 +108,7 @@ async fn attempt(shared: &Arc<Shared>, write: &Write, number: u64) -> Result<boo
         // Always hard: a late marker could hide a row that was created again.
         Write::Row(table, id) => table.announce(id, Change::HARD).await?,
         Write::Tag(tag, options) => options.invalidate(&shared.link, tag).await?,
-        Write::Suspend(table) => {
-            table.suspend_unless_marked().await?;
-            if let Some(filter) = &table.keys.filter {
-                shared.pending.suspensions_of(filter).send_modify(|count| *count += 1);
-            }
-        }
+        Write::Suspend(table) => table.report_lost_adds().await?,
         Write::Clear(table) if shared.pending.owes_suspension(table) => return Ok(false),
         Write::Clear(table) => {
             clear(shared, table).await?;

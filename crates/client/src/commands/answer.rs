@@ -14,10 +14,7 @@ pub(crate) enum Answer {
         is_tagged: bool,
         refresh: Option<Lease>,
     },
-    Miss {
-        lease: Lease,
-        length: Duration,
-    },
+    Miss(Lease),
     Busy,
     /// ABSENT as of a mark, which may be older than the read.
     Unconfirmed,
@@ -36,14 +33,16 @@ impl Answer {
     };
 }
 
-/// `[status, value, token, ms]`, and the number of tags if there are any. Further elements are a
-/// newer server's. With BRIEF, most hits are the bare value.
+/// `[status, value, token, ms, tags, lease]`, of which the last two may be left out. Further elements
+/// are a newer server's. With BRIEF, most hits are the bare value.
 pub(crate) struct Reply {
     status: String,
     value: Option<Bytes>,
     token: Option<Bytes>,
     time: Duration,
     is_tagged: bool,
+    /// Of the lease that the token holds.
+    lease: Duration,
 }
 
 impl FromRedisValue for Reply {
@@ -58,16 +57,25 @@ impl FromRedisValue for Reply {
                     token: None,
                     time: Duration::ZERO,
                     is_tagged: false,
+                    lease: Duration::ZERO,
                 });
             }
             _ => return Err("a read's reply is neither an array nor a value".into()),
         };
         let is_tagged = matches!(items.get(4), Some(Value::Int(1..)));
+        let lease = items.get(5).map(u64::from_redis_value_ref).transpose()?;
         items.truncate(4);
         let (status, value, token, ms): (_, _, _, i64) =
             redis::from_redis_value(Value::Array(items))?;
         let time = u64::try_from(ms).map_or(Duration::MAX, Duration::from_millis);
-        Ok(Self { status, value, token, time, is_tagged })
+        Ok(Self {
+            status,
+            value,
+            token,
+            time,
+            is_tagged,
+            lease: lease.map_or(time, Duration::from_millis),
+        })
     }
 }
 
@@ -87,8 +95,8 @@ impl Reply {
         if self.status == "ABSENT" { Self { time: self.time.max(age), ..self } } else { self }
     }
 
-    pub fn into_answer(self, hold: impl FnOnce(Bytes) -> Lease) -> Answer {
-        let (lease, time) = (self.token.map(hold), self.time);
+    pub fn into_answer(self, hold: impl FnOnce(Bytes, Duration) -> Lease) -> Answer {
+        let (lease, time) = (self.token.map(|token| hold(token, self.lease)), self.time);
         let outcome = match (self.status.as_str(), self.value) {
             ("HIT", Some(value)) => Outcome::Hit(value),
             // Also a newer server's statuses: a value is ours to serve, a token obliges us to load.
@@ -99,7 +107,7 @@ impl Reply {
             ("FAILED", _) => Outcome::Refused(Refusal::Failed { retry_after: time }),
             ("LIMITED", _) => Outcome::Refused(Refusal::Limited { retry_after: time }),
             ("CHALLENGE", _) => Outcome::Refused(Refusal::Challenge),
-            _ => return lease.map_or(Answer::Busy, |lease| Answer::Miss { lease, length: time }),
+            _ => return lease.map_or(Answer::Busy, Answer::Miss),
         };
         Answer::Ready { outcome, time_left: time, is_tagged: self.is_tagged, refresh: lease }
     }

@@ -1,14 +1,11 @@
 //! Removes one cache's values, and nothing else that shares their prefix.
 
-use super::lock::TOKEN_PREFIX;
 use super::table::Table;
 use crate::connection::{Arguments, command};
 use crate::error::Result;
 use futures_util::future::try_join_all;
 
 const KEYS_A_SCAN: usize = 1000;
-/// Past the end of the longest token.
-const LAST_BYTE_READ: usize = 63;
 
 impl Table {
     /// `known` has the prefixes of all the client's caches.
@@ -46,35 +43,11 @@ impl Table {
     }
 
     async fn remove_if_cached(&self, key: &str) -> Result<()> {
-        let read_start = command("GETRANGE", key).and((0, LAST_BYTE_READ));
-        let is_cached = match self.link.call::<String>(&command("TYPE", key)).await?.as_str() {
-            "guard-ent" => true,
-            "string" => match self.link.call::<Vec<u8>>(&read_start).await {
-                // It has just become an entry.
-                Err(error) if error.code() == Some("WRONGTYPE") => true,
-                start => !is_lock(key, &start?),
-            },
-            _ => false,
-        };
-        if is_cached { self.remove(key).await } else { Ok(()) }
+        self.link.call(&command("GUARD.INVALIDATE", key).and("CACHED")).await
     }
 }
 
 fn pattern(prefix: &str) -> String {
     let escaped = |it| r"*?[]\".contains(it).then_some('\\').into_iter().chain([it]);
     prefix.chars().flat_map(escaped).chain(['*']).collect()
-}
-
-/// Older clients' tokens have no prefix. Such a string may as well be a value, so the key decides.
-fn is_lock(key: &str, value: &[u8]) -> bool {
-    match value.strip_prefix(TOKEN_PREFIX.as_bytes()) {
-        Some(token) => is_hex_or_uuid(token),
-        None => is_hex_or_uuid(value) && key.split(':').any(|segment| segment == "lock"),
-    }
-}
-
-fn is_hex_or_uuid(token: &[u8]) -> bool {
-    let lengths: Vec<usize> = token.split(|byte| *byte == b'-').map(<[u8]>::len).collect();
-    matches!(lengths[..], [32] | [8, 4, 4, 4, 12])
-        && token.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-')
 }

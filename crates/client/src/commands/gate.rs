@@ -15,15 +15,7 @@ pub(super) struct Gate {
 impl Table {
     /// Like the server's own gate, it fails open.
     pub(super) async fn gate(&self, filter: &str, id: &str) -> Gate {
-        let check = command("GUARD.BFCHECK", filter).and(id);
-        let reply = match self.link.call(&check.clone().and("AGE")).await {
-            // The filter's node has the module's first release, and so no marks.
-            Err(error) if error.code() == Some("ERR") => {
-                let word = |may_exist| if may_exist { "MAYBE" } else { "ABSENT" }.to_owned();
-                self.link.call(&check).await.map(|may_exist| (word(may_exist), 0))
-            }
-            reply => reply,
-        };
+        let reply = self.link.call(&command("GUARD.BFCHECK", filter).and((id, "AGE"))).await;
         let (word, age) = reply.unwrap_or_else(|_| ("OPEN".to_owned(), 0));
         Gate { word, mark_age: Duration::from_millis(age) }
     }

@@ -24,19 +24,20 @@ impl Lease {
         Self { link, key, token, is_owed: true, renewals: None, held_until: Arc::default() }
     }
 
-    /// For a lease just granted for `length`: renews it every third of that.
-    pub fn keep_alive(&mut self, length: Duration) {
-        self.start_renewing(length, length / 3);
+    /// For one just granted for `length`: renews it every third of that, for up to `limit`.
+    pub fn keep_alive(&mut self, length: Duration, limit: Option<Duration>) {
+        self.start_renewing(length, limit, length / 3);
     }
 
-    /// For one whose time left is not known: the first renewal goes at once.
+    /// For a lock whose time left is not known: the first renewal goes at once.
     pub fn set_and_keep_alive(&mut self, length: Duration) {
-        self.start_renewing(length, Duration::ZERO);
+        self.start_renewing(length, None, Duration::ZERO);
     }
 
-    fn start_renewing(&mut self, length: Duration, first_in: Duration) {
+    fn start_renewing(&mut self, length: Duration, limit: Option<Duration>, first_in: Duration) {
         *self.held_until.lock() = Instant::now().checked_add(length);
-        let renew = command("GUARD.RENEW", &self.key).and(&*self.token).duration(Some(length));
+        let renew = command("GUARD.RENEW", &self.key).and(&*self.token);
+        let renew = renew.duration(Some(length)).timed("LIMIT", limit);
         let (link, held_until) = (self.link.clone(), self.held_until.clone());
         self.renewals = Some(self.link.spawn(async move {
             tokio::time::sleep(first_in).await;
@@ -71,10 +72,7 @@ impl Lease {
             return self.release().await.map(drop);
         }
         let report = self.unlock().timed("BACKOFF", Some(backoff));
-        match self.link.call::<()>(&report.clone().option("BATCH", batch)).await {
-            Err(error) if error.is_unknown_option("BATCH") => self.link.call(&report).await?,
-            done => done?,
-        }
+        self.link.call::<()>(&report.option("BATCH", batch)).await?;
         self.forget();
         Ok(())
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 /// Starts every lock's token, so that clearing a cache can tell a lock from a value.
-pub(super) const TOKEN_PREFIX: &str = "lock:";
+const TOKEN_PREFIX: &str = "lock:";
 
 /// A held lock. Dropping it releases it in the background. It is not reentrant.
 #[must_use = "the lock is released when this is dropped"]
@@ -28,14 +28,6 @@ impl Lock {
         let request = Request::new(link, key, length);
         // An UNLOCK sent at the moment of cancelling could arrive before the grant.
         link.run_to_end(request.run(length, Deadline::after(wait), caller)).await
-    }
-
-    /// Takes a lock that is neither renewed nor released. False if it is taken.
-    pub(crate) async fn claim(link: &Arc<Link>, key: &str, length: Duration) -> Result<bool> {
-        let request = Request::new(link, key, length);
-        let is_granted = request.ask().await?;
-        request.lease.forget();
-        Ok(is_granted)
     }
 
     /// False once a renewal was refused, or none has succeeded for the lock's whole length.
@@ -73,7 +65,7 @@ impl Request {
         mut caller: oneshot::Sender<()>,
     ) -> Result<Option<Lock>> {
         if self.ask().await? {
-            self.lease.keep_alive(length);
+            self.lease.keep_alive(length, None);
             return Ok(Some(Lock(self.lease)));
         }
         while !deadline.has_passed() && !caller.is_closed() {

@@ -1,10 +1,8 @@
-//! The module's commands, with their fallbacks. Nothing here calls a loader or keeps an answer.
+//! The module's commands. Nothing here calls a loader or keeps an answer.
 
 mod answer;
 mod ask;
 mod clear;
-mod features;
-mod filter_state;
 mod gate;
 mod keys;
 mod lease;
@@ -26,8 +24,6 @@ pub use throttle::Throttle;
 
 pub(crate) use answer::Answer;
 pub(crate) use ask::Question;
-pub(crate) use features::Features;
-pub(crate) use filter_state::ShardState;
 pub(crate) use keys::KeySpace;
 pub(crate) use lease::{Lease, random_token};
 pub(crate) use row::Row;

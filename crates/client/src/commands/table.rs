@@ -1,6 +1,5 @@
 //! One cache as the server sees it: its names and its times.
 
-use super::features::Features;
 use super::keys::KeySpace;
 use crate::connection::Link;
 use crate::error::{Result, require, require_at_most_100_years, require_span};
@@ -8,11 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(super) const LONGEST_MARKER: Duration = Duration::from_secs(300);
+/// As in the default policy.
+const LOAD_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_LEASE: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Table {
     pub link: Arc<Link>,
-    pub features: Arc<Features>,
     pub keys: KeySpace,
     pub times: Times,
 }
@@ -27,15 +27,22 @@ pub(crate) struct Times {
     pub early: Option<Duration>,
     pub null_ttl: Option<Duration>,
     pub lease: Option<Duration>,
+    pub load_timeout: Option<Duration>,
     pub settle: Option<Duration>,
 }
 
 impl Times {
+    /// After this long a load holds up nobody in this process.
+    pub fn load_limit(&self) -> Duration {
+        self.load_timeout.unwrap_or(LOAD_TIMEOUT)
+    }
+
     /// Refuses now what the server would refuse at every fill.
     pub fn check(&self) -> Result<()> {
         let is_within =
             |time: Option<Duration>, most| time.is_none_or(|t| !t.is_zero() && t <= most);
         require_span("ttl", self.ttl)?;
+        require_span("load_timeout", self.load_timeout)?;
         require(self.jitter.is_none() || self.ttl.is_some(), "jitter needs a ttl")?;
         require_at_most_100_years("jitter", self.jitter)?;
         require_at_most_100_years("stale", self.stale)?;

@@ -10,6 +10,7 @@ mod pool;
 mod primaries;
 mod settings;
 mod topology;
+mod version;
 mod watch;
 mod wire;
 

@@ -4,8 +4,11 @@ use super::arguments::argument;
 use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::cluster_async::Connect;
 use redis::{
-    AsyncConnectionConfig, Cmd, IntoConnectionInfo, Pipeline, RedisFuture, RedisResult, Value,
+    AsyncConnectionConfig, Cmd, ErrorKind, IntoConnectionInfo, Pipeline, RedisFuture, RedisResult,
+    Value,
 };
+
+pub(super) const NOT_SENT_AGAIN: &str = "the connection failed, and the call may have been counted";
 
 pub(super) async fn track(connection: &mut MultiplexedConnection) -> RedisResult<()> {
     redis::cmd("CLIENT").arg("TRACKING").arg("ON").exec_async(connection).await
@@ -16,6 +19,18 @@ pub(super) async fn track(connection: &mut MultiplexedConnection) -> RedisResult
 pub(super) struct Node<const IS_TRACKED: bool> {
     connection: MultiplexedConnection,
     owes_asking: bool,
+}
+
+impl<const IS_TRACKED: bool> Node<IS_TRACKED> {
+    async fn send(&mut self, command: &Cmd) -> RedisResult<Value> {
+        if !std::mem::take(&mut self.owes_asking) {
+            return self.connection.send_packed_command(command).await;
+        }
+        let mut pair = redis::pipe();
+        pair.cmd("ASKING").add_command(command.clone());
+        let mut replies = self.connection.send_packed_commands(&pair, 0, 2).await?;
+        Ok(replies.pop().unwrap_or(Value::Nil))
+    }
 }
 
 impl<const IS_TRACKED: bool> Connect for Node<IS_TRACKED> {
@@ -42,13 +57,13 @@ impl<const IS_TRACKED: bool> ConnectionLike for Node<IS_TRACKED> {
                 self.owes_asking = true;
                 return Ok(Value::Okay);
             }
-            if !std::mem::take(&mut self.owes_asking) {
-                return self.connection.send_packed_command(command).await;
-            }
-            let mut pair = redis::pipe();
-            pair.cmd("ASKING").add_command(command.clone());
-            let mut replies = self.connection.send_packed_commands(&pair, 0, 2).await?;
-            Ok(replies.pop().unwrap_or(Value::Nil))
+            self.send(command).await.map_err(|error| match argument(command, 0) {
+                // The library would send it again, and it may have been counted.
+                b"GUARD.THROTTLE" if error.is_io_error() => {
+                    (ErrorKind::Client, NOT_SENT_AGAIN, error.to_string()).into()
+                }
+                _ => error,
+            })
         })
     }
 

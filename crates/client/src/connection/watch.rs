@@ -5,6 +5,7 @@ use super::arguments::command;
 use super::connector::Connector;
 use super::pool::Pool;
 use super::settings::Settings;
+use super::version;
 use super::wire::Connection;
 use crate::error::Result;
 use redis::cluster_routing::{MultipleNodeRoutingInfo, RoutingInfo, SingleNodeRoutingInfo};
@@ -105,6 +106,7 @@ impl Watch {
     async fn connect(&self) -> Result<(Connection, RollCall)> {
         let mut connection = self.connector.open_shared().await?;
         self.ping(&mut connection).await?;
+        version::check(&mut connection, self.timeout).await?;
         let roll = self.roll_call(&mut connection).await.unwrap_or_default();
         self.listener.clear();
         *self.pool.shared.write() = Some(connection.clone());

@@ -1,7 +1,7 @@
 //! One connection, to a server or to a whole cluster.
 
 use super::arguments::{argument, describe};
-use super::node::Node;
+use super::node::{NOT_SENT_AGAIN, Node};
 use crate::error::{Error, Result};
 use redis::aio::MultiplexedConnection;
 use redis::cluster_async::ClusterConnection;
@@ -43,7 +43,8 @@ impl Connection {
         within(limit, exchange).await.map_err(|cause| {
             let action = describe(command);
             // The redirections led nowhere: the slot's primary is down.
-            if is_cluster && cause.is_cluster_error() {
+            let is_lost = cause.is_cluster_error() || cause.to_string().contains(NOT_SENT_AGAIN);
+            if is_cluster && is_lost {
                 Error::Unavailable { action, cause }
             } else {
                 Error::from_redis(action, cause)

@@ -8,32 +8,32 @@ use tokio::time::sleep;
 
 #[derive(Clone, Copy)]
 pub(crate) struct ConfirmSettings {
-    pub places: u16,
+    pub permits: u16,
     pub wait: Duration,
     pub interval: Duration,
 }
 
 pub(crate) struct Confirming {
     settings: ConfirmSettings,
-    places: Semaphore,
+    permits: Semaphore,
 }
 
 impl Confirming {
     pub fn new(settings: ConfirmSettings) -> Self {
-        Self { settings, places: Semaphore::new(settings.places.into()) }
+        Self { settings, permits: Semaphore::new(settings.permits.into()) }
     }
 
     pub fn is_on(&self) -> bool {
-        self.settings.places > 0
+        self.settings.permits > 0
     }
 
-    /// For each id, whether it had no row when its read began. `None` if no place is free.
+    /// For each id, whether it had no row when its read began. `None` if no permit is free.
     pub async fn confirm<'a, Ask: Future<Output = Option<Duration>>>(
         &self,
         reads: &[(&'a str, Instant)],
         mark_age_if_absent: &impl Fn(&'a str) -> Ask,
     ) -> Option<Vec<bool>> {
-        let _place = self.places.try_acquire().ok()?;
+        let _permit = self.permits.try_acquire().ok()?;
         let deadline = Deadline::after(self.settings.wait);
         let mut confirmed = vec![false; reads.len()];
         let mut open: Vec<_> = reads.iter().zip(&mut confirmed).collect();

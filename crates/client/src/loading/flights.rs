@@ -31,19 +31,31 @@ struct Landing {
 #[derive(Default)]
 pub(crate) struct Flights(Mutex<HashMap<Route, Follower>>);
 
-pub(crate) enum Seat<'a> {
+pub(crate) enum Role<'a> {
     Leader(Leader<'a>),
     Follower(Follower),
 }
 
 impl Flights {
-    pub fn join<'a>(&'a self, key: String, fresh: bool, asker: Asker<&'a str>) -> Seat<'a> {
+    /// A flight older than `limit` may never land, so the caller leads a new one.
+    pub fn join<'a>(
+        &'a self,
+        key: String,
+        fresh: bool,
+        asker: Asker<&'a str>,
+        limit: Duration,
+    ) -> Role<'a> {
         match self.0.lock().entry((key, fresh)) {
-            Entry::Occupied(flight) => Seat::Follower(flight.get().clone()),
-            Entry::Vacant(vacancy) => {
-                let leader = self.alone(vacancy.key().0.clone(), fresh, asker);
-                vacancy.insert(Follower(leader.landing.subscribe()));
-                Seat::Leader(leader)
+            Entry::Occupied(flight) if flight.get().begun.elapsed() < limit => {
+                Role::Follower(flight.get().clone())
+            }
+            entry => {
+                let leader = self.alone(entry.key().0.clone(), fresh, asker);
+                entry.insert_entry(Follower {
+                    landing: leader.landing.subscribe(),
+                    begun: leader.begun,
+                });
+                Role::Leader(leader)
             }
         }
     }
@@ -101,14 +113,17 @@ impl Drop for Leader<'_> {
     fn drop(&mut self) {
         let ours = self.landing.subscribe();
         let mut flying = self.flights.0.lock();
-        if flying.get(&self.route).is_some_and(|flight| flight.0.same_channel(&ours)) {
+        if flying.get(&self.route).is_some_and(|flight| flight.landing.same_channel(&ours)) {
             flying.remove(&self.route);
         }
     }
 }
 
 #[derive(Clone)]
-pub(crate) struct Follower(watch::Receiver<Option<Landing>>);
+pub(crate) struct Follower {
+    landing: watch::Receiver<Option<Landing>>,
+    begun: Instant,
+}
 
 impl Follower {
     /// `None` if the leader's outcome is not good for this caller, who must then ask again.
@@ -117,7 +132,7 @@ impl Follower {
         asker: Asker<&str>,
         asked_at: Instant,
     ) -> Option<Result<Outcome>> {
-        let landing = self.0.wait_for(Option::is_some).await.ok()?.clone()?;
+        let landing = self.landing.wait_for(Option::is_some).await.ok()?.clone()?;
         let is_outdated = landing.good_if_asked_by.is_some_and(|limit| asked_at > limit);
         let is_anothers = match landing.result {
             Ok(Outcome::Refused(Refusal::Limited { .. } | Refusal::Challenge)) => {

@@ -7,12 +7,11 @@ use crate::commands::{Lease, Row, random_token};
 use crate::error::{Error, Result};
 use bytes::Bytes;
 use futures_util::future::join_all;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use tokio::time::timeout;
-
-const DEFAULT_LEASE: Duration = Duration::from_secs(3);
 
 pub(super) struct Loaded {
     pub row: Option<Bytes>,
@@ -139,10 +138,14 @@ impl Reader {
         loads.inspect_err(|failure| log::warn!("a refresh failed: {}", failure.error)).ok()
     }
 
-    /// A reply with a value does not give the lease's length.
-    pub(super) fn keep_refresh_leases(&self, leases: &mut [(String, Lease)]) {
-        for (_, lease) in leases {
-            lease.set_and_keep_alive(self.table.times.lease.unwrap_or(DEFAULT_LEASE));
+    /// A load that hangs gives its permit back at the time limit.
+    async fn holding<T>(&self, permit: impl Send, load: impl Future<Output = T>) -> T {
+        let mut load = pin!(load);
+        let early = timeout(self.table.times.load_limit(), &mut load).await;
+        drop(permit);
+        match early {
+            Ok(outcome) => outcome,
+            Err(_) => load.await,
         }
     }
 
@@ -150,14 +153,12 @@ impl Reader {
     pub(super) fn refresh_in_background(
         self: &Arc<Self>,
         loader: &Loader,
-        mut leases: Vec<(String, Lease)>,
+        leases: Vec<(String, Lease)>,
     ) {
         let Ok(slot) = self.shared.refresh_slots.clone().try_acquire_owned() else { return };
-        self.keep_refresh_leases(&mut leases);
         let (reader, loader) = (self.clone(), loader.clone());
         self.shared.link.spawn(async move {
-            reader.refresh(&loader, leases).await;
-            drop(slot);
+            reader.holding(slot, reader.refresh(&loader, leases)).await;
         });
     }
 
@@ -172,7 +173,7 @@ impl Reader {
     ) -> Option<Loads> {
         let shared = &self.shared;
         let keys: Vec<String> = ids.iter().map(|(id, _)| self.table.keys.key(id)).collect();
-        let _turn = match turn {
+        let permit = match turn {
             _ if nesting::holds_outage_turn() => None,
             Turn::Held => None,
             // The semaphore is fair, so this fails while anyone waits.
@@ -188,7 +189,10 @@ impl Reader {
         });
         let tickets: Vec<_> = tickets.collect();
         let shuns_tagged = shared.pending.has_tags();
-        let rows = match nesting::holding_outage_turn(self.call(loader, ids)).await {
+        let rows = match self
+            .holding(permit, nesting::holding_outage_turn(self.call(loader, ids)))
+            .await
+        {
             Ok(rows) => rows,
             Err(error) => return Some(Err(error.into())),
         };

@@ -2,7 +2,6 @@
 
 mod confirming;
 mod counts;
-mod filter_trust;
 mod flights;
 mod loader;
 mod loads;
@@ -19,7 +18,6 @@ pub use counts::Counts;
 
 pub(crate) use confirming::ConfirmSettings;
 pub(crate) use counts::Counters;
-pub(crate) use filter_trust::{Doubts, FilterTrust};
 pub(crate) use loader::Loader;
 pub(crate) use local::LocalCache;
 pub(crate) use local_filter::LocalFilterSettings;

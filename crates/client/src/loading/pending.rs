@@ -5,7 +5,6 @@ use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use tokio::sync::watch;
 
 #[derive(Clone)]
 pub(crate) enum Write {
@@ -90,8 +89,6 @@ pub(crate) struct Pending {
     /// Spares reads the lock.
     has_any: AtomicBool,
     dropped: AtomicU64,
-    /// By a filter's name, how often it was suspended for dropped writes.
-    suspensions: Mutex<HashMap<String, watch::Sender<u64>>>,
 }
 
 impl Pending {
@@ -101,7 +98,6 @@ impl Pending {
             backlog: Mutex::default(),
             has_any: AtomicBool::new(false),
             dropped: AtomicU64::new(0),
-            suspensions: Mutex::default(),
         }
     }
 
@@ -170,10 +166,6 @@ impl Pending {
 
     pub fn owes_suspension(&self, table: &Table) -> bool {
         self.backlog.lock().writes.contains_key(&Subject::Filter(table.keys.filters()))
-    }
-
-    pub fn suspensions_of(&self, filter: &str) -> watch::Sender<u64> {
-        self.suspensions.lock().entry(filter.to_owned()).or_default().clone()
     }
 
     /// Keys and tags.

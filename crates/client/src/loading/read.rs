@@ -1,7 +1,7 @@
 //! One call of `get` or `get_many`. It leads the keys that nobody in this process is reading, then
 //! follows the others. It never waits while it holds a lease, so batches cannot deadlock.
 
-use super::flights::{Leader, Seat};
+use super::flights::{Leader, Role};
 use super::loader::Loader;
 use super::loads::{Failure, Loaded, Loads, Turn};
 use super::nesting;
@@ -83,15 +83,15 @@ impl<'a> Read<'a> {
         while !open.is_empty() {
             let (mut led, mut followed) = (Vec::new(), Vec::new());
             for id in open.drain(..) {
-                match self.seat(&id) {
-                    Seat::Leader(leader) => led.push(Led {
+                match self.join_flight(&id) {
+                    Role::Leader(leader) => led.push(Led {
                         id,
                         leader,
                         may_remove: true,
                         is_admitted: false,
                         is_rejected_locally: false,
                     }),
-                    Seat::Follower(follower) => followed.push((id, follower)),
+                    Role::Follower(follower) => followed.push((id, follower)),
                 }
             }
             if !led.is_empty() {
@@ -112,14 +112,14 @@ impl<'a> Read<'a> {
         Ok(self.outcomes)
     }
 
-    fn seat(&self, id: &str) -> Seat<'a> {
+    fn join_flight(&self, id: &str) -> Role<'a> {
         let View { reader, is_fresh, .. } = self.view;
         let (flights, key) = (&reader.shared.flights, reader.table.keys.key(id));
         // The flight's leader may be waiting for the loader that we are in, or for its turn.
         if nesting::holds_key(&key) || nesting::holds_outage_turn() {
-            Seat::Leader(flights.alone(key, *is_fresh, self.view.asker()))
+            Role::Leader(flights.alone(key, *is_fresh, self.view.asker()))
         } else {
-            flights.join(key, *is_fresh, self.view.asker())
+            flights.join(key, *is_fresh, self.view.asker(), reader.table.times.load_limit())
         }
     }
 
@@ -181,9 +181,7 @@ impl<'a> Read<'a> {
     async fn settle(&mut self, answers: Vec<(Led<'a>, Answer)>) -> Result<()> {
         let reader = &self.view.reader;
         let mut work = self.sort(answers);
-        if reader.rules.refresh_inline {
-            reader.keep_refresh_leases(&mut work.refreshes);
-        } else if !work.refreshes.is_empty() {
+        if !reader.rules.refresh_inline && !work.refreshes.is_empty() {
             reader.refresh_in_background(&self.loader, std::mem::take(&mut work.refreshes));
         }
         if work.leased.is_empty() && work.unguarded.is_empty() && work.refreshes.is_empty() {
@@ -210,10 +208,7 @@ impl<'a> Read<'a> {
                     work.refreshes.extend(refresh.map(|lease| (led.id.clone(), lease)));
                     self.finish(led, outcome, false);
                 }
-                Answer::Miss { mut lease, length } => {
-                    lease.keep_alive(length);
-                    work.leased.push((led, lease));
-                }
+                Answer::Miss(lease) => work.leased.push((led, lease)),
                 Answer::Bypassed => work.unguarded.push((led, false)),
                 Answer::Unguarded => match reader.shared.local.get_in_outage(led.leader.key()) {
                     Some(kept) if !self.view.is_fresh && reader.may_keep(&kept) => {

@@ -1,7 +1,6 @@
 //! One cache's reads of single keys: what Redis answers, less what this process must not serve.
 
 use super::counts::Counters;
-use super::filter_trust::FilterTrust;
 use super::flights::Asker;
 use super::local_filter::LocalFilter;
 use super::nesting;
@@ -45,16 +44,10 @@ pub(crate) struct Reader {
     pub table: Arc<Table>,
     pub rules: Rules,
     pub counters: Counters,
-    /// Only for a filter with a keeper.
-    pub filter_trust: Option<Arc<FilterTrust>>,
     pub local_filter: Option<Arc<LocalFilter>>,
 }
 
 impl Reader {
-    fn trusts_filter(&self) -> bool {
-        self.filter_trust.as_ref().is_none_or(|trust| trust.holds())
-    }
-
     /// A kept Absent is older than the read, which a local filter promises that none is.
     pub(super) fn may_keep(&self, outcome: &Outcome) -> bool {
         self.local_filter.is_none() || *outcome != Outcome::Absent
@@ -101,7 +94,7 @@ impl View {
         let Reader { shared, table, local_filter, .. } = &*self.reader;
         let copy = local_filter.as_ref().filter(|_| self.caller.is_none())?;
         let is_bypassed = || shared.pending.covers(table, key) || nesting::holds_key(key);
-        if !self.reader.trusts_filter() || !copy.may_reject(id, begun) || is_bypassed() {
+        if !copy.may_reject(id, begun) || is_bypassed() {
             return None;
         }
         // Boxed, so that a hit does not carry it.
@@ -168,7 +161,7 @@ impl View {
             table: &reader.table,
             is_fresh: self.is_fresh,
             caller: self.caller.as_deref().filter(|_| !is_admitted),
-            uses_filter: !is_admitted && reader.trusts_filter(),
+            uses_filter: !is_admitted,
             confirms: reader.shared.confirming.is_on(),
             is_brief: !reader.shared.local.is_on(),
         }

@@ -5,7 +5,7 @@ use super::flights::Flights;
 use super::local::LocalCache;
 use super::local_filter::{LocalFilter, LocalFilterSettings};
 use super::pending::Pending;
-use crate::commands::{Features, Table};
+use crate::commands::Table;
 use crate::connection::{Link, Listener};
 use parking_lot::{Mutex, RwLock};
 use std::collections::HashMap;
@@ -14,7 +14,6 @@ use tokio::sync::Semaphore;
 
 pub(crate) struct Shared {
     pub link: Arc<Link>,
-    pub features: Arc<Features>,
     pub local: Arc<LocalCache>,
     pub pending: Pending,
     pub(super) flights: Flights,
@@ -39,7 +38,6 @@ impl Shared {
     ) -> Self {
         Self {
             link: Arc::new(link),
-            features: Arc::default(),
             local,
             pending,
             flights: Flights::default(),

@@ -85,6 +85,10 @@ async fn reads_and_writes_work_at_every_step_of_a_slot_s_migration() {
             assert_eq!(target.call(&step), "OK");
         }
         assert_eq!(source.call(&step), "OK");
+        if step.contains("orders:1") {
+            assert_eq!(database.get(&orders, 999).await, Outcome::Null, "it is inherited");
+            assert_eq!(target.pipeline(["ASKING", "GUARD.BFTRUST orders:1:{0}"]), ["OK"; 2]);
+        }
         assert_eq!(database.get(&orders, 0).await, hit("v0"), "{step}");
         let batch = Vec::from_iter(id * 20..id * 20 + 20);
         for outcome in [loaded, hit] {

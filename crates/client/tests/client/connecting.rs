@@ -160,3 +160,16 @@ async fn starting_in_an_outage_excuses_no_wrong_password_or_setting() {
         assert!(!error.is_unavailable(), "{error}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_older_module_is_refused_on_one_server_and_on_any_primary_of_a_cluster() {
+    let (mut server, mut cluster) = (Server::start(), testkit::Cluster::start(2, false, &[]));
+    if !server.downgrade() || !cluster.nodes[1].downgrade() {
+        return;
+    }
+    let seed = Guard::cluster([cluster.nodes[0].url()]);
+    for builder in [builder(&server), builder(&server).start_in_outage(true), seed] {
+        let error = builder.connect().await.err().expect("a refusal").to_string();
+        assert!(error.contains("0.1.0") && error.contains("upgrade the module first"), "{error}");
+    }
+}

@@ -10,7 +10,6 @@ mod local_cache;
 mod local_filter;
 mod locks;
 mod logging;
-mod old_module;
 mod outage;
 mod reads;
 mod scenarios;

@@ -7,7 +7,6 @@ use redis_guard_client::{
 };
 use std::collections::HashMap;
 use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -47,15 +46,6 @@ pub fn orders_of(guard: &Guard) -> Cache {
 
 pub async fn orders(server: &Server) -> Cache {
     orders_of(&connect(server).await)
-}
-
-/// The module's first release. Without it, the test is reported as skipped.
-pub fn old_module() -> Option<PathBuf> {
-    let path = std::env::var_os("GUARD_OLD_MODULE");
-    if path.is_none() {
-        testkit::skip("everything", "GUARD_OLD_MODULE is not set");
-    }
-    Some(std::fs::canonicalize(path?).unwrap())
 }
 
 /// How often the server has run a GUARD command.

@@ -71,6 +71,7 @@ impl World {
             ("sent", [command]) => return one(servers.sent(command)),
             ("time", []) => return one(servers.time()),
             ("kill", []) => servers.kill(),
+            ("kill_second", []) => servers.kill_second(),
             ("restart", []) => servers.restart(),
             ("failover", []) => servers.failover(),
             ("start_moving", [key]) => servers.start_moving(key),

@@ -12,13 +12,12 @@ pub enum Topology {
     Cluster,
 }
 
-#[derive(PartialEq, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Need {
     LocalCache,
     LocalFilter,
     Cancel,
-    NewModule,
 }
 
 #[derive(Deserialize)]
@@ -26,18 +25,15 @@ enum Need {
 pub struct Scenario {
     pub name: String,
     pub on: Vec<Topology>,
-    #[serde(default)]
-    needs: Vec<Need>,
+    /// This client has them all.
+    #[serde(default, rename = "needs")]
+    _needs: Vec<Need>,
     pub rows: Option<String>,
     pub policy: Option<Value>,
     pub steps: Vec<Step>,
 }
 
 impl Scenario {
-    pub fn needs_new_module(&self) -> bool {
-        self.needs.contains(&Need::NewModule)
-    }
-
     pub fn needs_own_servers(&self) -> bool {
         let verbs = ["kill", "failover", "start_moving"];
         self.steps.iter().any(|step| verbs.iter().any(|verb| step.line.starts_with(verb)))

@@ -4,7 +4,6 @@ use super::script::Topology;
 use parking_lot::Mutex;
 use redis::Value;
 use redis_guard_client::{Guard, GuardBuilder};
-use std::path::Path;
 use testkit::{Cluster, Connection, Reply, Sentinel, Server, eventually};
 
 const RESET: &str =
@@ -38,13 +37,13 @@ pub struct Servers {
 }
 
 impl Servers {
-    pub fn start(topology: Topology, module: &Path) -> Self {
+    pub fn start(topology: Topology) -> Self {
         let mut servers = match topology {
-            Topology::Cluster => Cluster::with_library(module, 2, false, &[]).nodes,
-            _ => vec![Server::with_library(module, "", &[])],
+            Topology::Cluster => Cluster::start(2, false, &[]).nodes,
+            _ => vec![Server::start()],
         };
         let sentinel = (topology == Topology::Sentinel).then(|| {
-            servers.push(servers[0].replica_with_library(module, &[]));
+            servers.push(servers[0].replica(&[]));
             Sentinel::watching(&servers[0])
         });
         let nodes = servers.into_iter().map(|server| Node { server, admin: None }).collect();
@@ -110,6 +109,10 @@ impl Servers {
     pub fn kill(&self) {
         // The replica goes first, so that Sentinel cannot promote it.
         self.nodes.lock().iter_mut().rev().for_each(|node| node.server.kill());
+    }
+
+    pub fn kill_second(&self) {
+        self.nodes.lock()[1].server.kill();
     }
 
     pub fn restart(&self) {

@@ -55,6 +55,7 @@ pub fn cache(
             "early" => it.early(time()),
             "null_ttl" => it.null_ttl(time()),
             "lease" => it.lease(time()),
+            "load_timeout" => it.load_timeout(time()),
             "settle" => it.settle(time()),
             "max_wait" => it.max_wait(time()),
             "backoff" => it.backoff(time()),

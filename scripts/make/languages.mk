@@ -1,0 +1,41 @@
+# The test in which the five clients share keys. Its readers use what python.mk and node.mk
+# install; those files are read after this one, so a second make builds them.
+
+LANGUAGES := tests/languages
+READERS := $(TARGET_DIR)/languages
+JAVA_CLASSPATH = $(READERS):$(CURDIR)/clients/java/target/classes:$$(cat $(READERS)/classpath)
+
+.PHONY: test-languages lint-languages java-reader python-and-node
+
+test-languages lint-languages: export GOFLAGS = $(GO_TEST_FLAGS)
+test-languages: export GUARD_MODULE ?= $(MODULE)
+test-languages: export READER_RUST = $(TARGET_DIR)/debug/examples/reader
+test-languages: export READER_JAVA = java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -cp $(JAVA_CLASSPATH) Reader
+test-languages: export READER_PYTHON = env PYTHONPATH=$(CURDIR)/clients/python/src $(PYTHON_VENV)/bin/python -X utf8 reader.py
+test-languages: export READER_NODE = node reader.mjs
+test-languages: export READER_GO = $(READERS)/goreader
+
+# --workspace, so that what `make test` has compiled is used again.
+test-languages: build go-tools java-reader python-and-node ## Test that the five clients share keys
+	cargo build --locked --workspace --example reader
+	go -C $(LANGUAGES) build -o $(READER_GO) ./goreader
+	go -C $(LANGUAGES) test -vet=off -count=1 -parallel 2 .
+
+lint-languages: go-tools java-reader python-and-node ## Lint that test; `make lint` has its Rust reader
+	! gofmt -l $(LANGUAGES) | grep .
+	go -C $(LANGUAGES) vet ./...
+	cd clients/python && export PATH=$(PYTHON_VENV)/bin:$$PATH reader=../../$(LANGUAGES)/reader.py && \
+		ruff check --config pyproject.toml $$reader && ruff format --check --config pyproject.toml $$reader && mypy $$reader
+	cd clients/node && npx prettier --config package.json --check ../../$(LANGUAGES)/reader.mjs
+	cd clients/node && npx eslint --stdin --stdin-filename reader.mjs --config ../../$(LANGUAGES)/eslint.config.mjs \
+		< ../../$(LANGUAGES)/reader.mjs
+
+python-and-node:
+	@$(MAKE) --no-print-directory --silent $(PYTHON_VENV)/installed $(NODE_BUILT)
+
+java-reader: $(READERS)/Reader.class
+
+$(READERS)/Reader.class: $(LANGUAGES)/Reader.java clients/java/pom.xml $(shell find clients/java/src/main -name '*.java') | java-tools
+	$(JAVA_CLIENT) --quiet compile org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath \
+		-DincludeScope=runtime -Dmdep.outputFile=$(READERS)/classpath
+	javac -Xlint:all,-classfile,-path -Werror -cp $(JAVA_CLASSPATH) -d $(READERS) $<

@@ -1,0 +1,31 @@
+# The Spring example and the Java benchmarks. Each is built with what it uses, from source.
+
+SPRING_MAVEN = $(MAVEN) --also-make
+SPRING_PACKAGE = $(SPRING_MAVEN) --quiet -DskipTests package
+
+.PHONY: example-spring test-example-spring bench-spring bench-local-filter-java lint-spring spring-example-tools
+
+example-spring test-example-spring bench-spring bench-local-filter-java: export GUARD_MODULE ?= $(MODULE)
+
+spring-example-tools: java-tools
+	@scripts/need.sh postgres curl
+
+example-spring: build spring-example-tools ## Run two instances of the Spring example, until Ctrl-C
+	$(SPRING_PACKAGE) --projects ../examples/spring
+	@scripts/example-spring.sh examples/spring/target/shop.jar
+
+test-example-spring: build spring-example-tools ## Test the Spring example against its database
+	$(SPRING_MAVEN) --projects ../examples/spring test \
+		'-Dtest=Shop*Test' -Dsurefire.failIfNoSpecifiedTests=false
+
+bench-spring: build java-tools ## Compare the starter's speed with Spring Data Redis's (ROUNDS=9)
+	$(SPRING_PACKAGE) --projects ../bench/spring
+	@scripts/bench-spring.sh bench/spring/target/benchmark.jar $(ROUNDS)
+
+bench-local-filter-java: build java-tools ## Measure the Java client's copy of the filter (IDS=10000000)
+	$(SPRING_PACKAGE) --projects ../bench/local-filter
+	@HEAP=10g scripts/bench-spring.sh bench/local-filter/target/benchmark.jar $(IDS)
+
+lint-spring: java-tools ## Lint the Spring example, the Java benchmarks, and what they are built from
+	$(SPRING_MAVEN) --projects ../examples/spring,../bench/spring,../bench/local-filter \
+		test-compile checkstyle:check

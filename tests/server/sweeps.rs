@@ -1,0 +1,49 @@
+//! GUARD.INVALIDATE CACHED, which takes only what a cache holds.
+
+use crate::script::{Script, run};
+use testkit::Server;
+
+#[test]
+fn it_removes_values_markers_and_leases_and_keeps_a_settle_window() {
+    run("SET plain v
+        GUARD.SETNULL marker
+        GUARD.GET leased                          => [MISS nil $token 3000]
+        GUARD.INVALIDATE plain CACHED             => 1
+        GUARD.INVALIDATE marker CACHED            => 1
+        GUARD.INVALIDATE leased CACHED SETTLE 1h  => 1
+        GUARD.INVALIDATE missing CACHED           => 0
+        GUARD.SETJITTER leased v TOKEN $token     => nil
+        PTTL leased                               => ~3600000
+        DBSIZE                                    => 1");
+}
+
+#[test]
+fn it_spares_locks_and_other_types_and_explain_foretells_that() {
+    let (hex, uuid) = ("0123456789abcdef0123456789ABCDEF", "123e4567-e89b-12d3-a456-426614174000");
+    let server = Server::start();
+    let mut script = Script::on(&server);
+    for (key, write, spared) in [
+        ("a", format!("GUARD.LOCK a 1h TOKEN lock:{hex}"), "lock"),
+        ("b", format!("GUARD.LOCK b 1h TOKEN lock:{uuid}"), "lock"),
+        ("order:lock:1", "GUARD.LOCK order:lock:1 1h".to_owned(), "lock"),
+        ("lock:2", format!("SET lock:2 {uuid} NX"), "lock"),
+        ("filter", "GUARD.BFADD filter 1".to_owned(), "other"),
+        ("rate", "GUARD.THROTTLE rate 5 1h".to_owned(), "other"),
+        ("hash", "HSET hash a b".to_owned(), "other"),
+        ("clock:1", format!("SET clock:1 {hex}"), ""),
+        ("c", format!("SET c lock:{hex}0"), ""),
+    ] {
+        let explanation = script.run(&write).call(format!("GUARD.EXPLAIN {key}")).to_string();
+        let is_removed = spared.is_empty();
+        assert_eq!(
+            explanation.contains(format!("spared {spared}").trim_end()),
+            !is_removed,
+            "{key}"
+        );
+        assert_eq!(
+            script.call(format!("GUARD.INVALIDATE {key} CACHED")).int(),
+            i64::from(is_removed)
+        );
+        assert_eq!(script.call(format!("EXISTS {key}")).int(), i64::from(!is_removed), "{key}");
+    }
+}
