@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import django
 import pytest
@@ -187,7 +188,7 @@ def test_sessions_and_cached_pages_work():
     assert [client.get("/page").content for _ in range(2)] == [b"1", b"1"]
 
 
-def test_a_write_that_redis_missed_is_not_lost():
+def test_a_delete_that_redis_missed_is_made_later_and_a_set_is_not():
     with Servers("single") as servers, backends(servers):
         cache.set_many({"a": "old", "b": "old"})
         servers.call("SAVE")
@@ -198,4 +199,47 @@ def test_a_write_that_redis_missed_is_not_lost():
                 write()
         servers.restart()
         eventually(lambda: cache.guard.pending_writes == 0)
-        assert cache.get_many(["a", "b"]) == {}
+        assert cache.get_many(["a", "b"]) == {"a": "old"}
+
+
+@contextmanager
+def refusing_writes(server):
+    server.call("CONFIG", "SET", "min-replicas-to-write", 9)
+    yield
+    server.call("CONFIG", "SET", "min-replicas-to-write", 0)
+    # It makes whatever writes were kept.
+    cache.guard.close()
+
+
+def test_a_session_outlives_a_save_that_failed(server):
+    client = Client(raise_request_exception=False)
+    assert client.get("/visit").content == b"1"
+    with refusing_writes(server):
+        assert client.get("/visit").status_code == 500
+    assert caches["theirs"].get(client.session.cache_key) == {"visits": 1}
+
+
+VALUE_WRITES = {
+    "set": lambda: cache.set("a", 2),
+    "set that expires at once": lambda: cache.set("a", 2, 0),
+    "set_many": lambda: cache.set_many({"a": 2, "b": 2}),
+    "set_many past the kept writes": lambda: cache.set_many(dict.fromkeys(range(10_001), 2)),
+    "add": lambda: cache.add("b", 2),
+    "touch": lambda: cache.touch("a", 50),
+    "touch that expires at once": lambda: cache.touch("a", 0),
+    "incr": lambda: cache.incr("a"),
+    "decr": lambda: cache.decr("a"),
+    "incr_version": lambda: cache.incr_version("a"),
+    "aset": lambda: asyncio.run(cache.aset("a", 2)),
+    "aset_many": lambda: asyncio.run(cache.aset_many({"a": 2})),
+}
+
+
+@pytest.mark.parametrize("name", VALUE_WRITES)
+def test_a_failed_write_of_a_value_removes_nothing(server, name):
+    cache.set("a", 1)
+    with refusing_writes(server):
+        with pytest.raises(UnavailableError):
+            VALUE_WRITES[name]()
+        meanwhile = (cache.get("a"), cache.guard.pending_writes, cache.guard.dropped_writes)
+    assert (meanwhile, caches["theirs"].get("a")) == ((1, 0, 0), 1)

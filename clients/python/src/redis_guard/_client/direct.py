@@ -1,10 +1,15 @@
-"""Reads and writes values without a loader, for frameworks whose caches have `get` and `set`."""
+"""Reads and writes values without a loader, for frameworks whose caches have `get` and `set`.
+
+Such a cache is also a store, of sessions for one. So a write of a value that fails is only an
+error: kept, it would be retried as a removal, and too many of those as a clear.
+"""
 
 import math
 from typing import Any
 
 from .._connection.runtime import Command
-from ..errors import ServerError
+from .._loading.flights import detach
+from ..errors import UnavailableError
 from . import writes
 from .pending import RowWrite
 from .store import Store
@@ -53,14 +58,21 @@ class Direct:
         ]
 
     async def put(self, values: dict[str, Any], seconds: float | None) -> None:
-        if seconds == 0:
-            return await self._store.invalidate(values)
-        expiry = () if seconds is None else ("PX", _life(seconds))
         key, encode = self._table.keys.key, self._store.codec.encode
+        if seconds == 0:
+            await self._write({id: self._table.invalidation(key(id)) for id in values})
+            return
+        expiry = () if seconds is None else ("PX", _life(seconds))
         await self._write({id: ("SET", key(id), encode(it), *expiry) for id, it in values.items()})
 
     async def remove(self, id: str) -> bool:
-        return bool(*await self._write({id: self._table.invalidation(self._table.keys.key(id))}))
+        """If Redis is unavailable, this is kept and retried."""
+        session, key = self._store.client.session(), self._table.keys.key(id)
+        try:
+            return bool(*await self._write({id: self._table.invalidation(key)}))
+        except UnavailableError:
+            writes.keep(session, RowWrite(self._table, id))
+            raise
 
     async def add(self, id: str, value: Any, seconds: float | None) -> bool:
         return bool(await self._script(_ADD, id, self._store.codec.encode(value), _life(seconds)))
@@ -90,14 +102,10 @@ class Direct:
             await writes.retry_round(session, session.pending.writes())
 
     async def _write(self, commands: dict[str, Command]) -> list[Any]:
-        """A write that fails as unavailable is retried as an invalidation."""
         session = self._store.client.session()
-        replies: list[Any] = []
-
-        async def attempt() -> writes.Failures:
-            await self._catch_up(list(commands))
-            replies.extend(await session.link.pipeline(list(commands.values())))
-            return [reply if isinstance(reply, ServerError) else None for reply in replies]
-
-        await writes.first_attempt(session, [RowWrite(self._table, id) for id in commands], attempt)
-        return replies
+        await self._catch_up(list(commands))
+        try:
+            return await session.link.call_each(list(commands.values()))
+        finally:
+            for id in commands:
+                detach(session.flights, self._table.keys.key(id))

@@ -30,14 +30,14 @@ async def write_rows(
 ) -> None:
     """Every id is tried, whichever fails."""
     rows = [RowWrite(table, id) for id in ids]
-    await first_attempt(session, rows, lambda: _announce(session, rows, soft, is_deleted))
+    await _first_attempt(session, rows, lambda: _announce(session, rows, soft, is_deleted))
 
 
 async def write_other(session: Session, write: TagWrite | Clearing) -> None:
-    await first_attempt(session, [write], lambda: _make(session, write))
+    await _first_attempt(session, [write], lambda: _make(session, write))
 
 
-async def first_attempt(
+async def _first_attempt(
     session: Session, writes: Sequence[Write], attempt: Callable[[], Work[Failures]]
 ) -> None:
     async def run() -> ServerError | None:
@@ -48,13 +48,17 @@ async def first_attempt(
         finally:
             for write, failure in zip(writes, failures, strict=True):
                 if isinstance(failure, UnavailableError):
-                    session.pending.keep(write, list(session.tables.values()))
+                    keep(session, write)
                 _forget(session, write)
-            start_retries(session)
         return worst([*failures])
 
     if error := await session.link.runtime.finish(run()):
         raise error
+
+
+def keep(session: Session, write: Write) -> None:
+    session.pending.keep(write, list(session.tables.values()))
+    start_retries(session)
 
 
 def start_retries(session: Session) -> None:
