@@ -219,6 +219,9 @@ class Servers:
         for server in self.replicas + self.primaries:
             server.kill()
 
+    def kill_second(self):
+        self.primaries[1].kill()
+
     def restart(self):
         for server in self.primaries + self.replicas:
             server.start()

@@ -130,6 +130,14 @@ def test_connections_that_the_server_closed_while_idle_fail_no_call(guard, serve
     assert orders.get(1, never) == "row"
 
 
+def test_nor_does_one_that_was_long_idle_fail_a_throttle(server, monkeypatch):
+    monkeypatch.setattr("redis_guard._connection.node._LONG_IDLE", 0)
+    monkeypatch.setattr("redis_guard._connection.link._HEARTBEAT", 3600)
+    with Guard(server.connect(), timeout=PATIENCE) as guard:
+        server.call("CLIENT", "KILL", "TYPE", "normal")
+        assert guard.throttle("rate:a", 5, 3600).remaining == 4
+
+
 def test_a_server_without_the_module_is_named_as_the_cause():
     with (
         Servers("single", module="") as servers,
@@ -209,22 +217,6 @@ def test_one_dead_primary_costs_only_its_own_keys():
         with pytest.raises(UnavailableError):
             guard.invalidate_tag("all")
         assert (guard.is_in_outage, guard.pending_writes) == (False, 1)
-
-
-@pytest.mark.skipif("GUARD_OLD_MODULE" not in os.environ, reason="GUARD_OLD_MODULE is not set")
-@pytest.mark.parametrize("topology", ["single", "cluster"])
-def test_the_first_release_of_the_module_works(topology):
-    with Servers(topology, module=os.environ["GUARD_OLD_MODULE"]) as servers:
-        with Guard(servers.connect(), timeout=PATIENCE) as guard:
-            orders = guard.cache("order:", filter="orders", backoff=300)
-            orders.rebuild_filter(lambda: [1, 2, 3], capacity=100, error_rate=1e-9)
-            assert orders.get_many([1, 9], lambda ids: dict.fromkeys(ids, "row")) == {1: "row"}
-            assert orders.get(1, never) == "row"
-            with pytest.raises(ZeroDivisionError):
-                orders.get_many([2, 3], lambda _: 1 / 0)
-            assert orders.read(2, never).status == "FAILED"
-            with pytest.raises(ModuleMissingError):
-                guard.invalidate_tag("all")
 
 
 @pytest.mark.parametrize("end", ["close", "drop"])

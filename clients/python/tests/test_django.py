@@ -14,7 +14,7 @@ from django.test import AsyncClient, Client, override_settings
 from django.urls import path
 from django.views.decorators.cache import cache_page
 from servers import HOST, PATIENCE, Servers, eventually
-from support import never
+from support import cut_off, never
 
 from redis_guard import UnavailableError
 
@@ -243,3 +243,10 @@ def test_a_failed_write_of_a_value_removes_nothing(server, name):
             VALUE_WRITES[name]()
         meanwhile = (cache.get("a"), cache.guard.pending_writes, cache.guard.dropped_writes)
     assert (meanwhile, caches["theirs"].get("a")) == ((1, 0, 0), 1)
+
+
+@pytest.mark.parametrize("name", ["set", "add", "touch", "incr", "delete"])
+def test_a_write_whose_connection_drops_is_not_sent_again(server, name):
+    cache.set("a", 1)
+    with pytest.raises(UnavailableError):
+        cut_off(server, VALUE_WRITES.get(name) or (lambda: cache.delete("a")))

@@ -77,7 +77,7 @@ def test_a_child_retries_the_kept_writes_and_keeps_the_filter(guard, server):
         assert is_alone.wait(PATIENCE)
         plain.config_set("min-replicas-to-write", 0)
         eventually(lambda: not plain.exists("order:1"))
-        plain.delete("orders", "orders:keeper")
+        plain.delete("orders")
         eventually(lambda: plain.exists("orders"))
 
     child = fork(work)

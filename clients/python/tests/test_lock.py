@@ -9,7 +9,7 @@ import redis.asyncio.lock
 import redis.lock
 from redis.exceptions import LockError, LockNotOwnedError
 from servers import PATIENCE, eventually
-from support import in_a_loop
+from support import cut_off, in_a_loop
 
 import redis_guard.asyncio
 
@@ -95,3 +95,12 @@ def test_a_lock_without_a_timeout_would_not_outlive_its_holder_for_long(server):
     with server.connect().lock("lock:a", lock_class=redis_guard.Lock):
         assert 0 < time_left(server) <= 30
         eventually(lambda: server.sent("guard.renew"))
+
+
+def test_a_call_that_would_mistake_itself_for_a_rival_is_not_sent_again(guard, server):
+    lock = guard.lock("lock:a", 3600, blocking=False, thread_local=False)
+    with pytest.raises(redis_guard.UnavailableError):
+        cut_off(server, lambda: lock.acquire(token="host-1"))
+    assert lock.acquire()
+    with pytest.raises(redis_guard.UnavailableError):
+        cut_off(server, lock.release)

@@ -13,7 +13,7 @@ SUITE = Path(os.environ.get("GUARD_SCENARIOS") or ROOT / "tests/scenarios")
 
 
 def needs_own_servers(scenario):
-    return any(step.get("do") in ("kill", "failover") for step in scenario["steps"])
+    return any(step.get("do") in ("kill", "kill_second", "failover") for step in scenario["steps"])
 
 
 def pytest_generate_tests(metafunc):
@@ -32,7 +32,7 @@ def pytest_generate_tests(metafunc):
 
 def test_scenario(flavour, topology, scenario, shared_servers):
     needs = set(scenario.get("needs", []))
-    assert needs <= {"local_cache", "local_filter", "cancel", "new_module"}
+    assert needs <= {"local_cache", "local_filter", "cancel"}
     if lacking := needs & flavour.lacks:
         pytest.skip(f"this client has no {min(lacking)}")
     is_own = needs_own_servers(scenario)

@@ -130,6 +130,35 @@ def test_callers_who_share_a_load_get_rows_of_their_own(guard):
     assert reads[0].result() == [] and reads[0].result() is not reads[1].result()
 
 
+@pytest.mark.parametrize("hangs", ["loader", "probe"])
+def test_a_caller_who_shares_a_load_that_hangs_loads_at_the_time_limit(guard, hangs):
+    stuck, go = threading.Event(), threading.Event()
+
+    def hang_once(kind):
+        if kind == hangs and not stuck.is_set():
+            stuck.set()
+            go.wait()
+        return [1]
+
+    times = {"lease": 0.1, "load_timeout": 0.3, "max_wait": PATIENCE, "settle": 1}
+    orders = guard.cache("order:", probe=lambda _: hang_once("probe"), **times)
+    orders.get_many(range(100, 132), lambda _: {})
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            first = thread.submit(orders.get, 1, lambda _: hang_once("loader") and "first")
+            assert stuck.wait(PATIENCE)
+            assert orders.get(1, lambda _: "second") == "second"
+        finally:
+            go.set()
+    assert first.result() == "first"
+
+
+@pytest.mark.parametrize("time", [0, -1, timedelta(days=36_501)])
+def test_a_load_timeout_out_of_range_is_refused(guard, time):
+    with pytest.raises(ConfigError, match="load_timeout must be"):
+        guard.cache("order:", load_timeout=time)
+
+
 def test_a_background_refresh_has_the_callers_context(guard):
     tenant, orders = contextvars.ContextVar("tenant"), guard.cache("order:")
     orders.get(1, lambda _: "old")

@@ -2,23 +2,21 @@
 
 import functools
 import inspect
-import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, Literal, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
 
 import redis
 import redis.lock
 
-from ._client.client import Client, GuardOptions
-from ._client.holder import Holder, patience
+from ._client.client import GuardOptions
+from ._client.holder import patience
 from ._client.store import CacheOptions
-from ._commands.filters import Size
 from ._connection.threads import Threads, run
 from ._decorating import id_finder
-from ._front import CacheFront, GuardFront, found_rows, guard_for
-from ._loading.asker import Asker
+from ._front import CacheFront, GuardFront, LockFront, found_rows
+from ._loading.asker import Asker, ReadOptions
 from ._loading.read import read_many, read_one
-from .values import Codec, Duration, Outcome, Rebuild, Row, Throttle
+from .values import Codec, Duration, FilterSource, Outcome, Rebuild, Row, Throttle
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -48,10 +46,8 @@ class Guard(GuardFront):
         if not isinstance(connection, redis.Redis | redis.RedisCluster):
             kinds = "redis.Redis or redis.RedisCluster; for asyncio use redis_guard.asyncio.Guard"
             raise TypeError(f"connection must be {kinds}")
-        self._client = Client(Threads(), connection, **options)
+        super().__init__(Threads(), connection, options)
         run(self._client.connect())
-        # Not at exit, where the application's own handlers may still want it.
-        weakref.finalize(self, self._client.abandon).atexit = False
 
     def close(self) -> None:
         """Tries the pending writes once more, and closes the guard's own connections."""
@@ -104,60 +100,32 @@ class Cache(CacheFront, Generic[T]):
     A write that raises UnavailableError is kept, and retried until it succeeds.
     """
 
-    def get(
-        self,
-        id: Id,
-        load: Load[Id, T],
-        *,
-        fresh: bool = False,
-        caller: str | None = None,
-        probe: bool = True,
-    ) -> T | None:
+    def get(self, id: Id, load: Load[Id, T], **options: Unpack[ReadOptions]) -> T | None:
         """The row, or None if there is none. `load(id)` runs only if this caller wins the lease.
 
         Raises RefusedError if the read is turned away.
         """
-        outcome: Outcome[T] = run(read_one(Asker(self._store, load, fresh, caller, probe), id))
+        outcome: Outcome[T] = run(read_one(Asker(self._store, load, **options), id))
         return outcome.value()
 
-    def read(
-        self,
-        id: Id,
-        load: Load[Id, T],
-        *,
-        fresh: bool = False,
-        caller: str | None = None,
-        probe: bool = True,
-    ) -> Outcome[T]:
+    def read(self, id: Id, load: Load[Id, T], **options: Unpack[ReadOptions]) -> Outcome[T]:
         """As `get`, but says how the read ended, and returns a refusal too."""
-        return run(read_one(Asker(self._store, load, fresh, caller, probe), id))
+        return run(read_one(Asker(self._store, load, **options), id))
 
     def get_many(
-        self,
-        ids: Iterable[Id],
-        load: LoadMany[Id, T],
-        *,
-        fresh: bool = False,
-        caller: str | None = None,
-        probe: bool = True,
+        self, ids: Iterable[Id], load: LoadMany[Id, T], **options: Unpack[ReadOptions]
     ) -> dict[Id, T]:
         """The rows that exist, by id. `load` gets the missing ids together.
 
         Raises RefusedError if any of the reads is turned away.
         """
-        return found_rows(self.read_many(ids, load, fresh=fresh, caller=caller, probe=probe))
+        return found_rows(self.read_many(ids, load, **options))
 
     def read_many(
-        self,
-        ids: Iterable[Id],
-        load: LoadMany[Id, T],
-        *,
-        fresh: bool = False,
-        caller: str | None = None,
-        probe: bool = True,
+        self, ids: Iterable[Id], load: LoadMany[Id, T], **options: Unpack[ReadOptions]
     ) -> dict[Id, Outcome[T]]:
         """As `get_many`, with an outcome for every id."""
-        return run(read_many(Asker(self._store, load, fresh, caller, probe), ids))
+        return run(read_many(Asker(self._store, load, **options), ids))
 
     def cached(
         self, *, id: Callable[..., object] | None = None, fresh: bool = False, probe: bool = True
@@ -213,40 +181,17 @@ class Cache(CacheFront, Generic[T]):
         trust: Duration | None = None,
     ) -> Rebuild:
         """Builds the filter anew from the ids of `scan()`, while the old one goes on gating."""
-        return run(self._store.rebuild_filter(scan, Size(capacity, error_rate, trust)))
+        source = FilterSource(scan, capacity=capacity, error_rate=error_rate, trust=trust)
+        return run(self._store.rebuild_filter(source))
 
 
-_guards: "weakref.WeakKeyDictionary[object, Guard]" = weakref.WeakKeyDictionary()
-
-
-class Lock(redis.lock.Lock):
+class Lock(LockFront, redis.lock.Lock):
     """redis-py's Lock, with waiters served in order and at once: `redis.lock(lock_class=Lock)`.
 
     With a timeout it expires as redis-py's does, unless `renew` is set. With none, it is renewed.
     """
 
-    def __init__(
-        self,
-        redis: redis.Redis | redis.RedisCluster | Guard,
-        name: str | bytes | memoryview,
-        timeout: Duration | None = None,
-        sleep: float = 0.1,
-        blocking: bool = True,
-        blocking_timeout: float | None = None,
-        thread_local: bool = True,
-        raise_on_release_error: bool = True,
-        *,
-        renew: bool = False,
-    ) -> None:
-        self._guard = redis if isinstance(redis, Guard) else guard_for(redis, _guards, Guard)
-        self._holder = Holder(self._guard._client, name, timeout, renew)
-        base: Any = super()
-        length = self._holder.length if timeout else None
-        base.__init__(redis, name, length, sleep, blocking, blocking_timeout, thread_local)
-        self.raise_on_release_error = raise_on_release_error
-
-    def register_scripts(self) -> None:
-        """It needs none."""
+    _guard_class = Guard
 
     def acquire(
         self,

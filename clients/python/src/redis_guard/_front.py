@@ -1,18 +1,24 @@
 """What the blocking and the asyncio classes have in common."""
 
-from collections.abc import Callable, MutableMapping
-from typing import Any, TypeVar
+import weakref
+from typing import Any
 
 from ._checks import require
-from ._client.client import Client
+from ._client.client import Client, GuardOptions
+from ._client.holder import Holder
 from ._client.store import CacheOptions, Store
-from .values import JSON, Codec, Counts, Outcome
+from ._connection.runtime import Runtime
+from .values import JSON, Codec, Counts, Duration, Outcome
 
-G = TypeVar("G")
+# The guards behind redis-py's locks. Clients that share a pool share one.
+_guards: "weakref.WeakKeyDictionary[object, GuardFront]" = weakref.WeakKeyDictionary()
 
 
 class GuardFront:
-    _client: Client
+    def __init__(self, runtime: Runtime, connection: object, options: GuardOptions) -> None:
+        self._client = Client(runtime, connection, options)
+        # Not at exit, where the application's own handlers may still want it.
+        weakref.finalize(self, self._client.abandon).atexit = False
 
     @property
     def is_in_outage(self) -> bool:
@@ -49,7 +55,34 @@ def found_rows(outcomes: dict[Any, Outcome[Any]]) -> dict[Any, Any]:
     return {id: row for id, outcome in outcomes.items() if (row := outcome.value()) is not None}
 
 
-def guard_for(connection: Any, guards: MutableMapping[object, G], make: Callable[..., G]) -> G:
-    """The guard behind the locks of a client. Clients that share a pool share it."""
-    owner = getattr(connection, "connection_pool", connection)
-    return guards.get(owner) or guards.setdefault(owner, make(connection, start_in_outage=True))
+class LockFront:
+    """Stands before one of redis-py's Lock classes."""
+
+    _guard_class: Any
+
+    def __init__(
+        self,
+        redis: Any,
+        name: str | bytes | memoryview,
+        timeout: Duration | None = None,
+        sleep: float = 0.1,
+        blocking: bool = True,
+        blocking_timeout: float | None = None,
+        thread_local: bool = True,
+        raise_on_release_error: bool = True,
+        *,
+        renew: bool = False,
+    ) -> None:
+        owner = getattr(redis, "connection_pool", redis)
+        guard = redis if isinstance(redis, self._guard_class) else _guards.get(owner)
+        if not isinstance(guard, self._guard_class):
+            guard = _guards.setdefault(owner, self._guard_class(redis, start_in_outage=True))
+        self._guard = guard
+        self._holder = Holder(self._guard._client, name, timeout, renew)
+        base: Any = super()
+        length = self._holder.length if timeout else None
+        base.__init__(redis, name, length, sleep, blocking, blocking_timeout, thread_local)
+        self.raise_on_release_error = raise_on_release_error
+
+    def register_scripts(self) -> None:
+        """It needs none."""

@@ -98,7 +98,7 @@ class GuardCache(BaseCache):
             value = default() if callable(default) else default
             return Row((value,), ttl=seconds or CENTURY, store=seconds != 0)
 
-        asker = Asker(self._store, load, fresh=False, caller=None, probe=False)
+        asker = Asker(self._store, load, probe=False)
         found = run(read_one(asker, self._id(key, version))).value()
         return found[0] if found else None
 

@@ -38,7 +38,7 @@ class RejectedError(ServerError, redis.exceptions.ResponseError):
 
 
 class ModuleMissingError(RejectedError):
-    """The server has not loaded the guard module, or has one that is too old for the call."""
+    """The server has not loaded the guard module, or has one that is older than this client."""
 
 
 class ConfigError(GuardError, ValueError):

@@ -12,6 +12,7 @@ from .database import NoSuchOrder, is_tagging
 ERROR_RATE = 0.000000001
 TIMES = {"timeout", "confirm_wait", "confirm_interval", "ttl", "jitter", "stale", "early"}
 TIMES |= {"null_ttl", "lease", "settle", "max_wait", "backoff", "soft", "trust", "every"}
+TIMES |= {"load_timeout"}
 KINDS = {
     UnavailableError: "unavailable",
     RejectedError: "rejected",

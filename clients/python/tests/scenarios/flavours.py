@@ -80,7 +80,8 @@ class Blocking(Flavour):
                 frame = sys._current_frames().get(self._threads[copy].ident)
                 if frame and frame.f_code.co_name in ("wait", "take", "sleep", "call_waiting"):
                     break
-                while frame and frame.f_code.co_name != "call_waiting":
+                # A throttle can wait only for its reply.
+                while frame and frame.f_code.co_name not in ("call_waiting", "throttle"):
                     frame = frame.f_back
                 if frame:
                     break

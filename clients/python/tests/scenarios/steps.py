@@ -103,7 +103,7 @@ class Run:
                 return ["OK"]
             case "sleep", length:
                 return await asyncio.sleep(int(length) / 1000, ["OK"])
-            case ("kill" | "restart" | "failover" as verb,):
+            case ("kill" | "kill_second" | "restart" | "failover" as verb,):
                 await asyncio.to_thread(getattr(self.servers, verb))
                 return ["OK"]
             case "join", name:

@@ -1,1 +1,1 @@
-"""What a client does beside reading: writes, their retries, and filters."""
+"""What a client keeps, and what it does beside reading: writes, their retries, and filters."""

@@ -10,14 +10,11 @@ from .._commands.table import Table, encode_tag
 from .._connection.link import log
 from .._connection.runtime import Command, Runtime
 from .._connection.target import target_of
-from ..errors import UnavailableError
 from ..values import Duration, FilterSource, Throttle
 from . import writes
-from .keeper import Keeper
+from .keeper import keep_built
 from .pending import TagWrite
 from .session import Session, Settings
-
-_TIMEOUT = 2.0
 
 _starting = threading.RLock()
 # Collecting a parent's asyncio connections would take them out of the parent's selector.
@@ -46,88 +43,57 @@ class GuardOptions(TypedDict, total=False):
 
 
 class Client:
-    def __init__(
-        self,
-        runtime: Runtime,
-        connection: Any,
-        *,
-        timeout: Duration | None = None,
-        outage_loads: int = 16,
-        background_refreshes: int = 8,
-        waiting_connections: int = 32,
-        start_in_outage: bool = False,
-        pending_writes: int = 10_000,
-        confirmations: int = 64,
-        confirm_wait: Duration = 1,
-        confirm_interval: Duration = 0.01,
-    ) -> None:
+    def __init__(self, runtime: Runtime, connection: Any, options: GuardOptions) -> None:
         self._runtime = runtime
-        self._target = target_of(connection)
-        if timeout is None:
-            timeout = self._target.dialer.socket_timeout or _TIMEOUT
-        self._settings = Settings(
-            seconds("timeout", timeout),
-            count("outage_loads", outage_loads),
-            count("background_refreshes", background_refreshes, least=0),
-            count("waiting_connections", waiting_connections, least=0),
-            start_in_outage,
-            count("pending_writes", pending_writes, least=0),
-            count("confirmations", confirmations, least=0),
-            seconds("confirm_wait", confirm_wait),
-            seconds("confirm_interval", confirm_interval),
-        )
+        self._settings = Settings(target_of(connection), **options)
         self.tables: dict[str, Table] = {}
-        self._keepers: dict[tuple[str, ...], Keeper] = {}
+        self._sources: dict[tuple[str, ...], tuple[KeySpace, FilterSource]] = {}
         self.latest: Session | None = None
         self._pid = os.getpid()
 
     def session(self) -> Session:
         session = self.latest
-        if session is not None and session.place is self._runtime.place():
+        if session is not None and session.scope is self._runtime.scope():
             return session
         with _starting:
             former = self.latest
-            if former and former.place is self._runtime.place():
+            if former and former.scope is self._runtime.scope():
                 return former
             if former and self._pid != os.getpid():
                 _inherited.append(former)
             elif former:
-                is_shared = self._runtime.is_running(former.place)
+                is_shared = self._runtime.is_running(former.scope)
                 require(not is_shared, "a Guard serves one event loop at a time: make one for each")
             return self._begin(former)
 
     def _begin(self, former: Session | None) -> Session:
-        session = Session(self._runtime, self._target, self._settings, self.tables, former)
+        session = Session(self._runtime, self._settings, self.tables, former)
         self.latest, self._pid = session, os.getpid()
         self._runtime.spawn(session.link.watch())
-        for keeper in self._keepers.values():
-            self._runtime.spawn(keeper.run(session))
+        for keys, source in self._sources.values():
+            self._runtime.spawn(keep_built(session.link, keys, source))
         writes.start_retries(session)
         return session
 
     def _running_session(self) -> Session | None:
         session = self.latest
-        is_ours = session and self._pid == os.getpid() and self._runtime.is_running(session.place)
+        is_ours = session and self._pid == os.getpid() and self._runtime.is_running(session.scope)
         return session if is_ours else None
 
-    def keeper_of(self, keys: KeySpace, source: FilterSource) -> Keeper:
-        """A filter has one, which uses the first source that it was given."""
-        made = Keeper(keys, source)
+    def add_source(self, keys: KeySpace, source: FilterSource) -> None:
+        """A filter keeps the first that it was given."""
+        added = (keys, source)
         with _starting:
-            keeper = self._keepers.setdefault(tuple(keys.filters), made)
-            if keeper is made and (session := self._running_session()):
-                self._runtime.spawn(keeper.run(session))
-        return keeper
+            is_first = self._sources.setdefault(tuple(keys.filters), added) is added
+            if is_first and (session := self._running_session()):
+                self._runtime.spawn(keep_built(session.link, keys, source))
 
     async def connect(self) -> None:
         if self.latest and self.latest.link.is_closed:
             self._begin(self.latest)
         link = self.session().link
         await link.until_ready()
-        failure = link.failure
-        if failure and not (
-            isinstance(failure, UnavailableError) and self._settings.start_in_outage
-        ):
+        if (failure := link.failure) and not (link.is_down and self._settings.start_in_outage):
             link.close()
             await self._runtime.stop()
             raise failure

@@ -8,9 +8,9 @@ import math
 from typing import Any
 
 from .._connection.runtime import Command
-from .._loading.flights import detach
 from ..errors import UnavailableError
 from . import writes
+from .flights import detach
 from .pending import RowWrite
 from .store import Store
 
@@ -34,6 +34,8 @@ if redis.call('TYPE', KEYS[1]).ok ~= 'string' then put(value, ms) end
 redis.call('INCRBY', KEYS[1], ARGV[1])
 return redis.call('GET', KEYS[1])"""
 )
+# As a script it is never sent twice, which would answer that the key was not there.
+_REMOVE = "return redis.call('GUARD.INVALIDATE', KEYS[1], unpack(ARGV))"
 
 
 def _life(seconds: float | None) -> int:
@@ -67,11 +69,10 @@ class Direct:
 
     async def remove(self, id: str) -> bool:
         """If Redis is unavailable, this is kept and retried."""
-        session, key = self._store.client.session(), self._table.keys.key(id)
         try:
-            return bool(*await self._write({id: self._table.invalidation(key)}))
+            return bool(await self._script(_REMOVE, id, *self._table.settle_option))
         except UnavailableError:
-            writes.keep(session, RowWrite(self._table, id))
+            writes.keep(self._store.client.session(), RowWrite(self._table, id))
             raise
 
     async def add(self, id: str, value: Any, seconds: float | None) -> bool:
@@ -91,21 +92,16 @@ class Direct:
             return None
 
     async def _script(self, script: str, id: str, *arguments: str | bytes | int) -> Any:
-        session, key = self._store.client.session(), self._table.keys.key(id)
-        await self._catch_up([id])
-        return await session.link.call(("EVAL", script, 1, key, *arguments))
-
-    async def _catch_up(self, ids: list[str]) -> None:
-        """Makes the kept writes first, or their retry would remove what is written now."""
-        session = self._store.client.session()
-        if any(session.pending.covers(self._table, self._table.keys.key(id)) for id in ids):
-            await writes.retry_round(session, session.pending.writes())
+        key = self._table.keys.key(id)
+        return (await self._write({id: ("EVAL", script, 1, key, *arguments)}))[0]
 
     async def _write(self, commands: dict[str, Command]) -> list[Any]:
-        session = self._store.client.session()
-        await self._catch_up(list(commands))
+        session, keys = self._store.client.session(), [self._table.keys.key(id) for id in commands]
+        # The kept writes go first, or their retry would remove what is written now.
+        if any(session.pending.covers(self._table, key) for key in keys):
+            await writes.retry_round(session, session.pending.writes())
         try:
             return await session.link.call_each(list(commands.values()))
         finally:
-            for id in commands:
-                detach(session.flights, self._table.keys.key(id))
+            for key in keys:
+                detach(session.flights, key)

@@ -30,25 +30,22 @@ class Holder:
     async def acquire(self, wait: float | None, pause: float, own_token: Any) -> bytes | None:
         """The token, or None if the lock stayed taken."""
         link, wait = self._link, math.inf if wait is None else wait
+        token = locks.new_token() if own_token is None else encode(own_token)
+        lock = Lease(self._key, token, self.length)
         if own_token is None:
-            lock = Lease(self._key, locks.new_token())
-            is_ours = await locks.acquire(link, lock, self.length, wait)
+            is_ours = await locks.acquire(link, lock, wait)
         else:
-            lock = Lease(self._key, encode(own_token))
-            is_ours = await locks.acquire_by_polling(link, lock, self.length, wait, pause)
+            is_ours = await locks.acquire_by_polling(link, lock, wait, pause)
         if is_ours and self._is_renewed:
             # A grant whose reply was lost may be older than the retry that found it.
-            self._renewals[lock.token] = Renewal(link, [lock], self.length, now=wait > 0)
+            self._renewals[token] = Renewal(link, [lock], now=wait > 0)
         return lock.token if is_ours else None
 
     async def release(self, token: Any) -> None:
         link, lock = self._link, Lease(self._key, encode(token))
         if renewal := self._renewals.pop(lock.token, None):
-            renewal.stop()
-        (reply,) = await link.runtime.finish(link.pipeline([lock.unlock]))
-        if isinstance(reply, Exception):
-            raise reply
-        self._require_owned(reply, "release")
+            renewal.close()
+        self._require_owned(await link.runtime.finish(link.call(lock.unlock)), "release")
 
     async def extend(self, token: Any, time: float, is_total: bool) -> None:
         link = self._link
@@ -56,7 +53,8 @@ class Holder:
             time += max(await link.call(("PTTL", self._key)), 0) / 1000
         if renewal := self._renewals.get(encode(token)):
             # Or the next renewal would shorten it again.
-            renewal.length = max(time, self.length)
+            for lock in renewal.leases:
+                lock.length = max(time, self.length)
         renew = ("GUARD.RENEW", self._key, encode(token), spell(max(time, 0.001)))
         self._require_owned(await link.call(renew), "extend")
 
@@ -68,8 +66,7 @@ class Holder:
 
     def _require_owned(self, is_owned: object, action: str) -> None:
         if not is_owned:
-            message = f"Cannot {action} a lock that's no longer owned"
-            raise LockNotOwnedError(message)
+            raise LockNotOwnedError(f"Cannot {action} a lock that's no longer owned")
 
 
 def encode(token: Any) -> bytes:

@@ -24,20 +24,15 @@ class TagWrite:
 
 
 @dataclass(eq=False)
-class Suspension:
-    """Opens the gate of a filter that lacks dropped ids."""
-
-    table: Table
-
-
-@dataclass(eq=False)
 class Clearing:
     table: Table
     is_repeat: bool = False
     """The one at the end of a settle window."""
+    lossy_shards: frozenset[str] = frozenset()
+    """Of filters that lack the ids of dropped writes. Their gates are opened first."""
 
 
-Write: TypeAlias = RowWrite | TagWrite | Suspension | Clearing
+Write: TypeAlias = RowWrite | TagWrite | Clearing
 
 
 def _subject(write: Write) -> tuple[type, object]:
@@ -47,8 +42,6 @@ def _subject(write: Write) -> tuple[type, object]:
             return RowWrite, table.keys.key(id)
         case TagWrite(tag):
             return TagWrite, tag
-        case Suspension(table):
-            return Suspension, tuple(table.keys.filters)
         case Clearing(table):
             return Clearing, table.keys.prefix
 
@@ -60,7 +53,8 @@ def _merged(write: Write, earlier: Write | None) -> Write:
     if isinstance(write, RowWrite) and isinstance(earlier, RowWrite) and earlier.table.keys.filter:
         return RowWrite(write.table if write.table.keys.filter else earlier.table, write.id)
     if isinstance(write, Clearing) and isinstance(earlier, Clearing):
-        return Clearing(write.table, write.is_repeat and earlier.is_repeat)
+        is_repeat = write.is_repeat and earlier.is_repeat
+        return Clearing(write.table, is_repeat, write.lossy_shards | earlier.lossy_shards)
     return write
 
 
@@ -73,8 +67,6 @@ class Pending:
         self._is_being_retried = False
         self.rows = self.tags = 0
         self.dropped: int = inherited.dropped if inherited else 0
-        self.suspensions: dict[str | None, int] = dict(inherited.suspensions) if inherited else {}
-        """By a filter's name, how often it was suspended for dropped writes."""
         for write in inherited.writes() if inherited else ():
             self._insert(write)
 
@@ -88,11 +80,9 @@ class Pending:
                 self.rows + self.tags >= self._capacity and _subject(write) not in self._writes
             )
             if is_full and isinstance(write, RowWrite):
-                if write.table.keys.filter:
-                    self._insert(Suspension(write.table))
-                self._overflow([write.table])
+                self._overflow([write.table], write.table.keys.filters)
             elif is_full and isinstance(write, TagWrite):
-                self._overflow(tables)
+                self._overflow(tables, [])
             else:
                 self._insert(write)
 
@@ -122,16 +112,13 @@ class Pending:
             (RowWrite, key) in writes or (Clearing, table.keys.prefix) in writes
         )
 
-    def owes_suspension(self, table: Table) -> bool:
-        return _subject(Suspension(table)) in self._writes
-
-    def _overflow(self, tables: Iterable[Table]) -> None:
+    def _overflow(self, tables: Iterable[Table], shards: list[str]) -> None:
         self.dropped += 1
         for table in tables:
             if _subject(Clearing(table)) not in self._writes:
                 message = "writes are being dropped, with %d pending: %r is bypassed until cleared"
                 log.error(message, self._capacity, table.keys.prefix)
-            self._insert(Clearing(table))
+            self._insert(Clearing(table, lossy_shards=frozenset(shards)))
 
     def _insert(self, write: Write) -> None:
         earlier = self._writes.get(subject := _subject(write))

@@ -1,46 +1,59 @@
 """What all the caches of one client share, in one process and one event loop."""
 
-from dataclasses import dataclass
+from typing import Self
 
+from .._checks import count, seconds
 from .._commands.table import Table
 from .._connection.link import Link
 from .._connection.runtime import Runtime
 from .._connection.target import Target
-from .._loading.flights import Flights
+from ..values import Duration
+from .flights import Flights
 from .pending import Pending
 
+_TIMEOUT = 2.0
 
-@dataclass(frozen=True)
+
 class Settings:
-    timeout: float
-    outage_loads: int
-    background_refreshes: int
-    waiting_connections: int
-    start_in_outage: bool
-    pending_writes: int
-    confirmations: int
-    confirm_wait: float
-    confirm_interval: float
+    def __init__(
+        self,
+        target: Target,
+        *,
+        timeout: Duration | None = None,
+        outage_loads: int = 16,
+        background_refreshes: int = 8,
+        waiting_connections: int = 32,
+        start_in_outage: bool = False,
+        pending_writes: int = 10_000,
+        confirmations: int = 64,
+        confirm_wait: Duration = 1,
+        confirm_interval: Duration = 0.01,
+    ) -> None:
+        self.target = target
+        if timeout is None:
+            timeout = target.dialer.socket_timeout or _TIMEOUT
+        self.timeout = seconds("timeout", timeout)
+        self.outage_loads = count("outage_loads", outage_loads)
+        self.background_refreshes = count("background_refreshes", background_refreshes, least=0)
+        self.waiting_connections = count("waiting_connections", waiting_connections, least=0)
+        self.start_in_outage = start_in_outage
+        self.pending_writes = count("pending_writes", pending_writes, least=0)
+        self.confirmations = count("confirmations", confirmations, least=0)
+        self.confirm_wait = seconds("confirm_wait", confirm_wait)
+        self.confirm_interval = seconds("confirm_interval", confirm_interval)
 
 
 class Session:
     def __init__(
-        self,
-        runtime: Runtime,
-        target: Target,
-        settings: Settings,
-        tables: dict[str, Table],
-        former: "Session | None",
+        self, runtime: Runtime, settings: Settings, tables: dict[str, Table], former: Self | None
     ) -> None:
-        self.place = runtime.place()
+        self.scope = runtime.scope()
         self.settings = settings
         self.tables = tables
         """The last cache built for each prefix."""
-        self.link = Link(runtime, target, settings.timeout, settings.waiting_connections)
+        self.link = Link(runtime, settings.target, settings.timeout, settings.waiting_connections)
         self.pending: Pending = Pending(settings.pending_writes, former.pending if former else None)
         self.flights: Flights = {}
-        self.lacking: dict[str, float] = {}
-        """The options that the module lacks, each with when to try it again."""
-        self.outage_turns = runtime.turns(settings.outage_loads)
-        self.refresh_turns = runtime.turns(settings.background_refreshes)
-        self.confirming_turns = runtime.turns(settings.confirmations)
+        self.outage_permits = runtime.permits(settings.outage_loads)
+        self.refresh_permits = runtime.permits(settings.background_refreshes)
+        self.confirming_permits = runtime.permits(settings.confirmations)

@@ -1,34 +1,37 @@
 """One cache: its settings, its counts and its writes."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypedDict
+from typing import Any, TypedDict, Unpack
 
 from .._checks import count, option, require, seconds
-from .._commands import filters
+from .._commands.filters import Build, check_source
 from .._commands.keys import KeySpace, spell_id
 from .._commands.table import Table
-from .._loading.probe import Probe
 from ..values import Codec, Counts, Duration, FilterSource, Rebuild, Status
 from . import writes
 from .client import Client
 from .pending import Clearing
-from .session import Session
+from .probe import Probe
 
 OwnErrors = type[Exception] | tuple[type[Exception], ...]
 
 
-class CacheOptions(TypedDict, total=False):
-    filter: str | None
-    filter_source: FilterSource | None
-    shards: int | None
-    version: int
+class Times(TypedDict, total=False):
     ttl: Duration | None
     jitter: Duration | None
     stale: Duration | None
     early: Duration | None
     null_ttl: Duration | None
     lease: Duration | None
+    load_timeout: Duration | None
     settle: Duration | None
+
+
+class CacheOptions(Times, total=False):
+    filter: str | None
+    filter_source: FilterSource | None
+    shards: int | None
+    version: int
     max_wait: Duration
     backoff: Duration
     refresh_inline: bool
@@ -47,38 +50,23 @@ class Store:
         filter_source: FilterSource | None = None,
         shards: int | None = None,
         version: int = 0,
-        ttl: Duration | None = None,
-        jitter: Duration | None = None,
-        stale: Duration | None = None,
-        early: Duration | None = None,
-        null_ttl: Duration | None = None,
-        lease: Duration | None = None,
-        settle: Duration | None = None,
         max_wait: Duration = 5,
         backoff: Duration = 1,
         refresh_inline: bool = False,
         own_errors: OwnErrors = (),
         probe: Callable[[list[Any]], Any] | None = None,
+        **times: Unpack[Times],
     ) -> None:
         require(filter != "", "filter must not be empty")
         require(filter or not filter_source, "filter_source needs a filter")
         require(
             shards is None or count("shards", shards) <= 65_535, "shards must be at most 65,535"
         )
-        require(settle or not probe, "probe needs settle: a replica can lag")
+        require(times.get("settle") or not probe, "probe needs settle: a replica can lag")
         kinds = own_errors if isinstance(own_errors, tuple) else (own_errors,)
         require(all(isinstance(it, type) for it in kinds), "own_errors must be exception classes")
         keys = KeySpace(prefix, count("version", version, least=0), filter, shards)
-        self.table = Table(
-            keys,
-            ttl=ttl,
-            jitter=jitter,
-            stale=stale,
-            early=early,
-            null_ttl=null_ttl,
-            lease=lease,
-            settle=settle,
-        )
+        self.table = Table(keys, **times)
         self.client = client
         self.codec = codec
         self.max_wait = seconds("max_wait", max_wait, zero=True)
@@ -88,14 +76,10 @@ class Store:
         self.probe = Probe(probe) if probe else None
         self.counts = dict.fromkeys([*Status, "unconfirmed", "loads", "failed_loads", "probes"], 0)
         self.load_seconds = 0.0
-        self._keeper = client.keeper_of(keys, filter_source) if filter_source else None
+        if filter_source:
+            check_source(keys, filter_source)
+            client.add_source(keys, filter_source)
         client.tables[keys.prefix] = self.table
-
-    def filter_for(self, id: str, session: Session) -> str | None:
-        """The filter that a read may use."""
-        if self._keeper and not self._keeper.trusts(session):
-            return None
-        return self.table.keys.filter_for(id)
 
     def snapshot(self) -> Counts:
         counts = {name.lower(): total for name, total in self.counts.items()}
@@ -112,5 +96,7 @@ class Store:
     async def clear(self) -> None:
         await writes.write_other(self.client.session(), Clearing(self.table))
 
-    async def rebuild_filter(self, scan: Callable[[], Any], size: filters.Size) -> Rebuild:
-        return await filters.rebuild(self.client.session().link, self.table.keys, size, scan)
+    async def rebuild_filter(self, source: FilterSource) -> Rebuild:
+        keys = self.table.keys
+        check_source(keys, source)
+        return await Build(self.client.session().link, keys, source).run(only_if_due=False)

@@ -7,15 +7,14 @@ import random
 from collections.abc import Callable, Sequence
 
 from .._checks import option
-from .._commands import filters
 from .._commands.clear import clear
 from .._commands.table import Table
 from .._connection.failures import worst
 from .._connection.link import log
 from .._connection.runtime import Command, Work
-from .._loading.flights import detach
 from ..errors import RejectedError, ServerError, UnavailableError
-from .pending import Clearing, RowWrite, Suspension, TagWrite, Write
+from .flights import detach
+from .pending import Clearing, RowWrite, TagWrite, Write
 from .session import Session
 
 _FIRST_PAUSE = 0.05
@@ -73,23 +72,21 @@ async def _announce(
     # Where a key and its filter are is not known before.
     await link.until_ready()
     groups = [row.table.announce(link, row.id, soft, is_deleted) for row in rows]
-    results = iter(await link.talk_all([talk for group in groups for talk in group]))
+    results = iter(await link.run_all([operation for group in groups for operation in group]))
     return [worst([next(results) for _ in group]) for group in groups]
 
 
-async def _make(session: Session, write: TagWrite | Suspension | Clearing) -> Failures:
+async def _make(session: Session, write: TagWrite | Clearing) -> Failures:
     link = session.link
     try:
         match write:
             case TagWrite(tag, soft, settle):
                 windows = (*option("soft", soft or None), *option("settle", settle or None))
                 await link.call_primaries(("GUARD.INVALIDATETAG", tag, *windows))
-            case Suspension(table):
-                await filters.suspend_unless_marked(link, table.keys)
-                counts = session.pending.suspensions
-                counts[table.keys.filter] = counts.get(table.keys.filter, 0) + 1
-                link.tell_listeners()
-            case Clearing(table, is_repeat):
+            case Clearing(table, is_repeat, shards):
+                await link.call_each([("GUARD.BFSUSPEND", shard, "LOST") for shard in shards])
+                # Or each retry of the clear would void the filter's new build.
+                write.lossy_shards = frozenset()
                 tables = list(session.tables.values())
                 known = [it for t in tables for it in (t.keys.prefix, *t.keys.neighbours)]
                 await clear(link, table.keys, known)
@@ -122,17 +119,14 @@ def _forget(session: Session, write: Write) -> None:
 
 async def _retry(session: Session) -> None:
     link, pause = session.link, _FIRST_PAUSE
-    with link.listening() as change:
-        while not link.is_closed:
-            # Other processes serve old values until this is done: a reconnection ends the pause.
-            has_changed = await change.wait(pause)
-            change.clear()
-            if not (writes := session.pending.next_round()):
-                return
-            has_progressed = not link.is_down and await retry_round(session, writes)
-            pause = (
-                _FIRST_PAUSE if has_progressed or has_changed else min(pause * 2, _LONGEST_PAUSE)
-            )
+    while not link.is_closed:
+        # Other processes serve old values until this is done: a reconnection ends the pause.
+        is_back = await link.reconnected.wait(pause)
+        link.reconnected.clear()
+        if not (writes := session.pending.next_round()):
+            return
+        has_progressed = not link.is_down and await retry_round(session, writes)
+        pause = _FIRST_PAUSE if has_progressed or is_back else min(pause * 2, _LONGEST_PAUSE)
 
 
 async def retry_round(session: Session, writes: list[Write]) -> bool:
@@ -160,8 +154,7 @@ async def retry_round(session: Session, writes: list[Write]) -> bool:
         conclude(batch, failures)
         if all(failures):
             break
-    others = [write for write in writes if not isinstance(write, RowWrite)]
-    for write in sorted(others, key=lambda it: isinstance(it, Clearing)):
-        if not (isinstance(write, Clearing) and session.pending.owes_suspension(write.table)):
+    for write in writes:
+        if not isinstance(write, RowWrite):
             conclude([write], await _make(session, write))
     return has_progressed

@@ -1,1 +1,1 @@
-"""The commands of the module, with their fallbacks."""
+"""The commands of the module."""

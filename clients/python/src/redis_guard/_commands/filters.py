@@ -1,137 +1,120 @@
-"""Looks at a filter's shards, and rebuilds them all under one token."""
+"""Builds all of a filter's shards from one scan, under one token."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+import math
 from time import monotonic
-from typing import Any
 
 from .._checks import count, option, require
-from .._connection.link import Link, Talk
-from ..errors import ModuleMissingError, RejectedError, ServerError
-from ..values import Duration, Rebuild
+from .._connection.link import Link
+from .._connection.runtime import Command, Signal
+from ..values import FilterSource, Rebuild
 from .keys import KeySpace, spell_id
 from .leases import random_token
 
 _BATCH = 10_000
-# The server gives a silent build away after a minute.
-_LONGEST_SILENCE = 5.0
+# The server gives a silent build away after a minute, and a scan may take longer to begin.
+_KEEP_ALIVE = 5.0
 
 
-@dataclass(frozen=True)
-class Size:
-    capacity: int
-    """Of all shards together."""
-    error_rate: float
-    trust: Duration | None
-
-    def __post_init__(self) -> None:
-        count("capacity", self.capacity)
-        require(1e-9 <= self.error_rate < 1, "error_rate must be from 0.000000001 to under 1")
-        option("trust", self.trust)
+def check_source(keys: KeySpace, source: FilterSource) -> None:
+    require(keys.filters, "this cache has no filter to build")
+    complaint = "scan must be a function: ids read before the build may lack new rows"
+    require(callable(source.scan), complaint)
+    count("capacity", source.capacity)
+    require(1e-9 <= source.error_rate < 1, "error_rate must be from 0.000000001 to under 1")
+    option("trust", source.trust)
+    option("every", source.every)
 
 
-@dataclass(frozen=True)
-class Shard:
-    name: str
-    is_unbuilt: bool
-    """Missing, uncommitted or lapsed. One that is only suspended is not."""
-    is_marked: bool = False
-    """Whatever marks it looks after the whole filter."""
-    is_gating: bool = False
-    is_inherited: bool = False
-    items: int = 0
-    fill_ratio: float = 0
+class Build:
+    """It scans only once every shard is reserved, so that no new row is missed."""
 
+    def __init__(self, link: Link, keys: KeySpace, source: FilterSource) -> None:
+        self._link, self._keys, self._source = link, keys, source
+        self._token = random_token()
+        self._reserved: list[str] = []
+        """The shards that may hold this build, in the order in which they were asked."""
+        self.ask_again_in = math.inf
+        """Seconds, after a claim that got no build."""
 
-async def inspect(link: Link, keys: KeySpace) -> list[Shard]:
-    shards = []
-    for shard in await link.talk_all([_inspect(name) for name in keys.filters]):
-        if isinstance(shard, ServerError):
-            raise shard
-        shards.append(shard)
-    return shards
-
-
-async def suspend(link: Link, names: list[str]) -> None:
-    await link.call_each([("GUARD.BFSUSPEND", name) for name in names])
-
-
-async def suspend_unless_marked(link: Link, keys: KeySpace) -> None:
-    """For a filter that has missed an add of ours. A marked one gets that id from its feed."""
-    # A user may be allowed to suspend, and not to look.
-    with suppress(RejectedError):
-        if any(shard.is_marked for shard in await inspect(link, keys)):
-            return
-    await suspend(link, keys.filters)
-
-
-def _inspect(name: str) -> Talk[Shard]:
-    try:
-        info = _fields((yield ("GUARD.BFINFO", name)))
-    except RejectedError as error:
-        if error.code != "ERR" or isinstance(error, ModuleMissingError):
-            raise
-        return Shard(name, is_unbuilt=True)
-    is_gating = bool(info[b"gating"])
-    return Shard(
-        name,
-        # The module's first release has neither `state` nor `mark_age`.
-        is_unbuilt=not is_gating and info.get(b"state") != b"suspended",
-        is_marked=info.get(b"mark_age", -1) > 0,
-        is_gating=is_gating,
-        is_inherited=bool(info[b"inherited"]),
-        items=info[b"items"],
-        fill_ratio=float(info[b"fill_ratio"]),
-    )
-
-
-def _fields(reply: Any) -> dict[bytes, Any]:
-    return reply if isinstance(reply, dict) else dict(zip(reply[::2], reply[1::2], strict=True))
-
-
-async def rebuild(link: Link, keys: KeySpace, size: Size, scan: Callable[[], Any]) -> Rebuild:
-    """`scan` is called only once the build is reserved, so that no new row is missed."""
-    require(keys.filters, "this cache has no filter to rebuild")
-    require(callable(scan), "scan must be a function: ids read before the build may lack new rows")
-    token, reserved = random_token(), []
-    capacity = -(-size.capacity // len(keys.filters))
-    rate = f"{size.error_rate:.12f}"
-    try:
-        # In shard order, so that rivals meet at the first and exactly one goes on.
-        for name in keys.filters:
-            reserved.append(name)
-            if not await link.call(("GUARD.BFRESERVE", name, rate, capacity, "TOKEN", token)):
+    async def run(self, *, only_if_due: bool) -> Rebuild:
+        try:
+            if not await (self._claim() if only_if_due else self._reserve()):
                 return Rebuild.BUSY
-        if not await _load(link, keys, token, await link.runtime.resolve(scan())):
-            return Rebuild.EMPTY
-        # The first shard goes last: it keeps rivals out until the end.
-        while reserved:
-            await link.call(("GUARD.BFCOMMIT", reserved[-1], token, *option("trust", size.trust)))
-            reserved.pop()
-        return Rebuild.COMMITTED
-    finally:
-        if reserved:
-            aborts = [("GUARD.BFABORT", name, token) for name in reserved]
-            await link.runtime.finish(link.pipeline(aborts))
+            if not await self._load():
+                return Rebuild.EMPTY
+            # The shard that was taken first goes last: it keeps rivals out until the end.
+            trust = option("trust", self._source.trust)
+            while self._reserved:
+                await self._link.call(("GUARD.BFCOMMIT", self._reserved[-1], self._token, *trust))
+                self._reserved.pop()
+            return Rebuild.COMMITTED
+        finally:
+            if self._reserved:
+                await self._link.runtime.finish(self._tell_all("GUARD.BFABORT"))
 
+    def _request(self, command: str, shard: str) -> Command:
+        """The shard counts as reserved from now on, since a call that fails may have run."""
+        self._reserved.append(shard)
+        capacity = -(-self._source.capacity // len(self._keys.filters))
+        return command, shard, f"{self._source.error_rate:.12f}", capacity, "TOKEN", self._token
 
-async def _load(link: Link, keys: KeySpace, token: str, ids: Any) -> bool:
-    """False if there were no ids."""
-    shards: dict[int, list[str]] = {}
-    seen, sent_at = 0, monotonic()
+    async def _reserve(self) -> bool:
+        # In shard order, so that rivals meet at the first and exactly one goes on.
+        for shard in self._keys.filters:
+            if not await self._link.call(self._request("GUARD.BFRESERVE", shard)):
+                return False
+        return True
 
-    async def flush() -> None:
-        loads = [("GUARD.BFLOAD", keys.filters[n], token, *ids) for n, ids in shards.items()]
-        shards.clear()
-        await link.call_each(loads)
+    async def _claim(self) -> bool:
+        """Asks each shard in order. If one is due, it takes the rest too."""
+        for first in self._keys.filters:
+            if (status := await self._claim_shard(first)) != b"CURRENT":
+                break
+        if status != b"BUILD":
+            return False
+        self.ask_again_in = math.inf
+        for shard in self._keys.filters:
+            if shard != first and await self._claim_shard(shard, "FORCE") != b"BUILD":
+                return False
+        return True
 
-    async for id in link.runtime.iterate(ids):
-        name = spell_id(id)
-        shards.setdefault(keys.shard(name), []).append(name)
-        seen += 1
-        if seen % _BATCH == 0 or monotonic() - sent_at > _LONGEST_SILENCE:
+    async def _claim_shard(self, shard: str, *force: str) -> bytes:
+        claim = (*self._request("GUARD.BFCLAIM", shard), *option("every", self._source.every))
+        status, token, ms = await self._link.call((*claim, *force))
+        if not token:
+            self._reserved.pop()
+            self.ask_again_in = min(self.ask_again_in, ms / 1000)
+        return bytes(status)
+
+    async def _load(self) -> bool:
+        """False if there were no ids."""
+        runtime, keys = self._link.runtime, self._keys
+        batch: dict[str, list[str]] = {}
+        seen, sent_at, done = 0, monotonic(), runtime.signal()
+
+        async def flush() -> None:
+            loads = [("GUARD.BFLOAD", shard, self._token, *ids) for shard, ids in batch.items()]
+            batch.clear()
+            await self._link.call_each(loads)
+
+        runtime.spawn(self._keep_alive(done))
+        try:
+            async for id in runtime.iterate(await runtime.resolve(self._source.scan())):
+                name = spell_id(id)
+                batch.setdefault(keys.filters[keys.shard(name)], []).append(name)
+                seen += 1
+                if seen % _BATCH == 0 or monotonic() - sent_at > _KEEP_ALIVE:
+                    await flush()
+                    sent_at = monotonic()
             await flush()
-            sent_at = monotonic()
-    await flush()
-    return seen > 0
+        finally:
+            done.set()
+        return seen > 0
+
+    async def _keep_alive(self, done: Signal) -> None:
+        """A build that is gone shows at the next real load."""
+        while not await done.wait(_KEEP_ALIVE) and not self._link.is_closed:
+            await self._tell_all("GUARD.BFLOAD")
+
+    async def _tell_all(self, command: str) -> None:
+        await self._link.pipeline([(command, shard, self._token) for shard in self._reserved[:]])

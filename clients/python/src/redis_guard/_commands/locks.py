@@ -14,9 +14,9 @@ def new_token() -> bytes:
     return f"lock:{random_token()}".encode()
 
 
-async def acquire(link: Link, lock: Lease, length: float, wait: float) -> bool:
+async def acquire(link: Link, lock: Lease, wait: float) -> bool:
     """Waits in the server's queue. The token must be this call's alone."""
-    ask = ("GUARD.LOCK", lock.key, spell(length), "TOKEN", lock.token)
+    ask = ("GUARD.LOCK", lock.key, spell(lock.length), "TOKEN", lock.token)
     deadline = monotonic() + wait
     try:
         while not await link.call(ask):
@@ -35,12 +35,11 @@ async def acquire(link: Link, lock: Lease, length: float, wait: float) -> bool:
     return True
 
 
-async def acquire_by_polling(
-    link: Link, lock: Lease, length: float, wait: float, pause: float
-) -> bool:
+async def acquire_by_polling(link: Link, lock: Lease, wait: float, pause: float) -> bool:
     """For a token that others may share: GUARD.LOCK would take each for a retry by the holder."""
     deadline = monotonic() + wait
-    while not await link.call(("SET", lock.key, lock.token, "NX", "PX", math.ceil(length * 1000))):
+    ask = ("SET", lock.key, lock.token, "NX", "PX", math.ceil(lock.length * 1000))
+    while not await link.call(ask):
         if monotonic() + pause > deadline:
             return False
         await link.runtime.sleep(pause)

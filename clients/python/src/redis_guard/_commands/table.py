@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .._checks import argument, option, require, seconds, spell
-from .._connection.link import Link, Talk, say
+from .._connection.link import Link, Operation, single
 from .._connection.runtime import Command
 from ..errors import RejectedError, ServerError, UnavailableError
 from ..values import Duration
@@ -13,7 +13,7 @@ from .keys import KeySpace
 from .leases import Lease
 
 LONGEST_MARKER = 300
-_DEFAULT_LEASE = 3.0
+_DEFAULT_LOAD_TIMEOUT = 30.0
 _MOST_TAGS = 256
 _LONGEST_TAG = 1024
 
@@ -49,13 +49,14 @@ class Table:
         self,
         keys: KeySpace,
         *,
-        ttl: Duration | None,
-        jitter: Duration | None,
-        stale: Duration | None,
-        early: Duration | None,
-        null_ttl: Duration | None,
-        lease: Duration | None,
-        settle: Duration | None,
+        ttl: Duration | None = None,
+        jitter: Duration | None = None,
+        stale: Duration | None = None,
+        early: Duration | None = None,
+        null_ttl: Duration | None = None,
+        lease: Duration | None = None,
+        load_timeout: Duration | None = None,
+        settle: Duration | None = None,
     ) -> None:
         require(jitter is None or ttl is not None, "jitter needs a ttl")
         self.keys = keys
@@ -67,11 +68,13 @@ class Table:
             *option("early", early, zero=True),
         )
         self.lease_option = option("lease", lease, most=3600)
-        self.lease = _DEFAULT_LEASE if lease is None else seconds("lease", lease)
-        self._settle_option = option("settle", settle, zero=True)
+        limit = argument("load_timeout", load_timeout)
+        self.limit_option = ("LIMIT", *limit) if limit else ()
+        self.load_timeout = seconds("load_timeout", load_timeout or _DEFAULT_LOAD_TIMEOUT)
+        self.settle_option = option("settle", settle, zero=True)
         self.settle = seconds("settle", settle or 0, zero=True)
 
-    def fill(self, lease: Lease, row: Fill) -> Talk[bool]:
+    def fill(self, lease: Lease, row: Fill) -> Operation[bool]:
         """Stores a value or a null marker. False if the token no longer holds."""
         if not row.is_stored:
             return (yield from lease.release())
@@ -88,17 +91,17 @@ class Table:
 
     def announce(
         self, link: Link, id: str, soft: Command = (), is_deleted: bool = False
-    ) -> list[Talk[object]]:
+    ) -> list[Operation[object]]:
         """Tells the row's key, the filter and the neighbouring versions of a change."""
         keys = self.keys
         own = self._mark_deleted(keys.key(id)) if is_deleted else self._invalidate(link, id, soft)
         others = [self.invalidation(keys.key(id, prefix), soft) for prefix in keys.neighbours]
-        return [own, *map(say, others)]
+        return [own, *map(single, others)]
 
     def invalidation(self, key: str, soft: Command = ()) -> Command:
-        return ("GUARD.INVALIDATE", key, *soft, *self._settle_option)
+        return ("GUARD.INVALIDATE", key, *soft, *self.settle_option)
 
-    def _invalidate(self, link: Link, id: str, soft: Command) -> Talk[object]:
+    def _invalidate(self, link: Link, id: str, soft: Command) -> Operation[object]:
         key, filter = self.keys.key(id), self.keys.filter_for(id)
         invalidate = self.invalidation(key, soft)
         if filter is None:
@@ -117,7 +120,7 @@ class Table:
             raise
         return (yield invalidate)
 
-    def _mark_deleted(self, key: str) -> Talk[object]:
+    def _mark_deleted(self, key: str) -> Operation[object]:
         try:
             return (yield ("GUARD.SETNULL", key, "DELETED"))
         except RejectedError as error:

@@ -38,24 +38,19 @@ def failure(command: Command, cause: Exception) -> ServerError:
     code = code_of(cause)
     error: ServerError
     is_full = text.startswith("max number of clients")
-    if code is None or code in _NOT_SERVING | WRITES_REFUSED or is_full:
+    if isinstance(cause, ModuleMissingError):
+        error = ModuleMissingError(text)
+    elif code is None or code in _NOT_SERVING | WRITES_REFUSED or is_full:
         error = UnavailableError(f"{action}: Redis is unavailable: {text}", code)
     elif text.startswith("unknown command 'GUARD."):
-        need = "the guard module (libredis_guard.so), in a release that has it"
-        error = ModuleMissingError(f"{command[0]!s} needs {need}", code)
+        need = f"{command[0]!s} needs the guard module (libredis_guard.so)"
+        error = ModuleMissingError(need, code)
     elif code == "MOVED":
         error = RejectedError("this server is part of a cluster: connect with RedisCluster", code)
     else:
         error = RejectedError(f"{action}: {text}", code)
     error.__cause__ = cause
     return error
-
-
-def is_unknown_option(error: ServerError, name: str) -> bool:
-    """The module is older than this client."""
-    # The options that it does know follow the semicolon.
-    complaint = str(error.__cause__).partition(";")[0]
-    return complaint.startswith("unknown option") and name in complaint
 
 
 def worst(results: list[object]) -> ServerError | None:

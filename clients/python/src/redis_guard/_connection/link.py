@@ -3,23 +3,21 @@
 A link lives in one process and, under asyncio, in one event loop.
 """
 
-import itertools
 import logging
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Sequence
 from typing import Any, TypeAlias
 
-from ..errors import ServerError, UnavailableError
+from ..errors import ModuleMissingError, ServerError, UnavailableError
 from .failures import WRITES_REFUSED, code_of, failure, worst
 from .node import Node, Wiring
-from .runtime import Command, Runtime, Signal, T
+from .runtime import Command, Runtime, T
 from .target import Target
 from .topology import Cluster, topology_of
 
 log = logging.getLogger("redis_guard")
 
-Talk: TypeAlias = Generator[Command, Any, T]
-"""Yields commands, and is sent each reply or thrown its ServerError. Talks share pipelines."""
+Operation: TypeAlias = Generator[Command, Any, T]
+"""Yields commands, and is sent each reply or thrown its ServerError. Many share a pipeline."""
 
 POLL = 0.05
 LONGEST_WAIT = 60.0
@@ -28,10 +26,8 @@ _FIRST_RETRY = 0.01
 _PIPELINE = 512
 _MOST_REDIRECTS = 8
 
-_epochs = itertools.count()
 
-
-def say(command: Command) -> Talk[Any]:
+def single(command: Command) -> Operation[Any]:
     return (yield command)
 
 
@@ -39,34 +35,32 @@ class Link:
     def __init__(self, runtime: Runtime, target: Target, timeout: float, waiters: int) -> None:
         self.runtime = runtime
         self.timeout = timeout
-        wiring = Wiring(runtime, timeout, self._note_broken, self._release_unheard)
+        wiring = Wiring(runtime, timeout, self._raise_alarm, self._release_unseen)
         self.topology = topology_of(wiring, target)
-        self.epoch = next(_epochs)
-        """Changes whenever a connection is lost or a server is replaced."""
-        self._listeners: list[Signal] = []
         self.failure: ServerError | None = None
-        """Why the last heartbeat reached no primary."""
+        """Why the last heartbeat reached no primary, or would not use one."""
         self.is_closed = False
         self.closing = runtime.signal()
-        self._waiting_turns = runtime.turns(waiters)
+        self.reconnected = runtime.signal()
+        """Set when a primary is new or back, and at the close."""
+        self._waiting_permits = runtime.permits(waiters)
         self._alarm = runtime.signal()
         self._is_in_doubt = True
-        self._has_looked = False
-        self._first_look = runtime.signal()
+        self._has_checked = False
+        self._first_check = runtime.signal()
 
     @property
     def is_down(self) -> bool:
         return isinstance(self.failure, UnavailableError)
 
     async def until_ready(self) -> None:
-        if not self._has_looked:
-            await self._first_look.wait(None)
+        if not self._has_checked:
+            await self._first_check.wait(None)
 
     async def call(self, command: Command, wait: float = 0) -> Any:
-        if not self._has_looked:
+        if not self._has_checked:
             await self.until_ready()
-        node = self.topology.node_for(command[3 if command[0] == "EVAL" else 1])
-        if node is None or self.is_closed:
+        if (node := self._node_for(command)) is None:
             raise self._no_node()
         (reply,) = await node.send((command,), wait)
         if isinstance(reply, Exception):
@@ -80,7 +74,7 @@ class Link:
 
         Returns None, after a pause, if none is free or it fails: the caller then asks again.
         """
-        if not await self._waiting_turns.take(min(POLL, wait)):
+        if not await self._waiting_permits.take(min(POLL, wait)):
             return None
         try:
             return await self.call(command, wait)
@@ -90,12 +84,12 @@ class Link:
             await self.runtime.sleep(min(POLL, wait))
             return None
         finally:
-            self._waiting_turns.give()
+            self._waiting_permits.give()
 
-    async def talk(self, talk: Talk[T], wait: float = 0) -> T:
+    async def run(self, operation: Operation[T], wait: float = 0) -> T:
         """With `wait`, its GUARD.GET blocks for up to that long."""
         try:
-            command = next(talk)
+            command = next(operation)
             while True:
                 try:
                     if wait and command[0] == "GUARD.GET":
@@ -103,24 +97,24 @@ class Link:
                     else:
                         reply = await self.call(command)
                 except ServerError as error:
-                    command = talk.throw(error)
+                    command = operation.throw(error)
                 else:
-                    command = talk.send(reply)
+                    command = operation.send(reply)
         except StopIteration as end:
             result: T = end.value
             return result
 
-    async def talk_all(self, talks: Sequence[Talk[T]]) -> list[T | ServerError]:
-        """Runs every talk to its end, whichever fails."""
-        results: list[Any] = [None] * len(talks)
-        heard: dict[int, Any] = dict.fromkeys(range(len(talks)))
+    async def run_all(self, operations: Sequence[Operation[T]]) -> list[T | ServerError]:
+        """Runs every operation to its end, whichever fails."""
+        results: list[Any] = [None] * len(operations)
+        heard: dict[int, Any] = dict.fromkeys(range(len(operations)))
         while heard:
             commands = {}
             for index, reply in heard.items():
-                talk = talks[index]
+                operation = operations[index]
                 try:
                     is_error = isinstance(reply, ServerError)
-                    commands[index] = talk.throw(reply) if is_error else talk.send(reply)
+                    commands[index] = operation.throw(reply) if is_error else operation.send(reply)
                 except StopIteration as end:
                     results[index] = end.value
                 except ServerError as error:
@@ -136,8 +130,7 @@ class Link:
         replies: list[Any] = [None] * len(commands)
         routes: dict[Node, list[int]] = {}
         for index, command in enumerate(commands):
-            node = self.topology.node_for(command[1])
-            if node is None or self.is_closed:
+            if (node := self._node_for(command)) is None:
                 replies[index] = self._no_node()
             else:
                 routes.setdefault(node, []).append(index)
@@ -153,7 +146,7 @@ class Link:
                     if isinstance(reply := replies[index], Exception):
                         replies[index] = await self._follow(node, commands[index], reply, 0)
         except BaseException:
-            self._release_unheard(commands, replies)
+            self._release_unseen(commands, replies)
             raise
         return replies
 
@@ -171,16 +164,17 @@ class Link:
 
     async def call_primaries(self, command: Command) -> None:
         """Succeeds once a topology, read after the command, has no primary that missed it."""
-        results: dict[Node, ServerError | None] = {}
+        replies: dict[Node, object] = {}
         await self.until_ready()
         nodes = self.topology.primaries
         for _ in range(_MOST_REDIRECTS):
             for node in nodes:
-                if node not in results:
-                    results[node] = await node.attempt(command)
+                if node not in replies:
+                    (replies[node],) = await node.send([command])
             nodes = await self.primaries()
-            if all(node in results for node in nodes):
-                if error := worst([results[node] for node in nodes]):
+            if all(node in replies for node in nodes):
+                causes = [it for node in nodes if isinstance(it := replies[node], Exception)]
+                if error := worst([failure(command, cause) for cause in causes]):
                     raise error
                 return
         raise UnavailableError("Redis is unavailable: the cluster's primaries keep changing")
@@ -195,21 +189,7 @@ class Link:
         self.is_closed = True
         self.closing.set()
         self._alarm.set()
-        self.tell_listeners()
-
-    @contextmanager
-    def listening(self) -> Iterator[Signal]:
-        """A signal that is set after a reconnection, and at the close."""
-        signal = self.runtime.signal()
-        self._listeners.append(signal)
-        try:
-            yield signal
-        finally:
-            self._listeners.remove(signal)
-
-    def tell_listeners(self) -> None:
-        for signal in self._listeners.copy():
-            signal.set()
+        self.reconnected.set()
 
     async def _follow(self, node: Node, command: Command, reply: Any, wait: float) -> Any:
         """What a failed command comes to, after any redirections."""
@@ -234,6 +214,10 @@ class Link:
             self._raise_alarm()
         return error
 
+    def _node_for(self, command: Command) -> Node | None:
+        key = command[3 if command[0] == "EVAL" else 1]
+        return None if self.is_closed else self.topology.node_for(key)
+
     def _no_node(self) -> Exception:
         if self.is_closed:
             return UnavailableError("the guard is closed")
@@ -242,7 +226,7 @@ class Link:
             return type(self.failure)(str(self.failure), self.failure.code)
         return UnavailableError("Redis is unavailable: no primary has the key's slot")
 
-    def _release_unheard(self, commands: Sequence[Command], replies: list[Any]) -> None:
+    def _release_unseen(self, commands: Sequence[Command], replies: list[Any]) -> None:
         self.send_and_forget(
             [
                 ("GUARD.UNLOCK", command[1], reply[2])
@@ -255,24 +239,15 @@ class Link:
         self._is_in_doubt = True
         self._alarm.set()
 
-    def _note_broken(self) -> None:
-        # The server behind the next connection may hold an old copy of the data.
-        self.epoch = next(_epochs)
-        self._raise_alarm()
-
     async def watch(self) -> None:
         """The heartbeat."""
         pause = _FIRST_RETRY
-        epoch = self.epoch
         try:
             while not self.is_closed:
                 self._alarm.clear()
-                is_well = await self._look()
-                self._has_looked = True
-                self._first_look.set()
-                if epoch != self.epoch and not self.failure:
-                    epoch = self.epoch
-                    self.tell_listeners()
+                is_well = await self._check()
+                self._has_checked = True
+                self._first_check.set()
                 pause = _FIRST_RETRY if is_well else min(pause * 2, _HEARTBEAT)
                 await self.runtime.sleep(pause)
                 if is_well:
@@ -282,22 +257,25 @@ class Link:
             self.failure = ServerError(f"cannot connect: {error!r}")
             log.exception("the guard has stopped")
         finally:
-            self._has_looked = True
-            self._first_look.set()
+            self._has_checked = True
+            self._first_check.set()
             self.close()
             await self.topology.close()
 
-    async def _look(self) -> bool:
+    async def _check(self) -> bool:
         is_in_doubt, self._is_in_doubt = self._is_in_doubt, False
         failures: list[ServerError | None] = []
+        reachable = {node for node in self.topology.primaries if not node.fault}
         try:
-            if await self.topology.refresh(is_in_doubt):
-                self.epoch = next(_epochs)
+            await self.topology.refresh(is_in_doubt)
         except ServerError as error:
             failures.append(error)
         failures += [await self._ping(node) for node in self.topology.primaries]
         was_down = self.is_down
-        self.failure = failures[-1] if all(failures) else None
+        too_old = next((it for it in failures if isinstance(it, ModuleMissingError)), None)
+        self.failure = too_old or (failures[-1] if all(failures) else None)
+        if any(not node.fault and node not in reachable for node in self.topology.primaries):
+            self.reconnected.set()
         if self.is_down and not was_down:
             log.warning("an outage of Redis has begun: %s", self.failure)
         elif was_down and not self.is_down:
@@ -311,8 +289,5 @@ class Link:
         error = failure(("PING",), reply) if isinstance(reply, Exception) else None
         if error and (error.code in WRITES_REFUSED or error.code == "NOPERM"):
             error = None
-        outage = reply if isinstance(error, UnavailableError) else None
-        if bool(outage) != bool(node.outage):
-            self.epoch = next(_epochs)
-        node.outage = outage
+        node.fault = reply if isinstance(error, UnavailableError | ModuleMissingError) else None
         return error

@@ -7,13 +7,24 @@ from typing import Any
 
 from redis import exceptions
 
-from ..errors import ServerError
 from .failures import failure
-from .runtime import Command, Runtime, Unheard, Wire
+from .runtime import Command, Connection, OnLateReplies, Runtime
 from .target import Address, Dialer
+from .version import check_version
 
 _BROKEN = (exceptions.RedisError, OSError)
 _SILENT = (exceptions.TimeoutError, TimeoutError)
+# The least time after which a server closes an idle connection.
+_LONG_IDLE = 1.0
+# What may run twice. Others would count twice, or report their own first run as a rival's.
+_REPEATABLE = {"PING", "ASKING", "CLUSTER", "SENTINEL", "SCAN", "GET", "PTTL"} | {
+    f"GUARD.{name}"
+    for names in (
+        ("GET", "GET_RO", "SETJITTER", "SETNULL", "INVALIDATE", "INVALIDATETAG", "LOCK", "RENEW"),
+        ("BFADD", "BFCHECK", "BFCLAIM", "BFRESERVE", "BFLOAD", "BFABORT", "BFSUSPEND"),
+    )
+    for name in names
+}
 
 
 @dataclass(frozen=True)
@@ -23,7 +34,7 @@ class Wiring:
     runtime: Runtime
     timeout: float
     on_broken: Callable[[], None]
-    on_unheard: Unheard
+    on_late_replies: OnLateReplies
 
 
 class Node:
@@ -34,23 +45,23 @@ class Node:
         if address:
             self._settings["host"], self._settings["port"] = address
         self.address = address
-        self.outage: Exception | None = None
-        """Set by the heartbeat, so that commands fail at once."""
-        self._turns = wiring.runtime.turns(dialer.most_connections)
-        self._idle: list[Wire] = []
-        self._idle_for_waiting: list[Wire] = []
-        self._lent: set[Wire] = set()
+        self.fault: Exception | None = None
+        """An outage or too old a module. Set by the heartbeat, so that commands fail at once."""
+        self._permits = wiring.runtime.permits(dialer.most_connections)
+        self._idle: list[Connection] = []
+        self._idle_for_waiting: list[Connection] = []
+        self._lent: set[Connection] = set()
         self._is_closed = False
 
     async def send(self, commands: Sequence[Command], wait: float = 0) -> list[Any]:
         """A reply or redis-py's exception for each command."""
         if wait:
             return await self.send_now(commands, wait)
-        await self._turns.take(None)
+        await self._permits.take(None)
         try:
-            return [self.outage] * len(commands) if self.outage else await self.send_now(commands)
+            return [self.fault] * len(commands) if self.fault else await self.send_now(commands)
         finally:
-            self._turns.give()
+            self._permits.give()
 
     async def call(self, command: Command, *, at_once: bool = False) -> Any:
         """`at_once` is for the heartbeat, which neither queues nor believes in an outage."""
@@ -59,50 +70,51 @@ class Node:
             raise failure(command, reply)
         return reply
 
-    async def attempt(self, command: Command) -> ServerError | None:
-        try:
-            await self.call(command)
-        except ServerError as error:
-            return error
-        return None
-
     async def send_now(self, commands: Sequence[Command], wait: float = 0) -> list[Any]:
         idle = self._idle_for_waiting if wait else self._idle
-        wire = _pop(idle)
+        connection = _pop(idle)
         while True:
-            may_be_dead = wire is not None
+            # A server or a proxy may have closed it while it was idle.
+            may_resend = connection is not None
             try:
-                wire = wire or await self._open(may_borrow=not wait)
+                connection = connection or await self._open(may_borrow=not wait)
             except _BROKEN as error:
                 if not wait:
                     self._wiring.on_broken()
                 return [error] * len(commands)
             if not wait:
-                self._lent.add(wire)
+                self._lent.add(connection)
             try:
-                replies = await wire.exchange(commands, wait, self._wiring.on_unheard)
-                idle.append(wire)
+                if may_resend and not all(command[0] in _REPEATABLE for command in commands):
+                    if monotonic() - connection.used_at >= _LONG_IDLE:
+                        await connection.exchange([("PING",)], 0)
+                    may_resend = False
+                replies = await connection.exchange(commands, wait, self._wiring.on_late_replies)
+                connection.used_at = monotonic()
+                idle.append(connection)
             except _BROKEN as error:
                 self._wiring.on_broken()
                 await self.close_idle()
-                # A server or a proxy may have closed it while it was idle.
-                if not may_be_dead or isinstance(error, _SILENT):
+                if not may_resend or isinstance(error, _SILENT):
                     return [error] * len(commands)
             else:
                 if self._is_closed:
                     await self.close_idle()
                 return replies
             finally:
-                self._lent.discard(wire)
-            wire = None
+                self._lent.discard(connection)
+            connection = None
 
-    async def _open(self, may_borrow: bool) -> Wire:
+    async def _open(self, may_borrow: bool) -> Connection:
         runtime, timeout = self._wiring.runtime, self._wiring.timeout
         deadline = monotonic() + timeout
-        wire = runtime.wire(self._connection_class, self._settings, timeout)
+        connection = runtime.connection(self._connection_class, self._settings, timeout)
         try:
-            await wire.open()
+            # Each connection asks, since it may be the first to reach a restarted server.
+            (hello,) = await connection.exchange([("HELLO",)], 0)
+            check_version(hello)
         except Exception as error:
+            await connection.close()
             # At `maxclients`, the connections that are open still work.
             while may_borrow and (self._lent or self._idle) and monotonic() < deadline:
                 if borrowed := _pop(self._idle):
@@ -112,19 +124,19 @@ class Node:
                 raise
             # Such as a credential provider's, which must not end the heartbeat or the retries.
             raise exceptions.ConnectionError(f"cannot connect: {error!r}") from error
-        return wire
+        return connection
 
     async def close_idle(self) -> None:
-        while wire := _pop(self._idle) or _pop(self._idle_for_waiting):
-            await wire.close()
+        while connection := _pop(self._idle) or _pop(self._idle_for_waiting):
+            await connection.close()
 
     async def close(self) -> None:
         self._is_closed = True
         await self.close_idle()
 
 
-def _pop(wires: list[Wire]) -> Wire | None:
+def _pop(connections: list[Connection]) -> Connection | None:
     try:
-        return wires.pop()
+        return connections.pop()
     except IndexError:
         return None

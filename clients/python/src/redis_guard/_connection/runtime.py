@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 Command: TypeAlias = tuple[str | bytes | int, ...]
 Work: TypeAlias = Coroutine[Any, Any, T]
-Unheard: TypeAlias = Callable[[Sequence[Command], list[Any]], None]
+OnLateReplies: TypeAlias = Callable[[Sequence[Command], list[Any]], None]
 
 
 class Signal(Protocol):
@@ -23,7 +23,7 @@ class Signal(Protocol):
     async def wait(self, timeout: float | None) -> bool: ...
 
 
-class Turns(Protocol):
+class Permits(Protocol):
     """A semaphore."""
 
     async def take(self, timeout: float | None) -> bool: ...
@@ -31,34 +31,35 @@ class Turns(Protocol):
     def give(self) -> None: ...
 
 
-class Wire(Protocol):
+class Connection(Protocol):
     """One connection of redis-py's."""
 
-    async def open(self) -> None: ...
+    used_at: float
 
     async def exchange(
-        self, commands: Sequence[Command], wait: float, unheard: Unheard
+        self, commands: Sequence[Command], wait: float, on_late_replies: OnLateReplies | None = None
     ) -> list[Any]:
-        """A reply or a ResponseError for each command. If it raises, the wire closes itself.
+        """A reply or a ResponseError for each command. It connects first, and closes if it raises.
 
-        `wait` is how long the server may block. `unheard` gets replies that arrive after their
-        caller was cancelled.
+        `wait` is how long the server may block. Replies are late if their caller was cancelled.
         """
 
     async def close(self) -> None: ...
 
 
 class Runtime(Protocol):
-    def place(self) -> object:
+    def scope(self) -> object:
         """The process or the event loop. Connections and tasks are good in only one."""
 
-    def is_running(self, place: object) -> bool: ...
+    def is_running(self, scope: object) -> bool: ...
 
-    def wire(self, connection_class: Any, settings: dict[str, Any], timeout: float) -> Wire: ...
+    def connection(
+        self, connection_class: Any, settings: dict[str, Any], timeout: float
+    ) -> Connection: ...
 
     def signal(self) -> Signal: ...
 
-    def turns(self, count: int) -> Turns: ...
+    def permits(self, count: int) -> Permits: ...
 
     def spawn(self, work: Work[object], context: Context | None = None) -> None: ...
 

@@ -3,12 +3,14 @@
 The guard opens connections of its own with those settings. On the application's, a waiter would
 hold up other commands, and redis-py's retries would take leases that nobody sees, and turn an
 outage into seconds of waiting for every read.
+
+redis-py has no call that gives them, so only this file reads its attributes. pyproject.toml has
+the versions that it is known to fit, and tests/test_driver.py fails when one changes.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import redis
@@ -22,7 +24,6 @@ _MOST_CONNECTIONS = 64
 _POOLS_OWN = {"connection_class", "connection_pool", "max_connections", "response_callbacks"}
 _OVERRULED = {"socket_timeout", "decode_responses", "health_check_interval"}
 _OVERRULED_KINDS = ("retry", "encoding", "cache", "orig_", "maint", "oss_cluster_maint")
-_REPLICA_READS = ("read_from_replicas", "load_balancing_strategy")
 
 
 @dataclass(frozen=True)
@@ -81,20 +82,18 @@ def _cluster(client: Any) -> Target:
     if isinstance(client, redis.RedisCluster):
         node = client.get_default_node()  # type: ignore[no-untyped-call]
         dialer = Dialer.like_pool(node.redis_connection.connection_pool)
+        greeting = partial(_greet, client.user_on_connect_func)
     else:
-        settings = client.connection_kwargs
+        settings, greeting = client.connection_kwargs, None
         dialer = Dialer.like(settings["connection_class"], settings, settings["max_connections"])
-    if any(getattr(client, name, None) for name in _REPLICA_READS):
-        dialer.settings["redis_connect_func"] = _greeting_without_readonly(client)
+    # The client's own may send READONLY, and a demoted primary would then never say MOVED.
+    dialer.settings["redis_connect_func"] = greeting
     manager: Any = client.nodes_manager
     seeds = [(it.host, int(it.port)) for it in manager.startup_nodes.values()]
     return Target(dialer, seeds, manager.address_remap)
 
 
-def _greeting_without_readonly(client: Any) -> Callable[[Any], None] | None:
-    """After READONLY, a demoted primary would go on answering reads, and never say MOVED."""
-    if not isinstance(client, redis.RedisCluster):
-        return None
-    # The blocking client's greeting also runs the application's own, and may choose the parser.
-    plain: Any = SimpleNamespace(**vars(client) | dict.fromkeys(_REPLICA_READS))
-    return partial(redis.RedisCluster.on_connect, plain)
+def _greet(applications_own: Callable[[Any], None] | None, connection: Any) -> None:
+    connection.on_connect()
+    if applications_own:
+        applications_own(connection)

@@ -10,7 +10,7 @@ from typing import Any
 from redis.exceptions import RedisError, ResponseError
 
 from .packing import pack
-from .runtime import Command, T, Unheard, Work
+from .runtime import Command, OnLateReplies, T, Work
 
 
 async def _within(timeout: float | None, waiting: Awaitable[object]) -> bool:
@@ -31,7 +31,7 @@ class Signal:
         return await _within(timeout, self._event.wait()) or self._event.is_set()
 
 
-class Turns:
+class Permits:
     def __init__(self, count: int) -> None:
         self._semaphore = asyncio.Semaphore(count)
         self.give = self._semaphore.release
@@ -42,22 +42,15 @@ class Turns:
         return timeout != 0 and await _within(timeout, self._semaphore.acquire())
 
 
-class Wire:
+class Connection:
     def __init__(self, runtime: "Tasks", connection: Any, timeout: float) -> None:
         self._runtime = runtime
         self._connection = connection
         self._timeout = timeout
-
-    async def open(self) -> None:
-        try:
-            async with asyncio.timeout(self._timeout):
-                await self._connection.connect()
-        except BaseException:
-            await self.close()
-            raise
+        self.used_at = 0.0
 
     async def exchange(
-        self, commands: Sequence[Command], wait: float, unheard: Unheard
+        self, commands: Sequence[Command], wait: float, on_late_replies: OnLateReplies | None = None
     ) -> list[Any]:
         connection = self._connection
         replies: list[Any] = []
@@ -68,8 +61,9 @@ class Wire:
         except BaseException as error:
             # Closing is how a waiter leaves the server's queue. Other reads may get a lease.
             may_lease = not wait and any(command[0] == "GUARD.GET" for command in commands)
-            if isinstance(error, asyncio.CancelledError) and may_lease and connection.is_connected:
-                self._runtime.spawn(self._read_rest(commands, replies, unheard))
+            is_cancelled = isinstance(error, asyncio.CancelledError) and connection.is_connected
+            if is_cancelled and may_lease and on_late_replies:
+                self._runtime.spawn(self._read_rest(commands, replies, on_late_replies))
             else:
                 await self.close()
             raise
@@ -83,14 +77,14 @@ class Wire:
                 replies.append(error)
 
     async def _read_rest(
-        self, commands: Sequence[Command], replies: list[Any], unheard: Unheard
+        self, commands: Sequence[Command], replies: list[Any], on_late_replies: OnLateReplies
     ) -> None:
         try:
             with suppress(RedisError, OSError):
                 await _within(self._timeout, self._read(replies, len(commands)))
         finally:
             await self.close()
-        unheard(commands, replies)
+        on_late_replies(commands, replies)
 
     async def close(self) -> None:
         # There is no loop to close it on when an abandoned coroutine is collected.
@@ -99,25 +93,22 @@ class Wire:
 
 
 class Tasks:
-    place = staticmethod(asyncio.get_running_loop)
+    scope = staticmethod(asyncio.get_running_loop)
+    signal, permits = staticmethod(Signal), staticmethod(Permits)
 
     def __init__(self) -> None:
         # The loop keeps only weak references to its tasks.
         self._tasks: set[asyncio.Task[Any]] = set()
         self._finishing: set[asyncio.Task[Any]] = set()
 
-    def is_running(self, place: object) -> bool:
-        return isinstance(place, asyncio.AbstractEventLoop) and place.is_running()
+    def is_running(self, scope: object) -> bool:
+        return isinstance(scope, asyncio.AbstractEventLoop) and scope.is_running()
 
-    def wire(self, connection_class: Any, settings: dict[str, Any], timeout: float) -> Wire:
+    def connection(
+        self, connection_class: Any, settings: dict[str, Any], timeout: float
+    ) -> Connection:
         # One time-out around an exchange costs less than redis-py's, one for each step.
-        return Wire(self, connection_class(**settings, socket_timeout=None), timeout)
-
-    def signal(self) -> Signal:
-        return Signal()
-
-    def turns(self, count: int) -> Turns:
-        return Turns(count)
+        return Connection(self, connection_class(**settings, socket_timeout=None), timeout)
 
     def spawn(self, work: Work[object], context: Context | None = None) -> None:
         self._start(work, Context() if context is None else context)

@@ -12,7 +12,7 @@ from typing import Any
 from redis.exceptions import ResponseError
 
 from .packing import pack
-from .runtime import Command, T, Unheard, Work
+from .runtime import Command, OnLateReplies, T, Work
 
 _process = object()
 
@@ -44,7 +44,7 @@ class Signal:
         return self._event.wait(timeout)
 
 
-class Turns:
+class Permits:
     # A queue of tokens is several times as fast as threading.Semaphore.
     def __init__(self, count: int) -> None:
         self._free: queue.SimpleQueue[None] = queue.SimpleQueue()
@@ -62,16 +62,14 @@ class Turns:
         self._free.put(None)
 
 
-class Wire:
+class Connection:
     def __init__(self, connection: Any, timeout: float) -> None:
         self._connection = connection
         self._timeout = timeout
-
-    async def open(self) -> None:
-        self._connection.connect()
+        self.used_at = 0.0
 
     async def exchange(
-        self, commands: Sequence[Command], wait: float, unheard: Unheard
+        self, commands: Sequence[Command], wait: float, on_late_replies: OnLateReplies | None = None
     ) -> list[Any]:
         connection = self._connection
         replies: list[Any] = []
@@ -94,20 +92,18 @@ class Wire:
 
 
 class Threads:
-    def place(self) -> object:
+    signal, permits = staticmethod(Signal), staticmethod(Permits)
+
+    def scope(self) -> object:
         return _process
 
-    def is_running(self, place: object) -> bool:
-        return place is _process
+    def is_running(self, scope: object) -> bool:
+        return scope is _process
 
-    def wire(self, connection_class: Any, settings: dict[str, Any], timeout: float) -> Wire:
-        return Wire(connection_class(**settings, socket_timeout=timeout), timeout)
-
-    def signal(self) -> Signal:
-        return Signal()
-
-    def turns(self, count: int) -> Turns:
-        return Turns(count)
+    def connection(
+        self, connection_class: Any, settings: dict[str, Any], timeout: float
+    ) -> Connection:
+        return Connection(connection_class(**settings, socket_timeout=timeout), timeout)
 
     def spawn(self, work: Work[object], context: Context | None = None) -> None:
         within = (Context() if context is None else context).run

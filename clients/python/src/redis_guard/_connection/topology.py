@@ -1,5 +1,6 @@
 """Which server has a key: the only one, the one that Sentinel names, or its slot's."""
 
+from dataclasses import replace
 from typing import Any
 
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
@@ -23,9 +24,8 @@ class Topology:
     def can_share_command(self, key: str, other: str) -> bool:
         return True
 
-    async def refresh(self, is_in_doubt: bool) -> bool:
-        """True if anything has moved."""
-        return False
+    async def refresh(self, is_in_doubt: bool) -> None:
+        """Finds out which servers are the primaries."""
 
     async def all_primaries(self) -> list[Node]:
         """As they are now, those without slots too."""
@@ -40,10 +40,10 @@ class Sentinel(Topology):
     def __init__(self, wiring: Wiring, target: Target) -> None:
         super().__init__(wiring, target)
         # A Sentinel that is down casts no doubt on the primary.
-        quiet = Wiring(wiring.runtime, wiring.timeout, lambda: None, wiring.on_unheard)
+        quiet = replace(wiring, on_broken=lambda: None)
         self._sentinels = [Node(quiet, dialer) for dialer in target.sentinels]
 
-    async def refresh(self, is_in_doubt: bool) -> bool:
+    async def refresh(self, is_in_doubt: bool) -> None:
         # Asked at every beat: a demoted primary takes writes for seconds, and then loses them.
         service = self._target.service
         ask = ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", service)
@@ -51,11 +51,10 @@ class Sentinel(Topology):
         address = (self._target.forced_host or found[0].decode(), int(found[1]))
         former = self.primaries
         if former and former[0].address == address:
-            return False
+            return
         self.primaries = [Node(self._wiring, self._target.dialer, address)]
         for node in former:
             await node.close()
-        return True
 
     async def close(self) -> None:
         for node in self.primaries + self._sentinels:
@@ -67,7 +66,6 @@ class Cluster(Topology):
         super().__init__(wiring, target)
         self._nodes: dict[Address, Node] = {}
         self._slots: list[Node | None] = [None] * REDIS_CLUSTER_HASH_SLOTS
-        self._ranges: list[tuple[int, int, Address]] = []
         self._replicas: list[Address] = []
         self._hosts: set[str] = set()
 
@@ -84,9 +82,9 @@ class Cluster(Topology):
             self._slots[slot] = node
         return node
 
-    async def refresh(self, is_in_doubt: bool) -> bool:
+    async def refresh(self, is_in_doubt: bool) -> None:
         if not is_in_doubt:
-            return False
+            return
         rows, (asked, *_) = await _ask_any(self._informants(), ("CLUSTER", "SLOTS"), "any slots")
 
         def address(node: list[Any]) -> Address:
@@ -99,14 +97,12 @@ class Cluster(Topology):
         for first, last, owner in ranges:
             slots[first : last + 1] = [self._node_at(owner)] * (last + 1 - first)
         self._slots = slots
-        if ranges == self._ranges:
-            return False
-        self._ranges = ranges
         owners = {owner for _, _, owner in ranges}
+        if owners == {node.address for node in self.primaries}:
+            return
         self.primaries = [self._node_at(owner) for owner in sorted(owners)]
         for gone in set(self._nodes) - owners:
             await self._nodes.pop(gone).close()
-        return True
 
     async def all_primaries(self) -> list[Node]:
         text, (asked, *_) = await _ask_any(self._informants(), ("CLUSTER", "NODES"), "any nodes")
@@ -123,7 +119,7 @@ class Cluster(Topology):
 
     def _informants(self) -> list[Node]:
         others = [self._node_at(it) for it in self._replicas + self._target.seeds]
-        return sorted(dict.fromkeys(self.primaries + others), key=lambda node: bool(node.outage))
+        return sorted(dict.fromkeys(self.primaries + others), key=lambda node: bool(node.fault))
 
     def _address(self, sender: Node, host: str, port: int) -> Address:
         # A node that does not know its own address gives none.

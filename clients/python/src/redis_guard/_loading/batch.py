@@ -4,7 +4,8 @@ reading, then follows the others. It never waits while it holds a lease, so cann
 from time import monotonic
 from typing import Any
 
-from .._commands.ask import UNGUARDED, Answer
+from .._client.flights import Flight
+from .._commands.ask import UNCONFIRMED, UNGUARDED, Answer
 from .._commands.leases import Lease
 from .._connection.link import LONGEST_WAIT, POLL, log
 from ..errors import ServerError, UnavailableError
@@ -12,7 +13,6 @@ from ..values import Outcome, Status
 from . import nesting
 from .asker import RETRY_AFTER, Asker, Due, Heard
 from .confirming import confirm
-from .flights import Flight
 from .loads import Loaded, Loader
 
 
@@ -23,9 +23,7 @@ class Batch:
         self._asker = asker
         self._store, self._session = asker.store, asker.session
         self._link = self._session.link
-        self._loader = Loader(
-            self._store, self._session, asker.load, ids, is_batch, asker.may_probe
-        )
+        self._loader = Loader(asker, ids, is_batch)
         self._deadline = asker.asked_at + self._store.max_wait
         self._led = led
         self._busy: list[Flight] = []
@@ -39,10 +37,10 @@ class Batch:
 
     async def begin(self, ids: list[str]) -> tuple[list[tuple[Flight, Heard]], list[Flight]]:
         """Asks for the keys that this call leads. Also returns the flights that it follows."""
-        seats = [self._asker.seat(id) for id in ids]
-        led = [flight for flight, is_leader in seats if is_leader]
+        joined = [self._asker.join_flight(id) for id in ids]
+        led = [flight for flight, is_leader in joined if is_leader]
         self._led += led
-        return await self._ask(led), [flight for flight, is_leader in seats if not is_leader]
+        return await self._ask(led), [flight for flight, is_leader in joined if not is_leader]
 
     async def run(self, heard: list[tuple[Flight, Heard]], followed: list[Flight]) -> None:
         while heard or followed:
@@ -50,7 +48,7 @@ class Batch:
             heard, followed = await self.begin(await self._follow(followed))
 
     async def _ask(self, flights: list[Flight]) -> list[tuple[Flight, Heard]]:
-        replies = await self._link.talk_all([self._asker.ask(flight) for flight in flights])
+        replies = await self._link.run_all([self._asker.ask(flight) for flight in flights])
         heard = []
         for flight, reply in zip(flights, replies, strict=True):
             if isinstance(reply, ServerError):
@@ -75,7 +73,7 @@ class Batch:
         heard: Heard = Answer("BUSY")
         start = monotonic()
         try:
-            heard = await self._link.talk(self._asker.ask(flight, wait), wait)
+            heard = await self._link.run(self._asker.ask(flight, wait), wait)
         except UnavailableError as error:
             log.debug("%s", error)
         if isinstance(heard, Answer) and heard.status == "BUSY":
@@ -103,7 +101,9 @@ class Batch:
         patience = monotonic() + self._time_left + settings.timeout + settings.confirm_wait
         again = []
         for flight in flights:
-            if not await flight.until_over(self._link.runtime, max(patience - monotonic(), 0)):
+            limit = flight.begun + self._store.table.load_timeout
+            wait = max(min(patience, limit) - monotonic(), 0)
+            if not await flight.until_over(self._link.runtime, wait) and patience < limit:
                 self.outcomes[flight.id] = Outcome(Status.BUSY, retry_after=RETRY_AFTER)
                 continue
             result = flight.result_for(self._asker.caller, self._asker.asked_at)
@@ -121,50 +121,47 @@ class Batch:
         """Finishes every read that need not wait, loading where it must."""
         misses: dict[Flight, Lease] = {}
         refreshes: dict[str, Lease] = {}
-        unguarded, length = [], 0.0
+        unguarded = []
         for flight, answer in heard:
             if isinstance(answer, Outcome):
                 self._finish(flight, answer)
-            elif isinstance(answer, Due) and answer.lease:
+            elif isinstance(answer, Due):
                 self._finish(flight, answer.outcome)
                 refreshes[flight.id] = answer.lease
             elif answer.lease:
-                misses[flight], length = answer.lease, answer.ms / 1000
+                misses[flight] = answer.lease
             elif answer.status == UNGUARDED:
                 unguarded.append(flight)
             else:
-                (self._unconfirmed if answer.status == "ABSENT" else self._busy).append(flight)
+                (self._unconfirmed if answer.status == UNCONFIRMED else self._busy).append(flight)
         if refreshes and not self._store.refresh_inline:
-            await self._hand_over(refreshes)
+            await self._loader.refresh_in_background(refreshes)
             refreshes = {}
         # A loader's read of its own keys is part of a load that is allowed.
-        needs_turn = not nesting.holds(nesting.OUTAGE_TURN) and not all(
+        needs_permit = not nesting.holds(nesting.OUTAGE_PERMIT) and not all(
             nesting.holds(flight.key) for flight in unguarded
         )
-        with nesting.holding(it.key for it in self._led if not it.is_over):
+        with (
+            nesting.holding(it.key for it in self._led if not it.is_over),
+            self._loader.renewing([*misses.values(), *refreshes.values()]),
+        ):
             if misses:
                 leases = {flight.id: lease for flight, lease in misses.items()}
-                loaded = await self._loader.load_missing(leases, length)
+                loaded = await self._loader.load_missing(leases)
                 self._finish_loaded({flight: loaded[flight.id] for flight in misses})
             if refreshes:
                 # Followers already have the old values, and so does this caller if it fails.
                 self.outcomes |= await self._loader.refresh(refreshes)
             if unguarded:
-                await self._load_unguarded(unguarded, needs_turn)
+                await self._load_unguarded(unguarded, needs_permit)
         # Those that came with a value we could not serve, or that the refresh pool had no room for.
         unused = [lease.release() for lease in self._asker.leases if lease.is_owed]
         self._asker.leases.clear()
-        await self._link.talk_all(unused)
+        await self._link.run_all(unused)
 
-    async def _hand_over(self, refreshes: dict[str, Lease]) -> None:
-        theirs = {id: Lease(lease.key, lease.token) for id, lease in refreshes.items()}
-        if await self._loader.refresh_in_background(theirs):
-            for lease in refreshes.values():
-                lease.is_owed = False
-
-    async def _load_unguarded(self, flights: list[Flight], needs_turn: bool) -> None:
+    async def _load_unguarded(self, flights: list[Flight], needs_permit: bool) -> None:
         ids = [flight.id for flight in flights]
-        loaded = await self._loader.load_unguarded(ids, self._time_left if needs_turn else None)
+        loaded = await self._loader.load_unguarded(ids, self._time_left if needs_permit else None)
         limited = [Loaded(Outcome(Status.LIMITED, retry_after=RETRY_AFTER))] * len(ids)
         self._finish_loaded(dict(zip(flights, loaded or limited, strict=True)))
 

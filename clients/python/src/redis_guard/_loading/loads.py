@@ -1,21 +1,21 @@
 """Calls a read's loader: under leases, in the background, or under the outage cap."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any
 
-from .._checks import require, seconds
-from .._client.session import Session
-from .._client.store import Store
+from .._checks import require, seconds, spell
 from .._commands.keys import spell_id
 from .._commands.leases import Lease, Renewal, random_token
 from .._commands.table import Fill, tags_option
 from .._connection.link import log
+from .._connection.runtime import Permits
 from ..errors import RejectedError, ServerError
 from ..values import Outcome, Row, Status
 from . import nesting
+from .asker import Asker
 
 
 @dataclass(slots=True)
@@ -25,75 +25,85 @@ class Loaded:
     """The lease no longer held: the row changed during the load."""
 
 
-@dataclass(slots=True)
 class Loader:
     """Ids are as they are spelt in keys. Results are in their order."""
 
-    store: Store
-    session: Session
-    function: Callable[[Any], Any]
-    originals: dict[str, Any]
-    """The ids as the caller gave them."""
-    is_batch: bool
-    may_probe: bool
+    def __init__(self, asker: Asker, originals: dict[str, Any], is_batch: bool) -> None:
+        """`originals` are the ids as the caller gave them."""
+        self.store, self.session, self.function = asker.store, asker.session, asker.load
+        self.originals, self.is_batch = originals, is_batch
+        self.probe = asker.store.probe if asker.may_probe else None
 
-    async def load_missing(self, leases: dict[str, Lease], length: float) -> dict[str, Loaded]:
-        with self._renewing(leases, length, now=False):
-            missing = await self._probe(list(leases))
-            markers = [(leases[id], Fill(None), Outcome[Any](Status.NULL)) for id in missing]
-            loaded = dict(zip(missing, await self._store(markers), strict=True))
-            wanted = {id: lease for id, lease in leases.items() if id not in loaded}
-            return loaded | await self._load_and_fill(wanted) if wanted else loaded
+    def renewing(self, leases: Iterable[Lease]) -> "closing[Renewal]":
+        return closing(Renewal(self.session.link, leases, self.store.table.limit_option))
+
+    async def load_missing(self, leases: dict[str, Lease]) -> dict[str, Loaded]:
+        missing = await self._probe(list(leases))
+        markers = [(leases[id], Fill(None), Outcome[Any](Status.NULL)) for id in missing]
+        loaded = dict(zip(missing, await self._store(markers), strict=True))
+        wanted = {id: lease for id, lease in leases.items() if id not in loaded}
+        return loaded | await self._load_and_fill(wanted) if wanted else loaded
 
     async def refresh(self, leases: dict[str, Lease]) -> dict[str, Outcome[Any]]:
         """Has only the rows that were loaded."""
-        # A reply with a value does not give the lease's length.
-        with self._renewing(leases, self.store.table.lease, now=True):
-            results = {id: it.result for id, it in (await self._load_and_fill(leases)).items()}
+        results = {id: it.result for id, it in (await self._load_and_fill(leases)).items()}
         if error := next((it for it in results.values() if isinstance(it, Exception)), None):
             log.warning("a refresh in %r failed", self.store.table.keys.prefix, exc_info=error)
         return {id: result for id, result in results.items() if isinstance(result, Outcome)}
 
-    async def refresh_in_background(self, leases: dict[str, Lease]) -> bool:
-        """False if the pool is full."""
-        link, turns = self.session.link, self.session.refresh_turns
+    async def refresh_in_background(self, granted: dict[str, Lease]) -> None:
+        """Takes the leases over, unless the pool is full."""
+        link, permits = self.session.link, self.session.refresh_permits
+        if not await permits.take(0):
+            return
+        leases = {id: replace(lease) for id, lease in granted.items()}
+        for lease in granted.values():
+            lease.is_owed = False
 
         async def refresh() -> None:
+            give_back = self._limit(permits)
             try:
-                await self.refresh(leases)
+                with self.renewing(leases.values()):
+                    await self.refresh(leases)
             finally:
-                turns.give()
+                give_back()
                 link.send_and_forget([it.unlock for it in leases.values() if it.is_owed])
 
-        if not await turns.take(0):
-            return False
         link.runtime.spawn(refresh(), nesting.detached_context())
-        return True
 
     async def load_unguarded(self, ids: list[str], patience: float | None) -> list[Loaded] | None:
         """With no lease to be had, only this client's cap protects the database.
 
-        `patience` is None for a load that needs no turn. Returns None if no turn came in time.
+        `patience` is None for a load that needs no permit. Returns None if none came in time.
         """
-        turns = self.session.outage_turns
-        if patience is not None and not await turns.take(patience):
+        permits = self.session.outage_permits
+        if patience is not None and not await permits.take(patience):
             return None
+        give_back = None if patience is None else self._limit(permits)
         try:
-            with nesting.holding([nesting.OUTAGE_TURN]):
+            with nesting.holding([nesting.OUTAGE_PERMIT]):
                 return [Loaded(outcome) for _, outcome in await self._call(ids)]
         except Exception as error:
             return [Loaded(error)] * len(ids)
         finally:
-            if patience is not None:
-                turns.give()
+            if give_back:
+                give_back()
 
-    @contextmanager
-    def _renewing(self, leases: dict[str, Lease], length: float, *, now: bool) -> Iterator[None]:
-        renewal = Renewal(self.session.link, list(leases.values()), length, now=now)
-        try:
-            yield
-        finally:
-            renewal.stop()
+    def _limit(self, permits: Permits) -> Callable[[], None]:
+        """Returns what gives a permit back, once. If the load hangs, the time limit does that."""
+        held, done = [permits], self.session.link.runtime.signal()
+
+        def give_back() -> None:
+            done.set()
+            with suppress(IndexError):
+                held.pop().give()
+
+        async def at_the_limit() -> None:
+            await done.wait(self.store.table.load_timeout)
+            give_back()
+
+        self.session.link.runtime.spawn(at_the_limit())
+        return give_back
 
     async def _load_and_fill(self, leases: dict[str, Lease]) -> dict[str, Loaded]:
         try:
@@ -134,8 +144,7 @@ class Loader:
         """Fails as the server would, but before any row of the batch is stored."""
         row = found if isinstance(found, Row) else Row(found)
         tags = tags_option(row.tags)
-        is_probed = self.may_probe and self.store.probe
-        require(not (tags and is_probed), "a probe's markers have no tags: read with probe=False")
+        require(not (tags and self.probe), "a probe's markers have no tags: read with probe=False")
         ttl = None if row.ttl is None else seconds("a row's ttl", row.ttl)
         if row.value is None:
             return Fill(None, tags, ttl, row.store), Outcome(Status.NULL)
@@ -150,15 +159,18 @@ class Loader:
         link, store = self.session.link, self.store
         if isinstance(error, store.own_errors):
             # It is a fact about the row, such as "not found", and so can be out of date.
-            return Loaded(error, False in await link.talk_all([it.release() for it in leases]))
-        batch = random_token() if len(leases) > 1 else None
-        await link.talk_all([lease.fail(store.backoff, batch) for lease in leases])
+            return Loaded(error, False in await link.run_all([it.release() for it in leases]))
+        report = ["BACKOFF", spell(store.backoff)] if store.backoff else []
+        if report and len(leases) > 1:
+            # The breaker counts all reports of one batch as one failure.
+            report += ["BATCH", random_token()]
+        await link.run_all([lease.release(*report) for lease in leases])
         return Loaded(error)
 
     async def _store(self, rows: list[tuple[Lease, Fill, Outcome[Any]]]) -> list[Loaded]:
         fills = [self.store.table.fill(lease, fill) for lease, fill, _ in rows]
         loaded = []
-        for (*_, outcome), held in zip(rows, await self.session.link.talk_all(fills), strict=True):
+        for (*_, outcome), held in zip(rows, await self.session.link.run_all(fills), strict=True):
             if isinstance(held, RejectedError) and held.code != "OOM":
                 loaded.append(Loaded(held))
                 continue
@@ -170,8 +182,8 @@ class Loader:
 
     async def _probe(self, ids: list[str]) -> list[str]:
         """The ids that the probe says have no row."""
-        probe = self.store.probe
-        if not (probe and self.may_probe and probe.is_needed):
+        probe = self.probe
+        if not (probe and probe.is_needed):
             return []
         self.store.counts["probes"] += 1
         try:

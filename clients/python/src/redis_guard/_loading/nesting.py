@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import Context, ContextVar, copy_context
 
-OUTAGE_TURN = object()
+OUTAGE_PERMIT = object()
 
 _frames: ContextVar[tuple[set[object], ...]] = ContextVar("redis_guard_loaders", default=())
 
@@ -13,7 +13,7 @@ frames = _frames.get
 
 
 def holds(thing: object) -> bool:
-    """`thing` is a key or OUTAGE_TURN."""
+    """`thing` is a key or OUTAGE_PERMIT."""
     return any(thing in frame for frame in frames())
 
 

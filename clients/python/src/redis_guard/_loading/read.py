@@ -3,20 +3,20 @@
 from collections.abc import Iterable
 from typing import Any
 
+from .._client.flights import Flight
 from .._commands.keys import spell_id
 from ..values import Outcome
 from .asker import Asker
 from .batch import Batch
-from .flights import Flight
 
 
 async def read_one(asker: Asker, original: object) -> Outcome[Any]:
     """A hit takes the short way: none of a batch's bookkeeping."""
     id = spell_id(original)
-    flight, is_leader = asker.seat(id)
+    flight, is_leader = asker.join_flight(id)
     led = [flight] if is_leader else []
     try:
-        heard = await asker.session.link.talk(asker.ask(flight)) if is_leader else None
+        heard = await asker.session.link.run(asker.ask(flight)) if is_leader else None
         if isinstance(heard, Outcome):
             flight.land(heard)
             outcome = heard

@@ -59,10 +59,10 @@ class Flight:
         return self.is_over or await signal.wait(timeout)
 
     def result_for(self, caller: str | None, asked_at: float) -> Outcome[Any] | Exception | None:
-        """None if it is not good for this caller, who must then ask again."""
-        result = self.result
-        if self.is_outdated and asked_at >= self.begun:
+        """None if there is none that is good for this caller, who must then ask again."""
+        if not self.is_over or (self.is_outdated and asked_at >= self.begun):
             return None
+        result = self.result
         personal = (Status.LIMITED, Status.CHALLENGE)
         is_personal = isinstance(result, Outcome) and result.status in personal
         return None if is_personal and caller != self._caller else result
