@@ -1,4 +1,4 @@
-"""Read-through caching with redis-py and the guard module."""
+"""Read-through caching with redis-py and the guard module, 0.2.0 or later."""
 
 import json
 import logging
@@ -12,7 +12,6 @@ from redis import Redis, RedisCluster, RedisError
 
 log = logging.getLogger(__name__)
 
-LEASE_MS = 3000
 LONGEST_WAIT_SECONDS = 30
 
 
@@ -73,13 +72,16 @@ def read_through(
             return value
         raise RefusedError(status.decode(), int(ms))
 
-    lease_ms = ms if value is None else LEASE_MS
+    # With a value, `ms` is about that value, and the lease's length comes sixth.
+    lease_ms = ms if value is None else reply[5]
     loaded = threading.Event()
 
     def renew() -> None:
         while not loaded.wait(lease_ms / 3000):
             with suppress(RedisError):
-                call("GUARD.RENEW", key, token, f"{lease_ms}ms")
+                # The server ends the lease of a load that outlasts the policy's load_timeout.
+                if not call("GUARD.RENEW", key, token, f"{lease_ms}ms"):
+                    return
 
     threading.Thread(target=renew, daemon=True).start()
     try:

@@ -143,6 +143,26 @@ def test_a_load_that_outlasts_its_lease_serves_every_caller(redis):
     assert (rows, loads) == ([b"paid"] * 10, [1])
 
 
+def test_a_refresh_is_renewed_for_the_length_of_the_policys_lease(redis):
+    redis.config_set("guard.policies", '{"order:": {"lease": "900ms"}}')
+    redis.config_set("slowlog-log-slower-than", 0)
+    redis.execute_command("GUARD.SETJITTER", "order:1", "old")
+    redis.execute_command("GUARD.INVALIDATE", "order:1", "SOFT", "1h")
+    renewals = []
+
+    def load():
+        def was_renewed():
+            commands = [entry["command"] for entry in redis.slowlog_get(128)]
+            renewals.extend(it for it in commands if it.startswith(b"GUARD.RENEW"))
+            return renewals
+
+        eventually(was_renewed)
+        return b"new"
+
+    assert read_through(redis, "order:1", load) == b"new"
+    assert renewals[0].endswith(b" 900ms")
+
+
 def test_a_dict_is_served_as_json(redis):
     for load in (lambda: {"total": 25}, never):
         assert json.loads(read_through(redis, "order:1", load)) == {"total": 25}
