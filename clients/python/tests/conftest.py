@@ -3,7 +3,7 @@ import sys
 import pytest
 from servers import PATIENCE, Servers
 
-from redis_guard import Guard, _front
+from redis_guard import Guard, _lock
 
 
 def pytest_addoption(parser):
@@ -30,8 +30,8 @@ def shared_servers():
 def no_guard_outlives_its_test():
     """Those behind Django's backends and redis-py's locks would go on using the shared servers."""
     yield
-    guards = [it for it in _front._guards.values() if isinstance(it, Guard)]
-    _front._guards.clear()
+    guards = [it for it in _lock._guards.values() if isinstance(it, Guard)]
+    _lock._guards.clear()
     if backend := sys.modules.get("redis_guard.django"):
         guards += [guard for guard, _ in backend._shared.values()]
         backend._shared.clear()

@@ -9,13 +9,13 @@ import redis
 import redis.lock
 
 from ._client.client import GuardOptions
-from ._client.holder import patience
 from ._client.store import CacheOptions
 from ._connection.threads import Threads, run
 from ._decorating import id_finder
-from ._front import CacheFront, GuardFront, LockFront, found_rows
+from ._front import CacheFront, GuardFront, found_rows
 from ._loading.asker import Asker, ReadOptions
 from ._loading.read import read_many, read_one
+from ._lock import LockFront
 from .values import Codec, Duration, FilterSource, Outcome, Rebuild, Row, Throttle
 
 T = TypeVar("T")
@@ -200,24 +200,20 @@ class Lock(LockFront, redis.lock.Lock):
         blocking_timeout: float | None = None,
         token: str | bytes | None = None,
     ) -> bool:
-        wait = patience(self, blocking, blocking_timeout)
-        granted = run(self._holder.acquire(wait, self.sleep if sleep is None else sleep, token))
-        if granted is not None:
-            self.local.token = granted
-        return granted is not None
+        return run(self._acquire(sleep, blocking, blocking_timeout, token))
 
     def locked(self) -> bool:
-        return run(self._holder.locked())
+        return run(self._locked())
 
     def owned(self) -> bool:
-        return run(self._holder.owned(getattr(self.local, "token", None)))
+        return run(self._owned())
 
     def do_release(self, expected_token: str | bytes) -> None:
-        run(self._holder.release(expected_token))
+        run(self._release(expected_token))
 
     def do_extend(self, additional_time: float, replace_ttl: bool) -> Literal[True]:
-        run(self._holder.extend(self.local.token, additional_time, replace_ttl))
+        run(self._extend(additional_time, replace_ttl))
         return True
 
     def do_reacquire(self) -> Literal[True]:
-        return self.do_extend(self._holder.length, replace_ttl=True)
+        return self.do_extend(self._length, replace_ttl=True)

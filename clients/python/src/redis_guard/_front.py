@@ -5,13 +5,9 @@ from typing import Any
 
 from ._checks import require
 from ._client.client import Client, GuardOptions
-from ._client.holder import Holder
 from ._client.store import CacheOptions, Store
 from ._connection.runtime import Runtime
-from .values import JSON, Codec, Counts, Duration, Outcome
-
-# The guards behind redis-py's locks. Clients that share a pool share one.
-_guards: "weakref.WeakKeyDictionary[object, GuardFront]" = weakref.WeakKeyDictionary()
+from .values import JSON, Codec, Counts, Outcome
 
 
 class GuardFront:
@@ -53,36 +49,3 @@ class CacheFront:
 
 def found_rows(outcomes: dict[Any, Outcome[Any]]) -> dict[Any, Any]:
     return {id: row for id, outcome in outcomes.items() if (row := outcome.value()) is not None}
-
-
-class LockFront:
-    """Stands before one of redis-py's Lock classes."""
-
-    _guard_class: Any
-
-    def __init__(
-        self,
-        redis: Any,
-        name: str | bytes | memoryview,
-        timeout: Duration | None = None,
-        sleep: float = 0.1,
-        blocking: bool = True,
-        blocking_timeout: float | None = None,
-        thread_local: bool = True,
-        raise_on_release_error: bool = True,
-        *,
-        renew: bool = False,
-    ) -> None:
-        owner = getattr(redis, "connection_pool", redis)
-        guard = redis if isinstance(redis, self._guard_class) else _guards.get(owner)
-        if not isinstance(guard, self._guard_class):
-            guard = _guards.setdefault(owner, self._guard_class(redis, start_in_outage=True))
-        self._guard = guard
-        self._holder = Holder(self._guard._client, name, timeout, renew)
-        base: Any = super()
-        length = self._holder.length if timeout else None
-        base.__init__(redis, name, length, sleep, blocking, blocking_timeout, thread_local)
-        self.raise_on_release_error = raise_on_release_error
-
-    def register_scripts(self) -> None:
-        """It needs none."""

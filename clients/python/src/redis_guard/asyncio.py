@@ -9,13 +9,13 @@ import redis.asyncio.lock
 from redis.asyncio import Redis, RedisCluster
 
 from ._client.client import GuardOptions
-from ._client.holder import patience
 from ._client.store import CacheOptions
 from ._connection.tasks import Tasks
 from ._decorating import id_finder
-from ._front import CacheFront, GuardFront, LockFront, found_rows
+from ._front import CacheFront, GuardFront, found_rows
 from ._loading.asker import Asker, ReadOptions
 from ._loading.read import read_many, read_one
+from ._lock import LockFront
 from .values import Codec, Duration, FilterSource, Outcome, Rebuild, Row, Throttle
 
 __all__ = ["Cache", "Guard", "Lock"]
@@ -209,24 +209,20 @@ class Lock(LockFront, redis.asyncio.lock.Lock):
         *,
         sleep: float | None = None,
     ) -> bool:
-        wait = patience(self, blocking, blocking_timeout)
-        granted = await self._holder.acquire(wait, self.sleep if sleep is None else sleep, token)
-        if granted is not None:
-            self.local.token = granted
-        return granted is not None
+        return await self._acquire(sleep, blocking, blocking_timeout, token)
 
     async def locked(self) -> bool:
-        return await self._holder.locked()
+        return await self._locked()
 
     async def owned(self) -> bool:
-        return await self._holder.owned(getattr(self.local, "token", None))
+        return await self._owned()
 
     async def do_release(self, expected_token: str | bytes) -> None:
-        await self._holder.release(expected_token)
+        await self._release(expected_token)
 
     async def do_extend(self, additional_time: float, replace_ttl: bool) -> Literal[True]:
-        await self._holder.extend(self.local.token, additional_time, replace_ttl)
+        await self._extend(additional_time, replace_ttl)
         return True
 
     async def do_reacquire(self) -> Literal[True]:
-        return await self.do_extend(self._holder.length, replace_ttl=True)
+        return await self.do_extend(self._length, replace_ttl=True)

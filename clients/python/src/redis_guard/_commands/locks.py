@@ -8,10 +8,12 @@ from .._connection.link import LONGEST_WAIT, POLL, Link
 from ..errors import ServerError
 from .leases import Lease, random_token
 
+# It lets `clear` tell a lock from a value.
+TOKEN_PREFIX = b"lock:"
+
 
 def new_token() -> bytes:
-    # The prefix lets `clear` tell a lock from a value.
-    return f"lock:{random_token()}".encode()
+    return TOKEN_PREFIX + random_token().encode()
 
 
 async def acquire(link: Link, lock: Lease, wait: float) -> bool:

@@ -34,7 +34,6 @@ def single(command: Command) -> Operation[Any]:
 class Link:
     def __init__(self, runtime: Runtime, target: Target, timeout: float, waiters: int) -> None:
         self.runtime = runtime
-        self.timeout = timeout
         wiring = Wiring(runtime, timeout, self._raise_alarm, self._release_unseen)
         self.topology = topology_of(wiring, target)
         self.failure: ServerError | None = None

@@ -17,13 +17,11 @@ _SILENT = (exceptions.TimeoutError, TimeoutError)
 # The least time after which a server closes an idle connection.
 _LONG_IDLE = 1.0
 # What may run twice. Others would count twice, or report their own first run as a rival's.
-_REPEATABLE = {"PING", "ASKING", "CLUSTER", "SENTINEL", "SCAN", "GET", "PTTL"} | {
-    f"GUARD.{name}"
-    for names in (
-        ("GET", "GET_RO", "SETJITTER", "SETNULL", "INVALIDATE", "INVALIDATETAG", "LOCK", "RENEW"),
-        ("BFADD", "BFCHECK", "BFCLAIM", "BFRESERVE", "BFLOAD", "BFABORT", "BFSUSPEND"),
-    )
-    for name in names
+_REPEATABLE = {
+    *("PING", "ASKING", "CLUSTER", "SENTINEL", "SCAN", "GET", "PTTL", "GUARD.GET", "GUARD.GET_RO"),
+    *("GUARD.SETJITTER", "GUARD.SETNULL", "GUARD.INVALIDATE", "GUARD.INVALIDATETAG"),
+    *("GUARD.LOCK", "GUARD.RENEW", "GUARD.BFADD", "GUARD.BFCHECK", "GUARD.BFSUSPEND"),
+    *("GUARD.BFCLAIM", "GUARD.BFRESERVE", "GUARD.BFLOAD", "GUARD.BFABORT"),
 }
 
 
