@@ -1,7 +1,6 @@
 package redisguard
 
 import (
-	"fmt"
 	"math"
 	"time"
 
@@ -23,7 +22,8 @@ type answer struct {
 	verdict  verdict
 	outcome  outcome
 	token    string
-	time     time.Duration // the lease's length, or for Absent the age of the filter's mark
+	lease    time.Duration // the length of the token's lease
+	time     time.Duration // for Absent, the age of the filter's mark
 	isTagged bool
 }
 
@@ -31,21 +31,24 @@ var statusesWithoutValue = map[string]Status{
 	"NULL": Null, "ABSENT": Absent, "INVALID": Invalid, "FAILED": Failed, "LIMITED": Limited, "CHALLENGE": Challenge,
 }
 
-// parseAnswer reads a bare value, or [status, value, token, ms] and the number of tags if there are any.
+// parseAnswer reads a bare value, or [status, value, token, ms, tags, lease], which may lack the last two.
 func parseAnswer(reply any) (answer, error) {
 	if value, ok := reply.(string); ok {
 		return answer{outcome: outcome{status: Hit, stored: value}}, nil
 	}
-	items, _ := reply.([]any)
-	if len(items) < 4 {
-		return answer{}, fmt.Errorf("%w: a read's reply is neither a value nor an array of four", ErrRejected)
+	items, err := link.Reply{Value: reply}.Array(4)
+	if err != nil {
+		return answer{}, err
 	}
 	status, _ := items[0].(string)
-	a := answer{time: timeOf(items[3])}
+	a := answer{time: timeOf(items[3]), lease: timeOf(items[3])}
 	a.token, _ = items[2].(string)
 	if len(items) > 4 {
 		tags, _ := items[4].(int64)
 		a.isTagged = tags > 0
+	}
+	if len(items) > 5 {
+		a.lease = timeOf(items[5])
 	}
 	// For a newer server's statuses too: a value is ours to serve, and a token obliges us to load.
 	switch value, hasValue := items[1].(string); {
@@ -74,18 +77,12 @@ func timeOf(reply any) time.Duration {
 	return time.Duration(ms) * time.Millisecond
 }
 
-// parseGate reads BFCHECK's reply, with AGE or plain. Like the server's own gate, it fails open.
+// parseGate reads the reply to BFCHECK with AGE. Like the server's own gate, it fails open.
 func parseGate(reply link.Reply) (word string, markAge time.Duration) {
-	if items, _ := reply.Value.([]any); len(items) >= 2 {
+	if items, err := reply.Array(2); err == nil {
 		if word, ok := items[0].(string); ok {
 			return word, timeOf(items[1])
 		}
-	}
-	switch {
-	case reply.Is(0):
-		return "ABSENT", 0
-	case reply.Is(1):
-		return "MAYBE", 0
 	}
 	return "OPEN", 0
 }

@@ -31,7 +31,6 @@ type table struct {
 	ownErrors        func(error) bool
 	decode           func(stored string) (any, error)
 
-	trust    *filterTrust // only for a filter with a source
 	recent   *recentLoads // only with a probe
 	counters counters
 }
@@ -63,7 +62,7 @@ func NewCache[K comparable, V any](guard *Guard, options CacheOptions[K, V]) (*C
 		keys:  keyspace.New(options.Prefix, options.Version, options.Filter, options.Shards),
 		times: times{
 			ttl: options.TTL, jitter: options.Jitter, stale: options.Stale, early: options.Early,
-			null: options.NullTTL, lease: options.Lease, settle: options.Settle,
+			null: options.NullTTL, lease: options.Lease, settle: options.Settle, load: options.LoadTimeout,
 		},
 		maxWait:         setting(options.MaxWait, defaultMaxWait),
 		backoff:         setting(options.Backoff, time.Second),
@@ -78,7 +77,8 @@ func NewCache[K comparable, V any](guard *Guard, options CacheOptions[K, V]) (*C
 		c.recent = new(recentLoads)
 	}
 	if source := options.FilterSource; source != nil {
-		c.startKeeper(source.Size, source.Every, c.spelt(source.Scan))
+		size, every, scan := source.Size, source.Every, c.spelt(source.Scan)
+		guard.link.Go(func() { c.keep(guard.link.Life, size, every, scan) })
 	}
 	guard.register(c.table)
 	return c, nil
@@ -150,16 +150,14 @@ func valueOf[V any](result Result[V], err error) (V, error) {
 // readOne takes one of the two kinds of loader.
 func (c *Cache[K, V]) readOne(ctx context.Context, id K, plain func(context.Context, K) (V, error), tagging func(context.Context, K) (Row[V], error)) (Result[V], error) {
 	first := item{id: c.spell(id)}
-	var o opening
-	if value, isHit := c.tryHit(ctx, &first, &o); isHit {
+	if value, isHit, err := c.tryHit(ctx, &first); err != nil {
+		return Result[V]{}, err
+	} else if isHit {
 		c.counters.reads[Hit].Add(1)
 		return Result[V]{Status: Hit, Value: value}, nil
 	}
-	// Copies, so that a hit's stay on the stack.
-	one, opened := new(first), new(o)
-	if one.flight == nil {
-		opened = nil
-	}
+	// A copy, so that a hit's stays on the stack.
+	one := new(first)
 	source := &typedLoader[K, V]{cache: c, ids: []K{id}, isTagging: tagging != nil}
 	source.load = func(ctx context.Context, ids []K) (map[K]Row[V], error) {
 		var row Row[V]
@@ -174,7 +172,7 @@ func (c *Cache[K, V]) readOne(ctx context.Context, id K, plain func(context.Cont
 		}
 		return map[K]Row[V]{ids[0]: row}, err
 	}
-	if err := c.read(ctx, []*item{one}, source, opened); err != nil {
+	if err := c.read(ctx, []*item{one}, source); err != nil {
 		return Result[V]{}, err
 	}
 	c.counters.reads[one.outcome.status].Add(1)
@@ -189,12 +187,12 @@ func (c *Cache[K, V]) readMany(ctx context.Context, ids []K, isTagging bool, loa
 	for i, id := range ids {
 		name := c.spell(id)
 		if asked[i] = byName[name]; asked[i] == nil {
-			asked[i] = &item{id: name, place: len(distinct)}
+			asked[i] = &item{id: name, index: len(distinct)}
 			byName[name] = asked[i]
 			distinct, source.ids = append(distinct, asked[i]), append(source.ids, id)
 		}
 	}
-	if err := c.read(ctx, distinct, source, nil); err != nil {
+	if err := c.read(ctx, distinct, source); err != nil {
 		return nil, err
 	}
 	results := make([]Result[V], len(ids))

@@ -2,24 +2,15 @@ package redisguard
 
 import (
 	"context"
-	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"example.com/redisguard/internal/link"
 )
 
-const (
-	keysAScan = 1000
-	// Past the end of the longest lock token.
-	lastByteRead = 63
-)
+const keysAScan = 1000
 
-var (
-	globEscaper = strings.NewReplacer(`*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`, `\`, `\\`)
-	hexOrUUID   = regexp.MustCompile(`^([[:xdigit:]]{32}|[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12})$`)
-)
+var globEscaper = strings.NewReplacer(`*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`, `\`, `\\`)
 
 // Clear removes every value and marker of this cache. It scans all the server's keys. If ctx ends
 // first, it returns that error and finishes in the background.
@@ -85,64 +76,23 @@ func (t *table) sweep(ctx context.Context, server link.Server, prefix string) er
 		known = append(known, other.keys.Prefixes()...)
 	}
 	for cursor := any("0"); ; {
-		reply := server(ctx, link.Command{"SCAN", cursor, "MATCH", globEscaper.Replace(prefix) + "*", "COUNT", keysAScan})
-		if reply.Err != nil {
-			return reply.Err
-		}
-		page, _ := reply.Value.([]any)
-		if len(page) != 2 {
-			return fmt.Errorf("%w: SCAN's reply is not a cursor and keys", ErrRejected)
+		page, err := server(ctx, link.Command{"SCAN", cursor, "MATCH", globEscaper.Replace(prefix) + "*", "COUNT", keysAScan}).Array(2)
+		if err != nil {
+			return err
 		}
 		found, _ := page[1].([]any)
-		var keys []string
+		var removals []link.Command
 		for _, it := range found {
 			key, _ := it.(string)
 			isOwner := func(other string) bool { return len(other) > len(prefix) && strings.HasPrefix(key, other) }
 			if !slices.ContainsFunc(known, isOwner) {
-				keys = append(keys, key)
+				// CACHED spares locks and keys of other types.
+				removals = append(removals, link.Command{"GUARD.INVALIDATE", key, "CACHED"})
 			}
 		}
-		if err := t.removeCached(ctx, keys); err != nil || page[0] == "0" {
+		if err := worstOf(t.guard.link.Send(ctx, removals, nil)); err != nil || page[0] == "0" {
 			return err
 		}
 		cursor = page[0]
 	}
-}
-
-// removeCached spares locks and keys of other types.
-func (t *table) removeCached(ctx context.Context, keys []string) error {
-	each := func(name string, keys []string, arguments ...any) []link.Reply {
-		commands := make([]link.Command, len(keys))
-		for i, key := range keys {
-			commands[i] = link.Command{name, key}.And(arguments...)
-		}
-		return t.guard.link.Send(ctx, commands, nil)
-	}
-	var cached, plain []string
-	for i, reply := range each("TYPE", keys) {
-		switch {
-		case reply.Err != nil:
-			return reply.Err
-		case reply.Value == "guard-ent":
-			cached = append(cached, keys[i])
-		case reply.Value == "string":
-			plain = append(plain, keys[i])
-		}
-	}
-	for i, reply := range each("GETRANGE", plain, 0, lastByteRead) {
-		// WRONGTYPE: it has just become an entry.
-		if reply.Err != nil && link.Code(reply.Err) != "WRONGTYPE" {
-			return reply.Err
-		}
-		if start, _ := reply.Value.(string); !isLock(plain[i], start) {
-			cached = append(cached, plain[i])
-		}
-	}
-	return worstOf(each("GUARD.INVALIDATE", cached))
-}
-
-// Older clients' tokens have no prefix. Such a string may as well be a value, so the key decides.
-func isLock(key, value string) bool {
-	token, hasPrefix := strings.CutPrefix(value, lockTokenPrefix)
-	return hexOrUUID.MatchString(token) && (hasPrefix || slices.Contains(strings.Split(key, ":"), "lock"))
 }

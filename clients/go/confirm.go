@@ -8,12 +8,16 @@ import (
 
 func (g *Guard) confirms() bool { return g.options.Confirmations > 0 }
 
+func (v view) needsConfirming(a *answer) bool {
+	return a.outcome.status == Absent && a.time > 0 && v.guard.confirms()
+}
+
 // confirm settles the ids that a marked filter lacks. That filter is a little behind the database, so
 // an id is Absent only once a mark is later than the start of the read.
 func (r *read) confirm() error {
 	open := r.unsettled
 	r.unsettled = nil
-	if !r.guard.confirmPlaces.tryAcquire() {
+	if !r.guard.confirmPermits.tryAcquire() {
 		r.counters.unconfirmed.Add(uint64(len(open)))
 		for _, it := range open {
 			r.finish(it, outcome{status: Absent}, false)
@@ -29,9 +33,9 @@ func (r *read) confirm() error {
 	return r.askAndSettle(doubted)
 }
 
-// awaitMark gives its place back, and returns the items that may have a row after all.
+// awaitMark gives its permit back, and returns the items that may have a row after all.
 func (r *read) awaitMark(open []*item, deadline time.Time) (doubted []*item) {
-	defer r.guard.confirmPlaces.release()
+	defer r.guard.confirmPermits.release()
 	for len(open) > 0 && link.Sleep(r.ctx, min(r.guard.options.ConfirmInterval, time.Until(deadline))) {
 		checks := make([]link.Command, len(open))
 		for i, it := range open {

@@ -91,7 +91,7 @@ func TestPasswordsReachEveryNodeOfSentinelAndCluster(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			servers := start(t, kind)
-			servers.Each(manualsACL(t) + " +cluster|slots +cluster|nodes +scan +type +getrange")
+			servers.Each(manualsACL(t) + " +scan")
 			servers.Each("ACL SETUSER default >other")
 			if servers.Sentinel != nil {
 				servers.Sentinel.Expect(t, "ACL SETUSER default >watcher", "OK")
@@ -151,7 +151,6 @@ func TestASilentServerIsAnOutageThatIsLoggedOnce(t *testing.T) {
 // spy is an application's hook, such as a tracer's.
 type spy struct {
 	traced atomic.Int32
-	before func(redis.Cmder)
 }
 
 func (s *spy) DialHook(next redis.DialHook) redis.DialHook { return next }
@@ -164,9 +163,6 @@ func (s *spy) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
 		if ctx.Value(tenantKey{}) != nil {
 			s.traced.Add(1)
-		}
-		if s.before != nil {
-			s.before(cmd)
 		}
 		return next(ctx, cmd)
 	}
@@ -182,34 +178,6 @@ func TestTheClientsHooksSeeCommandsWithTheirContext(t *testing.T) {
 	if hook.traced.Load() < 2 {
 		t.Errorf("the hook saw %d of a read and a fill", hook.traced.Load())
 	}
-}
-
-func TestAFilterIsNotBelievedOnTheConnectionThatARestartMadeNew(t *testing.T) {
-	t.Parallel()
-	servers := start(t, "single")
-	client, hook := servers.Connect(t, redis.UniversalOptions{}), new(spy)
-	var mustRestart atomic.Bool
-	hook.before = func(cmd redis.Cmder) {
-		if cmd.Name() == "guard.get" && mustRestart.Swap(false) {
-			servers.Kill()
-			servers.Restart(t)
-		}
-	}
-	client.AddHook(hook)
-	orders := newCache(t, newGuard(t, client, redisguard.Options{}), textOptions{Filter: "orders", FilterSource: &redisguard.FilterSource[int]{
-		Size: redisguard.FilterSize{Capacity: 100, ErrorRate: 1e-9}, Every: time.Hour, Scan: scanOf(1),
-	}})
-	bogus := 100
-	eventually(t, "the filter gates", func() bool {
-		bogus++
-		result, _ := orders.Lookup(t.Context(), bogus, loadText)
-		return result.Status == redisguard.Absent
-	})
-	eventually(t, "no keeper can work", func() bool { return servers.Routed("SET orders:keeper elsewhere NX") == "OK" })
-	servers.Each("SAVE")
-	check(t, orders.Created(t.Context(), 9))
-	mustRestart.Store(true)
-	expectStatus(t, orders, 9, redisguard.Loaded)
 }
 
 // breaking is a connection that a proxy has dropped unseen, once the flag is set.
@@ -242,6 +210,58 @@ func TestADroppedConnectionIsRetriedButForAThrottle(t *testing.T) {
 	mustBreak.Store(true)
 	_, err := guard.Throttle(t.Context(), "rate:1", 1, time.Hour)
 	expectError(t, err, redisguard.ErrUnavailable)
+}
+
+// deaf is a connection that is dropped after the server has run a command, and before its reply is read.
+type deaf struct {
+	net.Conn
+	command *atomic.Pointer[string]
+	isCut   bool
+}
+
+func (d *deaf) Write(data []byte) (int, error) {
+	if name := d.command.Load(); name != nil && strings.Contains(string(data), *name) {
+		d.isCut = d.command.CompareAndSwap(name, nil)
+	}
+	return d.Conn.Write(data)
+}
+
+func (d *deaf) Read(data []byte) (int, error) {
+	n, err := d.Conn.Read(data)
+	if d.isCut {
+		return 0, syscall.ECONNRESET
+	}
+	return n, err
+}
+
+func TestALostReplyIsNeverTakenForARefusal(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"single", "sentinel", "cluster"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			var command atomic.Pointer[string]
+			servers := start(t, kind)
+			client := servers.Connect(t, redis.UniversalOptions{Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
+				conn, err := new(net.Dialer).DialContext(ctx, network, address)
+				return &deaf{Conn: conn, command: &command}, err
+			}})
+			guard := newGuard(t, client, redisguard.Options{})
+			lock, err := guard.Lock(t.Context(), "lock:1", time.Hour, 0)
+			check(t, err)
+			command.Store(new("GUARD.UNLOCK"))
+			expectError(t, lock.Release(t.Context()), redisguard.ErrUnavailable)
+			expectEqual(t, servers.Routed("EXISTS lock:1"), "0")
+
+			command.Store(new("GUARD.BFCOMMIT"))
+			orders := newCache(t, guard, textOptions{Filter: "orders"})
+			expectError(t, orders.RebuildFilter(t.Context(), redisguard.FilterSize{Capacity: 10}, scanOf(1)), redisguard.ErrUnavailable)
+
+			command.Store(new("GUARD.THROTTLE"))
+			_, err = guard.Throttle(t.Context(), "rate:1", 5, time.Hour)
+			expectError(t, err, redisguard.ErrUnavailable)
+			expectEqual(t, servers.Sent("guard.throttle"), 1)
+		})
+	}
 }
 
 // Not parallel, since it looks at every goroutine.

@@ -23,6 +23,8 @@ var (
 	ErrRejected = link.ErrRejected
 	// ErrModuleMissing means that the server has not loaded the guard module.
 	ErrModuleMissing = link.ErrModuleMissing
+	// ErrModuleTooOld means that the module is older than this client. Calls work again once it is upgraded.
+	ErrModuleTooOld = link.ErrModuleTooOld
 	// ErrConfig means a bad setting or argument.
 	ErrConfig = link.ErrConfig
 	// ErrClosed means that the Guard has been closed.

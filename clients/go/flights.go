@@ -17,6 +17,7 @@ type route struct {
 }
 
 type flight struct {
+	begun   time.Time
 	arrival *arrival // made by the first follower
 }
 
@@ -44,11 +45,12 @@ func (l *landing) isGoodFor(caller string, askedAt time.Time) bool {
 	return l.goodIfAskedBy.IsZero() || !askedAt.After(l.goodIfAskedBy)
 }
 
-func (f *flights) join(r route) (joined *flight, isLeader bool) {
+// join begins a new flight in place of one that is older than limit, which may never land.
+func (f *flights) join(r route, now time.Time, limit time.Duration) (joined *flight, isLeader bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if joined = f.flying[r]; joined == nil {
-		joined = new(flight)
+	if joined = f.flying[r]; joined == nil || now.Sub(joined.begun) >= limit {
+		joined = &flight{begun: now}
 		f.flying[r] = joined
 		return joined, true
 	}

@@ -13,6 +13,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"example.com/redisguard/internal/link"
 	"github.com/redis/go-redis/v9"
@@ -24,19 +25,18 @@ type Guard struct {
 	log     *slog.Logger
 	options Options
 
-	flights     flights
-	pending     pending
-	gate, brief feature
+	flights flights
+	pending pending
 
-	outageTurns, refreshSlots, confirmPlaces semaphore
+	outageTurns, refreshSlots, confirmPermits semaphore
 
 	mu     sync.Mutex
 	tables map[string]*table // the last cache made for each prefix
 }
 
 // New makes a Guard on a client from redis.NewClient, NewFailoverClient, NewClusterClient or
-// NewUniversalClient. It fails if Redis refuses the credentials or, without StartInOutage, does not
-// answer. The context covers only that first contact.
+// NewUniversalClient. It fails if Redis refuses the credentials, has an older module or, without
+// StartInOutage, does not answer. The context covers only that first contact.
 func New(ctx context.Context, client redis.UniversalClient, options Options) (*Guard, error) {
 	options, err := options.resolved()
 	if err != nil {
@@ -52,15 +52,15 @@ func New(ctx context.Context, client redis.UniversalClient, options Options) (*G
 		return nil, err
 	}
 	return &Guard{
-		link:          way,
-		log:           options.Logger,
-		options:       options,
-		flights:       flights{flying: make(map[route]*flight)},
-		pending:       pending{writes: make(map[subject]write), suspensions: make(map[string]*link.Counter)},
-		outageTurns:   make(semaphore, options.OutageLoads),
-		refreshSlots:  make(semaphore, options.BackgroundRefreshes),
-		confirmPlaces: make(semaphore, options.Confirmations),
-		tables:        make(map[string]*table),
+		link:           way,
+		log:            options.Logger,
+		options:        options,
+		flights:        flights{flying: make(map[route]*flight)},
+		pending:        pending{writes: make(map[subject]write)},
+		outageTurns:    make(semaphore, options.OutageLoads),
+		refreshSlots:   make(semaphore, options.BackgroundRefreshes),
+		confirmPermits: make(semaphore, options.Confirmations),
+		tables:         make(map[string]*table),
 	}, nil
 }
 
@@ -85,7 +85,7 @@ func (g *Guard) Close() error {
 func (g *Guard) InOutage() bool { return g.link.IsDown() }
 
 // PendingWrites returns how many keys and tags have a failed write that is still being retried.
-func (g *Guard) PendingWrites() int { return int(g.pending.rows.Load() + g.pending.tags.Load()) }
+func (g *Guard) PendingWrites() int { return g.pending.size() }
 
 // DroppedWrites returns how many failed writes there has been no room to keep.
 func (g *Guard) DroppedWrites() uint64 { return g.pending.dropped.Load() }
@@ -123,3 +123,13 @@ func (s semaphore) tryAcquire() bool {
 }
 
 func (s semaphore) release() { <-s }
+
+// releaseBy gives a permit back after limit, unless release is called first: a load may never return.
+func (s semaphore) releaseBy(limit time.Duration) (release func()) {
+	timer := time.AfterFunc(limit, s.release)
+	return func() {
+		if timer.Stop() {
+			s.release()
+		}
+	}
+}

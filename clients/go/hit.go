@@ -3,30 +3,19 @@ package redisguard
 import (
 	"context"
 	"time"
-
-	"example.com/redisguard/internal/link"
 )
 
-// opening is the first command of a read of one id, sent before anything is set up for a miss.
-// Most reads are hits, and end with it.
-type opening struct {
-	askedAt time.Time
-	epoch   uint64
-	reply   link.Reply
-}
-
-// tryHit returns a bare hit. Otherwise, if it sent a command, it leaves the item leading its flight,
-// for a read to go on from that opening.
-func (c *Cache[K, V]) tryHit(ctx context.Context, it *item, o *opening) (value V, isHit bool) {
+// tryHit sends the first command of a read of one id, before anything is set up for a miss: most reads
+// end with a bare hit. After any other reply the item leads its flight, and a read must go on from there.
+func (c *Cache[K, V]) tryHit(ctx context.Context, it *item) (value V, isHit bool, err error) {
 	g := c.guard
 	if frameOf(ctx) != nil || !g.pending.isEmpty() || g.checkCall(ctx) != nil {
-		return value, false
+		return value, false, nil
 	}
-	o.askedAt = time.Now()
 	it.key = c.keys.Key(it.id)
-	led, isLeader := g.flights.join(route{it.key, c.isFresh})
+	led, isLeader := g.flights.join(route{it.key, c.isFresh}, time.Now(), c.times.loadLimit())
 	if !isLeader {
-		return value, false
+		return value, false, nil
 	}
 	var landed landing
 	defer func() {
@@ -36,18 +25,18 @@ func (c *Cache[K, V]) tryHit(ctx context.Context, it *item, o *opening) (value V
 	}()
 	// A write that was kept before we joined the flight has not detached it.
 	if !g.pending.isEmpty() {
-		return value, false
+		return value, false, nil
 	}
-	o.epoch = g.link.Epoch.Load()
-	c.pose(it, c.trust.holds())
-	o.reply = g.link.CallThen(ctx, c.nextCommand(it), giveBackUnseen)
-	if stored, isBare := o.reply.Value.(string); isBare {
-		var err error
+	c.pose(it)
+	reply := g.link.CallThen(ctx, c.nextCommand(it, 0), giveBackUnseen)
+	if stored, isBare := reply.Value.(string); isBare {
 		if value, err = c.codec.Decode([]byte(stored)); err == nil {
 			landed.outcome = outcome{status: Hit, stored: stored}
-			return value, true
+			return value, true, nil
 		}
 	}
-	it.flight = led
-	return value, false
+	if err = c.advance(it, reply); err == nil {
+		it.flight = led
+	}
+	return value, false, err
 }

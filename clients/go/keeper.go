@@ -4,19 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
-	"slices"
 	"time"
 
 	"example.com/redisguard/internal/link"
 )
 
 const (
-	betweenChecks    = 5 * time.Second
-	firstRest        = time.Second
-	longestRest      = time.Minute
-	keeperLockLength = 10 * time.Second
-	nearlyFull       = 0.7
+	firstRest   = time.Second
+	longestRest = time.Minute
 )
 
 // FilterSource lets the client keep a filter built: when it is missing, inherited, over 70% full or
@@ -36,120 +31,65 @@ func (s *FilterSource[K]) check() error {
 	return cmp.Or(s.Size.check(), requireSpan("Every", s.Every), require(s.Scan != nil, "FilterSource needs a Scan"))
 }
 
-type keeper struct {
-	*table
-	size  FilterSize
-	every time.Duration
-	scan  Scan[string]
-
-	isDue bool // we took the schedule's turn, and have not committed since
-	// After a build that did not commit, none starts before restUntil.
-	restUntil time.Time
-	nextRest  time.Duration
-}
-
-func (t *table) startKeeper(size FilterSize, every time.Duration, scan Scan[string]) {
-	way := t.guard.link
-	t.trust = &filterTrust{epoch: way.Epoch, suspensions: t.guard.pending.suspensionsOf(t.keys.Filter)}
-	t.trust.checked.Store(math.MaxUint64)
-	k := &keeper{table: t, size: size, every: every, scan: scan, nextRest: firstRest}
-	wake := make(chan struct{}, 1)
-	way.Go(func() { t.vouch(way.Life, wake) })
-	way.Go(func() { k.run(way.Life, wake) })
-}
-
-func (k *keeper) run(ctx context.Context, wake <-chan struct{}) {
-	for ctx.Err() == nil {
-		suspensions, suspended := k.trust.suspensions.Next()
-		if err := k.check(ctx, suspensions); err != nil && !errors.Is(err, ErrUnavailable) && ctx.Err() == nil {
-			k.guard.log.Warn("redisguard: cannot check a filter", "filter", k.keys.Filter, "error", err)
-		}
-		pause := min(betweenChecks, k.every)
-		if !k.trust.holds() {
-			pause = min(pause, firstRest)
-		}
-		if rest := time.Until(k.restUntil); rest > 0 {
-			pause = min(pause, rest)
-		}
-		select {
-		case <-ctx.Done():
-		case <-wake:
-		case <-suspended:
-		case <-time.After(pause):
+// keep builds the filter whenever the server gives this instance a build, until ctx ends.
+func (t *table) keep(ctx context.Context, size FilterSize, every time.Duration, scan Scan[string]) {
+	for pause, backoff := time.Duration(0), firstRest; link.Sleep(ctx, pause); {
+		b := t.newBuild(size)
+		err := catchPanic(func() error {
+			return b.run(ctx, scan, func(ctx context.Context) (err error) {
+				pause, err = b.claim(ctx, every)
+				return err
+			})
+		})
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err == errNotOurs:
+		case err == nil:
+			t.guard.log.Info("redisguard: built a filter", "filter", t.keys.Filter)
+			pause, backoff = min(firstRest, every), firstRest
+		case errors.Is(err, ErrUnavailable) && !errors.Is(err, ErrLoad):
+			pause = firstRest
+		default:
+			t.guard.log.Warn("redisguard: cannot build a filter", "filter", t.keys.Filter, "error", err)
+			pause, backoff = backoff, min(2*backoff, longestRest)
 		}
 	}
 }
 
-func (k *keeper) check(ctx context.Context, suspensions uint64) error {
-	if k.owesBuild(suspensions) {
-		shards, err := k.inspectFilter(ctx)
-		if anyMarked(shards) {
-			k.trust.repaired.Store(suspensions)
-			return nil
+var errNotOurs = errors.New("no build is due, or it is another's")
+
+// claim asks the shards in order, and if one is due takes them all. With errNotOurs comes the time to ask again.
+func (b *build) claim(ctx context.Context, every time.Duration) (time.Duration, error) {
+	soonest := Forever
+	for _, filter := range b.keys.Filters {
+		status, pause, err := b.claimShard(ctx, filter, every)
+		if status == "BUILD" {
+			for _, other := range b.keys.Filters {
+				if other == filter {
+					continue
+				}
+				if _, pause, err := b.claimShard(ctx, other, every, "FORCE"); err != nil {
+					return pause, err
+				}
+			}
+			return 0, nil
 		}
-		// Another's build may have begun before our writes were dropped, and committed since.
-		if err == nil {
-			err = k.suspend(ctx, k.keys.Filters)
-		}
-		if err != nil {
-			return err
+		if soonest = min(soonest, pause); status != "CURRENT" {
+			return soonest, err
 		}
 	}
-	// Without the lock we leave the filter alone: a suspension could undo the holder's commit.
-	lock, err := k.guard.Lock(ctx, k.keys.Filter+":keeper", keeperLockLength, 0)
-	if errors.Is(err, ErrLockTaken) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return cmp.Or(k.repair(ctx, suspensions), lock.Release(ctx))
+	return soonest, errNotOurs
 }
 
-func (k *keeper) repair(ctx context.Context, suspensions uint64) error {
-	shards, err := k.inspectFilter(ctx)
-	if err != nil || anyMarked(shards) {
-		return err
+func (b *build) claimShard(ctx context.Context, filter string, every time.Duration, options ...any) (status any, pause time.Duration, err error) {
+	reply := b.guard.link.Call(ctx, b.request("GUARD.BFCLAIM", filter).Timed("EVERY", every).And(options...))
+	items, err := reply.Array(3)
+	if err != nil {
+		return nil, 0, err
 	}
-	var suspects []string
-	for _, shard := range shards {
-		if shard.isSuspect() {
-			suspects = append(suspects, shard.name)
-		}
+	if items[0] != "BUILD" {
+		b.reserved, err = b.reserved[:len(b.reserved)-1], errNotOurs
 	}
-	if err := k.suspend(ctx, suspects); err != nil || time.Now().Before(k.restUntil) {
-		return err
-	}
-	turn := k.guard.link.Call(ctx, link.Command{
-		"GUARD.LOCK", k.keys.Filter + ":rebuilt", link.Milliseconds(k.every), "TOKEN", lockTokenPrefix + randomToken(),
-	})
-	if turn.Err != nil {
-		return turn.Err
-	}
-	k.isDue = k.isDue || turn.Value != nil
-	isUnfit := func(s shardState) bool { return s.isUnbuilt || s.isInherited || s.fillRatio > nearlyFull }
-	if k.isDue || k.owesBuild(suspensions) || slices.ContainsFunc(shards, isUnfit) {
-		k.build(ctx, shards, suspensions)
-	}
-	return nil
+	return items[0], timeOf(items[2]), err
 }
-
-func (k *keeper) build(ctx context.Context, shards []shardState, suspensions uint64) {
-	size := k.size
-	// Shards are of one size, so the fullest decides.
-	for _, shard := range shards {
-		size.Capacity = max(size.Capacity, 2*shard.items*int64(len(shards)))
-	}
-	err := catchPanic(func() error { return k.rebuild(ctx, size, k.scan) })
-	if err == nil {
-		k.guard.log.Info("redisguard: built a filter", "filter", k.keys.Filter, "capacity", size.Capacity)
-		k.trust.repaired.Store(suspensions)
-		k.isDue, k.nextRest = false, firstRest
-		return
-	}
-	if !errors.Is(err, ErrRebuildBusy) && ctx.Err() == nil {
-		k.guard.log.Warn("redisguard: cannot build a filter", "filter", k.keys.Filter, "error", err)
-	}
-	k.restUntil, k.nextRest = time.Now().Add(k.nextRest), min(2*k.nextRest, longestRest)
-}
-
-func (k *keeper) owesBuild(suspensions uint64) bool { return suspensions > k.trust.repaired.Load() }

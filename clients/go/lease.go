@@ -14,31 +14,14 @@ import (
 
 // keepAlive renews the items' leases every third of their length, until stop.
 func (t *table) keepAlive(items []*item) (stop func()) {
-	if len(items) == 0 {
-		return func() {}
-	}
 	renewals := make([]link.Command, len(items))
-	first, period := Forever, Forever
+	period := Forever
 	for i, it := range items {
-		length := it.answer.time
-		if it.answer.verdict != miss {
-			// A reply with a value does not give the lease's length, so it is set at once.
-			length, first = cmp.Or(t.times.lease, defaultLease), 0
-		}
-		renewals[i] = link.Command{"GUARD.RENEW", it.key, it.answer.token, link.Milliseconds(length)}
-		period = min(period, max(length/3, time.Millisecond))
+		renewals[i] = link.Command{"GUARD.RENEW", it.key, it.answer.token, link.Milliseconds(it.answer.lease)}.Timed("LIMIT", t.times.load)
+		period = min(period, max(it.answer.lease/3, time.Millisecond))
 	}
-	ctx, stop := context.WithCancel(t.guard.link.Life)
-	go func() {
-		// A renewal that fails is not final: the next may arrive in time.
-		for pause := min(first, period); link.Sleep(ctx, pause); pause = period {
-			replies := t.guard.link.Send(ctx, renewals, nil)
-			if !slices.ContainsFunc(replies, func(reply link.Reply) bool { return !reply.Is(0) }) {
-				return
-			}
-		}
-	}()
-	return stop
+	// A renewal that fails is not final: the next may arrive in time.
+	return t.guard.link.Repeat(renewals, period, func(reply link.Reply) bool { return reply.Is(0) })
 }
 
 // takeUnlocks returns the commands that end the leases still owed, which are then owed no more.
@@ -63,38 +46,26 @@ func (t *table) release(ctx context.Context, items []*item) bool {
 
 // reportFailure starts the back-off. The breaker counts all reports under one batch name as one failure.
 func (t *table) reportFailure(ctx context.Context, items []*item) {
-	ctx = context.WithoutCancel(ctx)
-	unlocks, batch := takeUnlocks(items), randomToken()
-	reports := make([]link.Command, len(unlocks))
-	for i := range unlocks {
-		unlocks[i] = unlocks[i].Timed("BACKOFF", t.backoff)
-		if reports[i] = unlocks[i]; t.backoff > 0 && len(unlocks) > 1 {
-			reports[i] = unlocks[i].And("BATCH", batch)
-		}
+	reports, batch := takeUnlocks(items), randomToken()
+	for i := 0; t.backoff > 0 && i < len(reports); i++ {
+		reports[i] = reports[i].Timed("BACKOFF", t.backoff).And("BATCH", batch)
 	}
-	var again []link.Command
-	for i, reply := range t.guard.link.Send(ctx, reports, nil) {
-		if link.IsUnknownOption(reply.Err, "BATCH") {
-			again = append(again, unlocks[i])
-		}
-	}
-	t.guard.link.Send(ctx, again, nil)
+	t.guard.link.Send(context.WithoutCancel(ctx), reports, nil)
 }
 
-// fill stores each item's row, even if the caller has gone: the database has done the work.
-func (t *table) fill(ctx context.Context, items []*item, rows []row) ([]loaded, *failure) {
+// fill stores each item's row, even if the caller has gone: the database has done the work. It notes
+// in the rows which are outdated.
+func (t *table) fill(ctx context.Context, items []*item, rows []row) *failure {
 	fills := make([]link.Command, len(items))
 	for i, it := range items {
 		fills[i] = t.fillCommand(it, rows[i])
 	}
-	results := make([]loaded, len(items))
 	var uncached, rejected error
 	for i, reply := range t.guard.link.Send(context.WithoutCancel(ctx), fills, nil) {
-		results[i].outcome = rows[i].outcome
 		switch {
 		case reply.Err == nil:
 			items[i].answer.token = ""
-			results[i].isOutdated = reply.Value == nil || reply.Is(0)
+			rows[i].isOutdated = reply.Value == nil || reply.Is(0)
 		// A server that is down or full costs the caching, not the row.
 		case errors.Is(reply.Err, ErrUnavailable) || link.Code(reply.Err) == "OOM":
 			uncached = reply.Err
@@ -107,9 +78,9 @@ func (t *table) fill(ctx context.Context, items []*item, rows []row) ([]loaded, 
 		t.guard.log.WarnContext(ctx, "redisguard: a loaded row was not cached", "error", uncached)
 	}
 	if rejected != nil {
-		return nil, &failure{err: rejected, isShared: true}
+		return &failure{err: rejected, isShared: true}
 	}
-	return results, nil
+	return nil
 }
 
 func (t *table) fillCommand(it *item, r row) link.Command {

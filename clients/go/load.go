@@ -14,12 +14,6 @@ import (
 // work is the items of one round that need the loader.
 type work struct{ leased, refreshes, unguarded []*item }
 
-// loaded is a row, and whether it changed during its load, so that the lease no longer held.
-type loaded struct {
-	outcome    outcome
-	isOutdated bool
-}
-
 // failure is a load that gave no rows.
 type failure struct {
 	err error
@@ -54,8 +48,8 @@ func (r *read) loadLeased(ctx context.Context, items []*item) error {
 		return nil
 	}
 	missing, wanted := r.sift(ctx, r.source, items)
-	markers, failed := r.fill(ctx, missing, slices.Repeat([]row{missingRow}, len(missing)))
-	if err := r.finishLoaded(missing, markers, failed); err != nil || len(wanted) == 0 {
+	markers := slices.Repeat([]row{missingRow}, len(missing))
+	if err := r.finishLoaded(missing, markers, r.fill(ctx, missing, markers)); err != nil || len(wanted) == 0 {
 		return err
 	}
 	rows, failed := r.loadAndFill(ctx, r.source, wanted)
@@ -82,22 +76,18 @@ func (r *read) loadUnguarded(ctx context.Context, items []*item) error {
 				return nil
 			}
 		}
-		defer r.guard.outageTurns.release()
+		defer r.guard.outageTurns.releaseBy(r.times.loadLimit())()
 	}
 	ctx, leave := (&frame{guard: r.guard, hasOutageTurn: true, outer: frameOf(ctx)}).enter(ctx)
 	defer leave()
 	rows, failed := r.call(ctx, r.source, items)
-	results := make([]loaded, len(rows))
-	for i, row := range rows {
-		results[i].outcome = row.outcome
-	}
-	return r.finishLoaded(items, results, failed)
+	return r.finishLoaded(items, rows, failed)
 }
 
-func (r *read) finishLoaded(items []*item, results []loaded, failed *failure) error {
+func (r *read) finishLoaded(items []*item, rows []row, failed *failure) error {
 	if failed == nil {
 		for i, it := range items {
-			r.finish(it, results[i].outcome, results[i].isOutdated)
+			r.finish(it, rows[i].outcome, rows[i].isOutdated)
 		}
 		return nil
 	}
@@ -109,11 +99,11 @@ func (r *read) finishLoaded(items []*item, results []loaded, failed *failure) er
 	return failed.err
 }
 
-func (t *table) loadAndFill(ctx context.Context, source loader, items []*item) ([]loaded, *failure) {
+func (t *table) loadAndFill(ctx context.Context, source loader, items []*item) ([]row, *failure) {
 	rows, failed := t.call(ctx, source, items)
 	switch {
 	case failed == nil:
-		return t.fill(ctx, items, rows)
+		return rows, t.fill(ctx, items, rows)
 	case failed.isShared && !t.isOwn(failed.err):
 		t.reportFailure(ctx, items)
 	case failed.isShared:
@@ -131,7 +121,7 @@ func (t *table) call(ctx context.Context, source loader, items []*item) ([]row, 
 	t.counters.loads.Add(1)
 	start := time.Now()
 	defer func() { t.counters.loadMicros.Add(time.Since(start).Microseconds()) }()
-	rows, err := source.rows(ctx, placesOf(items))
+	rows, err := source.rows(ctx, items)
 	switch {
 	case err == nil:
 	case link.HasEnded(ctx) != nil:
@@ -161,15 +151,18 @@ func (t *table) isOwn(err error) bool {
 }
 
 // refresh returns nothing if it failed.
-func (t *table) refresh(ctx context.Context, source loader, items []*item) []loaded {
+func (t *table) refresh(ctx context.Context, source loader, items []*item) []row {
 	if len(items) == 0 {
 		return nil
 	}
-	results, failed := t.loadAndFill(ctx, source, items)
-	if failed != nil && failed.isShared {
+	rows, failed := t.loadAndFill(ctx, source, items)
+	if failed == nil {
+		return rows
+	}
+	if failed.isShared {
 		t.guard.log.WarnContext(ctx, "redisguard: a refresh failed", "cache", t.keys.Prefix, "error", failed.err)
 	}
-	return results
+	return nil
 }
 
 // refreshInBackground takes the items' leases. With the pool full, they go back for a later reader.
@@ -186,7 +179,7 @@ func (t *table) refreshInBackground(ctx context.Context, source loader, stale []
 	}
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	t.guard.link.Go(func() {
-		defer t.guard.refreshSlots.release()
+		defer t.guard.refreshSlots.releaseBy(t.times.loadLimit())()
 		defer cancel()
 		defer context.AfterFunc(t.guard.link.Life, cancel)()
 		defer t.release(ctx, items)

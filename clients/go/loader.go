@@ -31,18 +31,20 @@ type row struct {
 	tags    []string
 	ttl     time.Duration
 	noStore bool
+	// isOutdated is set if it changed during its load, so that the lease no longer held.
+	isOutdated bool
 }
 
 var missingRow = row{outcome: outcome{status: Null}}
 
-// loader is the application's loader and probe, with their types erased. Ids are named by their place.
+// loader is the application's loader and probe, with their types erased.
 type loader interface {
-	// rows returns one for each place.
-	rows(ctx context.Context, places []int) ([]row, error)
+	// rows returns one for each item.
+	rows(ctx context.Context, items []*item) ([]row, error)
 	// mayProbe is false for a tagging loader, which may describe a marker too.
 	mayProbe() bool
 	// probe returns the spellings of the ids that exist.
-	probe(ctx context.Context, places []int) (map[string]bool, error)
+	probe(ctx context.Context, items []*item) (map[string]bool, error)
 }
 
 type typedLoader[K comparable, V any] struct {
@@ -52,16 +54,16 @@ type typedLoader[K comparable, V any] struct {
 	isTagging bool
 }
 
-func (l *typedLoader[K, V]) idsAt(places []int) []K {
-	ids := make([]K, len(places))
-	for i, place := range places {
-		ids[i] = l.ids[place]
+func (l *typedLoader[K, V]) idsOf(items []*item) []K {
+	ids := make([]K, len(items))
+	for i, it := range items {
+		ids[i] = l.ids[it.index]
 	}
 	return ids
 }
 
-func (l *typedLoader[K, V]) rows(ctx context.Context, places []int) ([]row, error) {
-	found, err := l.load(ctx, l.idsAt(places))
+func (l *typedLoader[K, V]) rows(ctx context.Context, items []*item) ([]row, error) {
+	found, err := l.load(ctx, l.idsOf(items))
 	if err != nil {
 		return nil, err
 	}
@@ -70,12 +72,11 @@ func (l *typedLoader[K, V]) rows(ctx context.Context, places []int) ([]row, erro
 	for id, it := range found {
 		byName[l.cache.spell(id)] = it
 	}
-	rows := slices.Repeat([]row{missingRow}, len(places))
-	for i, place := range places {
-		name := l.cache.spell(l.ids[place])
-		if it, ok := byName[name]; ok {
+	rows := slices.Repeat([]row{missingRow}, len(items))
+	for i, asked := range items {
+		if it, ok := byName[asked.id]; ok {
 			if rows[i], err = l.encode(it); err != nil {
-				return nil, fmt.Errorf("the row %q %w", name, err)
+				return nil, fmt.Errorf("the row %q %w", asked.id, err)
 			}
 		}
 	}
@@ -84,7 +85,7 @@ func (l *typedLoader[K, V]) rows(ctx context.Context, places []int) ([]row, erro
 
 // encode fails as the server would, but before any row of the batch is stored.
 func (l *typedLoader[K, V]) encode(it Row[V]) (row, error) {
-	encoded := row{outcome{status: Null}, slices.Compact(slices.Sorted(slices.Values(it.Tags))), it.TTL, it.NoStore}
+	encoded := row{outcome: outcome{status: Null}, tags: slices.Compact(slices.Sorted(slices.Values(it.Tags))), ttl: it.TTL, noStore: it.NoStore}
 	if len(encoded.tags) > mostTags {
 		return row{}, fmt.Errorf("has %d tags; the limit is %d", len(encoded.tags), mostTags)
 	}
@@ -113,8 +114,8 @@ func (l *typedLoader[K, V]) encode(it Row[V]) (row, error) {
 
 func (l *typedLoader[K, V]) mayProbe() bool { return !l.isTagging && l.cache.probe != nil }
 
-func (l *typedLoader[K, V]) probe(ctx context.Context, places []int) (map[string]bool, error) {
-	ids, err := l.cache.probe(ctx, l.idsAt(places))
+func (l *typedLoader[K, V]) probe(ctx context.Context, items []*item) (map[string]bool, error) {
+	ids, err := l.cache.probe(ctx, l.idsOf(items))
 	exists := make(map[string]bool, len(ids))
 	for _, id := range ids {
 		exists[l.cache.spell(id)] = true

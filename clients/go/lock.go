@@ -9,7 +9,7 @@ import (
 	"example.com/redisguard/internal/link"
 )
 
-// lockTokenPrefix lets Clear tell a lock from a value.
+// lockTokenPrefix lets the server tell a lock from a value when a cache is cleared.
 const lockTokenPrefix = "lock:"
 
 // Lock is a held lock. It is renewed until it is released, and is not reentrant.

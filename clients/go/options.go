@@ -20,7 +20,6 @@ const (
 	longestMarker  = 5 * time.Minute // and back-off
 	longestLease   = time.Hour
 	mostShards     = math.MaxUint16
-	defaultLease   = 3 * time.Second
 	defaultMaxWait = 5 * time.Second
 )
 
@@ -114,6 +113,9 @@ type CacheOptions[K comparable, V any] struct {
 	Settle time.Duration
 	// MaxWait is how long a read waits for another caller's load, or None. 5 s.
 	MaxWait time.Duration
+	// LoadTimeout is how long a load may hold up other callers. It does not cancel the loader. If it is not
+	// set, that is 30 s in this process, and the policy's load_timeout in others.
+	LoadTimeout time.Duration
 	// Backoff is how long nobody loads a key after its loader has failed, or None; 5 min at most. 1 s.
 	Backoff time.Duration
 	// RefreshInline makes the caller who is asked to refresh a value do so itself, within its own call.
@@ -125,7 +127,10 @@ type CacheOptions[K comparable, V any] struct {
 }
 
 // times are as in CacheOptions.
-type times struct{ ttl, jitter, stale, early, null, lease, settle time.Duration }
+type times struct{ ttl, jitter, stale, early, null, lease, settle, load time.Duration }
+
+// loadLimit is how long a load may hold up others in this process.
+func (t *times) loadLimit() time.Duration { return cmp.Or(t.load, 30*time.Second) }
 
 // check refuses now what the server would refuse at every fill.
 func (o *CacheOptions[K, V]) check() error {
@@ -143,6 +148,7 @@ func (o *CacheOptions[K, V]) check() error {
 		require(o.Lease >= 0 && o.Lease <= longestLease, "Lease must be 1 ms to 1 h"),
 		requireTime("Settle", o.Settle),
 		requireTime("MaxWait", setting(o.MaxWait, 0)),
+		requireTime("LoadTimeout", o.LoadTimeout),
 		require(backoff >= 0 && backoff <= longestMarker, "Backoff must be at most 5 min"),
 		require(o.Probe == nil || o.Settle > 0, "Probe needs Settle, longer than the replica's lag"),
 		require(o.FilterSource == nil || o.Filter != "", "FilterSource needs a Filter"),

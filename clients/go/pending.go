@@ -5,8 +5,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-
-	"example.com/redisguard/internal/link"
 )
 
 type writeKind int
@@ -16,6 +14,7 @@ const (
 	tagWrite
 	suspendWrite // opens the gate of a filter that lacks dropped ids
 	clearWrite
+	writeKinds
 )
 
 type write struct {
@@ -58,15 +57,13 @@ func (w write) after(earlier write) write {
 // pending holds the writes that Redis has not taken yet. Reads bypass whatever those would change.
 type pending struct {
 	// These change under the lock, and spare reads from taking it.
-	rows, tags, others atomic.Int64
-	dropped            atomic.Uint64
+	counts  [writeKinds]atomic.Int64
+	dropped atomic.Uint64
 
 	mu             sync.Mutex
 	writes         map[subject]write
 	issued         uint64
 	isBeingRetried bool
-	// By a filter's name, how often it was suspended for dropped writes.
-	suspensions map[string]*link.Counter
 }
 
 // keep is true if the caller must start the retries. Past the capacity, whole caches are cleared instead.
@@ -105,21 +102,11 @@ func (p *pending) insert(w write) {
 	if earlier, ok := p.writes[w.subject()]; ok {
 		w = w.after(earlier)
 	} else {
-		p.countOf(w.kind).Add(1)
+		p.counts[w.kind].Add(1)
 	}
 	p.issued++
 	w.number = p.issued
 	p.writes[w.subject()] = w
-}
-
-func (p *pending) countOf(kind writeKind) *atomic.Int64 {
-	switch kind {
-	case rowWrite:
-		return &p.rows
-	case tagWrite:
-		return &p.tags
-	}
-	return &p.others
 }
 
 func (p *pending) has(s subject) bool {
@@ -146,12 +133,12 @@ func (p *pending) settle(w write) {
 	defer p.mu.Unlock()
 	if p.writes[w.subject()].number == w.number {
 		delete(p.writes, w.subject())
-		p.countOf(w.kind).Add(-1)
+		p.counts[w.kind].Add(-1)
 	}
 }
 
 func (p *pending) covers(t *table, key string) bool {
-	if p.rows.Load() == 0 && p.others.Load() == 0 {
+	if p.isEmpty() {
 		return false
 	}
 	p.mu.Lock()
@@ -159,21 +146,15 @@ func (p *pending) covers(t *table, key string) bool {
 	return p.has(subject{rowWrite, key}) || p.has(subject{clearWrite, t.keys.Prefix})
 }
 
-func (p *pending) isEmpty() bool { return p.rows.Load()+p.tags.Load()+p.others.Load() == 0 }
+func (p *pending) size() int { return int(p.counts[rowWrite].Load() + p.counts[tagWrite].Load()) }
 
-func (p *pending) hasTags() bool { return p.tags.Load() > 0 }
+// isEmpty leaves out suspensions, since each comes with a clear that is made after it.
+func (p *pending) isEmpty() bool { return p.size() == 0 && p.counts[clearWrite].Load() == 0 }
+
+func (p *pending) hasTags() bool { return p.counts[tagWrite].Load() > 0 }
 
 func (p *pending) owesSuspension(t *table) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return t.keys.Filter != "" && p.has(write{kind: suspendWrite, table: t}.subject())
-}
-
-func (p *pending) suspensionsOf(filter string) *link.Counter {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.suspensions[filter] == nil {
-		p.suspensions[filter] = new(link.Counter)
-	}
-	return p.suspensions[filter]
 }

@@ -37,7 +37,7 @@ func (t *table) sift(ctx context.Context, source loader, items []*item) (missing
 		return nil, items
 	}
 	t.counters.probes.Add(1)
-	exists, err := source.probe(ctx, placesOf(items))
+	exists, err := source.probe(ctx, items)
 	if err != nil {
 		t.guard.log.WarnContext(ctx, "redisguard: the probe failed", "cache", t.keys.Prefix, "error", err)
 		return nil, items

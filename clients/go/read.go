@@ -10,7 +10,7 @@ import (
 // item is one id of a read.
 type item struct {
 	id, key string
-	place   int // among the loader's ids
+	index   int // among the loader's ids
 	question
 	answer  answer // its token is owed to the server until it is ""
 	outcome outcome
@@ -22,22 +22,15 @@ type item struct {
 	isPastFilter bool
 }
 
-func placesOf(items []*item) []int {
-	places := make([]int, len(items))
-	for i, it := range items {
-		places[i] = it.place
-	}
-	return places
-}
-
 // read is one call of Get or GetMany. It leads the keys that nobody in this process is reading, then
 // follows the others. It never waits while it holds a lease, so batches cannot deadlock.
 type read struct {
 	view
-	ctx     context.Context
-	source  loader
-	outer   *frame
-	opening *opening // until it has been used
+	ctx    context.Context
+	source loader
+	outer  *frame
+	// isAsked is set while the one item is as tryHit left it.
+	isAsked bool
 
 	askedAt, deadline time.Time
 	// The present round: when it began, and what it leads. Of those, some are being loaded by another
@@ -47,20 +40,19 @@ type read struct {
 }
 
 // read gives each item an outcome. Their ids must differ.
-// If there is an opening, there is one item, which leads its flight.
-func (v view) read(ctx context.Context, open []*item, source loader, o *opening) error {
-	now := time.Now()
-	if o != nil {
-		now = o.askedAt
+func (v view) read(ctx context.Context, open []*item, source loader) error {
+	now, isAsked := time.Now(), len(open) == 1 && open[0].flight != nil
+	if isAsked {
+		now = open[0].flight.begun
 	} else if err := v.guard.checkCall(ctx); err != nil {
 		return err
 	}
 	r := read{
-		view: v, ctx: ctx, source: source, outer: frameOf(ctx), opening: o,
+		view: v, ctx: ctx, source: source, outer: frameOf(ctx), isAsked: isAsked,
 		askedAt: now, begun: now, deadline: now.Add(v.maxWait),
 	}
 	for {
-		followed := r.seat(open)
+		followed := r.joinFlights(open)
 		err := r.lead()
 		if err == nil {
 			open, err = r.follow(followed)
@@ -72,8 +64,8 @@ func (v view) read(ctx context.Context, open []*item, source loader, o *opening)
 	}
 }
 
-func (r *read) seat(open []*item) (followed []*item) {
-	if r.opening != nil {
+func (r *read) joinFlights(open []*item) (followed []*item) {
+	if r.isAsked {
 		r.led = open
 		return nil
 	}
@@ -85,7 +77,7 @@ func (r *read) seat(open []*item) (followed []*item) {
 		if r.outer.holdsKey(r.guard, it.key) || r.outer.holdsOutageTurn(r.guard) {
 			it.flight = new(flight)
 		} else {
-			it.flight, isLeader = r.guard.flights.join(route{it.key, r.isFresh})
+			it.flight, isLeader = r.guard.flights.join(route{it.key, r.isFresh}, r.begun, r.times.loadLimit())
 		}
 		if isLeader {
 			r.led = append(r.led, it)
@@ -197,39 +189,31 @@ func (r *read) askAndSettle(items []*item) error {
 
 // askOnce returns the items to ask again.
 func (r *read) askOnce(items []*item) (again []*item, err error) {
-	if o := r.opening; o != nil {
-		r.opening = nil
-		if err = r.advance(items[0], o.reply); err == nil && items[0].step != answered {
-			err = r.ask(r.ctx, items)
-		}
-		if err != nil {
-			return nil, err
-		}
-		return r.screen(items, o.epoch, false), nil
-	}
-	epoch, shunsTagged, usesFilter := r.guard.link.Epoch.Load(), r.guard.pending.hasTags(), r.trust.holds()
+	shunsTagged := r.guard.pending.hasTags()
 	asked := make([]*item, 0, len(items))
 	for _, it := range items {
-		it.answer = answer{verdict: unguarded}
-		if !r.guard.pending.covers(r.table, it.key) && !r.outer.holdsKey(r.guard, it.key) {
-			r.pose(it, usesFilter)
-			asked = append(asked, it)
+		switch {
+		case r.isAsked:
+			r.isAsked = false
+		case r.guard.pending.covers(r.table, it.key) || r.outer.holdsKey(r.guard, it.key):
+			it.answer = answer{verdict: unguarded}
+			continue
+		default:
+			r.pose(it)
 		}
+		asked = append(asked, it)
 	}
 	if err := r.ask(r.ctx, asked); err != nil {
 		return nil, err
 	}
-	return r.screen(asked, epoch, shunsTagged), nil
+	return r.screen(asked, shunsTagged), nil
 }
 
 // screen takes away the answers that this process must not serve, and returns the items to ask again.
-func (r *read) screen(asked []*item, epoch uint64, shunsTagged bool) (again []*item) {
+func (r *read) screen(asked []*item, shunsTagged bool) (again []*item) {
 	for _, it := range asked {
 		switch a := &it.answer; {
 		case shunsTagged && a.isTagged:
-		// The command itself may have opened the connection to a server with an old copy of the filter.
-		case a.outcome.status == Absent && it.filter != "" && r.trust != nil && (!r.trust.holds() || epoch != r.guard.link.Epoch.Load()):
-			again = append(again, it)
 		case r.decodes(&a.outcome):
 			continue
 		case !it.hasRemoved && r.guard.link.Call(r.ctx, link.Command{"GUARD.INVALIDATE", it.key}).Err == nil:
@@ -265,7 +249,7 @@ func (r *read) settle(items []*item) error {
 			w.leased = append(w.leased, it)
 		case a.verdict == unguarded:
 			w.unguarded = append(w.unguarded, it)
-		case a.outcome.status == Absent && a.time > 0 && r.guard.confirms():
+		case r.needsConfirming(a):
 			r.unsettled = append(r.unsettled, it)
 		default:
 			if a.token != "" {

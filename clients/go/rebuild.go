@@ -3,6 +3,7 @@ package redisguard
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -12,7 +13,7 @@ import (
 
 const (
 	idsALoad = 10_000
-	// The server gives a silent build away after a minute, so a slow scan sends what it has.
+	// The server gives a silent build away after a minute, and a scan may take longer to begin.
 	longestSilence = 5 * time.Second
 )
 
@@ -46,7 +47,8 @@ func (c *Cache[K, V]) RebuildFilter(ctx context.Context, size FilterSize, scan S
 	if err != nil {
 		return err
 	}
-	return c.rebuild(ctx, size, c.spelt(scan))
+	b := c.newBuild(size)
+	return b.run(ctx, c.spelt(scan), b.reserve)
 }
 
 func (c *Cache[K, V]) spelt(scan Scan[K]) Scan[string] {
@@ -58,8 +60,9 @@ func (c *Cache[K, V]) spelt(scan Scan[K]) Scan[string] {
 // build reserves, loads and commits every shard of a filter under one token.
 type build struct {
 	*table
+	size     FilterSize
 	token    string
-	reserved []string // the filters that may hold this build, in shard order
+	reserved []string // the filters that may hold this build, in the order in which they were asked
 
 	loads    map[int]link.Command // by shard
 	unsent   int
@@ -68,15 +71,20 @@ type build struct {
 	err      error // the first failure to send
 }
 
-// rebuild scans only once the build is reserved, so that no new row is missed.
-func (t *table) rebuild(ctx context.Context, size FilterSize, scan Scan[string]) error {
-	b := &build{table: t, token: randomToken(), loads: make(map[int]link.Command)}
+func (t *table) newBuild(size FilterSize) *build {
+	return &build{table: t, size: size, token: randomToken(), loads: make(map[int]link.Command)}
+}
+
+// run scans only once reserve has taken every shard, so that no new row is missed.
+func (b *build) run(ctx context.Context, scan Scan[string], reserve func(context.Context) error) error {
 	// Reservations are seen to their end, and aborts waited for, so that the caller can try again at once.
 	steady := context.WithoutCancel(ctx)
-	defer func() { t.sendToFilters(steady, "GUARD.BFABORT", b.reserved, b.token) }()
-	if err := b.reserve(steady, size); err != nil {
+	defer func() { b.guard.link.Send(steady, forEach(b.reserved, "GUARD.BFABORT", b.token), nil) }()
+	if err := reserve(steady); err != nil {
 		return err
 	}
+	// A build that is gone shows at the next load with ids.
+	defer b.guard.link.Repeat(forEach(b.reserved, "GUARD.BFLOAD", b.token), longestSilence, nil)()
 	b.lastSent = time.Now()
 	err := scan(ctx, func(id string) error { return b.add(ctx, id) })
 	// The context counts even if the scan hid it: an id may be missing.
@@ -91,16 +99,20 @@ func (t *table) rebuild(ctx context.Context, size FilterSize, scan Scan[string])
 	if err := b.flush(ctx); err != nil {
 		return err
 	}
-	return b.commit(steady, size.Trust)
+	return b.commit(steady)
+}
+
+// request counts the shard as reserved from now on, since a call that fails may have run.
+func (b *build) request(name, filter string) link.Command {
+	b.reserved = append(b.reserved, filter)
+	capacity := (b.size.Capacity-1)/int64(len(b.keys.Filters)) + 1
+	return link.Command{name, filter, strconv.FormatFloat(b.size.rate(), 'f', -1, 64), capacity, "TOKEN", b.token}
 }
 
 // reserve goes in shard order, so that rivals meet at the first and exactly one goes on.
-func (b *build) reserve(ctx context.Context, size FilterSize) error {
-	capacity := (size.Capacity-1)/int64(len(b.keys.Filters)) + 1
-	rate := strconv.FormatFloat(size.rate(), 'f', -1, 64)
+func (b *build) reserve(ctx context.Context) error {
 	for _, filter := range b.keys.Filters {
-		b.reserved = append(b.reserved, filter)
-		reply := b.guard.link.Call(ctx, link.Command{"GUARD.BFRESERVE", filter, rate, capacity, "TOKEN", b.token})
+		reply := b.guard.link.Call(ctx, b.request("GUARD.BFRESERVE", filter))
 		if reply.Value == nil {
 			return cmp.Or(reply.Err, ErrRebuildBusy)
 		}
@@ -125,22 +137,26 @@ func (b *build) add(ctx context.Context, id string) error {
 }
 
 func (b *build) flush(ctx context.Context) error {
-	var loads []link.Command
-	for _, load := range b.loads {
-		loads = append(loads, load)
-	}
+	loads := slices.Collect(maps.Values(b.loads))
 	clear(b.loads)
 	b.unsent, b.lastSent = 0, time.Now()
 	return worstOf(b.guard.link.Send(ctx, loads, nil))
 }
 
-// commit leaves the first shard until last: it keeps rivals out until the end.
-func (b *build) commit(ctx context.Context, trust time.Duration) error {
+// commit leaves the shard that was taken first until last: it keeps rivals out until the end.
+func (b *build) commit(ctx context.Context) error {
 	for i, filter := range slices.Backward(b.reserved) {
-		if err := b.guard.link.Call(ctx, link.Command{"GUARD.BFCOMMIT", filter, b.token}.Timed("TRUST", trust)).Err; err != nil {
+		if err := b.guard.link.Call(ctx, link.Command{"GUARD.BFCOMMIT", filter, b.token}.Timed("TRUST", b.size.Trust)).Err; err != nil {
 			return err
 		}
 		b.reserved = b.reserved[:i]
 	}
 	return nil
+}
+
+func forEach(filters []string, name string, argument any) (commands []link.Command) {
+	for _, filter := range filters {
+		commands = append(commands, link.Command{name, filter, argument})
+	}
+	return commands
 }

@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"example.com/redisguard/internal/link"
 )
 
 const (
@@ -38,23 +40,10 @@ func (g *Guard) forget(w write) {
 
 // retry ends when nothing is pending, or the Guard is closed.
 func (g *Guard) retry() {
-	pause := firstRetryPause
-	for !g.pending.endRetries() {
-		// Other processes serve old values until this is done, so the end of an outage ends the pause.
-		// Not so any new connection: the driver opens one after each READONLY.
-		var back <-chan struct{}
-		if _, next := g.link.Epoch.Next(); g.link.IsDown() {
-			back = next
-		}
-		select {
-		case <-g.link.Life.Done():
-			return
-		case <-back:
-			pause = firstRetryPause
-		case <-time.After(pause):
-		}
+	for pause := firstRetryPause; !g.pending.endRetries() && link.Sleep(g.link.Life, pause); {
 		pause = min(2*pause, longestRetryPause)
-		if !g.link.IsDown() && g.retryRound(g.link.Life, g.pending.list()) {
+		// Other processes serve old values until this is done, so the end of an outage must not find a long pause.
+		if g.link.IsDown() || g.retryRound(g.link.Life, g.pending.list()) {
 			pause = firstRetryPause
 		}
 	}
@@ -97,7 +86,7 @@ func (g *Guard) retryRound(ctx context.Context, writes []write) (hasProgressed b
 		}
 	}
 	for _, w := range byKind[suspendWrite] {
-		settle(w, w.table.suspendForDroppedWrites(ctx))
+		settle(w, worstOf(g.link.Send(ctx, forEach(w.table.keys.Filters, "GUARD.BFSUSPEND", "LOST"), nil)))
 	}
 	for _, w := range byKind[clearWrite] {
 		if !g.pending.owesSuspension(w.table) && settle(w, w.table.clear(ctx)) {

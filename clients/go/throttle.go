@@ -3,7 +3,6 @@ package redisguard
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"example.com/redisguard/internal/link"
@@ -28,9 +27,9 @@ func (g *Guard) ThrottleN(ctx context.Context, key string, limit int64, window t
 		return Allowance{}, err
 	}
 	reply := g.link.Call(ctx, link.Command{"GUARD.THROTTLE", key, limit, link.Milliseconds(window), "COST", cost})
-	items, _ := reply.Value.([]any)
-	if len(items) < 3 {
-		return Allowance{}, cmp.Or(reply.Err, fmt.Errorf("%w: a throttle's reply is not an array of three", ErrRejected))
+	items, err := reply.Array(3)
+	if err != nil {
+		return Allowance{}, err
 	}
 	remaining, _ := items[1].(int64)
 	return Allowance{Allowed: items[0] == int64(1), Remaining: remaining, RetryAfter: timeOf(items[2])}, nil

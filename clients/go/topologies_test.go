@@ -98,6 +98,9 @@ func moveASlot(t *testing.T, options redis.UniversalOptions) {
 	move("orders:1:{0}")
 	servers.Each("CLUSTER SETSLOT " + slot + " NODE " + to.Call("CLUSTER MYID"))
 	expectStatus(t, orders, 9, redisguard.Hit)
+	// A filter that has moved is inherited.
+	expectStatus(t, orders, 7, redisguard.Loaded)
+	to.Expect(t, "GUARD.BFTRUST orders:1:{0}", "OK")
 	expectStatus(t, orders, 8, redisguard.Absent)
 }
 

@@ -1,6 +1,5 @@
-# The Go client, and the Go example.
+# The Go client.
 
-GO_FOLDERS := clients/go examples/go
 STATICCHECK := go run honnef.co/go/tools/cmd/staticcheck@v0.8.2
 # The same for vet and for every test, so that each package is compiled once. Whatever imports
 # go-redis takes seconds to compile, and half as long unoptimised.
@@ -15,16 +14,15 @@ test-go bench-go: export GUARD_MODULE ?= $(MODULE)
 test-go lint-go: export GOFLAGS = $(GO_TEST_FLAGS)
 
 # The tests mostly wait for servers, so more run at once than there are cores.
-test-go: build go-tools ## Test the Go client and example, under the race detector
+test-go: build go-tools ## Test the Go client, under the race detector
 	go -C clients/go test -vet=off -count=1 -parallel 16 -p 4 ./...
-	go -C examples/go test -vet=off -count=1 -parallel 16 ./...
 
-lint-go: go-tools ## Lint the Go client and example
-	! gofmt -l $(GO_FOLDERS) | grep .
-	set -e; for folder in $(GO_FOLDERS); do go -C $$folder vet ./...; done
+lint-go: go-tools ## Lint the Go client
+	! gofmt -l clients/go | grep .
+	go -C clients/go vet ./...
 
 lint-go-all: lint-go ## The same, and staticcheck, which takes minutes to compile
-	set -e; for folder in $(GO_FOLDERS) tests/languages; do (cd $$folder && $(STATICCHECK) ./...); done
+	set -e; for folder in clients/go tests/languages; do (cd $$folder && $(STATICCHECK) ./...); done
 
 bench-go: build go-tools ## Measure the Go client's hits against go-redis's GET
 	go -C clients/go test -run '^$$' -bench Hits -benchtime 1x .

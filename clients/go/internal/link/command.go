@@ -31,6 +31,11 @@ func (c Command) String() string {
 // isRepeatable reports whether sending it twice does no more than sending it once.
 func (c Command) isRepeatable() bool { return c[0] != "GUARD.THROTTLE" }
 
+// mayBeOwnDoing reports whether a repeat's reply may only show that the first attempt worked.
+func (c Command) mayBeOwnDoing(repeat Reply) bool {
+	return c[0] == "GUARD.UNLOCK" && repeat.Is(0) || c[0] == "GUARD.BFCOMMIT" && Code(repeat.Err) == "ERR"
+}
+
 // Milliseconds rounds up, so that a short time does not become none. A negative one is zero.
 func Milliseconds(d time.Duration) string {
 	return strconv.FormatInt(int64((max(d, 0)+time.Millisecond-1)/time.Millisecond), 10) + "ms"
@@ -45,15 +50,11 @@ type Reply struct {
 // Is reports whether the reply is that integer.
 func (r Reply) Is(n int64) bool { return r.Value == any(n) }
 
-// Fields reads a map, which RESP2 sends as a flat array.
-func (r Reply) Fields() map[any]any {
-	if fields, ok := r.Value.(map[any]any); ok {
-		return fields
-	}
+// Array fails unless the reply is one of at least that length.
+func (r Reply) Array(length int) ([]any, error) {
 	items, _ := r.Value.([]any)
-	fields := make(map[any]any)
-	for i := 0; i+1 < len(items); i += 2 {
-		fields[items[i]] = items[i+1]
+	if r.Err == nil && len(items) < length {
+		return nil, fmt.Errorf("%w: a reply is not an array of %d", ErrRejected, length)
 	}
-	return fields
+	return items, r.Err
 }

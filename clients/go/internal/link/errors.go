@@ -18,13 +18,11 @@ var (
 	ErrUnavailable   = errors.New("redisguard: Redis is unavailable")
 	ErrRejected      = errors.New("redisguard: Redis rejected the command")
 	ErrModuleMissing = errors.New("redisguard: the server has not loaded the guard module (libredis_guard.so)")
+	ErrModuleTooOld  = errors.New("upgrade the module first")
 	ErrConfig        = errors.New("redisguard: bad setting or argument")
 )
 
-var (
-	errDown   = errors.New("the connection is down")
-	errSilent = errors.New("no reply in time")
-)
+var errSilent = errors.New("no reply in time")
 
 // classify sorts failures into outages, which reads ride out, and mistakes, which they report.
 func classify(command Command, cause error) error {
@@ -45,8 +43,6 @@ func classify(command Command, cause error) error {
 		switch {
 		case isFull(cause):
 			kind = ErrUnavailable
-		case strings.HasPrefix(text, "ERR UNKNOWN COMMAND 'GUARD.INVALIDATETAG"):
-			cause = fmt.Errorf("it needs a guard module with tags: %w", cause)
 		case strings.HasPrefix(text, "ERR UNKNOWN COMMAND 'GUARD."):
 			return ErrModuleMissing
 		}
@@ -74,13 +70,6 @@ func serverText(err error) string {
 func IsWriteRefusal(err error) bool {
 	code := Code(err)
 	return code == "READONLY" || code == "NOREPLICAS" || code == "MISCONF"
-}
-
-// IsUnknownOption reports whether the module is older than that option.
-func IsUnknownOption(err error, name string) bool {
-	// The options that it does know follow the semicolon.
-	complaint, _, _ := strings.Cut(serverText(err), ";")
-	return strings.HasPrefix(complaint, "ERR unknown option") && strings.Contains(complaint, name)
 }
 
 func isFull(err error) bool { return strings.HasPrefix(serverText(err), "ERR max number of clients") }

@@ -30,7 +30,7 @@ type Settings struct {
 type Link struct {
 	Settings
 	// Epoch grows whenever the server behind the client may have become another.
-	Epoch *Counter
+	Epoch atomic.Uint64
 	// Life ends with Close.
 	Life context.Context
 
@@ -44,8 +44,8 @@ type Link struct {
 
 	expiry atomic.Pointer[expiry]
 
-	isDown      atomic.Bool
-	hasAnswered atomic.Bool // since the last heartbeat
+	fault       atomic.Pointer[error] // an outage or an older module, with which commands fail at once
+	hasAnswered atomic.Bool           // since the last heartbeat
 	suspicion   chan struct{}
 
 	waitingSlots chan struct{}
@@ -58,11 +58,10 @@ type Link struct {
 	primaries map[primary]*redis.Client
 }
 
-// Open fails if Redis does not answer, unless the settings allow an outage.
+// Open fails if the module is too old, or if Redis does not answer, unless the settings allow an outage.
 func Open(ctx context.Context, client redis.UniversalClient, settings Settings) (*Link, error) {
 	l := &Link{
 		Settings:     settings,
-		Epoch:        new(Counter),
 		client:       client,
 		nodes:        make(map[string]*redis.Client),
 		suspicion:    make(chan struct{}, 1),
@@ -71,35 +70,23 @@ func Open(ctx context.Context, client redis.UniversalClient, settings Settings) 
 	switch client := client.(type) {
 	case *redis.Client:
 		l.readTimeout, l.heedsDeadlines = client.Options().ReadTimeout, client.Options().ContextTimeoutEnabled
-		client.AddHook(dialCounter{l.Epoch})
+		client.AddHook(dialCounter{&l.Epoch})
 	case *redis.ClusterClient:
 		l.cluster = client
 		l.readTimeout, l.heedsDeadlines = client.Options().ReadTimeout, client.Options().ContextTimeoutEnabled
-		client.OnNewNode(dialCounter{l.Epoch}.watch)
 	default:
 		return nil, fmt.Errorf("%w: the client must be a *redis.Client or a *redis.ClusterClient, not %T", ErrConfig, client)
 	}
 	l.Timeout = cmp.Or(l.Timeout, max(l.readTimeout, usualTimeout))
 	l.Life, l.end = context.WithCancel(context.Background())
 	err := l.greet(ctx)
-	if err == nil && l.isForReplicas(ctx) {
-		err = fmt.Errorf("%w: the failover client leads to a replica: a guard writes, so leave ReplicaOnly off", ErrConfig)
+	if err != nil && !(settings.StartInOutage && errors.Is(err, ErrUnavailable)) {
+		l.end()
+		return nil, err
 	}
-	if err != nil {
-		if !settings.StartInOutage || !errors.Is(err, ErrUnavailable) {
-			l.end()
-			return nil, err
-		}
-		l.beginOutage(err)
-	}
+	l.note(err)
 	l.Go(l.watch)
 	return l, nil
-}
-
-// isForReplicas asks the server, since a failover client does not show its ReplicaOnly. No ACL refuses HELLO.
-func (l *Link) isForReplicas(ctx context.Context) bool {
-	client, ok := l.client.(*redis.Client)
-	return ok && client.Options().Addr == "FailoverClient" && l.Call(ctx, Command{"HELLO"}).Fields()["role"] == "replica"
 }
 
 // Close ends Life, gives the background tasks one timeout to finish, and closes the private connections.
@@ -137,7 +124,10 @@ func (l *Link) Go(task func()) {
 }
 
 // IsDown reports an outage. Commands then fail at once.
-func (l *Link) IsDown() bool { return l.isDown.Load() }
+func (l *Link) IsDown() bool {
+	fault := l.fault.Load()
+	return fault != nil && errors.Is(*fault, ErrUnavailable)
+}
 
 // CanShareCommand reports whether one command may name both keys.
 func (l *Link) CanShareCommand(key, other string) bool {

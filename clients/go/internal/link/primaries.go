@@ -47,7 +47,7 @@ func (l *Link) Primaries(ctx context.Context) ([]Server, error) {
 
 // CallAll succeeds once a topology, read after the command, has no primary that did not take it.
 func (l *Link) CallAll(ctx context.Context, command Command) error {
-	if l.cluster == nil || l.IsDown() {
+	if l.cluster == nil || l.fault.Load() != nil {
 		return l.Call(ctx, command).Err
 	}
 	l.mu.Lock()
@@ -84,8 +84,8 @@ func (l *Link) CallAll(ctx context.Context, command Command) error {
 
 // readPrimaries returns a map that nobody changes afterwards.
 func (l *Link) readPrimaries(ctx context.Context) (map[primary]*redis.Client, error) {
-	if l.IsDown() {
-		return nil, classify(clusterNodes, errDown)
+	if fault := l.fault.Load(); fault != nil {
+		return nil, *fault
 	}
 	origin, found, err := l.askTopology(ctx)
 	for try := 1; try < topologyTries && errors.Is(err, ErrUnavailable); try++ {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -16,29 +15,6 @@ const longestPipeline = 512
 // Before each further attempt of a command whose connection was dropped or turned away.
 var retryPauses = []time.Duration{0, 10 * time.Millisecond, 50 * time.Millisecond, 250 * time.Millisecond}
 
-// once stops the driver's own retries, which would repeat a time-out or a refused write for seconds.
-type once struct{ *redis.Cmd }
-
-func (once) NoRetry() bool { return true }
-
-// forPrimary keeps a command from a replica, which may lack a new row's id or a key to clear. The driver
-// has no option for that on one command. But it looks names up in lower case, and sends a command that it
-// does not know to the primary of its first argument, with the usual hooks and redirections.
-type forPrimary struct {
-	once
-	name string
-}
-
-func (c forPrimary) Name() string { return c.name }
-
-func wrap(client redis.UniversalClient, cmd *redis.Cmd) redis.Cmder {
-	// RouteRandomly and RouteByLatency set ReadOnly too.
-	if cluster, ok := client.(*redis.ClusterClient); ok && cluster.Options().ReadOnly {
-		return forPrimary{once{cmd}, strings.ToUpper(cmd.Name())}
-	}
-	return once{cmd}
-}
-
 // Late takes a reply that came after its caller had given up.
 type Late func(*Link, Command, Reply)
 
@@ -48,7 +24,7 @@ func (l *Link) Call(ctx context.Context, command Command) Reply { return l.CallT
 // CallThen is Send for one command, with as little as can be around it.
 func (l *Link) CallThen(ctx context.Context, command Command, late Late) Reply {
 	bounded, isHeeded := l.bound(ctx)
-	if !isHeeded || l.IsDown() || ctx.Err() != nil {
+	if !isHeeded || l.fault.Load() != nil || ctx.Err() != nil {
 		return l.Send(ctx, []Command{command}, late)[0]
 	}
 	reply := transmitOne(bounded, l.client, command)
@@ -69,8 +45,8 @@ func (l *Link) Send(ctx context.Context, commands []Command, late Late) []Reply 
 		}
 		return replies
 	}
-	if l.IsDown() && ctx.Err() == nil {
-		return failAll(commands, errDown)
+	if fault := l.fault.Load(); fault != nil && ctx.Err() == nil {
+		return failAll(commands, *fault)
 	}
 	return l.sendTo(ctx, l.client, commands, late)
 }
@@ -82,12 +58,23 @@ func (l *Link) SendAndForget(commands ...Command) {
 	}
 }
 
+// Repeat sends the commands each period, until stop, or until every reply is final.
+func (l *Link) Repeat(commands []Command, period time.Duration, isFinal func(Reply) bool) (stop func()) {
+	ctx, stop := context.WithCancel(l.Life)
+	isOpen := func(reply Reply) bool { return isFinal == nil || !isFinal(reply) }
+	go func() {
+		for Sleep(ctx, period) && slices.ContainsFunc(l.Send(ctx, commands, nil), isOpen) {
+		}
+	}()
+	return stop
+}
+
 func (l *Link) sendTo(ctx context.Context, client redis.UniversalClient, commands []Command, late Late) []Reply {
 	switch {
 	case len(commands) == 0:
 		return nil
 	case ctx.Err() != nil:
-		return slices.Repeat([]Reply{{Err: ctx.Err()}}, len(commands))
+		return failAll(commands, ctx.Err())
 	}
 	bounded, isHeeded := l.bound(ctx)
 	if !isHeeded {
@@ -117,9 +104,9 @@ func (l *Link) sendAside(ctx context.Context, client redis.UniversalClient, comm
 		return replies
 	case <-bounded.Done():
 		l.suspect()
-		return failAll(commands, errSilent)
+		return failAll(commands, classify(commands[0], errSilent))
 	case <-ctx.Done():
-		return slices.Repeat([]Reply{{Err: ctx.Err()}}, len(commands))
+		return failAll(commands, ctx.Err())
 	}
 }
 
@@ -127,17 +114,19 @@ func (l *Link) sendAside(ctx context.Context, client redis.UniversalClient, comm
 func (l *Link) finish(caller, ctx context.Context, client redis.UniversalClient, commands []Command, replies []Reply) []Reply {
 	for _, pause := range retryPauses {
 		var again []Command
-		var places []int
+		var indexes []int
 		for i, reply := range replies {
 			if reply.Err != nil && isDropped(reply.Err) && commands[i].isRepeatable() {
-				again, places = append(again, commands[i]), append(places, i)
+				again, indexes = append(again, commands[i]), append(indexes, i)
 			}
 		}
 		if again == nil || !Sleep(ctx, pause) {
 			break
 		}
 		for i, reply := range transmit(ctx, client, again) {
-			replies[places[i]] = reply
+			if !again[i].mayBeOwnDoing(reply) {
+				replies[indexes[i]] = reply
+			}
 		}
 	}
 	for i, reply := range replies {
@@ -155,7 +144,8 @@ func (l *Link) conclude(caller context.Context, command Command, err error) erro
 		return HasEnded(caller)
 	case code == "MOVED" && l.cluster == nil:
 		return fmt.Errorf("%w: this server is part of a cluster: use a *redis.ClusterClient", ErrConfig)
-	case code == "" || code == "LOADING" || code == "CLUSTERDOWN":
+	// ERR may come from an older module, behind a connection that the pool has replaced without a word.
+	case code == "" || code == "LOADING" || code == "CLUSTERDOWN" || code == "ERR":
 		l.suspect()
 	}
 	return classify(command, err)
@@ -205,10 +195,6 @@ func replyOf(cmd *redis.Cmd) Reply {
 	return Reply{value, err}
 }
 
-func failAll(commands []Command, cause error) []Reply {
-	replies := make([]Reply, len(commands))
-	for i, command := range commands {
-		replies[i].Err = classify(command, cause)
-	}
-	return replies
+func failAll(commands []Command, err error) []Reply {
+	return slices.Repeat([]Reply{{Err: err}}, len(commands))
 }

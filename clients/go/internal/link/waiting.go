@@ -80,7 +80,7 @@ func (l *Link) waiterFor(node *redis.Client) waiter {
 		l.idle = slices.Delete(l.idle, i, i+1)
 		return w
 	}
-	// The new one takes an idle one's place, so that the total stays within the limit.
+	// The new one replaces an idle one, so that the total stays within the limit.
 	if len(l.idle) > 0 && (l.idle[0].epoch != epoch || len(l.idle)+len(l.waitingSlots) > cap(l.waitingSlots)) {
 		go l.idle[0].close()
 		l.idle = slices.Delete(l.idle, 0, 1)

@@ -71,6 +71,7 @@ type cacheSettings struct {
 	Stale                                      any
 	NullTTL                                    *millis `json:"null_ttl"`
 	MaxWait                                    *millis `json:"max_wait"`
+	LoadTimeout                                *millis `json:"load_timeout"`
 	RefreshInline                              bool    `json:"refresh_inline"`
 	OwnErrors                                  bool    `json:"own_errors"`
 	Decodable, Probe                           bool
@@ -97,6 +98,7 @@ func (s cacheSettings) options(db *database) redisguard.CacheOptions[string, str
 		TTL:   givenTime(s.TTL), Jitter: givenTime(s.Jitter), Early: givenTime(s.Early), NullTTL: givenTime(s.NullTTL),
 		Lease: givenTime(s.Lease), Settle: givenTime(s.Settle), Backoff: givenTime(s.Backoff),
 		MaxWait:       cmp.Or(givenTime(s.MaxWait), servertest.Patience),
+		LoadTimeout:   givenTime(s.LoadTimeout),
 		RefreshInline: s.RefreshInline,
 	}
 	if stale, isTime := s.Stale.(float64); isTime {

@@ -135,6 +135,10 @@ func (w *world) start(s step) *task {
 		hasBegun := sync.OnceFunc(begun.Done)
 		started.ended.Go(func() {
 			defer hasBegun()
+			// It waits only for its socket, and so never asks for Done.
+			if strings.HasPrefix(s.Do, "throttle ") {
+				hasBegun()
+			}
 			started.results[n] = w.do(watched{ctx, hasBegun}, s, n)
 		})
 	}
@@ -226,6 +230,8 @@ func (w *world) act(verb string, words []string) (results []string, isKnown bool
 		return one(number(clock[0])*1000 + number(clock[1])/1000), true
 	case "kill":
 		w.servers.Kill()
+	case "kill_second":
+		w.servers.Primaries[1].Kill()
 	case "restart":
 		w.servers.Restart(w.t)
 	case "failover":

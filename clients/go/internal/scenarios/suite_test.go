@@ -40,14 +40,13 @@ type step struct {
 }
 
 func needsOwnServers(steps []step) bool {
-	return slices.ContainsFunc(steps, func(s step) bool { return s.Do == "kill" || s.Do == "failover" })
+	return slices.ContainsFunc(steps, func(s step) bool { return s.Do == "kill" || s.Do == "kill_second" || s.Do == "failover" })
 }
 
 // row is one way to run the suite.
 type row struct {
 	topology string
 	driver   redis.UniversalOptions
-	isOld    bool
 	// lanes is how many sets of servers take turns at the scenarios that can share them.
 	lanes int
 }
@@ -60,9 +59,6 @@ func TestScenarios(t *testing.T) {
 		"resp2":    {topology: "single", driver: resp2, lanes: 3},
 		"sentinel": {topology: "sentinel", lanes: 2},
 		"cluster":  {topology: "cluster", lanes: 2},
-
-		"old-module":         {topology: "single", isOld: true, lanes: 3},
-		"old-module-cluster": {topology: "cluster", driver: resp2, isOld: true, lanes: 2},
 	}
 	// Not t.Parallel, whose limit is the number of cores: scenarios mostly wait.
 	var runs sync.WaitGroup
@@ -74,11 +70,6 @@ func TestScenarios(t *testing.T) {
 
 func (r row) run(t *testing.T) {
 	module := os.Getenv("GUARD_MODULE")
-	if r.isOld {
-		if module = os.Getenv("GUARD_OLD_MODULE"); module == "" {
-			t.Skip("GUARD_OLD_MODULE is not set")
-		}
-	}
 	lanes := make(chan *servertest.Topology, r.lanes)
 	var runs sync.WaitGroup
 	for range r.lanes {
@@ -90,7 +81,7 @@ func (r row) run(t *testing.T) {
 		}
 		runs.Go(func() {
 			t.Run(s.Name, func(inner *testing.T) {
-				r.skipIfLacking(inner, s.Needs)
+				skipIfLacking(inner, s.Needs)
 				var steps []step
 				servertest.Check(inner, decodeStrictly(s.Steps, &steps))
 				if needsOwnServers(steps) {
@@ -119,9 +110,9 @@ type outliving struct {
 func (o outliving) Cleanup(f func()) { o.parent.Cleanup(f) }
 func (o outliving) TempDir() string  { return o.parent.TempDir() }
 
-func (r row) skipIfLacking(t *testing.T, needs []string) {
+func skipIfLacking(t *testing.T, needs []string) {
 	for _, need := range needs {
-		has, isKnown := map[string]bool{"cancel": true, "new_module": !r.isOld, "local_cache": false, "local_filter": false}[need]
+		has, isKnown := map[string]bool{"cancel": true, "local_cache": false, "local_filter": false}[need]
 		if !isKnown {
 			t.Fatal("unknown need ", need)
 		} else if !has {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -116,6 +117,13 @@ func (s *Server) Restart(t testing.TB) {
 		}
 		return strings.Contains(string(text), "Ready to accept") || strings.Contains(string(text), "+monitor")
 	})
+}
+
+// Replace restarts it with another build of the module.
+func (s *Server) Replace(t testing.TB, module string) {
+	s.Kill()
+	s.arguments[slices.Index(s.arguments, "--loadmodule")+1] = module
+	s.Restart(t)
 }
 
 // Kill is kill -9.
