@@ -40,9 +40,21 @@ pub fn positional<'a, A: Arg, const N: usize>(
     (found, args)
 }
 
+/// A plain loop, so that each comparison is compiled for its keyword.
 #[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "an iterator's method is not inlined")]
 fn find(keywords: &[Keyword], word: &[u8]) -> Option<usize> {
-    keywords.iter().position(|(name, _)| word.eq_ignore_ascii_case(name.as_bytes()))
+    for index in 0..keywords.len() {
+        if is_keyword(word, keywords[index].0.as_bytes()) {
+            return Some(index);
+        }
+    }
+    None
+}
+
+#[inline(always)]
+fn is_keyword(word: &[u8], name: &[u8]) -> bool {
+    word.len() == name.len() && (word == name || word.eq_ignore_ascii_case(name))
 }
 
 /// The values after each keyword that is given, in the order of `keywords`.
@@ -141,9 +153,16 @@ pub fn number<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
     str::from_utf8(Some(text).filter(|text| text.len() <= 64)?).ok()?.parse().ok()
 }
 
+/// The usual spelling of a whole number, without the cost of making it text.
+fn digits(text: &[u8]) -> Option<u64> {
+    let add =
+        |sum: u64, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + u64::from(byte - b'0'));
+    (1..=18).contains(&text.len()).then(|| text.iter().try_fold(0, add))?
+}
+
 pub fn whole(name: &str, arg: impl Arg, range: RangeInclusive<u64>) -> Result<u64, Error> {
     parsed(name, arg, |text| {
-        let whole = number(text).filter(|whole| range.contains(whole));
+        let whole = digits(text).or_else(|| number(text)).filter(|whole| range.contains(whole));
         whole.ok_or_else(|| {
             format!("must be a whole number from {} to {}", range.start(), range.end())
         })

@@ -89,7 +89,29 @@ fn reply(key: &mut CacheKey, reading: Reading, is_brief: bool) -> Result<Option<
 }
 
 pub(super) fn get(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
-    let (name, read) = parse_get(args)?;
+    match *args {
+        [key, filter, name, id, brief]
+            if filter.bytes() == b"FILTER" && brief.bytes() == b"BRIEF" =>
+        {
+            get_as_clients_do(ctx, key, name, id)
+        }
+        _ => answer(ctx, || parse_get(args)),
+    }
+}
+
+/// A copy of `answer` in which the other options are compiled out.
+#[inline(never)]
+fn get_as_clients_do(ctx: &mut Context, key: &Str, name: &Str, id: &Str) -> Result<(), Error> {
+    let gate = Some(GateSource::Filter { name, id });
+    answer(ctx, || Ok((key, Read { gate, is_brief: true, ..Read::default() })))
+}
+
+#[inline(always)]
+fn answer<'a>(
+    ctx: &mut Context,
+    parse: impl FnOnce() -> Result<(&'a Str, Read<&'a Str>), Error>,
+) -> Result<(), Error> {
+    let (name, read) = parse()?;
     check_filter(ctx, c"GUARD.GET", name, &read)?;
     let wait = operation::run_then(
         ctx,

@@ -15,6 +15,7 @@ const INVALIDATE: [Keyword; 4] = [("FILTER", 2), ("SOFT", 1), ("SETTLE", 1), ("C
 const SET_JITTER: [Keyword; 4] = [("STALE", 1), ("EARLY", 1), ("TOKEN", 1), TAGS];
 const SET_NULL: [Keyword; 3] = [("DELETED", 0), ("TOKEN", 1), TAGS];
 
+#[inline]
 fn parse_jitter(arg: Option<impl Arg>) -> Result<Option<Jitter>, Error> {
     arg.map(|arg| parsed("jitter", arg, Jitter::parse)).transpose()
 }

@@ -2,7 +2,7 @@
 //!
 //! Writes are replicated at once, and announced by `close`: listeners may run any command.
 
-use super::types::{EntryType, count_lapse};
+use super::types::{EntryType, count_lapse, lease_in};
 use super::{APPLY, filters, memory_limits, replies, second_key};
 use crate::host::{self, Blob, Context, Key, KeyEvent, OpenKey, OwnedStr, Str, blocking, server};
 use guard_engine::answer::Answer;
@@ -69,7 +69,7 @@ impl<'a> CacheKey<'a> {
         };
         let kept =
             (body.is_empty() && entry.has_body()).then(|| head_length(old, &entry)).transpose()?;
-        old.inspect(|old| count_lapse(self.name, old));
+        old.and_then(lease_in).inspect(|lease| count_lapse(self.name, *lease));
         // A large value stays where it is, so that a lease on it costs no more than on a small one.
         if kept.is_some_and(|old_head| key.replace_start::<EntryType>(old_head, head)) {
             key.set_expiry(expiry);

@@ -24,7 +24,7 @@ pub fn subscribe(ctx: &Context) -> Result<(), String> {
     on_swap(ctx, |ctx, pair| operation::on_cache(ctx, |cache| cache.databases_swapped(pair)))?;
     on_flush(ctx, |ctx, is_all| {
         operation::on_cache(ctx, |cache| {
-            // A node that is reset and joins a cluster anew must not vouch for its old shard's values.
+            // A node that is reset and joins a cluster anew must not answer for its old shard's values.
             if is_all {
                 cache.dataset_replaced();
             }

@@ -24,22 +24,29 @@ pub fn answer(ctx: &Context, answer: Answer, value: Option<&[u8]>, is_brief: boo
 /// `status` stands in for the answer's own.
 #[inline(always)]
 pub fn array(ctx: &Context, status: &CStr, value: Option<&[u8]>, answer: Answer) {
-    let length = match (answer.tags, answer.refresh_lease) {
-        (0, 0) => 4,
-        (_, 0) => 5,
-        _ => 6,
-    };
-    ctx.reply_array(length);
+    if answer.tags > 0 || answer.refresh_lease > 0 {
+        return long_array(ctx, status, value, answer);
+    }
+    ctx.reply_array(4);
+    first_four(ctx, status, value, answer);
+}
+
+#[inline(always)]
+fn long_array(ctx: &Context, status: &CStr, value: Option<&[u8]>, answer: Answer) {
+    ctx.reply_array(if answer.refresh_lease > 0 { 6 } else { 5 });
+    first_four(ctx, status, value, answer);
+    ctx.reply_integer(answer.tags);
+    if answer.refresh_lease > 0 {
+        ctx.reply_integer(answer.refresh_lease);
+    }
+}
+
+#[inline(always)]
+fn first_four(ctx: &Context, status: &CStr, value: Option<&[u8]>, answer: Answer) {
     ctx.reply_status(status);
     ctx.reply_bytes_or_nil(value);
     ctx.reply_bytes_or_nil(answer.token.map(Token::text));
     time(ctx, answer.ms);
-    if length > 4 {
-        ctx.reply_integer(answer.tags);
-    }
-    if length > 5 {
-        ctx.reply_integer(answer.refresh_lease);
-    }
 }
 
 #[inline]

@@ -10,7 +10,7 @@ use std::ffi::CStr;
 const KEYWORD: &[u8] = b"FILTER";
 const NO_ID: &str = "ERR option FILTER needs two values";
 
-#[inline]
+#[inline(always)]
 pub fn check_access(
     ctx: &mut Context,
     command: &CStr,
@@ -18,15 +18,18 @@ pub fn check_access(
     filter: &Str,
     caller: Option<&Str>,
 ) -> Result<(), Error> {
-    // The server's comparison ends at a NUL, so the start of a name is enough to mislead it.
-    let start = caller.and_then(|name| name.bytes().get(..KEYWORD.len()));
-    // Without its id, the call ends in our own parser.
-    if start.is_some_and(|start| start.eq_ignore_ascii_case(KEYWORD))
-        && !ctx.acl_allows(command, &[key, &OwnedStr::new(KEYWORD), filter], NO_ID)
-    {
+    if caller.is_some_and(|caller| is_denied_behind(caller, ctx, command, [key, filter])) {
         return Err(Error::NoPermission);
     }
     check_slot(key, filter)
+}
+
+fn is_denied_behind(caller: &Str, ctx: &mut Context, command: &CStr, keys: [&Str; 2]) -> bool {
+    // The server's comparison ends at a NUL, so the start of a name is enough to mislead it.
+    let start = caller.bytes().get(..KEYWORD.len());
+    // Without its id, the call ends in our own parser.
+    start.is_some_and(|start| start.eq_ignore_ascii_case(KEYWORD))
+        && !ctx.acl_allows(command, &[keys[0], &OwnedStr::new(KEYWORD), keys[1]], NO_ID)
 }
 
 #[inline]

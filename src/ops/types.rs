@@ -82,25 +82,23 @@ impl DataType for EntryType {
     }
 
     fn unlinked(key: &[u8], bytes: &[u8]) {
-        count_lapse(key, bytes);
+        let Some(lease) = lease_in(bytes) else { return };
+        count_lapse(key, lease);
         // The server does not say why a key goes. Our own deletions find the cache in use.
-        if let Some(lease) = lease_in(bytes)
-            && let flags = server::flags()
-            && flags.is_over_maxmemory()
-            && flags.evicts()
-        {
+        let flags = server::flags();
+        if flags.is_over_maxmemory() && flags.evicts() {
             state::try_with(|cache| cache.lease_evicted(key, lease));
         }
     }
 }
 
-fn lease_in(entry: &[u8]) -> Option<Lease> {
+pub fn lease_in(entry: &[u8]) -> Option<Lease> {
     Entry::decode(entry).ok()?.0.lease
 }
 
 /// Nothing runs when a lease lapses, so it is counted when its entry is next replaced or removed.
-pub fn count_lapse(key: &[u8], old_entry: &[u8]) {
-    if lease_in(old_entry).is_some_and(|lease| lease.has_just_lapsed(server::now())) {
+pub fn count_lapse(key: &[u8], lease: Lease) {
+    if lease.has_just_lapsed(server::now()) {
         let flags = server::flags();
         if !flags.is_replica() && !flags.is_replay() {
             state::note_lapse(key);

@@ -81,7 +81,7 @@ fn replicas_that_followed_stay_warm_through_two_promotions() {
 }
 
 #[test]
-fn a_full_sync_vouches_only_for_what_came_after_the_last_invalidation() {
+fn a_full_sync_knows_only_what_came_after_the_last_invalidation() {
     alone();
     let primary = Server::start();
     let token = prepare(&mut primary.connect());

@@ -24,24 +24,29 @@ pub fn unless_zero(number: u64) -> Option<u64> {
 pub struct Writer(Vec<u8>);
 
 impl Writer {
+    #[inline]
     pub fn collect(write: impl FnOnce(&mut Self)) -> Vec<u8> {
         let mut out = Self(Vec::with_capacity(96));
         write(&mut out);
         out.0
     }
 
+    #[inline]
     pub fn u8(&mut self, number: u8) -> &mut Self {
         self.bytes(&[number])
     }
 
+    #[inline]
     pub fn u16(&mut self, number: u16) -> &mut Self {
         self.bytes(&number.to_le_bytes())
     }
 
+    #[inline]
     pub fn u64(&mut self, number: u64) -> &mut Self {
         self.bytes(&number.to_le_bytes())
     }
 
+    #[inline]
     pub fn time(&mut self, time: Millis) -> &mut Self {
         self.bytes(&time.to_le_bytes()[..TIME_BYTES])
     }

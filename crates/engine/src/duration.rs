@@ -50,6 +50,7 @@ impl Bounds {
         Self { least, most, bare_is_seconds: true }
     }
 
+    #[inline]
     pub fn parse(self, text: &[u8]) -> Result<Millis, BadDuration> {
         match self.parse_usual(text) {
             Some(length) => self.check(length),
@@ -58,6 +59,7 @@ impl Bounds {
     }
 
     /// A short whole number, with a unit in lower case or rightly with none.
+    #[inline]
     fn parse_usual(self, text: &[u8]) -> Option<Millis> {
         let (number, unit) = match text {
             [number @ .., b'm', b's'] => (number, 1),
@@ -93,6 +95,7 @@ impl Bounds {
         self.check(length)
     }
 
+    #[inline]
     pub fn check(self, length: Millis) -> Result<Millis, BadDuration> {
         if (self.least..=self.most).contains(&length) {
             Ok(length)

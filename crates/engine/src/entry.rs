@@ -30,6 +30,7 @@ pub enum Content {
 }
 
 impl Content {
+    #[inline]
     pub fn until(self) -> Option<Millis> {
         match self {
             Self::Nothing => None,
@@ -39,10 +40,12 @@ impl Content {
         }
     }
 
+    #[inline]
     pub fn is_value(self) -> bool {
         matches!(self, Self::Value { .. } | Self::Outdated { .. })
     }
 
+    #[inline]
     fn ending_by(self, end: Millis) -> Self {
         match self {
             Self::Nothing => self,
@@ -80,15 +83,18 @@ pub struct Entry {
 }
 
 impl Entry {
+    #[inline]
     pub fn plain(until: Millis) -> Self {
         Self { content: Content::Value { fresh_until: until, until, early: 0 }, ..Self::default() }
     }
 
     /// Whether a string with a TTL says all that this does.
+    #[inline]
     pub fn is_plain(&self) -> bool {
         self.content.until().is_some_and(|until| *self == Self::plain(until))
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -116,6 +122,7 @@ impl Entry {
     }
 
     /// When the key may go.
+    #[inline]
     pub fn expiry(&self) -> Millis {
         let lease = self.lease.and_then(|lease| lease.ends_at());
         let last = self.content.until().max(lease).max(self.backoff_until).max(self.settle_until);
@@ -123,11 +130,13 @@ impl Entry {
     }
 
     /// When the present holder's lease ends, if there is one.
+    #[inline]
     pub fn held_until(&self) -> Option<Millis> {
         let held_until = self.lease?.held_until?;
         Some(self.settle_until.map_or(held_until, |end| end.min(held_until)))
     }
 
+    #[inline]
     pub fn is_held_by(&self, token: Token) -> bool {
         self.lease.is_some_and(|lease| lease.is_held_by(token))
     }
@@ -137,6 +146,7 @@ impl Entry {
     }
 
     /// Stores a value or a marker, and voids every token.
+    #[inline]
     pub fn fill(&mut self, content: Content, tags: Option<Tags>) {
         let settle_until = self.settle_until;
         let content = settle_until.map_or(content, |end| content.ending_by(end));

@@ -27,6 +27,7 @@ pub struct Lease {
 }
 
 impl Lease {
+    #[inline]
     pub fn after(previous: Option<Self>, token: Token, now: Millis, length: Millis) -> Self {
         Self {
             series: token.series,
@@ -39,11 +40,13 @@ impl Lease {
     }
 
     /// After a step back too, or a dead loader would hold its key for as long as the step.
+    #[inline]
     pub fn has_just_lapsed(&self, now: Millis) -> bool {
         self.held_until.is_some_and(|end| end <= now || now + CLOCK_SKEW < self.granted_at)
     }
 
     /// What is left of it at `now`. The methods below assume that this has been applied.
+    #[inline]
     pub fn at(mut self, now: Millis) -> Option<Self> {
         if self.has_just_lapsed(now) {
             self.late_until = self.ends_at();
@@ -54,15 +57,18 @@ impl Lease {
     }
 
     /// When no token of this series can fill any more.
+    #[inline]
     pub fn ends_at(&self) -> Option<Millis> {
         self.late_until.max(self.held_until.map(|end| end + GRACE))
     }
 
+    #[inline]
     pub fn is_held_by(&self, token: Token) -> bool {
         self.held_until.is_some() && token == self.token()
     }
 
     /// The latest holder's.
+    #[inline]
     pub fn token(&self) -> Token {
         Token { series: self.series, holder: self.holder }
     }

@@ -51,6 +51,7 @@ impl Record<'_> {
         }
     }
 
+    #[inline]
     pub fn encode(&self) -> Vec<u8> {
         Writer::collect(|out| {
             out.u8(self.version());

@@ -30,6 +30,7 @@ pub struct Token {
 
 impl Token {
     /// `previous` is the last token of the series, if there is one.
+    #[inline]
     pub fn after(
         previous: Option<Self>,
         position: u64,
@@ -42,6 +43,7 @@ impl Token {
     }
 
     /// For locks and filter builds, which only compare the text.
+    #[inline]
     pub fn random(rng: &mut impl Rng) -> Self {
         Self { series: rng.next_u64(), holder: rng.next_u64() }
     }
@@ -63,6 +65,7 @@ impl Token {
         }
     }
 
+    #[inline]
     pub fn text(self) -> [u8; 32] {
         let mut text = [0; 32];
         let quarters = [self.series >> 32, self.series, self.holder >> 32, self.holder];
@@ -81,6 +84,7 @@ impl Token {
 }
 
 /// All eight digits at once, each in a byte of one word: every lease and lock pays for this.
+#[inline]
 fn to_hex(number: u32) -> [u8; 8] {
     let mut values = u64::from(number);
     values = (values | values << 16) & 0x0000_ffff_0000_ffff;

@@ -36,6 +36,7 @@ impl Jitter {
     }
 
     /// `ttl` plus a uniform random part.
+    #[inline]
     pub fn spread(self, ttl: Millis, rng: &mut impl Rng) -> Millis {
         let most = match self {
             Self::UpTo(most) => most,

@@ -39,6 +39,7 @@ pub struct Verdict {
 
 impl Window {
     /// Takes `cost` if it fits under `limit`. A refusal changes nothing.
+    #[inline]
     pub fn take(&mut self, now: Millis, limit: u64, span: Millis, cost: u64) -> Verdict {
         let verdict = self.check(now, limit, span, cost);
         if verdict.allowed && cost > 0 {
@@ -73,6 +74,7 @@ impl Window {
 
     /// After the clock is set back, moves the whole window so that its last admission was just now.
     /// Returns whether it moved.
+    #[inline]
     pub fn follow_clock(&mut self, now: Millis) -> bool {
         let groups = &mut self.groups[..self.length];
         let step = groups.last().map_or(0, |newest| newest.last_at.saturating_sub(now));
@@ -85,6 +87,7 @@ impl Window {
         step > 0
     }
 
+    #[inline]
     fn record(&mut self, old: usize, now: Millis, span: Millis, cost: u64) {
         if old > 0 {
             self.groups.copy_within(old..self.length, 0);
@@ -102,6 +105,7 @@ impl Window {
         self.expiry = self.expiry.max(self.open_until.max(now) + span).min(super::FOREVER);
     }
 
+    #[inline]
     pub fn expiry(&self) -> Millis {
         self.expiry
     }

@@ -11,7 +11,7 @@ use tokio::runtime::Runtime;
 use tokio::time::sleep_until;
 
 const BETWEEN_MARKS: Duration = Duration::from_millis(100);
-/// Reads a second: the first fits in the client's default places, and the second does not.
+/// Reads a second: the first fits in the client's default permits, and the second does not.
 const RATES: [u64; 2] = [500, 5000];
 
 pub fn run(scale: Scale) {

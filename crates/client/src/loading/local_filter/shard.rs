@@ -139,7 +139,7 @@ impl Shard {
         let cursor = self.copy.read().cursor().to_owned();
         let connection = self.syncing.connection();
         syncs.fetch_add(1, Relaxed);
-        // Before the request: the reply vouches only for adds that had returned by then.
+        // Before the request: the reply covers only adds that had returned by then.
         let sent_at = Instant::now();
         let reply = table.sync(&self.name, &cursor, settings.most_bytes).await;
         if !matches!(&reply, Ok(SyncReply::Update(update)) if update.state == State::Current) {
