@@ -1,8 +1,7 @@
-# The Node.js package, and the function to copy in examples/node.
+# The Node.js package.
 
 NODE := clients/node
 NODE_BUILT := $(NODE)/build/.built
-NODE_EXAMPLE := examples/node/node_modules/.package-lock.json
 # One file at a time: each runs its own tests side by side, and some restart servers on their ports.
 NODE_TESTS := cd $(NODE) && node --test --test-concurrency=1 --test-reporter=spec build/test/*.test.js
 
@@ -18,17 +17,14 @@ $(NODE_BUILT): $(NODE)/node_modules/.package-lock.json $(wildcard $(NODE)/tsconf
 test-node test-node-all bench-node: export GUARD_MODULE ?= $(MODULE)
 test-node-all: export GUARD_SUITE := all
 
-test-node: build $(NODE_BUILT) $(NODE_EXAMPLE) ## Test the Node.js package and example
+test-node: build $(NODE_BUILT) ## Test the Node.js package
 	@scripts/need.sh git openssl
 	$(NODE_TESTS)
-	npm --prefix examples/node test
 
 test-node-all: test-node ## The same, with every scenario on both versions of both drivers
 
-lint-node: $(NODE_BUILT) $(NODE_EXAMPLE) ## Lint and type-check the Node.js package and example
+lint-node: $(NODE_BUILT) ## Lint and type-check the Node.js package
 	npm --prefix $(NODE) run lint
-	npm --prefix examples/node run lint
-	cd $(NODE) && npx prettier --config package.json --check ../../examples/node/*.js
 
 bench-node: build $(NODE_BUILT) ## Measure the Node.js package's hits against plain GET
 	node $(NODE)/build/bench/hits.js

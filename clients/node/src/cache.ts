@@ -1,10 +1,11 @@
 import { checkFilterSize, checkKnown, checkTime, ensure } from "./checks.js";
 import { isBareValue } from "./commands/answer.js";
-import { type Id, KeySpace, spell } from "./commands/keys.js";
-import { rebuild } from "./commands/rebuild.js";
+import { KeySpace, spell } from "./commands/keys.js";
+import { Build } from "./commands/rebuild.js";
 import { allOf, type Change } from "./commands/writes.js";
 import { RefusedError } from "./errors.js";
 import { Flight } from "./loading/flights.js";
+import { keepFilter } from "./loading/keeper.js";
 import { rowLoader } from "./loading/loader.js";
 import { Loads } from "./loading/loads.js";
 import { Read } from "./loading/read.js";
@@ -16,6 +17,7 @@ import type {
   BatchLoader,
   CacheOptions,
   FilterSize,
+  Id,
   Loader,
   ReadOptions,
   Rebuild,
@@ -33,12 +35,13 @@ export class Cache<T> {
 
   /** @internal */
   constructor(shared: Shared, prefix: string, options: CacheOptions<T>) {
-    const { link, features, writer } = shared;
+    const { link, writer } = shared;
     const keys = new KeySpace(link.driver.keyPrefix, prefix, options);
-    const table = { link, features, keys, times: options };
+    const table = { link, keys, times: options };
     writer.tables.set(keys.prefix, table);
     this.#reader = new Reader(shared, table, options);
     this.#loads = new Loads(this.#reader);
+    if (options.filterSource) void keepFilter(table, options.filterSource, shared.life.signal);
   }
 
   /**
@@ -124,7 +127,7 @@ export class Cache<T> {
     ensure(table.keys.filter !== undefined, "this cache has no filter to rebuild");
     checkKnown(options, "capacity errorRate trust signal");
     checkFilterSize(options);
-    return rebuild(table, options, scan, options.signal);
+    return new Build(table, options, options.signal).now(scan);
   }
 
   /** The Redis key of a row, with the connection's `keyPrefix`. */
@@ -155,14 +158,14 @@ export class Cache<T> {
       checkRead(load, options);
       const question = reader.question(spell(id), options.fresh ?? false, options.caller);
       const table = flights.table(question.isFresh);
-      if (table.find(question.key) || !backlog.isEmpty || nesting.current) {
+      if (table.find(question.key, reader.loadLimit) || !backlog.isEmpty || nesting.current) {
         return abortable(this.#asBatch(id, load, options).then(end), options.signal);
       }
-      const attempt = reader.asker.begin(question);
+      const sent = reader.asker.begin(question);
       const flight = new Flight(question.key, question.caller);
       table.add(flight);
-      const goOn = () => this.#asBatch(id, load, options, { question, flight, attempt }).then(end);
-      const read = attempt.reply.then((reply) => {
+      const goOn = () => this.#asBatch(id, load, options, { question, flight, sent }).then(end);
+      const read = sent.then((reply) => {
         if (!isBareValue(reply)) return goOn();
         const value = reader.decode(reply);
         if (value === UNDECODABLE) return goOn();

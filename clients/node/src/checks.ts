@@ -82,7 +82,7 @@ export function checkCache<T>(prefix: string, options: CacheOptions<T>): void {
   checkKnown(
     options,
     "codec filter filterSource shards version ttl jitter stale early nullTtl lease settle " +
-      "maxWait backoff refreshInline ownErrors probe",
+      "maxWait loadTimeout backoff refreshInline ownErrors probe",
   );
   const { codec, filter, filterSource, ttl, jitter, stale, settle, probe } = options;
   if (codec !== undefined) {
@@ -101,6 +101,7 @@ export function checkCache<T>(prefix: string, options: CacheOptions<T>): void {
   checkOptionalTime("lease", options.lease, 1, 3_600_000);
   checkOptionalTime("settle", settle, 0);
   checkOptionalTime("maxWait", options.maxWait, 0);
+  checkOptionalTime("loadTimeout", options.loadTimeout, 1);
   checkOptionalTime("backoff", options.backoff, 0, FIVE_MINUTES);
   for (const name of ["ownErrors", "probe"] as const) {
     ensure(["undefined", "function"].includes(typeof options[name]), `${name} must be a function`);

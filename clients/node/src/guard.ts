@@ -13,7 +13,7 @@ import { type Lock, LockRequest } from "./commands/lock.js";
 import { duration } from "./commands/table.js";
 import { driverFor } from "./connection/adapt.js";
 import type { RedisConnection } from "./connection/driver.js";
-import { codeOf, isWriteRefusal } from "./connection/failures.js";
+import { codeOf, isUnavailable, isWriteRefusal } from "./connection/failures.js";
 import { RefusedError } from "./errors.js";
 import { Shared } from "./loading/shared.js";
 import type {
@@ -35,12 +35,18 @@ export class Guard {
     this.#shared = new Shared(driverFor(connection), options);
   }
 
-  /** For a service that should not start without Redis: rejects if that is down or lacks the module. */
+  /** For a service that should not start without Redis: rejects if that is down or lacks this module. */
   async check(): Promise<void> {
-    await this.#shared.link.call(["GUARD.GET_RO", this.#key("guard:check")]).catch((error) => {
+    const { link } = this.#shared;
+    await link.call(["GUARD.GET_RO", this.#key("guard:check")]).catch((error) => {
       // The server knows the command, and that is all that was asked.
       if (codeOf(error) !== "NOPERM" && !isWriteRefusal(error)) throw error;
     });
+    // Each primary's version is checked before its first command. One that is down is no failure.
+    const hello = (node: string) => link.call(["HELLO"], { node });
+    for (const result of await Promise.allSettled(link.driver.nodes().map(hello))) {
+      if (result.status === "rejected" && !isUnavailable(result.reason)) throw result.reason;
+    }
   }
 
   /** Makes the cache whose keys have this prefix. Make each once, and keep it. */
@@ -103,7 +109,9 @@ export class Guard {
     checkCount("cost", cost, 0);
     checkTime("window", window, 1);
     const words = [this.#key(key), String(limit), duration(window), "COST", String(cost)];
-    const reply = (await this.#shared.link.call(["GUARD.THROTTLE", ...words])) as unknown[];
+    // The application's client may send it again after a reconnection, and it would count twice.
+    const sent = this.#shared.link.call(["GUARD.THROTTLE", ...words], { isOnOwnLine: true });
+    const reply = (await sent) as unknown[];
     return {
       allowed: Number(reply[0]) === 1,
       remaining: Number(reply[1]),

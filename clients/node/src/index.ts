@@ -1,6 +1,6 @@
 export { Cache } from "./cache.js";
 export { bytes, json, text, type Codec } from "./codec.js";
-export { shardOf, type Id } from "./commands/keys.js";
+export { shardOf } from "./commands/keys.js";
 export { Lock } from "./commands/lock.js";
 export type { RedisConnection } from "./connection/driver.js";
 export {

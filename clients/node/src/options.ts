@@ -1,7 +1,9 @@
 // The public settings. Every time is in milliseconds.
 
 import type { Codec } from "./codec.js";
-import type { Id } from "./commands/keys.js";
+
+/** The number 7 and the string "7" are one id. */
+export type Id = string | number | bigint;
 
 type Awaitable<T> = T | PromiseLike<T>;
 
@@ -61,6 +63,11 @@ export interface CacheOptions<T> {
   settle?: number;
   /** How long a read waits for another caller's load before it is BUSY. 5,000. */
   maxWait?: number;
+  /**
+   * How long a load may hold up other callers. The loader is not cancelled. If it is not set, that
+   * is 30,000 in this process, and the policy's `load_timeout` in others.
+   */
+  loadTimeout?: number;
   /** How long nobody loads a key after its loader failed. 1,000. */
   backoff?: number;
   /** Makes the caller who is asked for a refresh wait for it, and get the new row. */

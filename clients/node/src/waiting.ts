@@ -90,6 +90,14 @@ export async function within<T>(
   }
 }
 
+/** As `within`, for the background. It gives undefined if the work is late or fails. */
+export function briefly<T>(work: Promise<T>, time: number): Promise<T | void> {
+  return new Promise((resolve) => {
+    const cancel = later(time, resolve);
+    void work.catch(ignore).then(resolve).then(cancel);
+  });
+}
+
 /** Wakes background loops before their time. */
 export class Bell {
   readonly #sleepers = new Set<() => void>();
@@ -138,6 +146,11 @@ export class Semaphore {
       throw reason;
     }
     return !this.#queue.delete(grant);
+  }
+
+  /** Gives the turn back when the work ends, or at the limit: it may never end. */
+  releaseAfter(work: Promise<unknown>, limit: number): void {
+    void briefly(work, limit).then(() => this.release());
   }
 
   release(): void {

@@ -51,6 +51,28 @@ describe("faults", { concurrency: 10 }, () => {
       assert.equal(await servers.sent("guard.get"), 0);
     });
 
+    for (const topology of ["single", "sentinel", "cluster"] as const) {
+      test(`${driver}, ${topology}: a throttle or a release that is cut off is unavailable`, async (t) => {
+        const { servers, open, untilWaiting } = await setUp(t, topology, driver);
+        const { guard } = await open();
+        const throttle = (cost: number) =>
+          guard.throttle("rate:a", { limit: 5, window: 3_600_000, cost });
+        const lock = await guard.lock("lock:a", { length: 3_600_000 });
+        await servers.each("CLIENT PAUSE 60000 WRITE");
+        const calls = [throttle(1), lock!.release()].map((it) =>
+          assert.rejects(it, { name: "UnavailableError" }),
+        );
+        await untilWaiting(2);
+        // As if the release had run: a repeat would find the lock lost.
+        for (const line of ["CLIENT KILL TYPE normal", "CLIENT UNPAUSE", "FLUSHALL"])
+          await servers.each(line);
+        await Promise.all(calls);
+        await eventually("the client is back", () => guard.check());
+        await eventually("a throttle is answered", () => throttle(0));
+        assert.equal(await servers.sent("guard.throttle"), 1);
+      });
+    }
+
     test(`${driver}: reads and writes go on while a slot moves, and after`, async (t) => {
       const { servers, open } = await setUp(t, "cluster", driver);
       const { guard } = await open();
@@ -65,6 +87,12 @@ describe("faults", { concurrency: 10 }, () => {
       let next = 3;
       const moveAndCheck = async (key: string) => {
         await from.call(`MIGRATE ${HOST} ${to.port} ${key} 0 60000`);
+        if (key.startsWith("orders:")) {
+          // A filter that has moved is inherited, and lets reads through.
+          assert.equal((await orders.read(998, () => null)).status, "NULL");
+          await to.call("ASKING");
+          await to.call(`GUARD.BFTRUST ${key}`);
+        }
         await check();
       };
       const check = async () => {
@@ -76,11 +104,18 @@ describe("faults", { concurrency: 10 }, () => {
           ["HIT", "HIT", "LOADED", "LOADED", "ABSENT"],
         );
         assert.equal(await orders.get(id, never), id);
+        const { remaining } = await guard.throttle("rate:{0}", { limit: 100, window: 3_600_000 });
+        assert.equal(remaining, 102 - id);
       };
       for (const key of ["order:{0}:1", "orders:1:{0}", "order:{0}:2"]) await moveAndCheck(key);
       for (const server of [to, from])
         await server.call(`CLUSTER SETSLOT ${slot} NODE ${await idOf(to)}`);
       await check();
+      await eventually("the client learns the slot's new owner", async () => {
+        await from.call("CONFIG RESETSTAT");
+        await orders.get(1, never);
+        return (await from.info("errorstat_moved")) === undefined;
+      });
     });
 
     test(`${driver}: a tag reaches a primary without slots, and a dead primary's replica takes over`, async (t) => {

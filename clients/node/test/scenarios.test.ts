@@ -6,7 +6,7 @@ import { needsOwnServers, readScenarios, type Scenario, wordsOf } from "./scenar
 import { Steps } from "./scenarios/steps.js";
 import { World } from "./scenarios/world.js";
 import { type DriverName, IS_FULL_RUN } from "./support/clients.js";
-import { modulePath, Servers, type Topology } from "./support/servers.js";
+import { Servers, type Topology } from "./support/servers.js";
 
 const RESET = "CONFIG SET min-replicas-to-write 0 maxmemory 0 maxclients 1000 guard.policies {}";
 const TOPOLOGIES: Topology[] = ["single", "sentinel", "cluster"];
@@ -30,18 +30,16 @@ async function play(scenario: Scenario, driver: DriverName, servers: Servers): P
   }
 }
 
-function suite(driver: DriverName, topology: Topology, oldModule?: string): void {
-  const title = `${driver}, ${topology}${oldModule ? ", the module's first release" : ""}`;
-  const module = modulePath(oldModule);
-  const has = oldModule ? ["cancel"] : ["cancel", "new_module"];
+function suite(driver: DriverName, topology: Topology): void {
+  const title = `${driver}, ${topology}`;
   const ours = scenarios.filter(({ on }) => on.includes(topology));
   const optionsOf = ({ needs = [] }: Scenario) => {
-    const lacking = needs.find((need) => !has.includes(need));
+    const lacking = needs.find((need) => need !== "cancel");
     return { skip: lacking && `needs ${lacking}`, timeout: 300_000 };
   };
 
   test(`${title}, on shared servers`, async (group) => {
-    const servers = await Servers.start(topology, module);
+    const servers = await Servers.start(topology);
     group.after(() => servers.stop());
     for (const scenario of ours.filter(({ steps }) => !needsOwnServers(steps))) {
       await group.test(scenario.name, optionsOf(scenario), () => play(scenario, driver, servers));
@@ -49,7 +47,7 @@ function suite(driver: DriverName, topology: Topology, oldModule?: string): void
   });
   for (const scenario of ours.filter(({ steps }) => needsOwnServers(steps))) {
     test(`${title}: ${scenario.name}`, optionsOf(scenario), async () => {
-      const servers = await Servers.start(topology, module);
+      const servers = await Servers.start(topology);
       await play(scenario, driver, servers).finally(() => servers.stop());
     });
   }
@@ -72,13 +70,3 @@ for (const driver of ["redis", "redis5"] as const) {
     );
   }
 }
-
-const oldModule = process.env.GUARD_OLD_MODULE;
-describe(
-  "scenarios on the module's first release",
-  { concurrency: 16, skip: !oldModule && "GUARD_OLD_MODULE is not set" },
-  () => {
-    suite("ioredis", "cluster", oldModule);
-    suite("redis", "single", oldModule);
-  },
-);

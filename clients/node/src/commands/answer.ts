@@ -1,9 +1,9 @@
 // The server's reply to a read.
 
 import { bufferOf, type Stored } from "../codec.js";
-import type { Link } from "../connection/link.js";
 import type { Refusal } from "../outcome.js";
 import { Lease } from "./lease.js";
+import type { Table } from "./table.js";
 
 export interface Answer {
   status:
@@ -36,6 +36,7 @@ type Reply = [
   token: Stored | null,
   ms: unknown,
   tags?: unknown,
+  leaseLength?: unknown,
 ];
 
 /** With BRIEF, most hits are. */
@@ -43,9 +44,9 @@ export function isBareValue(reply: unknown): reply is Stored {
   return !Array.isArray(reply);
 }
 
-export function answerOf(link: Link, key: string, reply: unknown): Answer {
+export function answerOf({ link, times }: Table, key: string, reply: unknown): Answer {
   if (isBareValue(reply)) return { status: "HIT", stored: bufferOf(reply), ms: 0 };
-  const [word, stored, token, ms, tags] = reply as Reply;
+  const [word, stored, token, ms, tags, length = ms] = reply as Reply;
   const value = stored === null ? undefined : bufferOf(stored);
   const said = String(word);
   // Also a newer server's statuses: a value is ours to serve, a token obliges us to load.
@@ -54,6 +55,6 @@ export function answerOf(link: Link, key: string, reply: unknown): Answer {
       ? "HIT"
       : "STALE"
     : (PLAIN.find((it) => it === said) ?? (token ? "MISS" : "BUSY"));
-  const lease = token ? new Lease(link, key, token) : undefined;
+  const lease = token ? new Lease(link, key, token, Number(length), times.loadTimeout) : undefined;
   return { status, stored: value, lease, ms: Number(ms), isTagged: Number(tags) > 0 };
 }

@@ -3,9 +3,7 @@
 import { show } from "../checks.js";
 import { crc16 } from "../connection/slots.js";
 import { ConfigError } from "../errors.js";
-
-/** The number 7 and the string "7" are one id. */
-export type Id = string | number | bigint;
+import type { Id } from "../options.js";
 
 /** Refuses whatever would share its spelling with another id, such as any two objects. */
 export function spell(id: Id): string {

@@ -1,9 +1,8 @@
 import { randomBytes } from "node:crypto";
 import type { Command } from "../connection/driver.js";
-import { isUnknownOption } from "../connection/failures.js";
 import type { Link } from "../connection/link.js";
 import { Deadline, ignore, later } from "../waiting.js";
-import { duration } from "./table.js";
+import { duration, timed } from "./table.js";
 
 /** A token of the caller's own makes a retry safe, and frees what was granted unseen. */
 export function randomToken(): string {
@@ -23,34 +22,25 @@ export class Lease {
     private readonly link: Link,
     readonly key: string,
     readonly token: string | Buffer,
+    private readonly length: number,
+    /** No renewal takes a lease further than this past its grant. */
+    private readonly limit?: number,
   ) {}
 
   get isHeld(): boolean {
     return this.#isOwed && !this.#heldUntil.hasPassed;
   }
 
-  /** Renews it every third of its length. If its time left is not known, the first goes at once. */
-  keepAlive(length: number, isJustGranted: boolean): void {
-    this.#holdUntil(new Deadline(length));
-    this.#cancelRenewal = later(isJustGranted ? length / 3 : 0, () => void this.#renew(length));
+  /** Renews it every third of its length. A grant of unknown age is renewed at once. */
+  keepAlive(isJustGranted = true): void {
+    this.#holdUntil(new Deadline(this.length));
+    this.#cancelRenewal = later(isJustGranted ? this.length / 3 : 0, () => void this.#renew());
   }
 
   /** False if the token no longer held. */
-  async release(): Promise<boolean> {
+  async release(...options: string[]): Promise<boolean> {
     this.forget();
-    return Number(await this.link.call(this.#unlock())) === 1;
-  }
-
-  /** Reports a failed load. The breaker counts all reports under one batch name as one failure. */
-  async fail(backoff: number, batch?: string): Promise<unknown> {
-    if (backoff === 0) return this.release();
-    this.forget();
-    const report = this.#unlock("BACKOFF", duration(backoff));
-    if (batch === undefined) return this.link.call(report);
-    return this.link.call([...report, "BATCH", batch]).catch((error) => {
-      if (!isUnknownOption(error, "BATCH")) throw error;
-      return this.link.call(report);
-    });
+    return Number(await this.link.call(this.#unlock(...options))) === 1;
   }
 
   /** Gives it back, unless it has been spent or given back already. */
@@ -76,9 +66,11 @@ export class Lease {
     this.#cancelLapse = later(end.left, () => this.onLost());
   }
 
-  async #renew(length: number): Promise<void> {
+  async #renew(): Promise<void> {
+    const { length, limit } = this;
     const extended = new Deadline(length);
     const renew: Command = ["GUARD.RENEW", this.key, this.token, duration(length)];
+    renew.push(...timed(limit, "LIMIT"));
     // A renewal that fails is not final: the next may arrive in time.
     const reply = await this.link.call(renew).catch(ignore);
     if (!this.#isOwed || this.link.isClosed) return;
@@ -86,6 +78,6 @@ export class Lease {
       if (Number(reply) === 0) return this.#holdUntil(new Deadline(0));
       this.#holdUntil(extended);
     }
-    this.#cancelRenewal = later(length / 3, () => void this.#renew(length));
+    this.#cancelRenewal = later(length / 3, () => void this.#renew());
   }
 }

@@ -5,8 +5,8 @@ import { Deadline, ignore, onAbort, POLL, TIMED_OUT, within } from "../waiting.j
 import { Lease, randomToken } from "./lease.js";
 import { duration } from "./table.js";
 
-/** Starts every lock's token, so that clearing a cache can tell a lock from a value. */
-export const TOKEN_PREFIX = "lock:";
+/** Starts every lock's token, so that the server can tell a lock from a value in a sweep. */
+const TOKEN_PREFIX = "lock:";
 
 /** A held lock, which is renewed until it is released. It is not reentrant. */
 export class Lock {
@@ -49,20 +49,20 @@ export class LockRequest {
   constructor(
     private readonly link: Link,
     private readonly key: string,
-    private readonly length: number,
+    length: number,
   ) {
     const token = TOKEN_PREFIX + randomToken();
     this.#command = ["GUARD.LOCK", key, duration(length), "TOKEN", token];
-    this.#lease = new Lease(link, key, token);
+    this.#lease = new Lease(link, key, token, length);
   }
 
   /** An abort only hastens the end: an UNLOCK sent at that moment could arrive before the grant. */
   async acquire(wait = 0, signal?: AbortSignal): Promise<Lock | null> {
     const deadline = new Deadline(wait);
     try {
-      if (await this.ask()) return this.#hold(true);
+      if (await this.#ask()) return this.#hold(true);
       while (!deadline.hasPassed && !signal?.aborted) {
-        if ((await this.#wait(deadline, signal)) || (await this.ask())) return this.#hold(false);
+        if ((await this.#wait(deadline, signal)) || (await this.#ask())) return this.#hold(false);
       }
       return null;
     } catch (error) {
@@ -72,14 +72,13 @@ export class LockRequest {
     }
   }
 
-  /** Takes the lock if it is free, and neither renews nor releases it. */
-  async ask(): Promise<boolean> {
+  async #ask(): Promise<boolean> {
     const onLate = () => this.link.sendAndForget(["GUARD.UNLOCK", this.key, this.#lease.token]);
     return (await this.link.call(this.#command, { onLate })) !== null;
   }
 
   #hold(isJustGranted: boolean): Lock {
-    this.#lease.keepAlive(this.length, isJustGranted);
+    this.#lease.keepAlive(isJustGranted);
     return new Lock(this.#lease);
   }
 
@@ -88,7 +87,7 @@ export class LockRequest {
     const reply = this.link.lines.wait(this.key, command, deadline);
     // The same token ends the waiting call, once that has reached the server.
     const leave = async () => {
-      do await this.ask();
+      do await this.#ask();
       while ((await within(reply, POLL)) === TIMED_OUT);
     };
     const stop = signal ? onAbort(signal, () => void leave().catch(ignore)) : ignore;

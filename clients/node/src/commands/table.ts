@@ -2,33 +2,15 @@
 
 import type { Link } from "../connection/link.js";
 import type { CacheOptions } from "../options.js";
-import { Deadline } from "../waiting.js";
 import type { KeySpace } from "./keys.js";
 
 export interface Table {
   link: Link;
-  features: Features;
   keys: KeySpace;
   times: Pick<
     CacheOptions<never>,
-    "ttl" | "jitter" | "stale" | "early" | "nullTtl" | "lease" | "settle"
+    "ttl" | "jitter" | "stale" | "early" | "nullTtl" | "lease" | "loadTimeout" | "settle"
   >;
-}
-
-/** The options of GUARD.GET that an older module lacks. */
-export type Features = Record<"BRIEF" | "GATE", Feature>;
-
-export class Feature {
-  #missing?: Deadline;
-
-  get isUsable(): boolean {
-    return this.#missing === undefined || this.#missing.hasPassed;
-  }
-
-  /** For a minute: the module may be upgraded meanwhile. */
-  noteMissing(): void {
-    this.#missing = new Deadline(60_000);
-  }
 }
 
 export function duration(time: number): string {

@@ -55,6 +55,11 @@ export function remove(link: Link, key: string): Promise<unknown> {
   return link.call(["GUARD.INVALIDATE", key]);
 }
 
+/** Opens the gate of a filter that lacks adds of ours, and makes its rebuild due. */
+export function reportLostAdds({ link, keys }: Table): Promise<void> {
+  return allOf(keys.filters.map((name) => link.call(["GUARD.BFSUSPEND", name, "LOST"])));
+}
+
 export function invalidateTag(
   link: Link,
   tag: string,
@@ -84,7 +89,7 @@ async function invalidate(table: Table, id: string, change: Change): Promise<unk
   if (filter === undefined) return link.call(command);
   if (link.canShareCommand(key, filter)) {
     try {
-      return await link.call([...command, "FILTER", filter, id], { hasTwoKeys: true });
+      return await link.call([...command, "FILTER", filter, id]);
     } catch (error) {
       if (!isMoving(error)) throw error;
     }

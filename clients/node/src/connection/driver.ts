@@ -36,8 +36,6 @@ export interface Driver {
   nodeOf(key: string): NodeName;
   /** Straight to that node. It follows no redirection, and stays out of the offline queue. */
   send(node: NodeName, command: Command, isText?: boolean): Promise<unknown>;
-  /** Through the cluster client's own routing, which follows redirections and learns from them. */
-  redirect?(command: Command): Promise<unknown>;
   /** Reads the cluster's slots again. */
   refresh?(): Promise<void>;
   /** The name for an address that the cluster announces. */

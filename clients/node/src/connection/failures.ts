@@ -12,13 +12,10 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message || error.name : String(error);
 }
 
-function replyOf(error: unknown): string {
-  return messageOf(error instanceof GuardError ? (error.cause ?? "") : error);
-}
-
 /** The first word of the server's error reply, or "" if the server did not reply. */
 export function codeOf(error: unknown): string {
-  return /^[A-Z]{3,}(?= |$)/.exec(replyOf(error))?.[0] ?? "";
+  const reply = messageOf(error instanceof GuardError ? (error.cause ?? "") : error);
+  return /^[A-Z]{3,}(?= |$)/.exec(reply)?.[0] ?? "";
 }
 
 export function isWriteRefusal(error: unknown): boolean {
@@ -33,16 +30,6 @@ export function isUnavailable(error: unknown): boolean {
   return error instanceof UnavailableError;
 }
 
-export function isUnknownCommand(error: unknown): boolean {
-  return replyOf(error).startsWith("ERR unknown command");
-}
-
-/** The module is older than this client. The options that it does know follow the semicolon. */
-export function isUnknownOption(error: unknown, name: string): boolean {
-  const [complaint = ""] = replyOf(error).split(";");
-  return complaint.startsWith("ERR unknown option") && complaint.includes(name);
-}
-
 export function failureOf(command: Command, thrown: unknown, isCluster = true): GuardError {
   const name = command[0].toUpperCase();
   // ioredis hangs the command on its error, and a logger would print the row that it carries.
@@ -55,9 +42,8 @@ export function failureOf(command: Command, thrown: unknown, isCluster = true): 
   if (code === "" || OUTAGES.includes(code) || message.includes("max number of clients")) {
     return new UnavailableError(`${name}: Redis is unavailable: ${message}`, { cause });
   }
-  if (isUnknownCommand(cause) && name.startsWith("GUARD.")) {
-    const complaint = `the server has no guard module (libredis_guard.so), or one without ${name}`;
-    return new RejectedError(complaint, { cause });
+  if (message.startsWith("ERR unknown command") && name.startsWith("GUARD.")) {
+    return new RejectedError("the server has no guard module (libredis_guard.so)", { cause });
   }
   return new RejectedError(`${name}: ${message}`, { cause });
 }

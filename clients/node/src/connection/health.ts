@@ -1,7 +1,7 @@
 // Which primaries are down. Commands for those fail at once, and never wait in an offline queue.
 
 import type { Logger } from "../options.js";
-import { Bell, ignore, later } from "../waiting.js";
+import { Bell, briefly } from "../waiting.js";
 import type { Driver, NodeName } from "./driver.js";
 import { codeOf, isWriteRefusal } from "./failures.js";
 
@@ -9,13 +9,12 @@ const FIRST_PAUSE = 10;
 const LONGEST_PAUSE = 1000;
 
 export class Health {
-  /** Grows whenever the server behind a key may have become another. */
-  changes = 0;
-  /** Rings at each change, and when a node is back. */
+  /** Rings when a connection is made, and when a node is back. */
   readonly bell = new Bell();
   readonly down = new Set<NodeName>();
   #hasLoggedOutage = false;
   #isStopped = false;
+  #refresh?: Promise<unknown>;
 
   constructor(
     private readonly driver: Driver,
@@ -28,20 +27,21 @@ export class Health {
     return !driver.isReady() || (down.size > 0 && driver.nodes().every((it) => down.has(it)));
   }
 
-  noteChange(): void {
-    this.changes++;
-    this.bell.ring();
-  }
-
   markDown(node: NodeName, cause: string): void {
     if (this.down.has(node) || this.#isOver()) return;
     this.down.add(node);
-    this.noteChange();
     if (!this.#hasLoggedOutage && this.isInOutage) {
       this.#hasLoggedOutage = true;
       this.logger.warn(`an outage of Redis has begun: ${cause}`);
     }
     void this.#watch(node);
+  }
+
+  /** Has the client read a cluster's slots again, once at a time. */
+  refresh(): Promise<unknown> | undefined {
+    const work = this.#refresh ? undefined : this.driver.refresh?.();
+    if (work) this.#refresh = this.#briefly(work).then(() => (this.#refresh = undefined));
+    return this.#refresh;
   }
 
   stop(): void {
@@ -61,7 +61,7 @@ export class Health {
       ping ??= this.#ping(node).finally(() => (ping = undefined));
       if (await this.#briefly(ping)) break;
       if (driver.refresh && driver.isReady()) {
-        await this.#briefly(driver.refresh().catch(ignore));
+        await this.refresh();
         if (!driver.nodes().includes(node)) break;
       }
       await this.bell.sleep(pause);
@@ -82,10 +82,7 @@ export class Health {
     );
   }
 
-  #briefly<T>(work: Promise<T>): Promise<T | undefined> {
-    return new Promise((resolve) => {
-      const cancel = later(Math.min(this.timeout, LONGEST_PAUSE), () => resolve(undefined));
-      void work.then(resolve).then(cancel);
-    });
+  #briefly<T>(work: Promise<T>): Promise<T | void> {
+    return briefly(work, Math.min(this.timeout, LONGEST_PAUSE));
   }
 }

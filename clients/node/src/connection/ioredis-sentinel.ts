@@ -1,10 +1,11 @@
 // Without its `failoverDetector`, ioredis stays on a deposed primary until Sentinel demotes it,
 // some ten seconds later. Every invalidation made there meanwhile would be acknowledged and lost.
 
+import type { EventEmitter } from "node:events";
 import { isIP } from "node:net";
 import { ignore, later } from "../waiting.js";
-import { listen, mapAddress, type Socket } from "./driver.js";
-import type { Redis } from "./ioredis.js";
+import { type AddressMap, listen, mapAddress, type Socket } from "./driver.js";
+import { ioredis } from "./internals.js";
 import { Line } from "./line.js";
 
 const BETWEEN_CHECKS = 500;
@@ -18,6 +19,12 @@ export interface SentinelOptions {
   sentinelUsername?: string;
   sentinelPassword?: string;
   sentinelTLS?: object;
+}
+
+interface Redis extends EventEmitter {
+  status: string;
+  options: SentinelOptions & { natMap?: AddressMap | null };
+  disconnect(reconnect?: boolean): void;
 }
 
 /** Makes the client reconnect when a Sentinel names a new primary. Returns a function to stop. */
@@ -50,7 +57,8 @@ export function followSentinels(client: Redis, socketWith: (options: object) => 
     if (!Array.isArray(reply)) return line.close();
     const named = reply.join(":");
     const { host, port } = mapAddress(options.natMap, named);
-    const isThere = client.stream?.remotePort === port && client.stream.remoteAddress === host;
+    const stream = ioredis.stream(client);
+    const isThere = stream?.remotePort === port && stream.remoteAddress === host;
     // A host's name never equals the socket's address, so for a name only a change counts.
     const hasChanged = lastNamed === undefined ? isIP(host) > 0 : named !== lastNamed;
     lastNamed = named;

@@ -7,6 +7,7 @@ import { ConfigError } from "../errors.js";
 import { ignore } from "../waiting.js";
 import { addressOf, listen, mapAddress, notConnected, ONLY } from "./driver.js";
 import type { AddressMap, Command, Driver, DriverEvents, NodeName, Socket } from "./driver.js";
+import { ioredis } from "./internals.js";
 import { followSentinels, type SentinelOptions } from "./ioredis-sentinel.js";
 import { slotOf } from "./slots.js";
 
@@ -19,9 +20,6 @@ interface Client extends EventEmitter {
 
 export interface Redis extends Client {
   options: Client["options"] & SentinelOptions & { host?: string; port?: number; db?: number };
-  condition?: { select: number } | null;
-  stream?: Stream;
-  commandQueue: { length: number };
   duplicate(options: object): Redis;
   disconnect(reconnect?: boolean): void;
 }
@@ -89,7 +87,7 @@ export class IoredisServer extends Ioredis<Redis> implements Driver {
 
   socketTo(): Promise<Socket> {
     // The application may have sent SELECT since it connected.
-    const db = this.client.condition?.select ?? this.client.options.db;
+    const db = ioredis.selected(this.client) ?? this.client.options.db;
     return Promise.resolve(socketLike(this.client, { db }));
   }
 }
@@ -125,12 +123,6 @@ export class IoredisCluster extends Ioredis<Cluster> implements Driver {
     // A node connects at its first command, which it queues until then.
     if (!redis || redis.status === "reconnecting") return notConnected();
     return sendBatched(redis, command);
-  }
-
-  redirect(command: Command): Promise<unknown> {
-    // Automatic pipelining takes the first argument for the key, and would add the prefix again:
-    // the worst that comes of it is one more redirection.
-    return this.client.callBuffer(...command);
   }
 
   refresh(): Promise<void> {
@@ -169,8 +161,8 @@ export class IoredisCluster extends Ioredis<Cluster> implements Driver {
 
 /** ioredis writes each command by itself. Corked, those that find it busy are one pipeline. */
 function sendBatched(redis: Redis, command: Command): Promise<unknown> {
-  const { stream } = redis;
-  if (stream?.writableCorked === 0 && redis.commandQueue.length > 0) {
+  const stream = ioredis.stream(redis);
+  if (stream?.writableCorked === 0 && ioredis.awaitsReplies(redis)) {
     stream.cork();
     process.nextTick(uncork, stream);
   }
@@ -204,7 +196,7 @@ function socketLike(model: Redis, options: object): Socket {
     connect: () => redis.connect().catch((error: unknown) => Promise.reject(cause ?? error)),
     isOpen: () => redis.status === "ready",
     send: (command) => redis.callBuffer(...command),
-    holdProcess: (isHeld) => void (isHeld ? redis.stream?.ref() : redis.stream?.unref()),
+    holdProcess: (isHeld) => void ioredis.stream(redis)?.[isHeld ? "ref" : "unref"](),
     close: () => {
       if (redis.status !== "end") redis.disconnect();
     },

@@ -1,6 +1,6 @@
 import { ignore, TIMED_OUT, within } from "../waiting.js";
 import type { Command, Socket } from "./driver.js";
-import { codeOf, failureOf } from "./failures.js";
+import { codeOf } from "./failures.js";
 
 /** A connection of our own. It holds the process open only while it owes a reply. */
 export class Line {
@@ -36,7 +36,7 @@ export class Line {
       return result;
     } catch (cause) {
       if (!codeOf(cause)) this.close();
-      throw failureOf(command, cause);
+      throw cause;
     } finally {
       this.#calls.delete(fail);
       if (this.#calls.size === 0) this.#socket?.holdProcess(false);

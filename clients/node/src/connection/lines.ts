@@ -46,7 +46,7 @@ export class Lines {
     }
   }
 
-  /** For commands that have no key, or that the application's client would add its prefix to. */
+  /** For commands that the application's client would misroute, add its prefix to, or repeat. */
   toPrimary(node: NodeName): Line {
     const known = this.#primaries.get(node);
     if (known?.isUsable) return known;
@@ -56,12 +56,13 @@ export class Lines {
     return line;
   }
 
+  closePrimary(node: NodeName): void {
+    this.#primaries.get(node)?.close();
+    this.#primaries.delete(node);
+  }
+
   keepPrimaries(nodes: NodeName[]): void {
-    for (const [node, line] of this.#primaries) {
-      if (nodes.includes(node)) continue;
-      line.close();
-      this.#primaries.delete(node);
-    }
+    for (const node of this.#primaries.keys()) if (!nodes.includes(node)) this.closePrimary(node);
   }
 
   /** Closes the lines to one node, or to all. */

@@ -4,17 +4,22 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "../options.js";
 import { Deadline, ignore } from "../waiting.js";
 import { Call, Calls } from "./calls.js";
-import type { Command, Driver, NodeName } from "./driver.js";
+import { addressOf, type Command, type Driver, type NodeName } from "./driver.js";
 import { codeOf, failureOf, messageOf } from "./failures.js";
 import { Health } from "./health.js";
 import { Lines } from "./lines.js";
 import { slotOf } from "./slots.js";
+import { Versions } from "./version.js";
+
+const MOST_REDIRECTIONS = 5;
 
 export interface CallOptions {
   /** Where to send a command that has no key. */
   node?: NodeName;
-  /** A command with two keys is not redirected: its sender must send them apart. */
-  hasTwoKeys?: boolean;
+  /** On a connection of our own, which reaches any primary and never sends a command twice. */
+  isOnOwnLine?: boolean;
+  /** The redirections that have led to `node`: MOVED or ASK, the latest first. */
+  hops?: string[];
   /** The reply may have strings in place of Buffers. */
   isText?: boolean;
   /** Sent even to a node that is thought to be down. */
@@ -28,6 +33,7 @@ export class Link {
   readonly lines: Lines;
   isClosed = false;
   readonly #calls: Calls;
+  readonly #versions = new Versions();
   readonly #unwatch: () => void;
   /** Until the first connection is made or fails, calls wait for it. */
   #hasStarted: boolean;
@@ -62,16 +68,11 @@ export class Link {
     if (health.down.size > 0 && health.down.has(node) && !options?.isLastWord) {
       return Promise.reject(failureOf(command, new Error("it has yet to answer again")));
     }
-    return new Promise((resolve, reject) => {
-      const call = new Call(command, node, resolve, reject);
-      this.#calls.add(call);
-      this.#await(
-        call,
-        driver.send(node, command, options?.isText),
-        options,
-        options?.hasTwoKeys !== true,
-      );
-    });
+    if (this.#versions.passed.has(node) || options?.isLastWord) {
+      return this.#send(node, command, options);
+    }
+    const hello = () => this.#send(node, ["HELLO"], { isOnOwnLine: options?.isOnOwnLine });
+    return this.#versions.check(node, hello).then(() => this.call(command, options));
   }
 
   /** For giving back what would lapse by itself anyway, such as a silent server's late grant. */
@@ -86,23 +87,55 @@ export class Link {
     this.lines.closeAll();
   }
 
-  #await(call: Call, sent: Promise<unknown>, options?: CallOptions, mayRedirect = false): void {
-    sent.then(
-      (reply) => {
-        if (this.#calls.remove(call)) call.resolve(reply);
-        else options?.onLate?.(reply, call.command);
-      },
-      (error) => {
-        const code = codeOf(error);
-        if (code === "MOVED") this.health.noteChange();
-        if (mayRedirect && this.driver.redirect && (code === "MOVED" || code === "ASK")) {
-          if (call.isOpen) this.#await(call, this.driver.redirect(call.command), options);
-        } else if (this.#calls.remove(call)) {
-          if (code === "") this.health.markDown(call.node, messageOf(error));
-          call.reject(failureOf(call.command, error, this.driver.isCluster));
-        }
-      },
-    );
+  #send(node: NodeName, command: Command, options?: CallOptions): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      const call = new Call(command, node, resolve, reject);
+      this.#calls.add(call);
+      let sent;
+      if (options?.isOnOwnLine) {
+        const line = this.lines.toPrimary(node);
+        if (options.hops?.[0] === "ASK") line.call(["ASKING"], Infinity).catch(ignore);
+        // Our own timer ends it, which allows for a stalled event loop.
+        sent = line.call(command, Infinity);
+      } else {
+        sent = this.driver.send(node, command, options?.isText);
+      }
+      sent.then(
+        (reply) => (this.#calls.remove(call) ? resolve(reply) : options?.onLate?.(reply, command)),
+        (error) => this.#calls.remove(call) && this.#fail(call, error, options),
+      );
+    });
+  }
+
+  #fail(call: Call, error: unknown, options: CallOptions = {}): void {
+    const { driver } = this;
+    const { isOnOwnLine, hops = [] } = options;
+    const code = codeOf(error);
+    if (
+      (code === "MOVED" || code === "ASK") &&
+      driver.isCluster &&
+      hops.length < MOST_REDIRECTIONS
+    ) {
+      // The clients would follow it too, but ioredis repeats what it has sent if a connection drops.
+      if (code === "MOVED") void this.health.refresh();
+      const { host, port } = addressOf(messageOf(error).split(" ")[2] ?? "");
+      const named = `${host || addressOf(call.node).host}:${port}`;
+      const hop = {
+        node: driver.nameOf?.(named) ?? named,
+        isOnOwnLine: true,
+        hops: [code, ...hops],
+      };
+      return call.resolve(this.call(call.command, { ...options, ...hop }));
+    }
+    // The failure of our own connection proves no outage, so the application's is tried.
+    if (code === "" && isOnOwnLine) this.#send(call.node, ["PING"]).catch(ignore);
+    else if (code === "") this.#markDown(call.node, messageOf(error));
+    call.reject(failureOf(call.command, error, driver.isCluster));
+  }
+
+  #markDown(node: NodeName, cause: string): void {
+    this.#versions.passed.delete(node);
+    this.health.markDown(node, cause);
   }
 
   async #callUnready(command: Command, options?: CallOptions): Promise<unknown> {
@@ -119,7 +152,7 @@ export class Link {
       return this.call(command, options);
     }
     const cause = "the client is not connected";
-    this.health.markDown(driver.nodeOf(String(command[1])), cause);
+    this.#markDown(driver.nodeOf(String(command[1])), cause);
     throw failureOf(command, new Error(cause));
   }
 
@@ -135,18 +168,18 @@ export class Link {
   }
 
   #giveUp(call: Call, cause: string): void {
-    this.health.markDown(call.node, cause);
+    this.#markDown(call.node, cause);
+    this.lines.closePrimary(call.node);
     call.reject(failureOf(call.command, new Error(cause)));
   }
 
   #lose(node?: NodeName): void {
     const cause = "the connection was lost";
-    if (this.driver.isClosed()) this.health.noteChange();
-    else this.#hasStarted = true;
+    if (!this.driver.isClosed()) this.#hasStarted = true;
     // They may lead to a primary that has been deposed.
     this.lines.closeAll(node);
     for (const lost of node === undefined ? this.driver.nodes() : [node]) {
-      this.health.markDown(lost, cause);
+      this.#markDown(lost, cause);
     }
     // The client would hold these until it reconnects.
     for (const call of this.#calls.take(node)) this.#giveUp(call, cause);

@@ -3,7 +3,8 @@
 import type { EventEmitter } from "node:events";
 import { ignore } from "../waiting.js";
 import { listen, mapAddress, notConnected, ONLY } from "./driver.js";
-import type { AddressMap, Command, Driver, DriverEvents, NodeName, Socket } from "./driver.js";
+import type { Command, Driver, DriverEvents, NodeName, Socket } from "./driver.js";
+import { nodeRedis } from "./internals.js";
 import { slotOf } from "./slots.js";
 
 const BULK_STRING = "$".charCodeAt(0);
@@ -23,7 +24,6 @@ function optionsFor(isText?: boolean): object | undefined {
 interface Base extends EventEmitter {
   isOpen: boolean;
   isReady?: boolean;
-  _keyPrefix?: string | Buffer;
 }
 
 export interface Client extends Base {
@@ -38,7 +38,6 @@ export interface Client extends Base {
 
 export interface Sentinel extends Base {
   sendCommand(isReadonly: boolean, command: Command, options?: object): Promise<unknown>;
-  _execute<T>(isReadonly: boolean, task: (primary: Client) => Promise<T>): Promise<T>;
 }
 
 interface Node {
@@ -52,9 +51,6 @@ export interface Cluster extends Base {
   masters: Node[];
   nodeByAddress: Map<NodeName, Node>;
   nodeClient(node: Node): Promise<Client>;
-  sendCommand(key: unknown, isReadonly: boolean, args: Command, options: object): Promise<unknown>;
-  _options: { nodeAddressMap?: AddressMap };
-  _slots: { rediscover(startWith?: Client): Promise<void> };
 }
 
 abstract class NodeRedis<C extends Base> {
@@ -62,7 +58,7 @@ abstract class NodeRedis<C extends Base> {
   readonly isCluster: boolean = false;
 
   constructor(protected readonly client: C) {
-    this.keyPrefix = String(client._keyPrefix ?? "");
+    this.keyPrefix = nodeRedis.keyPrefix(client);
   }
 
   isReady(): boolean {
@@ -125,8 +121,8 @@ export class NodeRedisSentinel extends NodeRedis<Sentinel> implements Driver {
     return this.client.sendCommand(false, command, optionsFor(isText));
   }
 
-  socketTo(): Promise<Socket> {
-    return this.client._execute(false, (primary) => Promise.resolve(socketLike(primary)));
+  async socketTo(): Promise<Socket> {
+    return socketLike((await nodeRedis.primary(this.client)) as Client);
   }
 }
 
@@ -168,15 +164,11 @@ export class NodeRedisCluster extends NodeRedis<Cluster> implements Driver {
     return this.client.nodeClient(node).then((client) => client.sendCommand(command, OPTIONS));
   }
 
-  redirect(command: Command): Promise<unknown> {
-    return this.client.sendCommand(command[1], false, command, OPTIONS);
-  }
-
   /** Left alone, the client never looks past a primary that has gone silent. */
   async refresh(): Promise<void> {
     const live = this.client.masters.flatMap(({ client }) => (client?.isReady ? [client] : []));
     const answering = live.map((it) => it.sendCommand(["PING"], OPTIONS).then(() => it));
-    await this.client._slots.rediscover(await Promise.any(answering));
+    await nodeRedis.rediscover(this.client, await Promise.any(answering));
   }
 
   async socketTo(name: NodeName): Promise<Socket> {
@@ -188,7 +180,7 @@ export class NodeRedisCluster extends NodeRedis<Cluster> implements Driver {
   }
 
   #addressOf(name: NodeName): { host: string; port: number } {
-    return mapAddress(this.client._options.nodeAddressMap, name);
+    return mapAddress(nodeRedis.addressMap(this.client), name);
   }
 }
 

@@ -30,7 +30,7 @@ export async function callPrimaries(link: Link, command: Command): Promise<void>
   let primaries = await listPrimaries(link);
   for (let round = 0; round < MOST_ROUNDS; round++) {
     for (const node of primaries) {
-      if (!calls.has(node)) calls.set(node, link.lines.toPrimary(node).call(command));
+      if (!calls.has(node)) calls.set(node, link.call(command, { node, isOnOwnLine: true }));
     }
     await Promise.allSettled(calls.values());
     primaries = await listPrimaries(link);

@@ -10,25 +10,25 @@ interface Doubt {
 
 export class Confirmer {
   readonly isOn: boolean;
-  readonly #places: Semaphore;
+  readonly #permits: Semaphore;
 
   constructor(
-    places: number,
+    permits: number,
     readonly wait: number,
     private readonly interval: number,
   ) {
-    this.isOn = places > 0;
-    this.#places = new Semaphore(places);
+    this.isOn = permits > 0;
+    this.#permits = new Semaphore(permits);
   }
 
-  /** Gives the reads that must be made again without the filter, or undefined if no place is free. */
+  /** Gives the reads that must be made again without the filter, or undefined if no permit is free. */
   async confirm<D extends Doubt>(
     asker: Asker,
     doubts: D[],
     onConfirmed: (doubt: D) => void,
     signal?: AbortSignal,
   ): Promise<D[] | undefined> {
-    if (!this.#places.tryAcquire()) return undefined;
+    if (!this.#permits.tryAcquire()) return undefined;
     try {
       const deadline = new Deadline(this.wait);
       const open = new Set(doubts);
@@ -47,7 +47,7 @@ export class Confirmer {
       } while (open.size > 0 && !deadline.hasPassed);
       return [...passed, ...open];
     } finally {
-      this.#places.release();
+      this.#permits.release();
     }
   }
 }

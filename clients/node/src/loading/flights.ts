@@ -50,9 +50,12 @@ export class FlightTable {
   #flights = new Map<string, Flight>();
   #sweepAt = FEWEST_TO_SWEEP;
 
-  find(key: string): Flight | undefined {
+  /** One that is older than `limit` may never land, and is not joined. */
+  find(key: string, limit: number): Flight | undefined {
     const flight = this.#flights.get(key);
-    return flight?.hasLanded ? undefined : flight;
+    return flight?.hasLanded === false && performance.now() - flight.begun < limit
+      ? flight
+      : undefined;
   }
 
   add(flight: Flight): void {

@@ -2,11 +2,11 @@
 
 import { checkKnown, checkOptionalTime, checkTag, ensure, show } from "../checks.js";
 import type { Codec } from "../codec.js";
-import { type Id, spell } from "../commands/keys.js";
+import { spell } from "../commands/keys.js";
 import type { Row } from "../commands/writes.js";
 import { messageOf } from "../connection/failures.js";
 import { ConfigError } from "../errors.js";
-import type { BatchLoader, ReadOptions } from "../options.js";
+import type { BatchLoader, Id, ReadOptions } from "../options.js";
 
 const MOST_TAGS = 256;
 

@@ -3,6 +3,7 @@
 import { show } from "../checks.js";
 import { spell } from "../commands/keys.js";
 import { type Lease, randomToken } from "../commands/lease.js";
+import { duration } from "../commands/table.js";
 import { fill } from "../commands/writes.js";
 import { codeOf, isUnavailable, messageOf } from "../connection/failures.js";
 import type { Outcome } from "../outcome.js";
@@ -12,8 +13,6 @@ import type { DecodedRow, RowLoader } from "./loader.js";
 import { type Holdings, holdsOutageTurn } from "./nesting.js";
 import { RecentLoads } from "./probe.js";
 import type { Reader } from "./reader.js";
-
-const DEFAULT_LEASE = 3000;
 
 export interface Result<T> extends Landing {
   outcome?: Outcome<T>;
@@ -39,12 +38,10 @@ export class Loads<T> {
   constructor(private readonly reader: Reader<T>) {}
 
   async underLeases(caller: Caller<T>, leased: Leased[]): Promise<Result<T>[]> {
+    const ids = leased.map(({ id }) => id);
     let rows;
     try {
-      rows = await this.#call(
-        caller,
-        leased.map(({ id }) => id),
-      );
+      rows = await abortable(this.#run(caller, ids, false), caller.signal);
     } catch (error) {
       caller.signal?.throwIfAborted();
       const failure = await this.#giveBack(leased, error);
@@ -98,18 +95,11 @@ export class Loads<T> {
     return results;
   }
 
-  /** A reply with a value does not give the lease's length. */
-  keepRefreshLeases(leased: Leased[]): void {
-    const length = this.reader.table.times.lease ?? DEFAULT_LEASE;
-    for (const { lease } of leased) lease.keepAlive(length, false);
-  }
-
   /** With the pool full, the leases go back for a later reader to take. */
   refreshInBackground(loader: RowLoader<T>, leased: Leased[]): void {
     const turns = this.reader.shared.refreshTurns;
     if (!turns.tryAcquire()) return leased.forEach(({ lease }) => lease.drop());
-    this.keepRefreshLeases(leased);
-    void this.refresh({ loader }, leased).finally(() => turns.release());
+    turns.releaseAfter(this.refresh({ loader }, leased), this.reader.loadLimit);
   }
 
   /** With no lease to be had, only this client's cap protects the database. Undefined if no turn came. */
@@ -123,17 +113,14 @@ export class Loads<T> {
     const takesTurn = needsTurn && !holdsOutageTurn(caller.holdings);
     if (takesTurn && !(await turns.acquire(patience, caller.signal))) return undefined;
     // An aborted load that runs on is still the database's to bear, and so keeps its turn.
-    const load = this.#run(caller, ids, true).finally(() => takesTurn && turns.release());
+    const load = this.#run(caller, ids, true);
+    if (takesTurn) turns.releaseAfter(load, this.reader.loadLimit);
     try {
       return (await abortable(load, caller.signal)).map((row) => resultOf(row));
     } catch (error) {
       caller.signal?.throwIfAborted();
       return ids.map(() => ({ error }));
     }
-  }
-
-  #call(caller: Caller<T>, ids: string[]): Promise<DecodedRow<T>[]> {
-    return abortable(this.#run(caller, ids, false), caller.signal);
   }
 
   async #run(caller: Caller<T>, ids: string[], hasOutageTurn: boolean): Promise<DecodedRow<T>[]> {
@@ -174,9 +161,10 @@ export class Loads<T> {
       );
       return { error, isOutdated: wereHeld.includes(false) };
     }
-    const batch = leased.length > 1 ? randomToken() : undefined;
     const { backoff = 1000 } = this.reader.options;
-    await Promise.allSettled(leased.map(({ lease }) => lease.fail(backoff, batch)));
+    // The breaker counts all reports under one batch name as one failure.
+    const report = backoff === 0 ? [] : ["BACKOFF", duration(backoff), "BATCH", randomToken()];
+    await Promise.allSettled(leased.map(({ lease }) => lease.release(...report)));
     return { error };
   }
 }

@@ -70,7 +70,7 @@ export class Read<T> {
       // The flight's leader may be waiting for the loader that we are in, or for its turn.
       const isAlone = holdsKey(this.#outer, question.key) || holdsOutageTurn(this.#outer);
       const table = isAlone ? undefined : flights.table(fresh);
-      const other = table?.find(question.key);
+      const other = table?.find(question.key, this.reader.loadLimit);
       if (other) {
         followed.set(id, other.follow(caller, this.#askedAt));
       } else {
@@ -131,6 +131,7 @@ export class Read<T> {
   }
 
   #noteLease(answer: DecodedAnswer<T>): DecodedAnswer<T> {
+    answer.lease?.keepAlive();
     if (answer.lease) this.#leases.push(answer.lease);
     return answer;
   }
@@ -146,23 +147,20 @@ export class Read<T> {
       const { status, lease, ms, stored } = answer;
       const { id } = led.question;
       if (status === "MISS" && lease) {
-        lease.keepAlive(ms, true);
         missed.push({ ...led, id, lease });
       } else if (status === "BUSY") {
         led.leaseLeft = ms;
         this.#busy.push(led);
       } else if (status === "UNGUARDED") {
         unguarded.push(led);
-      } else if (status === "ABSENT" && ms > 0 && reader.shared.confirmer.isOn) {
+      } else if (reader.asker.needsConfirming(answer)) {
         this.#doubts.push(led);
       } else {
         if (lease) refreshes.push({ id, lease });
         this.#finish(led, { outcome: outcomeOf(answer), stored });
       }
     }
-    if (reader.options.refreshInline) {
-      loads.keepRefreshLeases(refreshes);
-    } else if (refreshes.length > 0) {
+    if (refreshes.length > 0 && !reader.options.refreshInline) {
       for (const { lease } of refreshes) this.#leases.splice(this.#leases.indexOf(lease), 1);
       loads.refreshInBackground(this.loader, refreshes.splice(0));
     }
@@ -182,12 +180,8 @@ export class Read<T> {
 
   async #loadMissed(missed: LedAndLeased[]): Promise<void> {
     const { loads } = this;
-    const noRow = await this.#holding((caller) =>
-      loads.probe(
-        caller,
-        missed.map(({ id }) => id),
-      ),
-    );
+    const ids = missed.map(({ id }) => id);
+    const noRow = await this.#holding((caller) => loads.probe(caller, ids));
     const markers = missed.filter(({ id }) => noRow.has(id));
     const wanted = missed.filter(({ id }) => !noRow.has(id));
     this.#finishAll(

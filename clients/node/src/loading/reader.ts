@@ -2,14 +2,13 @@
 
 import { bufferOf, type Codec, json, type Stored, takesText } from "../codec.js";
 import { type Answer, UNGUARDED } from "../commands/answer.js";
-import { Asker, type Attempt, type Question } from "../commands/ask.js";
+import { Asker, type Question } from "../commands/ask.js";
 import type { Table } from "../commands/table.js";
 import { remove } from "../commands/writes.js";
 import type { CacheOptions } from "../options.js";
 import type { Counts } from "../outcome.js";
 import { type Deadline, ignore } from "../waiting.js";
 import type { Flight } from "./flights.js";
-import { Keeper } from "./keeper.js";
 import type { Shared } from "./shared.js";
 
 export const UNDECODABLE = Symbol("undecodable");
@@ -23,7 +22,7 @@ export interface Led {
   question: Question;
   flight: Flight;
   /** Its first command, if that has been sent. */
-  attempt?: Attempt;
+  sent?: Promise<unknown>;
   /** A read may remove an undecodable value once. */
   hasRemoved?: boolean;
   /** From the last BUSY. */
@@ -33,6 +32,8 @@ export interface Led {
 export class Reader<T> {
   readonly asker: Asker;
   readonly codec: Codec<T>;
+  /** How long a load may hold up others in this process. */
+  readonly loadLimit: number;
   // prettier-ignore
   readonly counts: Counts = {
     hit: 0, stale: 0, loaded: 0, null: 0, absent: 0, invalid: 0,
@@ -40,7 +41,6 @@ export class Reader<T> {
     unconfirmed: 0, loads: 0, failedLoads: 0, probes: 0, loadTime: 0,
   };
   readonly #takesText: boolean;
-  readonly #keeper?: Keeper;
 
   constructor(
     readonly shared: Shared,
@@ -50,16 +50,12 @@ export class Reader<T> {
     this.codec = options.codec ?? json();
     this.#takesText = takesText(this.codec);
     this.asker = new Asker(table, shared.confirmer.isOn, this.#takesText);
-    const { filter } = table.keys;
-    if (options.filterSource && filter !== undefined) {
-      this.#keeper = new Keeper(shared, table, filter, options.filterSource);
-    }
+    this.loadLimit = options.loadTimeout ?? 30_000;
   }
 
   question(id: string, isFresh: boolean, caller: string | undefined): Question {
     const { keys } = this.table;
-    const filter = this.#keeper?.isTrusted === false ? undefined : keys.filterFor(id);
-    return { id, key: keys.key(id), filter, isFresh, caller };
+    return { id, key: keys.key(id), filter: keys.filterFor(id), isFresh, caller };
   }
 
   decode(stored: Stored): T | typeof UNDECODABLE {
@@ -72,11 +68,11 @@ export class Reader<T> {
 
   async ask(led: Led): Promise<DecodedAnswer<T>> {
     const { backlog, link } = this.shared;
-    const { question, attempt } = led;
-    led.attempt = undefined;
-    if (!attempt && backlog.covers(this.table, question.key)) return UNGUARDED;
+    const { question, sent } = led;
+    led.sent = undefined;
+    if (!sent && backlog.covers(this.table, question.key)) return UNGUARDED;
     const shunsTagged = backlog.hasTags;
-    const answer = await this.asker.ask(this.#trusted(question), attempt);
+    const answer = await this.asker.ask(question, sent);
     const isShunned = shunsTagged && answer.isTagged;
     const decoded = this.#accept(answer, isShunned);
     if (decoded) return decoded;
@@ -93,14 +89,8 @@ export class Reader<T> {
     signal?: AbortSignal,
   ): Promise<DecodedAnswer<T> | undefined> {
     const shunsTagged = this.shared.backlog.hasTags;
-    const answer = await this.asker.awaitFill(this.#trusted(question), deadline, signal);
+    const answer = await this.asker.awaitFill(question, deadline, signal);
     return answer && this.#accept(answer, shunsTagged && answer.isTagged);
-  }
-
-  /** The connection may have changed since the read began. */
-  #trusted(question: Question): Question {
-    if (this.#keeper?.isTrusted === false) question.filter = undefined;
-    return question;
   }
 
   #accept(answer: Answer, isShunned?: boolean): DecodedAnswer<T> | undefined {

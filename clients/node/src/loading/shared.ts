@@ -1,4 +1,3 @@
-import { Feature, type Features } from "../commands/table.js";
 import type { Driver } from "../connection/driver.js";
 import { Link } from "../connection/link.js";
 import type { GuardOptions, Logger } from "../options.js";
@@ -15,7 +14,6 @@ const LOGGER: Logger = { info: toStandardError, warn: toStandardError, error: to
 /** What all the caches of one client share. */
 export class Shared {
   readonly link: Link;
-  readonly features: Features = { BRIEF: new Feature(), GATE: new Feature() };
   readonly flights = new Flights();
   readonly nesting = new Nesting();
   readonly backlog: Backlog;

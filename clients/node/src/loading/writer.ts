@@ -1,9 +1,8 @@
 // Makes a write, and keeps trying in the background if Redis is unavailable.
 
 import { clear } from "../commands/clear.js";
-import { suspendUnlessMarked } from "../commands/filter-state.js";
 import type { Table } from "../commands/table.js";
-import { announce, type Change, invalidateTag } from "../commands/writes.js";
+import { announce, type Change, invalidateTag, reportLostAdds } from "../commands/writes.js";
 import { isUnavailable, messageOf } from "../connection/failures.js";
 import type { Link } from "../connection/link.js";
 import { later } from "../waiting.js";
@@ -22,8 +21,6 @@ export function* inBatches<T>(items: T[], size = BATCH): Generator<T[]> {
 export class Writer {
   /** The last cache made for each prefix. */
   readonly tables = new Map<string, Table>();
-  /** By a filter's name, how often it was suspended for dropped writes. */
-  readonly suspensions = new Map<string, number>();
   #isRetrying = false;
 
   constructor(
@@ -53,12 +50,8 @@ export class Writer {
         return announce(write.table, write.id, change);
       case "tag":
         return invalidateTag(this.link, write.tag, write.options);
-      case "suspend": {
-        await suspendUnlessMarked(write.table);
-        const { filter = "" } = write.table.keys;
-        this.suspensions.set(filter, (this.suspensions.get(filter) ?? 0) + 1);
-        return this.link.health.bell.ring();
-      }
+      case "suspend":
+        return reportLostAdds(write.table);
       case "clear": {
         const known = [...this.tables.values()].flatMap(({ keys }) => keys.prefixes);
         await clear(write.table, known);

@@ -62,6 +62,7 @@ export function wordsOf(line: string): string[] {
 
 export function needsOwnServers(steps: Step[]): boolean {
   return steps.some(
-    (it) => it.do === "kill" || it.do === "failover" || needsOwnServers(it.steps ?? []),
+    (it) =>
+      ["kill", "kill_second", "failover"].includes(it.do ?? "") || needsOwnServers(it.steps ?? []),
   );
 }

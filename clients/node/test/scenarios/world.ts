@@ -87,6 +87,8 @@ export class World {
         const [seconds, micros] = (await servers.first.call("TIME")) as string[];
         return Number(seconds) * 1000 + Math.floor(Number(micros) / 1000);
       }
+      case "kill_second":
+        return servers.primaries[1]!.kill();
       case "kill":
       case "restart":
       case "failover":

@@ -3,7 +3,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
@@ -81,6 +81,17 @@ export class Server {
     });
   }
 
+  /** Restarts it with another build of the module. */
+  async replace(module: string): Promise<void> {
+    await this.kill();
+    const file = join(this.dir, "server.conf");
+    writeFileSync(
+      file,
+      readFileSync(file, "utf8").replace(/^loadmodule .*/m, `loadmodule ${module}`),
+    );
+    await this.restart();
+  }
+
   /** On one connection that is kept, since `maxclients` may allow no other. */
   call(line: string): Promise<unknown> {
     if (!this.#admin || this.#admin.status === "end") {
@@ -128,15 +139,14 @@ export class Servers {
   private constructor(
     readonly topology: Topology,
     readonly primaries: Server[],
-    private readonly module: string,
   ) {}
 
-  static async start(topology: Topology, module = modulePath()): Promise<Servers> {
-    const servers = new Servers(topology, [], module);
+  static async start(topology: Topology): Promise<Servers> {
+    const servers = new Servers(topology, []);
     if (topology === "cluster") {
       await servers.#startCluster();
     } else {
-      servers.primaries.push(await Server.guarded([], module));
+      servers.primaries.push(await Server.guarded());
       if (topology === "sentinel") await servers.#startSentinel();
     }
     return servers;
@@ -226,7 +236,7 @@ export class Servers {
   async #clusterNode(): Promise<{ server: Server; bus: number }> {
     const bus = await freePort();
     const config = ["cluster-enabled yes", `cluster-port ${bus}`, "cluster-node-timeout 60000"];
-    return { server: await Server.guarded(config, this.module), bus };
+    return { server: await Server.guarded(config), bus };
   }
 
   async #startCluster(): Promise<void> {
@@ -254,7 +264,7 @@ export class Servers {
 
   async #startSentinel(): Promise<void> {
     const { port } = this.first;
-    const replica = await Server.guarded([`replicaof ${HOST} ${port}`], this.module);
+    const replica = await Server.guarded([`replicaof ${HOST} ${port}`]);
     this.spares.push(replica);
     await eventually(
       "the replica is linked",
