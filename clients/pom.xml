@@ -2,10 +2,11 @@
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
 
-  <!-- Builds everything in Java together. No artifact depends on this one. -->
+  <!-- Builds everything in Java together. No artifact depends on this one.
+       The version is in .mvn/maven.config. -->
   <groupId>redisguard</groupId>
   <artifactId>redis-guard-java</artifactId>
-  <version>0.1.0</version>
+  <version>${revision}</version>
   <packaging>pom</packaging>
 
   <modules>

@@ -12,14 +12,14 @@
 
   <groupId>redisguard</groupId>
   <artifactId>redis-guard-local-filter-benchmark</artifactId>
-  <version>0.1.0</version>
+  <version>${revision}</version>
   <description>What a copy of the filter saves and costs</description>
 
   <dependencies>
     <dependency>
       <groupId>redisguard</groupId>
       <artifactId>redis-guard-client</artifactId>
-      <version>0.1.0</version>
+      <version>${revision}</version>
     </dependency>
     <dependency>
       <groupId>com.google.guava</groupId>

@@ -11,14 +11,14 @@
 
   <groupId>redisguard</groupId>
   <artifactId>redis-guard-spring-benchmark</artifactId>
-  <version>0.1.0</version>
+  <version>${revision}</version>
   <description>The starter's speed beside Spring Data Redis's cache</description>
 
   <dependencies>
     <dependency>
       <groupId>redisguard</groupId>
       <artifactId>redis-guard-spring-boot-starter</artifactId>
-      <version>0.1.0</version>
+      <version>${revision}</version>
     </dependency>
     <dependency>
       <groupId>org.springframework.boot</groupId>

@@ -4,7 +4,7 @@
 
   <groupId>redisguard</groupId>
   <artifactId>redis-guard-client</artifactId>
-  <version>0.1.0</version>
+  <version>${revision}</version>
   <description>Read-through caching over the redis-guard module</description>
   <licenses>
     <license>
@@ -110,6 +110,24 @@
         </executions>
       </plugin>
       <plugin>
+        <!-- The installed pom must spell the version out. -->
+        <groupId>org.codehaus.mojo</groupId>
+        <artifactId>flatten-maven-plugin</artifactId>
+        <version>1.7.0</version>
+        <configuration>
+          <flattenMode>resolveCiFriendliesOnly</flattenMode>
+          <outputDirectory>${project.build.directory}</outputDirectory>
+        </configuration>
+        <executions>
+          <execution>
+            <phase>verify</phase>
+            <goals>
+              <goal>flatten</goal>
+            </goals>
+          </execution>
+        </executions>
+      </plugin>
+      <plugin>
         <artifactId>maven-checkstyle-plugin</artifactId>
         <version>3.6.0</version>
         <configuration>
@@ -118,6 +136,17 @@
           <violationSeverity>warning</violationSeverity>
           <includeTestSourceDirectory>true</includeTestSourceDirectory>
         </configuration>
+        <executions>
+          <execution>
+            <id>layers</id>
+            <configuration>
+              <configLocation>${project.basedir}/checkstyle-layers.xml</configLocation>
+              <propertyExpansion>layers=${project.basedir}/layers.xml</propertyExpansion>
+              <includeTestSourceDirectory>false</includeTestSourceDirectory>
+              <cacheFile>${project.build.directory}/checkstyle-layers-cache</cacheFile>
+            </configuration>
+          </execution>
+        </executions>
       </plugin>
     </plugins>
   </build>

@@ -4,7 +4,7 @@
 
   <groupId>redisguard</groupId>
   <artifactId>redis-guard-spring-boot-starter</artifactId>
-  <version>0.1.0</version>
+  <version>${revision}</version>
   <description>Spring's cache annotations over the redis-guard module</description>
   <licenses>
     <license>
@@ -35,7 +35,7 @@
     <dependency>
       <groupId>redisguard</groupId>
       <artifactId>redis-guard-client</artifactId>
-      <version>0.1.0</version>
+      <version>${revision}</version>
     </dependency>
     <dependency>
       <groupId>org.springframework.boot</groupId>
@@ -75,7 +75,7 @@
     <dependency>
       <groupId>redisguard</groupId>
       <artifactId>redis-guard-client</artifactId>
-      <version>0.1.0</version>
+      <version>${revision}</version>
       <type>test-jar</type>
       <scope>test</scope>
     </dependency>
@@ -147,6 +147,24 @@
             </configurationParameters>
           </properties>
         </configuration>
+      </plugin>
+      <plugin>
+        <!-- The installed pom must spell the version out. -->
+        <groupId>org.codehaus.mojo</groupId>
+        <artifactId>flatten-maven-plugin</artifactId>
+        <version>1.7.0</version>
+        <configuration>
+          <flattenMode>resolveCiFriendliesOnly</flattenMode>
+          <outputDirectory>${project.build.directory}</outputDirectory>
+        </configuration>
+        <executions>
+          <execution>
+            <phase>verify</phase>
+            <goals>
+              <goal>flatten</goal>
+            </goals>
+          </execution>
+        </executions>
       </plugin>
       <plugin>
         <artifactId>maven-checkstyle-plugin</artifactId>

@@ -11,14 +11,18 @@
 
   <groupId>redisguard</groupId>
   <artifactId>redis-guard-example-shop</artifactId>
-  <version>0.1.0</version>
+  <version>1</version>
   <description>Orders and coupons behind the redis-guard starter</description>
+
+  <properties>
+    <redis-guard.version>0.2.0</redis-guard.version>
+  </properties>
 
   <dependencies>
     <dependency>
       <groupId>redisguard</groupId>
       <artifactId>redis-guard-spring-boot-starter</artifactId>
-      <version>0.1.0</version>
+      <version>${redis-guard.version}</version>
     </dependency>
     <dependency>
       <groupId>org.springframework.boot</groupId>
@@ -40,7 +44,7 @@
     <dependency>
       <groupId>redisguard</groupId>
       <artifactId>redis-guard-client</artifactId>
-      <version>0.1.0</version>
+      <version>${redis-guard.version}</version>
       <type>test-jar</type>
       <scope>test</scope>
     </dependency>

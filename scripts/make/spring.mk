@@ -29,3 +29,4 @@ bench-local-filter-java: build java-tools ## Measure the Java client's copy of t
 lint-spring: java-tools ## Lint the Spring example, the Java benchmarks, and what they are built from
 	$(SPRING_MAVEN) --projects ../examples/spring,../bench/spring,../bench/local-filter \
 		test-compile checkstyle:check
+	$(JAVA_CLIENT) checkstyle:check@layers

@@ -12,45 +12,63 @@ import java.util.concurrent.Callable;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
-import redisguard.commands.KeySpace;
-import redisguard.commands.Times;
-import redisguard.loading.Table;
-import redisguard.localfilter.LocalFilter;
+import redisguard.checks.Checks;
 
 /** One cache's names and times. A time that is not set comes from the server's policy. */
-public final class CacheOptions implements Cloneable {
+public final class CacheOptions {
+  /** The server's limit. */
+  public static final Duration LONGEST_NULL_TTL = ofMinutes(5);
+
   private static final long USUAL_COPY_BYTES = 256L << 20;
 
-  private final String prefix;
-  private String filter;
-  private int shards;
-  private int version;
-  private Duration ttl;
-  private Duration jitter;
-  private Object stale;
-  private Duration early;
-  private Duration nullTtl;
-  private Duration lease;
-  private Duration settle;
-  private Duration maxWait = ofSeconds(5);
-  private Duration backoff = ofSeconds(1);
-  private Predicate<Throwable> isOwnError;
-  private Probe probe;
-  private boolean refreshesInline;
-  private Duration localFilterMaxAge;
-  private long localFilterMaxBytes =
-      Math.min(USUAL_COPY_BYTES, Runtime.getRuntime().maxMemory() / 4);
-  private Duration syncInterval = ofMillis(5);
-  FilterKeeper.Source filterSource;
+  private final Settings settings;
 
-  private CacheOptions(String prefix) {
-    Checks.that(!prefix.isEmpty(), "prefix must not be empty");
-    this.prefix = prefix;
+  /** What a filter is built from, and how often. */
+  public record FilterSource(
+      RebuildOptions size, Duration every, Callable<? extends Stream<?>> ids) {}
+
+  /** Internal: what the methods of these names have set. Null or zero where they have not. */
+  public static final class Settings implements Cloneable {
+    public String prefix;
+    public String filter;
+    public int shards;
+    public int version;
+    public Duration ttl;
+    public Duration jitter;
+    public Object stale;
+    public Duration early;
+    public Duration nullTtl;
+    public Duration lease;
+    public Duration loadTimeout;
+    public Duration settle;
+    public Duration maxWait = ofSeconds(5);
+    public Duration backoff = ofSeconds(1);
+    public Predicate<Throwable> isOwnError;
+    public Probe probe;
+    public boolean refreshesInline;
+    public Duration localFilterMaxAge;
+    public long localFilterMaxBytes =
+        Math.min(USUAL_COPY_BYTES, Runtime.getRuntime().maxMemory() / 4);
+    public Duration syncInterval = ofMillis(5);
+    public FilterSource filterSource;
+
+    private Settings copy() {
+      try {
+        return (Settings) clone();
+      } catch (CloneNotSupportedException e) {
+        throw new AssertionError(e);
+      }
+    }
+  }
+
+  private CacheOptions(Settings settings) {
+    this.settings = settings;
   }
 
   /** Options for the keys that start with this prefix. Each other method returns a changed copy. */
   public static CacheOptions prefix(String prefix) {
-    return new CacheOptions(prefix);
+    Checks.that(!prefix.isEmpty(), "prefix must not be empty");
+    return new CacheOptions(new Settings()).with(copy -> copy.prefix = prefix);
   }
 
   /** Turns away the ids that this filter does not know. */
@@ -91,7 +109,7 @@ public final class CacheOptions implements Cloneable {
 
   /** How long "no such row" is cached. */
   public CacheOptions nullTtl(Duration time) {
-    Checks.atMost("nullTtl", Checks.positive("nullTtl", time), Times.LONGEST_NULL_TTL);
+    Checks.atMost("nullTtl", Checks.positive("nullTtl", time), LONGEST_NULL_TTL);
     return with(copy -> copy.nullTtl = time);
   }
 
@@ -99,6 +117,14 @@ public final class CacheOptions implements Cloneable {
   public CacheOptions lease(Duration length) {
     Checks.atMost("lease", Checks.positive("lease", length), Duration.ofHours(1));
     return with(copy -> copy.lease = length);
+  }
+
+  /**
+   * How long a load may hold up other callers. It is not cancelled. If this is not set, it is 30 s
+   * in this process, and the policy's time for the others.
+   */
+  public CacheOptions loadTimeout(Duration time) {
+    return with(copy -> copy.loadTimeout = Checks.positiveStorable("loadTimeout", time));
   }
 
   /** For loaders on a lagging replica: what is filled this soon after a change expires then. */
@@ -124,7 +150,7 @@ public final class CacheOptions implements Cloneable {
   public CacheOptions filterSource(
       RebuildOptions size, Duration every, Callable<? extends Stream<?>> ids) {
     var source =
-        new FilterKeeper.Source(
+        new FilterSource(
             requireNonNull(size, "size"),
             Checks.positiveStorable("every", every),
             requireNonNull(ids, "ids"));
@@ -186,47 +212,31 @@ public final class CacheOptions implements Cloneable {
 
   /** These options, with a settle window and own errors where they have none. */
   public CacheOptions orElse(Duration settle, Predicate<Throwable> isOwnError) {
-    return settle(requireNonNullElse(this.settle, settle))
-        .ownErrors(requireNonNullElse(this.isOwnError, isOwnError));
+    return settle(requireNonNullElse(settings.settle, settle))
+        .ownErrors(requireNonNullElse(settings.isOwnError, isOwnError));
   }
 
   public boolean hasFilter() {
-    return filter != null;
+    return settings.filter != null;
   }
 
   public Optional<Duration> settleWindow() {
-    return Optional.ofNullable(settle);
+    return Optional.ofNullable(settings.settle);
   }
 
-  KeySpace keys() {
-    Checks.that(filterSource == null || filter != null, "filterSource needs a filter");
-    Checks.that(localFilterMaxAge == null || filter != null, "localFilter needs a filter");
-    return new KeySpace(prefix, filter, shards, version);
+  /** Internal: a copy of the settings, once they have been checked against each other. */
+  public Settings settings() {
+    Checks.that(settings.filterSource == null || hasFilter(), "filterSource needs a filter");
+    Checks.that(settings.localFilterMaxAge == null || hasFilter(), "localFilter needs a filter");
+    Checks.that(
+        settings.probe == null || settings.settle != null,
+        "a probe needs settle, since a replica lags");
+    return settings.copy();
   }
 
-  Optional<LocalFilter.Settings> localFilterSettings() {
-    return Optional.ofNullable(localFilterMaxAge)
-        .map(maxAge -> new LocalFilter.Settings(maxAge, localFilterMaxBytes, syncInterval));
-  }
-
-  Times times() {
-    return new Times(ttl, jitter, stale, early, nullTtl, lease, settle);
-  }
-
-  Table.Rules rules() {
-    Checks.that(probe == null || settle != null, "a probe needs settle, since a replica lags");
-    Predicate<Throwable> isOwn =
-        error -> error instanceof EncodeException || isOwnError != null && isOwnError.test(error);
-    return new Table.Rules(maxWait, backoff, isOwn, probe, refreshesInline);
-  }
-
-  private CacheOptions with(Consumer<CacheOptions> change) {
-    try {
-      CacheOptions copy = (CacheOptions) clone();
-      change.accept(copy);
-      return copy;
-    } catch (CloneNotSupportedException e) {
-      throw new AssertionError(e);
-    }
+  private CacheOptions with(Consumer<Settings> change) {
+    Settings copy = settings.copy();
+    change.accept(copy);
+    return new CacheOptions(copy);
   }
 }

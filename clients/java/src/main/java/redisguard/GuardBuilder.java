@@ -9,87 +9,99 @@ import io.lettuce.core.RedisURI;
 import io.lettuce.core.SslOptions;
 import java.time.Duration;
 import java.util.List;
+import java.util.ServiceLoader;
+import redisguard.checks.Checks;
 
 /** The settings of a {@link Guard}. */
 public final class GuardBuilder {
-  final List<RedisURI> uris;
-  final boolean isCluster;
-  SslOptions ssl = SslOptions.create();
-  Duration timeout = ofSeconds(2);
-  long localEntries;
-  Duration absentTtl = ofSeconds(1);
-  Duration outageServing = ofMinutes(5);
-  int outageLoads = 16;
-  int backgroundRefreshes = 8;
-  int waitingConnections = 32;
-  int pendingWrites = 10_000;
-  int confirmations = 64;
-  Duration confirmWait = ofSeconds(1);
-  Duration confirmInterval = ofMillis(10);
-  boolean startsInOutage;
+  private final Settings settings = new Settings();
+
+  /** Internal: what the methods of these names have set. It is read only while connecting. */
+  public static final class Settings {
+    public List<RedisURI> uris;
+    public boolean isCluster;
+    public SslOptions ssl = SslOptions.create();
+    public Duration timeout = ofSeconds(2);
+    public long localEntries;
+    public Duration absentTtl = ofSeconds(1);
+    public Duration outageServing = ofMinutes(5);
+    public int outageLoads = 16;
+    public int backgroundRefreshes = 8;
+    public int waitingConnections = 32;
+    public int pendingWrites = 10_000;
+    public int confirmations = 64;
+    public Duration confirmWait = ofSeconds(1);
+    public Duration confirmInterval = ofMillis(10);
+    public boolean startsInOutage;
+  }
+
+  /** Internal: makes the client. It is a service, so that the API does not depend on its layers. */
+  public interface Connector {
+    Guard connect(Settings settings);
+  }
 
   GuardBuilder(List<RedisURI> uris, boolean isCluster) {
     Checks.that(!uris.isEmpty(), "at least one URL is needed");
-    this.uris = uris;
-    this.isCluster = isCluster;
+    settings.uris = uris;
+    settings.isCluster = isCluster;
   }
 
   /** The trust store and client certificate for {@code rediss://} URLs. */
   public GuardBuilder ssl(SslOptions options) {
-    ssl = requireNonNull(options, "options");
+    settings.ssl = requireNonNull(options, "options");
     return this;
   }
 
   /** How long Redis may take to connect or answer before it counts as down. */
   public GuardBuilder timeout(Duration time) {
-    timeout = Checks.positive("timeout", time);
+    settings.timeout = Checks.positive("timeout", time);
     return this;
   }
 
   /** Keeps up to that many answers in this process. */
   public GuardBuilder localCache(long entries) {
     Checks.positive("localCache", entries);
-    localEntries = entries;
+    settings.localEntries = entries;
     return this;
   }
 
   /** How long the local cache keeps an ABSENT answer, or a tagged one. */
   public GuardBuilder absentTtl(Duration time) {
-    absentTtl = Checks.notNegative("absentTtl", time);
+    settings.absentTtl = Checks.notNegative("absentTtl", time);
     return this;
   }
 
-  /** How long the local cache serves an answer that Redis can no longer vouch for. */
+  /** How long the local cache serves an answer that Redis can no longer confirm. */
   public GuardBuilder outageServing(Duration time) {
-    outageServing = Checks.notNegative("outageServing", time);
+    settings.outageServing = Checks.notNegative("outageServing", time);
     return this;
   }
 
   /** How many loaders may run at once while Redis grants no leases. */
   public GuardBuilder outageLoads(int count) {
     Checks.positive("outageLoads", count);
-    outageLoads = count;
+    settings.outageLoads = count;
     return this;
   }
 
   /** How many stale values may be refreshed at once. */
   public GuardBuilder backgroundRefreshes(int count) {
     Checks.positive("backgroundRefreshes", count);
-    backgroundRefreshes = count;
+    settings.backgroundRefreshes = count;
     return this;
   }
 
   /** How many connections may wait on the server. Further waiters poll. */
   public GuardBuilder waitingConnections(int count) {
     Checks.positive("waitingConnections", count);
-    waitingConnections = count;
+    settings.waitingConnections = count;
     return this;
   }
 
   /** How many failed writes are kept for a retry. Past that, their caches are cleared. */
   public GuardBuilder pendingWrites(int count) {
     Checks.positive("pendingWrites", count);
-    pendingWrites = count;
+    settings.pendingWrites = count;
     return this;
   }
 
@@ -99,34 +111,39 @@ public final class GuardBuilder {
    */
   public GuardBuilder confirmations(int count) {
     Checks.that(count >= 0, "confirmations must not be negative: " + count);
-    confirmations = count;
+    settings.confirmations = count;
     return this;
   }
 
   /** How long such a read waits for a new mark before it loads. */
   public GuardBuilder confirmWait(Duration time) {
-    confirmWait = Checks.positive("confirmWait", time);
+    settings.confirmWait = Checks.positive("confirmWait", time);
     return this;
   }
 
   /** The pause between its questions to the filter. */
   public GuardBuilder confirmInterval(Duration time) {
-    confirmInterval = Checks.positiveStorable("confirmInterval", time);
+    settings.confirmInterval = Checks.positiveStorable("confirmInterval", time);
     return this;
   }
 
   /** Lets connect succeed while Redis is down. Refused credentials still fail it. */
   public GuardBuilder startInOutage(boolean isAllowed) {
-    startsInOutage = isAllowed;
+    settings.startsInOutage = isAllowed;
     return this;
   }
 
   /**
    * Connects.
    *
-   * @throws GuardException if Redis cannot be reached, or refuses the credentials or tracking
+   * @throws GuardException if Redis cannot be reached, refuses the credentials or tracking, or has
+   *     an older module
    */
   public Guard connect() {
-    return new Guard(this);
+    return ServiceLoader.load(Connector.class, Connector.class.getClassLoader())
+        .findFirst()
+        .orElseThrow(
+            () -> new IllegalStateException("the client's jar lacks its META-INF/services"))
+        .connect(settings);
   }
 }

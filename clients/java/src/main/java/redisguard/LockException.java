@@ -4,7 +4,7 @@ package redisguard;
 public final class LockException extends GuardException {
   private static final long serialVersionUID = 1;
 
-  LockException(String message) {
+  public LockException(String message) {
     super(message, null);
   }
 }

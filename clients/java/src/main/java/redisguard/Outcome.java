@@ -26,7 +26,8 @@ public final class Outcome<V> {
     return new Outcome<>(status, null, ofMillis(retryAfterMillis));
   }
 
-  <T> Outcome<T> map(Function<V, T> convert) {
+  /** The same outcome, with its value converted if it has one. */
+  public <T> Outcome<T> map(Function<V, T> convert) {
     return new Outcome<>(status, value == null ? null : convert.apply(value), retryAfter);
   }
 

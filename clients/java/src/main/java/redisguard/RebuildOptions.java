@@ -1,6 +1,7 @@
 package redisguard;
 
 import java.time.Duration;
+import redisguard.checks.Checks;
 
 /**
  * The size of a rebuilt filter.

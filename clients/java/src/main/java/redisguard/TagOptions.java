@@ -1,6 +1,7 @@
 package redisguard;
 
 import java.time.Duration;
+import redisguard.checks.Checks;
 
 /**
  * How a tag is invalidated. Either window may be null, for none.

@@ -1,6 +1,5 @@
 package redisguard;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Objects.requireNonNull;
 
 import java.time.Duration;
@@ -8,6 +7,7 @@ import java.util.Collection;
 import java.util.List;
 import java.util.Set;
 import java.util.function.Function;
+import redisguard.checks.Checks;
 
 /**
  * What a loader found, with the tags whose invalidation removes it from the cache. More than 256
@@ -18,7 +18,6 @@ import java.util.function.Function;
  */
 public record Tagged<V>(V value, Set<String> tags, Duration ttl, boolean isStored) {
   private static final int MOST_TAGS = 256;
-  private static final int LONGEST_TAG = 1024;
 
   /** Checks the limits here, so that the loader fails before any row of its batch is stored. */
   public Tagged {
@@ -27,7 +26,7 @@ public record Tagged<V>(V value, Set<String> tags, Duration ttl, boolean isStore
       throw new IllegalArgumentException(
           "a row has " + tags.size() + " tags; the limit is " + MOST_TAGS);
     }
-    tags.forEach(Tagged::check);
+    tags.forEach(Checks::tag);
     if (ttl != null) {
       Checks.positiveStorable("ttl", ttl);
     }
@@ -52,15 +51,8 @@ public record Tagged<V>(V value, Set<String> tags, Duration ttl, boolean isStore
     return new Tagged<>(value, tags, ttl, false);
   }
 
-  <T> Tagged<T> map(Function<V, T> convert) {
+  /** The same row, with its value converted if it has one. */
+  public <T> Tagged<T> map(Function<V, T> convert) {
     return new Tagged<>(value == null ? null : convert.apply(value), tags, ttl, isStored);
-  }
-
-  static void check(String tag) {
-    int length = requireNonNull(tag, "tag").getBytes(UTF_8).length;
-    if (length > LONGEST_TAG) {
-      throw new IllegalArgumentException(
-          "a tag has " + length + " bytes; the limit is " + LONGEST_TAG);
-    }
   }
 }

@@ -1,5 +1,5 @@
 /**
- * The client's API. Guard, GuardedCache and what configures them are the top layer, over {@code
- * loading}, {@code commands} and {@code connection}. Those use only the values and exceptions here.
+ * The client's API. It names nothing that implements it. The other packages are internal, but for
+ * {@code spring}, and layers.xml says which of them may use which.
  */
 package redisguard;

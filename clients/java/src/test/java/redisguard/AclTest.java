@@ -24,7 +24,7 @@ class AclTest extends Fixture {
   }
 
   private void useEverything(String kind) throws IOException {
-    Topology servers = closing(new Topology(dir, kind, Server.module()));
+    Topology servers = closing(new Topology(dir, kind));
     Files.readAllLines(Path.of("../../docs/operations.md")).stream()
         .filter(line -> line.startsWith("ACL SETUSER app "))
         .forEach(servers::each);

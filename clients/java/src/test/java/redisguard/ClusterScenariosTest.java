@@ -8,6 +8,6 @@ import org.junit.jupiter.api.TestFactory;
 class ClusterScenariosTest extends Scenarios {
   @TestFactory
   Stream<DynamicTest> scenarios() throws IOException {
-    return on("cluster", Server.module());
+    return on("cluster");
   }
 }

@@ -25,7 +25,7 @@ class ClusterTest extends TwoNodes {
 
   /** Adds rows, and returns ids that share one shard on the given node. */
   private List<String> idsOn(Server node) {
-    KeySpace keys = SHARDED.keys();
+    KeySpace keys = KeySpace.of(SHARDED.settings());
     int shard =
         IntStream.range(0, 8)
             .filter(tag -> slot("" + tag) < 8192 == (node == low))
@@ -51,7 +51,7 @@ class ClusterTest extends TwoNodes {
       assertEquals(
           "[LOADED row, LOADED row, ABSENT, ABSENT]",
           orders.getMany(ids, db::loadMany).values().toString());
-      String key = SHARDED.keys().key(ids.get(0));
+      String key = KeySpace.of(SHARDED.settings()).key(ids.get(0));
       warm(orders, ids.get(0), low, high);
       node.call("SET " + key + " changed");
       awaitRead(orders, ids.get(0), "HIT changed");
@@ -92,7 +92,7 @@ class ClusterTest extends TwoNodes {
     List<String> ids = idsOn(low);
     rebuild(orders);
     read(orders, ids.get(0));
-    String filter = SHARDED.keys().filter(ids.get(0));
+    String filter = KeySpace.of(SHARDED.settings()).filter(ids.get(0));
     int slot = slot(filter);
     String target = high.call("CLUSTER MYID");
     high.call("CLUSTER SETSLOT " + slot + " IMPORTING " + low.call("CLUSTER MYID"));
@@ -110,6 +110,8 @@ class ClusterTest extends TwoNodes {
     }
     high.call("CLUSTER SETSLOT " + slot + " NODE " + target);
     low.call("CLUSTER SETSLOT " + slot + " NODE " + target);
+    assertTrue(high.call("GUARD.BFINFO " + filter).contains("state inherited"));
+    high.call("GUARD.BFTRUST " + filter);
     assertEquals(
         "[HIT row, HIT row, LOADED new, ABSENT]",
         orders.getMany(ids, db::loadMany).values().toString());
@@ -131,7 +133,7 @@ class ClusterTest extends TwoNodes {
     assertEquals("HIT row", read(orders, spared));
     replica.call("CLUSTER FAILOVER TAKEOVER");
     awaitRead(orders, lost, "HIT row");
-    replica.call("SET " + SHARDED.keys().key(lost) + " changed");
+    replica.call("SET " + KeySpace.of(SHARDED.settings()).key(lost) + " changed");
     awaitRead(orders, lost, "HIT changed");
   }
 }

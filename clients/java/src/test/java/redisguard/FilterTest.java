@@ -10,6 +10,7 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.concurrent.Callable;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
@@ -33,18 +34,17 @@ class FilterTest extends OneServer {
   }
 
   @Test
-  void filterIsNotUsedWhileTheServerRefusesItsCheck() {
-    cache(FILTERED).rebuildFilter(SMALL, () -> Stream.of(1));
-    redis.call("ACL SETUSER default -guard.bfinfo");
-    var orders = cache(FILTERED.filterSource(SMALL, ofDays(1), () -> Stream.of(1)));
-    // By a second refusal, the first has been dealt with.
-    eventually(
-        "two checks are refused",
-        () -> redis.call("INFO errorstats").matches("(?s).*NOPERM:count=([2-9]|\\d\\d).*"));
-    assertEquals("NULL", read(orders, "bogus"));
-
-    redis.call("ACL SETUSER default +guard.bfinfo");
-    eventually("it is used", () -> read(orders, "x" + System.nanoTime()).equals("ABSENT"));
+  void keeperGoesOnAfterItsSourceHasThrownAnError() {
+    AtomicBoolean hasThrown = new AtomicBoolean();
+    Callable<Stream<?>> source =
+        () -> {
+          if (!hasThrown.getAndSet(true)) {
+            throw new NoClassDefFoundError("the driver");
+          }
+          return Stream.of(1);
+        };
+    var orders = cache(FILTERED.filterSource(SMALL, ofDays(1), source));
+    eventually("it gates", () -> read(orders, "x" + System.nanoTime()).equals("ABSENT"));
   }
 
   @Test

@@ -20,6 +20,7 @@ import java.util.logging.Logger;
 import java.util.stream.Collectors;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
+import redisguard.client.RedisGuard;
 
 /** What the shared scenarios cannot say about the copy of a filter. */
 class LocalFilterTest extends OneServer {
@@ -183,7 +184,7 @@ class LocalFilterTest extends OneServer {
     assertTrue(redis.call("GUARD.BFINFO orders").contains("layers 4"));
     assertTrue(orders.counts().copyBytes() > 4 * 256 * 1024);
 
-    var copy = guard.client.localFilters().open(COPIED.keys(), COPIED.localFilterSettings().get());
+    var copy = ((RedisGuard) guard).client.localFilters().open(COPIED.settings());
     Map<Boolean, List<String>> lacked =
         ids(0, 301_000).stream().collect(Collectors.partitioningBy(copy::lacks));
     assertEquals(ids(300_000, 301_000), lacked.get(true));

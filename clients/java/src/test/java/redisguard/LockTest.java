@@ -3,6 +3,7 @@ package redisguard;
 import static java.time.Duration.ofMillis;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static redisguard.Threads.eventually;
 import static redisguard.Threads.inThreads;
@@ -36,6 +37,22 @@ class LockTest extends OneServer {
                 }));
     assertEquals(Collections.nCopies(30, 1), seen);
     assertEquals("0", redis.call("EXISTS lock:a"));
+  }
+
+  /** Sent again, a release that had run would report its lock as lost. */
+  @Test
+  void releaseWhoseConnectionDropsIsNotSentAgain() {
+    Guard guard = closing(client().connect());
+    GuardLock lock = guard.lock("lock:a", HOUR, Duration.ZERO);
+    redis.call("CLIENT PAUSE 60000 WRITE");
+    final var release =
+        Threads.inThread(() -> assertThrows(UnavailableException.class, lock::close));
+    redis.awaitBlocked(1);
+    redis.call("CLIENT KILL TYPE normal");
+    redis.call("CLIENT UNPAUSE");
+    join(release);
+    eventually("it has reconnected", () -> !guard.isInOutage());
+    assertEquals(0, redis.calls("guard.unlock"));
   }
 
   @Test

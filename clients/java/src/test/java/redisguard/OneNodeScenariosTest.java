@@ -8,6 +8,6 @@ import org.junit.jupiter.api.TestFactory;
 class OneNodeScenariosTest extends Scenarios {
   @TestFactory
   Stream<DynamicTest> scenarios() throws IOException {
-    return on("single", Server.module());
+    return on("single");
   }
 }

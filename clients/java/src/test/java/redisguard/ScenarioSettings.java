@@ -65,6 +65,7 @@ final class ScenarioSettings {
       case "early" -> options.early(time(value));
       case "null_ttl" -> options.nullTtl(time(value));
       case "lease" -> options.lease(time(value));
+      case "load_timeout" -> options.loadTimeout(time(value));
       case "settle" -> options.settle(time(value));
       case "max_wait" -> options.maxWait(time(value));
       case "backoff" -> options.backoff(time(value));

@@ -12,7 +12,6 @@ import java.util.List;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
-import org.junit.jupiter.api.Assumptions;
 import org.junit.jupiter.api.DynamicTest;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -20,7 +19,7 @@ import org.junit.jupiter.api.io.TempDir;
 abstract class Scenarios {
   private static final Path DIRECTORY = Path.of("../../tests/scenarios");
   private static final Pattern NEEDS_OWN_SERVERS =
-      Pattern.compile("\"do\":\"(kill|failover|start_moving)\\b");
+      Pattern.compile("\"do\":\"(kill|kill_second|failover|start_moving)\\b");
 
   @TempDir Path dir;
   private Topology shared;
@@ -33,7 +32,7 @@ abstract class Scenarios {
   }
 
   /** SCENARIO picks those whose names contain it. */
-  Stream<DynamicTest> on(String topology, String module) throws IOException {
+  Stream<DynamicTest> on(String topology) throws IOException {
     List<JsonNode> scenarios = new ArrayList<>();
     try (Stream<Path> files = Files.list(DIRECTORY)) {
       for (Path file : files.filter(it -> it.toString().endsWith(".json")).sorted().toList()) {
@@ -45,24 +44,18 @@ abstract class Scenarios {
     return scenarios.stream()
         .filter(it -> Steps.texts(it.get("on")).contains(topology))
         .filter(it -> it.get("name").asText().contains(wanted))
-        .map(
-            it ->
-                DynamicTest.dynamicTest(it.get("name").asText(), () -> run(it, topology, module)));
+        .map(it -> DynamicTest.dynamicTest(it.get("name").asText(), () -> run(it, topology)));
   }
 
-  private void run(JsonNode scenario, String topology, String module) throws Exception {
-    Assumptions.assumeTrue(
-        module.equals(Server.module())
-            || !Steps.texts(scenario.path("needs")).contains("new_module"),
-        "it needs a newer module");
+  private void run(JsonNode scenario, String topology) throws Exception {
     if (NEEDS_OWN_SERVERS.matcher(scenario.toString()).find()) {
-      try (Topology own = new Topology(dir, topology, module)) {
+      try (Topology own = new Topology(dir, topology)) {
         new Steps(own, scenario).run();
       }
       return;
     }
     if (shared == null) {
-      shared = new Topology(dir, topology, module);
+      shared = new Topology(dir, topology);
     }
     new Steps(shared, scenario).run();
   }

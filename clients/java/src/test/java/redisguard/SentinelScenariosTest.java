@@ -8,6 +8,6 @@ import org.junit.jupiter.api.TestFactory;
 class SentinelScenariosTest extends Scenarios {
   @TestFactory
   Stream<DynamicTest> scenarios() throws IOException {
-    return on("sentinel", Server.module());
+    return on("sentinel");
   }
 }

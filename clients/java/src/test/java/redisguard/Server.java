@@ -122,6 +122,17 @@ final class Server implements AutoCloseable {
     assertTrue(process.isAlive(), Files.readString(log));
   }
 
+  /** Takes effect at the next start. */
+  void replaceModule(String old, String other) throws IOException {
+    Path config = dir.resolve("redis.conf");
+    Files.writeString(
+        config,
+        Files.readString(config)
+            .replace(
+                Path.of(old).toAbsolutePath().toString(),
+                Path.of(other).toAbsolutePath().toString()));
+  }
+
   String url() {
     return "redis://127.0.0.1:" + port;
   }

@@ -17,25 +17,25 @@ final class Topology implements AutoCloseable {
   private Server replica;
   private Server sentinel;
 
-  Topology(Path dir, String kind, String module) throws IOException {
+  Topology(Path dir, String kind) throws IOException {
     if (kind.equals("cluster")) {
-      formCluster(dir, module);
+      formCluster(dir);
       return;
     }
-    Server primary = Server.withModule(dir, module, "");
+    Server primary = Server.withModule(dir, "");
     primaries.add(primary);
     if (kind.equals("sentinel")) {
-      replica = Server.withModule(dir, module, "replicaof 127.0.0.1 " + primary.port);
+      replica = Server.withModule(dir, "replicaof 127.0.0.1 " + primary.port);
       replica.awaitInStepWith(primary);
       sentinel = Server.sentinel(dir, "sentinel monitor guard 127.0.0.1 " + primary.port + " 1");
     }
   }
 
-  private void formCluster(Path dir, String module) throws IOException {
+  private void formCluster(Path dir) throws IOException {
     int bus = 0;
     for (String slots : List.of("0 8191", "8192 16383")) {
       bus = Server.freePort();
-      Server node = Server.withModule(dir, module, "cluster-enabled yes\ncluster-port " + bus);
+      Server node = Server.withModule(dir, "cluster-enabled yes\ncluster-port " + bus);
       node.call("CLUSTER ADDSLOTSRANGE " + slots);
       primaries.add(node);
     }
@@ -112,6 +112,10 @@ final class Topology implements AutoCloseable {
 
   void kill() {
     nodes().forEach(Server::kill);
+  }
+
+  void killSecond() {
+    primaries.get(1).kill();
   }
 
   void restart() throws IOException {

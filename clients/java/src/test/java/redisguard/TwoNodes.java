@@ -31,7 +31,11 @@ abstract class TwoNodes extends Fixture {
 
   /** A primary without slots. */
   Server addNode() throws IOException {
-    Server node = node(Server.module(), Server.freePort());
+    return addNode(Server.module());
+  }
+
+  Server addNode(String module) throws IOException {
+    Server node = node(module, Server.freePort());
     node.call("CLUSTER MEET 127.0.0.1 " + low.port + " " + lowBus);
     String id = node.call("CLUSTER MYID");
     for (Server old : List.of(low, high)) {

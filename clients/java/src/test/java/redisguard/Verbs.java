@@ -16,6 +16,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Supplier;
+import redisguard.client.RedisGuard;
 
 /** What each verb of a scenario does. */
 final class Verbs implements AutoCloseable {
@@ -111,6 +112,7 @@ final class Verbs implements AutoCloseable {
       case "resume" -> db.resume();
       case "break", "mend" -> db.broken = first;
       case "kill" -> servers.kill();
+      case "kill_second" -> servers.killSecond();
       case "restart" -> servers.restart();
       case "failover" -> servers.failOver();
       case "start_moving" -> servers.startMoving(first);
@@ -199,7 +201,7 @@ final class Verbs implements AutoCloseable {
       case "in_outage" -> guard.isInOutage() ? 1 : 0;
       case "pending_writes" -> guard.pendingWrites();
       case "dropped_writes" -> guard.droppedWrites();
-      case "local_entries" -> guard.client.local().size();
+      case "local_entries" -> ((RedisGuard) guard).client.local().size();
       case "unconfirmed" -> counts.unconfirmed();
       case "loads" -> counts.loads();
       case "failed_loads" -> counts.failedLoads();

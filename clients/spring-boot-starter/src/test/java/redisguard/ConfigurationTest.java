@@ -158,6 +158,43 @@ class ConfigurationTest extends Application {
   }
 
   @Test
+  void methodThatHangsHoldsUpNobodyPastLoadTimeout() {
+    Cache orders =
+        orders(
+            start(
+                List.of(),
+                "redis-guard.defaults.lease=300ms",
+                "redis-guard.caches.order.load-timeout=600ms"));
+    db.hold();
+    final var hung = Threads.inThread(() -> orders.get("1", () -> db.load("1")));
+    db.awaitQueries(1);
+    eventually(
+        "its lease is over", () -> redis.call("GUARD.GET_RO guard:order:1").startsWith("MISS"));
+    assertEquals("next", orders.get("1", () -> "next"));
+    db.resume();
+    assertEquals("one", Threads.join(hung));
+    assertFailsWith("loadTimeout must be at least 1 ms", "redis-guard.defaults.load-timeout=0");
+  }
+
+  /** Each Spring Boot brings its own Lettuce, which would send the call again. */
+  @Test
+  void throttleWhoseConnectionDropsIsNotSentAgain() {
+    Guard guard = start(List.of()).getBean(Guard.class);
+    redis.call("CLIENT PAUSE 60000 WRITE");
+    final var cut =
+        Threads.inThread(
+            () ->
+                assertThrows(
+                    UnavailableException.class, () -> guard.throttle("rate:a", 5, ofDays(1))));
+    redis.awaitBlocked(1);
+    redis.call("CLIENT KILL TYPE normal");
+    redis.call("CLIENT UNPAUSE");
+    Threads.join(cut);
+    eventually("it has reconnected", () -> !guard.isInOutage());
+    assertEquals(4, guard.throttle("rate:a", 5, ofDays(1)).remaining());
+  }
+
+  @Test
   void editorsAreToldOfTheProperties() throws IOException {
     String metadata =
         Files.readString(Path.of("target/classes/META-INF/spring-configuration-metadata.json"));

@@ -8,7 +8,6 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import io.micrometer.core.instrument.MeterRegistry;
 import java.time.Duration;
 import java.util.List;
-import java.util.Optional;
 import org.junit.jupiter.api.Test;
 import org.springframework.cache.CacheManager;
 import org.springframework.context.ApplicationContext;
@@ -18,7 +17,6 @@ import org.springframework.jdbc.core.JdbcTemplate;
 import org.springframework.transaction.PlatformTransactionManager;
 import org.springframework.transaction.support.TransactionTemplate;
 import redisguard.TransactionRules.Orders;
-import redisguard.localfilter.LocalFilter;
 import redisguard.spring.GuardCacheManager;
 
 /** The copy of a filter, through Spring. */
@@ -108,12 +106,12 @@ class SpringLocalFilterTest extends Application {
             "redis-guard.caches.order.sync-interval=20ms",
             "redis-guard.caches.user.filter=users",
             "redis-guard.caches.user.local-filter=false");
-    assertEquals(
-        Optional.of(
-            new LocalFilter.Settings(Duration.ofSeconds(2), 1 << 20, Duration.ofMillis(20))),
-        cacheOf(app, "order").options().localFilterSettings());
-    assertEquals(Optional.empty(), cacheOf(app, "user").options().localFilterSettings());
-    assertEquals(Optional.empty(), cacheOf(app, "other").options().localFilterSettings());
+    CacheOptions.Settings order = cacheOf(app, "order").options().settings();
+    assertEquals(Duration.ofSeconds(2), order.localFilterMaxAge);
+    assertEquals(1 << 20, order.localFilterMaxBytes);
+    assertEquals(Duration.ofMillis(20), order.syncInterval);
+    assertNull(cacheOf(app, "user").options().settings().localFilterMaxAge);
+    assertNull(cacheOf(app, "other").options().settings().localFilterMaxAge);
   }
 
   @Test

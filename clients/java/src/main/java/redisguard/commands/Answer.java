@@ -12,24 +12,28 @@ import redisguard.connection.Request;
  * The server's reply to a read.
  *
  * @param status null for a miss, which with no token means that Redis cannot grant a lease
+ * @param leaseMillis the length of the lease that the token holds
  */
-public record Answer(Status status, byte[] value, byte[] token, long millis, boolean isTagged) {
-  public static final Answer UNGUARDED_MISS = new Answer(null, null, null, 0, false);
+public record Answer(
+    Status status, byte[] value, byte[] token, long millis, boolean isTagged, long leaseMillis) {
+  public static final Answer UNGUARDED_MISS = new Answer(null, null, null, 0, false, 0);
 
   public static Answer absent(long markAge) {
-    return new Answer(Status.ABSENT, null, null, markAge, false);
+    return new Answer(Status.ABSENT, null, null, markAge, false, 0);
   }
 
   static Answer parse(List<Object> reply) {
     if (reply.size() == 1) {
       // BRIEF's bare value. It has no time left, and is never kept.
-      return new Answer(Status.HIT, (byte[]) reply.get(0), null, 0, false);
+      return new Answer(Status.HIT, (byte[]) reply.get(0), null, 0, false, 0);
     }
     byte[] value = (byte[]) reply.get(1);
     byte[] token = (byte[]) reply.get(2);
     String name = Request.text(reply);
     boolean isTagged = reply.size() > 4 && reply.get(4) instanceof Long tags && tags > 0;
-    return new Answer(statusOf(name, value, token), value, token, (Long) reply.get(3), isTagged);
+    long millis = (Long) reply.get(3);
+    long leaseMillis = reply.size() > 5 && reply.get(5) instanceof Long length ? length : millis;
+    return new Answer(statusOf(name, value, token), value, token, millis, isTagged, leaseMillis);
   }
 
   private static Status statusOf(String name, byte[] value, byte[] token) {

@@ -1,11 +1,9 @@
 package redisguard.commands;
 
-import static java.util.concurrent.CompletableFuture.failedFuture;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import java.util.concurrent.CompletableFuture;
 import redisguard.connection.Connections;
-import redisguard.connection.Errors;
 import redisguard.connection.Request;
 
 /**
@@ -18,25 +16,13 @@ public record Gate(String word, long markAge) {
   /** Like the server's own gate, it fails open, and in time for the read to go on. */
   public static CompletableFuture<Gate> of(Connections connections, KeySpace keys, String id) {
     return connections
-        .send(check(keys, id).add("AGE"))
+        .send(Request.guard("BFCHECK", keys.filter(id)).add(id).add("AGE"))
         .thenApply(reply -> new Gate(Request.text(reply), (Long) reply.get(1)))
-        .exceptionallyCompose(
-            error ->
-                // The filter's node has the module's first release, and so no marks.
-                Errors.code(error).equals("ERR")
-                    ? connections
-                        .send(check(keys, id))
-                        .thenApply(reply -> new Gate(Request.isOne(reply) ? "MAYBE" : "ABSENT", 0))
-                    : failedFuture(error))
         .orTimeout(connections.timeout.toNanos() / 2, NANOSECONDS)
         .exceptionally(error -> new Gate("OPEN", 0));
   }
 
   public boolean isAbsent() {
     return word.equals("ABSENT");
-  }
-
-  private static Request check(KeySpace keys, String id) {
-    return Request.guard("BFCHECK", keys.filter(id)).add(id);
   }
 }

@@ -6,6 +6,7 @@ import static java.util.Objects.requireNonNull;
 import io.lettuce.core.codec.CRC16;
 import java.util.List;
 import java.util.stream.IntStream;
+import redisguard.CacheOptions;
 
 /**
  * The contract's names for keys and filters.
@@ -15,6 +16,10 @@ import java.util.stream.IntStream;
  * @param version 0 when there is none
  */
 public record KeySpace(String basePrefix, String filterName, int shards, int version) {
+  public static KeySpace of(CacheOptions.Settings cache) {
+    return new KeySpace(cache.prefix, cache.filter, cache.shards, cache.version);
+  }
+
   public static int shardOf(String id, int shards) {
     return CRC16.crc16(id.getBytes(UTF_8)) % shards;
   }

@@ -1,13 +1,10 @@
 package redisguard.commands;
 
-import static java.util.concurrent.CompletableFuture.failedFuture;
-
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import redisguard.connection.Connections;
 import redisguard.connection.Deadline;
-import redisguard.connection.Errors;
 import redisguard.connection.Request;
 
 /** A lease or a lock that this process holds, renewed every third of its length. */
@@ -16,14 +13,17 @@ public final class Lease {
   private final String key;
   private final byte[] token;
   private final Duration length;
+  private final Duration limit;
   private final Future<?> renewals;
   private volatile Deadline heldUntil;
 
-  public Lease(Connections connections, String key, byte[] token, Duration length) {
+  /** No renewal takes a lease past the limit. Null leaves that to the server's policy. */
+  public Lease(Connections connections, String key, byte[] token, Duration length, Duration limit) {
     this.connections = connections;
     this.key = key;
     this.token = token;
     this.length = length;
+    this.limit = limit;
     heldUntil = Deadline.after(length);
     renewals = connections.chores.tick(length.dividedBy(3), this::renew);
   }
@@ -33,15 +33,21 @@ public final class Lease {
   }
 
   /** A renewal that fails is not final: the next may arrive in time. */
-  public void renew() {
+  void renew() {
     Deadline extended = Deadline.after(length);
     connections
-        .send(Request.guard("RENEW", key).add(token).add(length))
+        .send(Request.guard("RENEW", key).add(token).add(length).option("LIMIT", limit))
         .thenAccept(
-            reply -> heldUntil = Request.isOne(reply) ? extended : Deadline.after(Duration.ZERO));
+            reply -> {
+              if (Request.isOne(reply)) {
+                heldUntil = extended;
+              } else {
+                stopRenewing();
+              }
+            });
   }
 
-  public boolean isHeld() {
+  boolean isHeld() {
     return !renewals.isCancelled() && !heldUntil.hasPassed();
   }
 
@@ -58,13 +64,7 @@ public final class Lease {
   /** Reports a failed load. The breaker counts all reports under one batch name as one failure. */
   public CompletableFuture<?> fail(Duration backoff, String batch) {
     stopRenewing();
-    return connections
-        .send(unlock().option("BACKOFF", backoff).option("BATCH", batch))
-        .exceptionallyCompose(
-            error ->
-                Errors.isUnknownOption(error)
-                    ? connections.send(unlock().option("BACKOFF", backoff))
-                    : failedFuture(error));
+    return connections.send(unlock().option("BACKOFF", backoff).option("BATCH", batch));
   }
 
   private Request unlock() {

@@ -1,6 +1,6 @@
 package redisguard.commands;
 
-import static java.time.Duration.ofMinutes;
+import static java.time.Duration.ofMillis;
 import static java.util.concurrent.CompletableFuture.completedFuture;
 import static java.util.concurrent.CompletableFuture.failedFuture;
 
@@ -8,8 +8,6 @@ import java.time.Duration;
 import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
-import java.util.function.BooleanSupplier;
-import java.util.function.Function;
 import redisguard.ReadOptions;
 import redisguard.Status;
 import redisguard.connection.Connections;
@@ -17,29 +15,17 @@ import redisguard.connection.Deadline;
 import redisguard.connection.Errors;
 import redisguard.connection.Request;
 
-/** One cache's reads, with fallbacks for moving slots, refused writes and older modules. */
-public final class ReadCommands {
-  /** How long a module that lacked BRIEF and GATE is taken to lack them. It may be upgraded. */
-  private static final Duration OPTIONS_RETRY = ofMinutes(1);
-
-  private final Connections connections;
-  private final KeySpace keys;
-  private final Duration lease;
-  private final BooleanSupplier trustsFilter;
-  private final boolean confirms;
-  private volatile Deadline lacksOptions = Deadline.after(Duration.ZERO);
-
-  public ReadCommands(
-      Connections connections,
-      KeySpace keys,
-      Duration lease,
-      BooleanSupplier trustsFilter,
-      boolean confirms) {
-    this.connections = connections;
-    this.keys = keys;
-    this.lease = lease;
-    this.trustsFilter = trustsFilter;
-    this.confirms = confirms;
+/**
+ * One cache's reads, also with a filter in another slot, or when the server refuses writes.
+ *
+ * @param lease null for the policy's
+ * @param confirms whether this client confirms an ABSENT from a marked filter
+ */
+public record ReadCommands(
+    Connections connections, KeySpace keys, Duration lease, boolean confirms) {
+  /** The same reads with a lease that keeps nobody waiting, though its token can fill. */
+  public ReadCommands passing() {
+    return new ReadCommands(connections, keys, ofMillis(1), confirms);
   }
 
   /**
@@ -48,13 +34,11 @@ public final class ReadCommands {
    * @param isAdmitted its ABSENT was not confirmed, and its caller has been counted once already
    */
   public CompletableFuture<Answer> read(String id, ReadOptions read, boolean isAdmitted) {
-    Get get = new Get(id, read, isAdmitted, null, connections::send);
-    return get.send()
+    return ask(
+            id, isAdmitted, false, gate -> connections.send(get(id, read, isAdmitted, gate, null)))
         .exceptionallyCompose(
             error ->
-                Errors.refusesWrites(error)
-                    ? readOnly(id, read).thenCompose(get::checkBeforeLoad)
-                    : failedFuture(error));
+                Errors.refusesWrites(error) ? readOnly(id, read, isAdmitted) : failedFuture(error));
   }
 
   /** Empty if the caller should ask again. */
@@ -63,23 +47,16 @@ public final class ReadCommands {
     return connections.block(
         deadline,
         (connection, wait) ->
-            new Get(id, read, isAdmitted, wait, get -> get.sendOn(connection)).send());
+            ask(
+                id,
+                isAdmitted,
+                true,
+                gate -> get(id, read, isAdmitted, gate, wait).sendOn(connection)));
   }
 
-  public CompletableFuture<Answer> readOnly(String id, ReadOptions read) {
-    return connections
-        .send(Request.guard("GET_RO", keys.key(id)))
-        .thenApply(Answer::parse)
-        .thenApply(
-            answer ->
-                answer.status() == Status.BUSY || answer.status() == Status.STALE && read.fresh()
-                    ? Answer.UNGUARDED_MISS
-                    : answer);
-  }
-
-  /** False while the filter may lack real ids. */
-  public boolean trustsFilter() {
-    return trustsFilter.getAsBoolean();
+  /** What the key holds. It takes no lease, and does not ask the filter. */
+  public CompletableFuture<Answer> peek(String id) {
+    return readOnly(id, ReadOptions.DEFAULT, true);
   }
 
   /** Gives back the answer's lease, if it has one. */
@@ -89,115 +66,71 @@ public final class ReadCommands {
     }
   }
 
-  /** One read, which may take several commands. */
-  private final class Get {
-    private final String id;
-    private final ReadOptions read;
-    private final boolean isAdmitted;
-    private final Duration wait;
-    private final Function<Request, CompletableFuture<List<Object>>> connection;
-    private boolean hasOptions = lacksOptions.hasPassed();
+  /** A server that refuses writes takes no fill and no mark, so there is none to wait for. */
+  private CompletableFuture<Answer> readOnly(String id, ReadOptions read, boolean isAdmitted) {
+    return ask(id, isAdmitted, false, gate -> connections.send(start("GET_RO", id, read, gate)))
+        .thenApply(
+            it ->
+                it.status() == Status.BUSY || confirms && it.hasMarkAge()
+                    ? Answer.UNGUARDED_MISS
+                    : it);
+  }
 
-    Get(
-        String id,
-        ReadOptions read,
-        boolean isAdmitted,
-        Duration wait,
-        Function<Request, CompletableFuture<List<Object>>> connection) {
-      this.id = id;
-      this.read = read;
-      this.isAdmitted = isAdmitted;
-      this.wait = wait;
-      this.connection = connection;
-    }
+  /** Sends a read with these words about its filter. */
+  private interface Sender {
+    CompletableFuture<List<Object>> send(String... gate);
+  }
 
-    CompletableFuture<Answer> send() {
-      return attempt()
-          .exceptionallyCompose(
-              error -> {
-                if (!Errors.isUnknownOption(error)) {
-                  return failedFuture(error);
-                }
-                lacksOptions = Deadline.after(OPTIONS_RETRY);
-                hasOptions = false;
-                return attempt();
-              });
+  private CompletableFuture<Answer> ask(
+      String id, boolean isAdmitted, boolean isWaiter, Sender sender) {
+    if (isAdmitted || keys.filterName() == null) {
+      return sender.send().thenApply(Answer::parse);
     }
+    return Slots.togetherOrApart(
+        connections,
+        keys,
+        id,
+        () -> sender.send("FILTER", keys.filter(id), id).thenApply(Answer::parse),
+        // A waiter has just been told that nothing is cached.
+        () -> isWaiter ? throughGate(id, sender) : cachedOrThroughGate(id, sender));
+  }
 
-    private boolean isGated() {
-      return !isAdmitted && keys.filterName() != null && trustsFilter();
-    }
+  private CompletableFuture<Answer> cachedOrThroughGate(String id, Sender sender) {
+    return sender
+        .send("GATE", "UNCHECKED")
+        .thenCompose(
+            first ->
+                first.size() > 1 && Request.text(first).equals("UNCHECKED")
+                    ? throughGate(id, sender)
+                    : completedFuture(Answer.parse(first)));
+  }
 
-    /** For a read that the server did not gate. */
-    CompletableFuture<Answer> checkBeforeLoad(Answer answer) {
-      if (!answer.isMiss() || !isGated()) {
-        return completedFuture(answer);
-      }
-      return Gate.of(connections, keys, id)
-          .thenApply(
-              gate -> {
-                // A server that refuses writes takes no marks, so there is none to wait for.
-                boolean isInVain = confirms && gate.markAge() > 0 && answer.token() == null;
-                if (!gate.isAbsent() || isInVain) {
-                  return answer;
-                }
-                release(id, answer);
-                return Answer.absent(gate.markAge());
-              });
-    }
+  /** The key's node cannot know the age of the filter's mark. */
+  private CompletableFuture<Answer> throughGate(String id, Sender sender) {
+    return Gate.of(connections, keys, id)
+        .thenCompose(
+            gate ->
+                sender
+                    .send("GATE", gate.word())
+                    .thenApply(Answer::parse)
+                    .thenApply(
+                        it -> it.status() == Status.ABSENT ? Answer.absent(gate.markAge()) : it));
+  }
 
-    private CompletableFuture<Answer> attempt() {
-      if (!isGated()) {
-        return finish(start()).thenApply(Answer::parse);
-      }
-      return Slots.togetherOrApart(
-          connections,
-          keys,
-          id,
-          () -> finish(start().add("FILTER").add(keys.filter(id)).add(id)).thenApply(Answer::parse),
-          this::apart);
-    }
+  /** CALLER goes last: Redis takes the word after a caller named "filter" for a key. */
+  private Request get(
+      String id, ReadOptions read, boolean isAdmitted, String[] gate, Duration wait) {
+    return start("GET", id, read, gate)
+        .option("WAIT", wait)
+        .option("LEASE", lease)
+        .option("CALLER", isAdmitted ? null : read.caller());
+  }
 
-    /** Reads a key whose filter must be asked by itself. */
-    private CompletableFuture<Answer> apart() {
-      if (!hasOptions) {
-        return finish(start()).thenApply(Answer::parse).thenCompose(this::checkBeforeLoad);
-      }
-      // A waiter has just been told that nothing is cached.
-      if (wait != null) {
-        return throughGate();
-      }
-      return finish(start().option("GATE", "UNCHECKED"))
-          .thenCompose(
-              first ->
-                  first.size() > 1 && Request.text(first).equals("UNCHECKED")
-                      ? throughGate()
-                      : completedFuture(Answer.parse(first)));
+  private Request start(String verb, String id, ReadOptions read, String[] gate) {
+    Request request = Request.guard(verb, keys.key(id));
+    for (String word : gate) {
+      request.add(word);
     }
-
-    /** The key's node cannot know the age of the filter's mark. */
-    private CompletableFuture<Answer> throughGate() {
-      return Gate.of(connections, keys, id)
-          .thenCompose(
-              gate ->
-                  finish(start().option("GATE", gate.word()))
-                      .thenApply(Answer::parse)
-                      .thenApply(
-                          it -> it.status() == Status.ABSENT ? Answer.absent(gate.markAge()) : it));
-    }
-
-    private Request start() {
-      return Request.guard("GET", keys.key(id));
-    }
-
-    /** CALLER goes last: Redis takes the word after a caller named "filter" for a key. */
-    private CompletableFuture<List<Object>> finish(Request get) {
-      return connection.apply(
-          get.option("WAIT", wait)
-              .option("LEASE", lease)
-              .flag("FRESH", read.fresh())
-              .flag("BRIEF", hasOptions && !connections.isTracking())
-              .option("CALLER", isAdmitted ? null : read.caller()));
-    }
+    return request.flag("FRESH", read.fresh()).flag("BRIEF", !connections.isTracking());
   }
 }

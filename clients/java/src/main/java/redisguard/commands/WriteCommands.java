@@ -7,13 +7,15 @@ import java.time.Duration;
 import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import redisguard.CacheOptions;
 import redisguard.Tagged;
 import redisguard.connection.Connections;
 import redisguard.connection.Errors;
 import redisguard.connection.Request;
 
 /** One cache's writes. Those that announce a change reach the neighbouring versions too. */
-public record WriteCommands(Connections connections, KeySpace keys, Times times) {
+public record WriteCommands(
+    Connections connections, KeySpace keys, CacheOptions.Settings settings) {
   /** Stores a value, or a null marker. False if the token no longer holds. */
   public CompletableFuture<Boolean> fill(String id, Tagged<byte[]> row, byte[] token) {
     Request request = row.value() == null ? setNull(id, row.ttl()) : set(id, row);
@@ -27,16 +29,19 @@ public record WriteCommands(Connections connections, KeySpace keys, Times times)
 
   private Request setNull(String id, Duration ttl) {
     return Request.guard("SETNULL", keys.key(id))
-        .add(ttl == null ? times.nullTtl() : Collections.min(List.of(ttl, Times.LONGEST_NULL_TTL)));
+        .add(
+            ttl == null
+                ? settings.nullTtl
+                : Collections.min(List.of(ttl, CacheOptions.LONGEST_NULL_TTL)));
   }
 
   private Request set(String id, Tagged<byte[]> row) {
     return Request.guard("SETJITTER", keys.key(id))
         .add(row.value())
-        .add(row.ttl() == null ? times.ttl() : row.ttl())
-        .add(times.jitter())
-        .option("STALE", times.stale())
-        .option("EARLY", times.early());
+        .add(row.ttl() == null ? settings.ttl : row.ttl())
+        .add(settings.jitter)
+        .option("STALE", settings.stale)
+        .option("EARLY", settings.early);
   }
 
   /** Stores a row with no token, and tells the filter first. */
@@ -57,7 +62,7 @@ public record WriteCommands(Connections connections, KeySpace keys, Times times)
   }
 
   public CompletableFuture<?> invalidate(String id, Duration soft) {
-    return andNeighbours(id, soft, invalidateHere(id, soft, times.settle()));
+    return andNeighbours(id, soft, invalidateHere(id, soft, settings.settle));
   }
 
   /** Removes a value though its row has not changed. */
@@ -74,6 +79,12 @@ public record WriteCommands(Connections connections, KeySpace keys, Times times)
             .exceptionallyCompose(
                 // A full server has no room for a marker, but the old value must still go.
                 error -> Errors.code(error).equals("OOM") ? discard(id) : failedFuture(error)));
+  }
+
+  /** Opens the gate of a filter that lacks adds of ours, and makes its rebuild due. */
+  public void reportLostAdds() {
+    connections.callAll(
+        keys.filters().stream().map(it -> Request.guard("BFSUSPEND", it).add("LOST")));
   }
 
   private CompletableFuture<List<Object>> invalidateHere(
@@ -98,7 +109,7 @@ public record WriteCommands(Connections connections, KeySpace keys, Times times)
   private CompletableFuture<?> andNeighbours(String id, Duration soft, CompletableFuture<?> own) {
     CompletableFuture<?> all = own;
     for (KeySpace other : keys.neighbours()) {
-      Request invalidate = invalidation(other, id, soft, times.settle());
+      Request invalidate = invalidation(other, id, soft, settings.settle);
       all = CompletableFuture.allOf(all, connections.send(invalidate));
     }
     return all;

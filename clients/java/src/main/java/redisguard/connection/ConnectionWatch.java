@@ -9,13 +9,13 @@ import io.lettuce.core.api.StatefulRedisConnection;
 import io.lettuce.core.api.push.PushMessage;
 import io.lettuce.core.codec.ByteArrayCodec;
 import io.lettuce.core.codec.StringCodec;
-import io.lettuce.core.protocol.DefaultEndpoint;
 import java.lang.System.Logger.Level;
 import java.net.SocketAddress;
 import java.time.Duration;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Set;
 import java.util.WeakHashMap;
 import java.util.concurrent.ConcurrentHashMap;
@@ -25,8 +25,8 @@ import java.util.concurrent.atomic.AtomicLong;
 import redisguard.UnavailableException;
 
 /**
- * Looks after the shared connection to each node: turns tracking on, tells the local cache when
- * invalidations may have been missed, and drops a connection that has gone silent.
+ * Looks after the shared connection to each node: checks its module, turns tracking on, tells the
+ * local cache when invalidations may have been missed, and drops a connection that has gone silent.
  */
 final class ConnectionWatch implements RedisConnectionStateListener {
   /** Marks the shared connections. A cluster connection hands its codec to those of its nodes. */
@@ -41,6 +41,9 @@ final class ConnectionWatch implements RedisConnectionStateListener {
   private volatile boolean isInOutage;
   private volatile boolean isStopped;
 
+  /** Null unless a node that we use has an older module. */
+  private volatile String oldVersion;
+
   ConnectionWatch(Tracking local, Duration timeout) {
     this.local = local;
     this.timeout = timeout;
@@ -50,7 +53,7 @@ final class ConnectionWatch implements RedisConnectionStateListener {
     return new Request("CLIENT").add("TRACKING").add("ON");
   }
 
-  /** Runs on the connection's event loop, so TRACKING goes out ahead of any read. */
+  /** Runs on the connection's event loop, so TRACKING and HELLO go out ahead of any read. */
   @Override
   public void onRedisConnected(RedisChannelHandler<?, ?> handler, SocketAddress address) {
     if (!(handler instanceof StatefulRedisConnectionImpl<?, ?> node)
@@ -88,8 +91,21 @@ final class ConnectionWatch implements RedisConnectionStateListener {
     return losses.get();
   }
 
+  void checkVersion() {
+    String version = oldVersion;
+    if (version != null) {
+      throw new ModuleVersion.TooOld(version);
+    }
+  }
+
   /** An outage is a time in which no node serves. */
   synchronized void review() {
+    oldVersion =
+        links.values().stream()
+            .map(link -> link.oldVersion)
+            .filter(Objects::nonNull)
+            .findAny()
+            .orElse(null);
     boolean wasInOutage = isInOutage;
     isInOutage = links.values().stream().noneMatch(link -> link.isServing);
     if (isInOutage && !wasInOutage && !isStopped) {
@@ -134,6 +150,8 @@ final class ConnectionWatch implements RedisConnectionStateListener {
     private final StatefulRedisConnection<byte[], byte[]> connection;
     private final AtomicBoolean owesClear;
     private volatile boolean isServing;
+    private volatile boolean isModuleAccepted;
+    private volatile String oldVersion;
 
     Link(StatefulRedisConnection<byte[], byte[]> connection, boolean isReconnect) {
       this.connection = connection;
@@ -141,6 +159,9 @@ final class ConnectionWatch implements RedisConnectionStateListener {
     }
 
     void ping() {
+      if (!isModuleAccepted) {
+        ModuleVersion.request().sendOn(connection).thenAccept(this::onHello);
+      }
       new Request("PING")
           .sendOn(connection)
           .orTimeout(timeout.toNanos(), NANOSECONDS)
@@ -149,10 +170,17 @@ final class ConnectionWatch implements RedisConnectionStateListener {
 
     /** Lettuce then reconnects, and fails commands at once meanwhile. */
     void drop() {
-      if (links.get(connection) == this
-          && ((RedisChannelHandler<?, ?>) connection).getChannelWriter()
-              instanceof DefaultEndpoint endpoint) {
-        endpoint.disconnect();
+      if (links.get(connection) == this) {
+        Lettuce.disconnect(connection);
+      }
+    }
+
+    private void onHello(List<Object> reply) {
+      String older = ModuleVersion.olderIn(reply);
+      isModuleAccepted = older == null;
+      oldVersion = ModuleVersion.isClusterReplica(reply) ? null : older;
+      if (oldVersion != null) {
+        review();
       }
     }
 

@@ -10,8 +10,9 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 import io.lettuce.core.AbstractRedisClient;
 import io.lettuce.core.RedisClient;
 import io.lettuce.core.RedisException;
+import io.lettuce.core.RedisURI;
 import io.lettuce.core.ScanArgs;
-import io.lettuce.core.ScanIterator;
+import io.lettuce.core.ScanCursor;
 import io.lettuce.core.api.StatefulConnection;
 import io.lettuce.core.api.StatefulRedisConnection;
 import io.lettuce.core.api.sync.RedisKeyCommands;
@@ -33,6 +34,7 @@ import java.util.concurrent.Semaphore;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
+import redisguard.GuardBuilder;
 import redisguard.GuardException;
 import redisguard.UnavailableException;
 
@@ -45,7 +47,7 @@ public final class Connections implements AutoCloseable {
 
   public final Duration timeout;
   public final Chores chores = new Chores();
-  private final Endpoint endpoint;
+  private final String address;
   private final Tracking tracking;
   private final ConnectionWatch watch;
   private final ClientResources resources = Lettuce.newResources();
@@ -58,30 +60,33 @@ public final class Connections implements AutoCloseable {
 
   private volatile boolean closed;
 
-  public Connections(Endpoint endpoint, Tracking tracking, boolean mayStartInOutage) {
-    this.endpoint = endpoint;
+  public Connections(GuardBuilder.Settings settings, Tracking tracking) {
     this.tracking = tracking;
-    timeout = endpoint.timeout();
-    waitingSlots = new Semaphore(endpoint.waitingConnections(), true);
+    address = Lettuce.addresses(settings.uris);
+    timeout = settings.timeout;
+    waitingSlots = new Semaphore(settings.waitingConnections, true);
     watch = new ConnectionWatch(tracking, timeout);
-    client = Lettuce.newClient(endpoint, resources);
+    client = Lettuce.newClient(settings, resources);
     client.addListener(watch);
     try {
-      start(mayStartInOutage);
+      start(settings.uris.get(0), settings.startsInOutage);
     } catch (RuntimeException e) {
       close();
       throw e;
     }
   }
 
-  private void start(boolean mayStartInOutage) {
+  private void start(RedisURI uri, boolean mayStartInOutage) {
     chores.tick(ofSeconds(1), watch::heartbeat);
-    if (endpoint.hasSentinels()) {
-      followSentinel();
+    if (!uri.getSentinels().isEmpty()) {
+      followSentinel(uri);
     }
+    // Read first, since the watch turns it off when it is refused.
+    boolean mustTrack = tracking.isEnabled();
     try {
       shared = connect(ConnectionWatch.WATCHED);
-      if (tracking.isEnabled()) {
+      awaitVersions();
+      if (mustTrack) {
         // Fails at start-up, where a user who may not track would else go without a local cache.
         call(ConnectionWatch.tracking());
       }
@@ -93,6 +98,16 @@ public final class Connections implements AutoCloseable {
       watch.review();
       chores.after(CONNECT_AGAIN, this::connectLate);
     }
+  }
+
+  /** The watch asks first on each connection, so any reply means that it has had its own. */
+  private void awaitVersions() {
+    try {
+      callEveryPrimary(ModuleVersion::request);
+    } catch (UnavailableException e) {
+      Errors.LOG.log(Level.DEBUG, "a primary's version will be checked when it answers", e);
+    }
+    watch.checkVersion();
   }
 
   private void connectLate() {
@@ -108,8 +123,8 @@ public final class Connections implements AutoCloseable {
     }
   }
 
-  private void followSentinel() {
-    SentinelWatch sentinel = new SentinelWatch((RedisClient) client, endpoint.uris().get(0));
+  private void followSentinel(RedisURI uri) {
+    SentinelWatch sentinel = new SentinelWatch((RedisClient) client, uri);
     Runnable look =
         () -> {
           if (sentinel.hasMoved()) {
@@ -131,19 +146,15 @@ public final class Connections implements AutoCloseable {
           ? cluster.connect(codec)
           : ((RedisClient) client).connect(codec);
     } catch (RedisException e) {
-      throw Errors.translate("cannot connect to " + endpoint, e);
+      throw Errors.translate("cannot connect to " + address, e);
     }
   }
 
   private StatefulConnection<byte[], byte[]> shared() {
     if (shared == null) {
-      throw notConnected();
+      throw new UnavailableException("not yet connected to " + address, null);
     }
     return shared;
-  }
-
-  private UnavailableException notConnected() {
-    return new UnavailableException("not yet connected to " + endpoint, null);
   }
 
   public boolean isInOutage() {
@@ -160,7 +171,7 @@ public final class Connections implements AutoCloseable {
   }
 
   public boolean canShareCommand(String key, String other) {
-    return !endpoint.isCluster()
+    return !(client instanceof RedisClusterClient)
         || SlotHash.getSlot(key.getBytes(UTF_8)) == SlotHash.getSlot(other.getBytes(UTF_8));
   }
 
@@ -172,15 +183,32 @@ public final class Connections implements AutoCloseable {
   }
 
   public CompletableFuture<List<Object>> send(Request request) {
-    return shared == null ? failedFuture(notConnected()) : request.sendOn(shared);
+    try {
+      watch.checkVersion();
+      // Again with the reply, since a command may follow a new connection's HELLO at once.
+      var reply = request.sendOn(shared());
+      return reply.handle(
+          (parts, error) -> {
+            watch.checkVersion();
+            return reply.join();
+          });
+    } catch (GuardException e) {
+      return failedFuture(e);
+    }
   }
 
   public List<Object> call(Request request) {
     return await(send(request));
   }
 
+  /** Sends them all before it waits for any. */
+  public void callAll(Stream<Request> requests) {
+    requests.map(this::send).toList().forEach(this::await);
+  }
+
   public void callEveryPrimary(Supplier<Request> command) {
     checkOpen();
+    watch.checkVersion();
     if (shared() instanceof StatefulRedisClusterConnection<byte[], byte[]> cluster) {
       new Primaries((RedisClusterClient) client, cluster, timeout).call(command);
     } else {
@@ -234,16 +262,20 @@ public final class Connections implements AutoCloseable {
     }
   }
 
-  /** Visits the keys that start with the prefix, on every primary. */
-  public void scan(String prefix, Consumer<String> visitor) {
+  /** Visits the keys that start with the prefix, on every primary, a page at a time. */
+  public void scan(String prefix, Consumer<Stream<String>> visitor) {
     RedisKeyCommands<byte[], byte[]> commands =
         shared() instanceof StatefulRedisClusterConnection<byte[], byte[]> cluster
             ? cluster.sync()
             : ((StatefulRedisConnection<byte[], byte[]>) shared()).sync();
     String pattern = prefix.replaceAll("[\\\\*?\\[\\]]", "\\\\$0") + "*";
+    ScanArgs args = ScanArgs.Builder.limit(1000).match(pattern.getBytes(UTF_8));
     try {
-      ScanIterator.scan(commands, ScanArgs.Builder.limit(1000).match(pattern.getBytes(UTF_8)))
-          .forEachRemaining(key -> visitor.accept(new String(key, UTF_8)));
+      for (ScanCursor cursor = ScanCursor.INITIAL; !cursor.isFinished(); ) {
+        var page = commands.scan(cursor, args);
+        visitor.accept(page.getKeys().stream().map(key -> new String(key, UTF_8)));
+        cursor = page;
+      }
     } catch (RedisException e) {
       throw Errors.translate("SCAN " + pattern, e);
     }

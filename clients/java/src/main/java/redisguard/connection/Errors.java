@@ -32,11 +32,7 @@ public final class Errors {
         || message.contains("ERR max number of clients")) {
       return new UnavailableException(message, error);
     }
-    if (message.contains("ERR unknown command 'GUARD.INVALIDATETAG")) {
-      message = action.strip() + " needs a guard module with tags";
-    } else if (message.contains("ERR unknown command 'GUARD.BFSYNC")) {
-      message = action.strip() + " needs a newer guard module";
-    } else if (message.contains("ERR unknown command")) {
+    if (message.contains("ERR unknown command")) {
       message = action + ": the server has not loaded the guard module (libredis_guard.so)";
     } else if (code.equals("MOVED")) {
       message += " (this server is part of a cluster: connect with Guard.cluster)";
@@ -53,12 +49,6 @@ public final class Errors {
 
   public static boolean refusesWrites(Throwable error) {
     return WRITES_REFUSED.contains(code(error));
-  }
-
-  /** The module is older than this client. */
-  public static boolean isUnknownOption(Throwable error) {
-    return code(error).equals("ERR")
-        && rootCause(error).getMessage().startsWith("ERR unknown option");
   }
 
   public static GuardException interrupted(InterruptedException cause) {

@@ -3,46 +3,93 @@ package redisguard.connection;
 import static java.time.Duration.ofMillis;
 import static java.time.Duration.ofSeconds;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
+import static java.util.stream.Collectors.joining;
 
 import io.lettuce.core.AbstractRedisClient;
 import io.lettuce.core.ClientOptions;
+import io.lettuce.core.RedisChannelHandler;
 import io.lettuce.core.RedisClient;
+import io.lettuce.core.RedisException;
 import io.lettuce.core.RedisURI;
 import io.lettuce.core.SocketOptions;
 import io.lettuce.core.TimeoutOptions;
+import io.lettuce.core.api.StatefulRedisConnection;
 import io.lettuce.core.cluster.ClusterClientOptions;
 import io.lettuce.core.cluster.ClusterTopologyRefreshOptions;
 import io.lettuce.core.cluster.RedisClusterClient;
+import io.lettuce.core.protocol.CommandHandler;
+import io.lettuce.core.protocol.DefaultEndpoint;
 import io.lettuce.core.protocol.ProtocolVersion;
 import io.lettuce.core.resource.ClientResources;
 import io.lettuce.core.resource.Delay;
 import io.lettuce.core.resource.NettyCustomizer;
 import io.netty.channel.Channel;
+import io.netty.channel.ChannelHandlerContext;
+import io.netty.channel.ChannelInboundHandlerAdapter;
 import io.netty.handler.flush.FlushConsolidationHandler;
+import java.util.List;
+import redisguard.GuardBuilder;
 
-/** Sets Lettuce up. */
+/** Sets Lettuce up, and holds the two calls that go past its options. Tested with 6.3 to 6.8. */
 final class Lettuce {
   private Lettuce() {}
 
   static ClientResources newResources() {
     return ClientResources.builder()
         .reconnectDelay(Delay.exponential(ofMillis(10), ofSeconds(1), 2, MILLISECONDS))
-        .nettyCustomizer(new SharedWrites())
+        .nettyCustomizer(new Pipeline())
         .build();
   }
 
-  /** Commands that are queued together go out in one system call. None waits for another. */
-  private static final class SharedWrites implements NettyCustomizer {
+  private static final class Pipeline implements NettyCustomizer {
     @Override
     public void afterChannelInitialized(Channel channel) {
-      channel.pipeline().addFirst(new FlushConsolidationHandler(256, true));
+      // Commands that are queued together go out in one system call. None waits for another.
+      channel.pipeline().addFirst(new FlushConsolidationHandler(256, true), new NoReplay());
     }
   }
 
-  static AbstractRedisClient newClient(Endpoint endpoint, ClientResources resources) {
-    for (RedisURI uri : endpoint.uris()) {
-      uri.setTimeout(endpoint.timeout());
-      uri.getSentinels().forEach(sentinel -> sentinel.setTimeout(endpoint.timeout()));
+  /**
+   * Fails the commands that a lost connection leaves unanswered, before Lettuce queues them to be
+   * sent again. They may have run: a throttle would count twice, and an UNLOCK report its lock
+   * lost. The option for this, replayFilter, is newer than the Lettuce of Spring Boot 3.3.
+   */
+  private static final class NoReplay extends ChannelInboundHandlerAdapter {
+    @Override
+    public void channelInactive(ChannelHandlerContext context) {
+      CommandHandler commands = context.pipeline().get(CommandHandler.class);
+      if (commands != null) {
+        var lost = new RedisException("the connection was lost before the reply came");
+        List.copyOf(commands.getStack()).forEach(command -> command.completeExceptionally(lost));
+      }
+      context.fireChannelInactive();
+    }
+  }
+
+  /** Unlike close, this has Lettuce connect again. */
+  static void disconnect(StatefulRedisConnection<?, ?> connection) {
+    if (((RedisChannelHandler<?, ?>) connection).getChannelWriter()
+        instanceof DefaultEndpoint endpoint) {
+      endpoint.disconnect();
+    }
+  }
+
+  /** For messages, so without the credentials. */
+  static String addresses(List<RedisURI> uris) {
+    return uris.stream().map(Lettuce::address).collect(joining(", "));
+  }
+
+  private static String address(RedisURI uri) {
+    if (!uri.getSentinels().isEmpty()) {
+      return addresses(uri.getSentinels());
+    }
+    return uri.getSocket() == null ? uri.getHost() + ":" + uri.getPort() : uri.getSocket();
+  }
+
+  static AbstractRedisClient newClient(GuardBuilder.Settings settings, ClientResources resources) {
+    for (RedisURI uri : settings.uris) {
+      uri.setTimeout(settings.timeout);
+      uri.getSentinels().forEach(sentinel -> sentinel.setTimeout(settings.timeout));
     }
     ClientOptions options =
         ClientOptions.builder()
@@ -50,11 +97,11 @@ final class Lettuce {
             // Queued commands would hide an outage, and run long after their callers gave up.
             .disconnectedBehavior(ClientOptions.DisconnectedBehavior.REJECT_COMMANDS)
             .timeoutOptions(TimeoutOptions.create())
-            .socketOptions(SocketOptions.builder().connectTimeout(endpoint.timeout()).build())
-            .sslOptions(endpoint.ssl())
+            .socketOptions(SocketOptions.builder().connectTimeout(settings.timeout).build())
+            .sslOptions(settings.ssl)
             .build();
-    if (!endpoint.isCluster()) {
-      RedisClient single = RedisClient.create(resources, endpoint.uris().get(0));
+    if (!settings.isCluster) {
+      RedisClient single = RedisClient.create(resources, settings.uris.get(0));
       single.setOptions(options);
       return single;
     }
@@ -64,7 +111,7 @@ final class Lettuce {
             .adaptiveRefreshTriggersTimeout(ofSeconds(1))
             .enablePeriodicRefresh(ofSeconds(30))
             .build();
-    RedisClusterClient cluster = RedisClusterClient.create(resources, endpoint.uris());
+    RedisClusterClient cluster = RedisClusterClient.create(resources, settings.uris);
     cluster.setOptions(
         ClusterClientOptions.builder(options).topologyRefreshOptions(refresh).build());
     return cluster;

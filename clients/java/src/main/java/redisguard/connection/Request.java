@@ -14,11 +14,8 @@ import io.lettuce.core.protocol.ProtocolKeyword;
 import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
 import java.util.concurrent.CompletableFuture;
-import redisguard.GuardException;
 
 /** One command. Its reply is a flat list of byte arrays, longs and nulls. */
 public final class Request {
@@ -78,16 +75,11 @@ public final class Request {
     return new String((byte[]) reply.get(0), UTF_8);
   }
 
-  /** A map's reply, with each value as text. */
-  public static Map<String, String> fields(List<Object> reply) {
-    Map<String, String> fields = new HashMap<>();
-    for (int at = 0; at + 1 < reply.size(); at += 2) {
-      Object value = reply.get(at + 1);
-      fields.put(
-          new String((byte[]) reply.get(at), UTF_8),
-          value instanceof byte[] bytes ? new String(bytes, UTF_8) : String.valueOf(value));
-    }
-    return fields;
+  /** Every part of the reply, as text. */
+  static List<String> words(List<Object> reply) {
+    return reply.stream()
+        .map(part -> part instanceof byte[] bytes ? new String(bytes, UTF_8) : String.valueOf(part))
+        .toList();
   }
 
   /** Lettuce before 6.5 also calls name(), which this record has as its accessor. */

@@ -6,34 +6,54 @@ import java.time.Duration;
 import java.util.Collection;
 import java.util.LinkedHashMap;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Function;
 import redisguard.GuardException;
 import redisguard.TagOptions;
 import redisguard.UnavailableException;
 import redisguard.commands.KeySpace;
+import redisguard.commands.Sweep;
 import redisguard.commands.WriteCommands;
+import redisguard.connection.Deadline;
 import redisguard.connection.Errors;
+import redisguard.connection.ModuleVersion;
 import redisguard.connection.Request;
 
 /** Announces changes to Redis and to this process, and keeps those that Redis may have missed. */
-public record Changes(Client client) {
+public final class Changes {
+  private final Client client;
+
+  /** By prefix, the caches of this client. */
+  private final Map<String, WriteCommands> caches = new ConcurrentHashMap<>();
+
+  /** By prefix, the second clearing that is due. A later one takes its place. */
+  private final Map<String, Deadline> secondClearings = new ConcurrentHashMap<>();
+
+  /** The prefixes whose filters may lack the id of a dropped write. */
+  private final Set<String> damaged = ConcurrentHashMap.newKeySet();
+
+  public Changes(Client client) {
+    this.client = client;
+  }
+
+  public void register(WriteCommands cache) {
+    caches.put(cache.keys().prefix(), cache);
+  }
+
   /** Nobody heard the reply, or Redis may take the write later. */
   static boolean mayBeLost(GuardException error) {
     return error instanceof UnavailableException
+        || error instanceof ModuleVersion.TooOld
         || error.getCause() instanceof InterruptedException;
   }
 
-  /**
-   * Sends a write for each id before it waits for any, and throws the first failure.
-   *
-   * @param onDrop for a write that can be neither made nor kept
-   */
+  /** Sends a write for each id before it waits for any, and throws the first failure. */
   public void writeKeys(
       WriteCommands commands,
       Collection<String> ids,
-      Function<String, CompletableFuture<?>> write,
-      Runnable onDrop) {
+      Function<String, CompletableFuture<?>> write) {
     client.connections().checkOpen();
     Map<String, String> keys = new LinkedHashMap<>();
     ids.forEach(id -> keys.put(id, commands.keys().key(id)));
@@ -49,7 +69,8 @@ public record Changes(Client client) {
         first = requireNonNullElse(first, e);
         // Never as it was: a late value or marker could hide a newer row.
         if (mayBeLost(e) && !client.pending().keepKey(key, () -> retry(commands, id))) {
-          onDrop.run();
+          damaged.add(commands.keys().prefix());
+          clearLater(commands, () -> clearTwice(commands));
         }
       } finally {
         forget(commands.keys(), id);
@@ -71,12 +92,13 @@ public record Changes(Client client) {
     client.local().invalidate(key);
   }
 
-  public void invalidateTag(String tag, TagOptions options, Runnable onDrop) {
+  public void invalidateTag(String tag, TagOptions options) {
     try {
       sendTag(tag, options);
     } catch (GuardException e) {
       if (mayBeLost(e) && !client.pending().keepTag(tag, options, kept -> sendTag(tag, kept))) {
-        onDrop.run();
+        // Any cache may hold a value with the tag.
+        caches.values().forEach(cache -> clearLater(cache, () -> clearTwice(cache)));
       }
       throw e;
     } finally {
@@ -97,12 +119,16 @@ public record Changes(Client client) {
                     .option("SETTLE", options.settle()));
   }
 
-  public void clear(String prefix, Runnable clear) {
+  public void clear(WriteCommands cache) {
+    clearOrKeep(cache, () -> clearTwice(cache));
+  }
+
+  private void clearOrKeep(WriteCommands cache, Runnable clear) {
     try {
       clear.run();
     } catch (GuardException e) {
       if (mayBeLost(e)) {
-        clearLater(prefix, clear);
+        clearLater(cache, clear);
       }
       throw e;
     } finally {
@@ -111,11 +137,47 @@ public record Changes(Client client) {
   }
 
   /** This process bypasses the cache until then. */
-  public void clearLater(String prefix, Runnable clear) {
+  private void clearLater(WriteCommands cache, Runnable clear) {
     // Wrapped, so that it differs from a clearing that is under way and may have passed the key.
-    if (client.pending().keepClearing(prefix, () -> clear.run())) {
+    if (client.pending().keepClearing(cache.keys().prefix(), () -> clear.run())) {
       forgetAll();
     }
+  }
+
+  /** A key that holds nothing can have no settle window, so its end is a second clearing. */
+  private void clearTwice(WriteCommands cache) {
+    Duration settle = cache.settings().settle;
+    if (settle != null
+        && secondClearings.put(cache.keys().prefix(), Deadline.after(settle)) == null) {
+      client.connections().chores.after(settle, () -> clearAgain(cache));
+    }
+    sweep(cache);
+  }
+
+  /** Clearings that follow each other closely share their second ones, one to a window. */
+  private void clearAgain(WriteCommands cache) {
+    Deadline later =
+        secondClearings.computeIfPresent(
+            cache.keys().prefix(), (same, due) -> due.hasPassed() ? null : due);
+    if (later != null) {
+      client.connections().chores.after(later.left().plusMillis(1), () -> clearAgain(cache));
+    }
+    clearOrKeep(cache, () -> sweep(cache));
+  }
+
+  private void sweep(WriteCommands cache) {
+    if (damaged.remove(cache.keys().prefix())) {
+      try {
+        cache.reportLostAdds();
+      } catch (GuardException e) {
+        damaged.add(cache.keys().prefix());
+        throw e;
+      }
+    }
+    Sweep.clear(
+        client.connections(),
+        cache.keys(),
+        caches.values().stream().map(WriteCommands::keys).toList());
   }
 
   private void forgetAll() {

@@ -1,6 +1,5 @@
 package redisguard.loading;
 
-import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Semaphore;
 import redisguard.connection.Connections;
 import redisguard.localfilter.LocalFilters;
@@ -14,4 +13,4 @@ public record Client(
     PendingWrites pending,
     Confirming confirming,
     Semaphore outageTurns,
-    ExecutorService refreshers) {}
+    Semaphore refreshTurns) {}

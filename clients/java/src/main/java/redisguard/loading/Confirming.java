@@ -19,14 +19,14 @@ import redisguard.localfilter.Snapshot;
 
 /** Waits until a marked filter has caught up with the start of a read. */
 public final class Confirming {
-  private final Semaphore places;
+  private final Semaphore permits;
   private final boolean isOn;
   private final Duration wait;
   private final Duration interval;
 
-  public Confirming(int places, Duration wait, Duration interval) {
-    this.places = new Semaphore(places);
-    this.isOn = places > 0;
+  public Confirming(int permits, Duration wait, Duration interval) {
+    this.permits = new Semaphore(permits);
+    this.isOn = permits > 0;
     this.wait = wait;
     this.interval = interval;
   }
@@ -47,8 +47,8 @@ public final class Confirming {
    */
   List<String> confirm(Table table, Screening screening, Map<String, Long> begun) {
     List<String> refuted = new ArrayList<>();
-    if (!places.tryAcquire()) {
-      table.tally().countUnconfirmed(begun.size());
+    if (!permits.tryAcquire()) {
+      table.tally().unconfirmed.add(begun.size());
       return refuted;
     }
     try {
@@ -64,7 +64,7 @@ public final class Confirming {
     } catch (InterruptedException e) {
       throw Errors.interrupted(e);
     } finally {
-      places.release();
+      permits.release();
     }
   }
 

@@ -2,6 +2,7 @@ package redisguard.loading;
 
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
+import java.time.Duration;
 import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
@@ -19,10 +20,12 @@ import redisguard.connection.Errors;
 public final class Flights {
   private final ConcurrentMap<Route, Flight> flying = new ConcurrentHashMap<>();
 
-  /** Returns the flight to follow, or the candidate if it is the first. */
-  Flight join(Flight candidate) {
-    Flight earlier = flying.putIfAbsent(candidate.route, candidate);
-    return earlier == null ? candidate : earlier;
+  /** Returns the flight to follow, or the candidate. One that is past the limit may never land. */
+  Flight join(Flight candidate, Duration limit) {
+    return flying.merge(
+        candidate.route,
+        candidate,
+        (earlier, same) -> candidate.begun - earlier.begun < limit.toNanos() ? earlier : candidate);
   }
 
   Flight create(String id, String key, Query query) {

@@ -1,8 +1,6 @@
 package redisguard.loading;
 
 import static java.time.Duration.ofMillis;
-import static java.time.Duration.ofSeconds;
-import static java.util.Objects.requireNonNullElse;
 
 import java.lang.System.Logger.Level;
 import java.time.Duration;
@@ -14,7 +12,8 @@ import java.util.Map;
 import java.util.Set;
 import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.Semaphore;
 import java.util.function.Function;
 import java.util.stream.Stream;
 import redisguard.GuardException;
@@ -23,7 +22,6 @@ import redisguard.Tagged;
 import redisguard.UnavailableException;
 import redisguard.commands.Answer;
 import redisguard.commands.Lease;
-import redisguard.connection.Connections;
 import redisguard.connection.Errors;
 
 /**
@@ -32,8 +30,6 @@ import redisguard.connection.Errors;
  * @param outdateError is run if the loader's error is not good for later callers
  */
 record LeasedLoad(Table table, Query query, Loads loads, Runnable outdateError) {
-  private static final Duration DEFAULT_LEASE = ofSeconds(3);
-
   Map<String, Result> run(Map<String, Answer> granted) {
     return run(granted, loads::probeAndLoad);
   }
@@ -41,7 +37,7 @@ record LeasedLoad(Table table, Query query, Loads loads, Runnable outdateError) 
   private Map<String, Result> run(
       Map<String, Answer> granted, Function<Set<String>, Map<String, Tagged<byte[]>>> load) {
     Map<String, Result> results = new HashMap<>();
-    if (!query.mayFill(table.writes().times().settle())) {
+    if (!query.mayFill(table.settings().settle)) {
       // The transaction grew old while it waited for the lease.
       granted.forEach(table.reads()::release);
       outdateError.run();
@@ -79,32 +75,31 @@ record LeasedLoad(Table table, Query query, Loads loads, Runnable outdateError) 
     }
   }
 
-  /** With the pool full, the leases go back for a later reader to take. */
+  /** With no turn free, the leases go back for a later reader to take. */
   void refreshInBackground(Map<String, Answer> granted) {
-    try {
+    Semaphore turns = table.client().refreshTurns();
+    if (turns.tryAcquire()) {
       // The future swallows the application's own error, which no caller is left to take.
-      table.client().refreshers().submit(() -> refresh(granted));
-    } catch (RejectedExecutionException e) {
+      var refresh = new FutureTask<>(() -> loads.holding(turns, () -> refresh(granted)));
+      table.client().connections().chores.after(Duration.ZERO, refresh);
+    } else {
       granted.forEach(table.reads()::release);
     }
   }
 
   private Lease hold(String id, Answer answer) {
-    Connections connections = table.client().connections();
-    String key = table.keys().key(id);
-    if (answer.isMiss()) {
-      return new Lease(connections, key, answer.token(), ofMillis(Math.max(1, answer.millis())));
-    }
-    // A reply with a value does not give the lease's length, so set one that we know.
-    Duration length = requireNonNullElse(table.writes().times().lease(), DEFAULT_LEASE);
-    Lease lease = new Lease(connections, key, answer.token(), length);
-    lease.renew();
-    return lease;
+    Duration length = ofMillis(Math.max(1, answer.leaseMillis()));
+    return new Lease(
+        table.client().connections(),
+        table.keys().key(id),
+        answer.token(),
+        length,
+        table.settings().loadTimeout);
   }
 
   /** A cancelled load, or the application's own error, says nothing about the database. */
   private void giveUp(Collection<Lease> leases, Throwable error) {
-    Duration backoff = table.rules().backoff();
+    Duration backoff = table.settings().backoff;
     if (Thread.currentThread().isInterrupted()) {
       leases.forEach(Lease::release);
     } else if (isOwnError(error)) {
@@ -132,7 +127,7 @@ record LeasedLoad(Table table, Query query, Loads loads, Runnable outdateError) 
   }
 
   private boolean isOwnError(Throwable error) {
-    return error instanceof LoadException && table.rules().isOwnError().test(error.getCause());
+    return error instanceof LoadException && table.settings().isOwnError.test(error.getCause());
   }
 
   /** False if the token no longer held. */

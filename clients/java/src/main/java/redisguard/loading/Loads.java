@@ -12,7 +12,9 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Semaphore;
+import java.util.function.Supplier;
 import redisguard.LoadException;
 import redisguard.Outcome;
 import redisguard.Probe;
@@ -50,8 +52,8 @@ record Loads(Table table, Query query, List<String> ledKeys) {
     } catch (Exception e) {
       if (e instanceof InterruptedException) {
         Thread.currentThread().interrupt();
-      } else if (!table.rules().isOwnError().test(e)) {
-        table.tally().countFailure();
+      } else if (!table.settings().isOwnError.test(e)) {
+        table.tally().failedLoads.increment();
       }
       throw new LoadException(e);
     } finally {
@@ -63,13 +65,13 @@ record Loads(Table table, Query query, List<String> ledKeys) {
 
   /** While most ids have no row, the loader gets only those that the probe finds. */
   Map<String, Tagged<byte[]>> probeAndLoad(Collection<String> ids) {
-    Probe probe = table.rules().probe();
+    Probe probe = table.settings().probe;
     if (probe == null || !query.mayProbe() || !table.tally().isSuspicious()) {
       return load(ids);
     }
     Set<String> existing;
     try {
-      table.tally().countProbe();
+      table.tally().probes.increment();
       existing = Set.copyOf(probe.existing(List.copyOf(ids)));
     } catch (InterruptedException e) {
       throw Errors.interrupted(e);
@@ -105,10 +107,17 @@ record Loads(Table table, Query query, List<String> ledKeys) {
     } catch (InterruptedException e) {
       throw Errors.interrupted(e);
     }
+    return holding(turns, () -> loadUnguarded(answers));
+  }
+
+  /** Gives back a turn that the caller has taken when the load ends, or at its time limit. */
+  <T> T holding(Semaphore turns, Supplier<T> load) {
+    CompletableFuture<Void> end = new CompletableFuture<>();
+    end.completeOnTimeout(null, table.loadTimeout().toNanos(), NANOSECONDS).thenRun(turns::release);
     try {
-      return loadUnguarded(answers);
+      return load.get();
     } finally {
-      turns.release();
+      end.complete(null);
     }
   }
 

@@ -21,10 +21,10 @@ final class PrivateRead {
   private PrivateRead() {}
 
   static Map<String, Outcome<byte[]>> run(Table table, Query query, Collection<String> ids) {
-    Questions questions = new Questions(table, table.passingReads(), query);
+    Questions questions = new Questions(table, table.reads().passing(), query);
     Map<String, Answer> answers = askAndConfirm(table, questions, ids);
     Transaction transaction = query.transaction();
-    boolean mayFill = transaction != null && query.mayFill(table.writes().times().settle());
+    boolean mayFill = transaction != null && query.mayFill(table.settings().settle);
     Map<String, Outcome<byte[]>> outcomes = new HashMap<>();
     Map<String, Answer> unguarded = new LinkedHashMap<>();
     List<String> missing = new ArrayList<>();
@@ -36,7 +36,7 @@ final class PrivateRead {
           } else if (!answer.isMiss()) {
             outcomes.put(id, answer.outcome());
             if (answer.status() == Status.ABSENT && questions.screening.hasRejected(id)) {
-              table.tally().countLocalRejection();
+              table.tally().localRejections.increment();
             }
           } else if (outcomes.computeIfAbsent(id, it -> questions.keptForOutage(id, answer))
               == null) {
@@ -59,7 +59,7 @@ final class PrivateRead {
           .inTurn(
               unguarded,
               questions.areAllUnlikely(unguarded),
-              Deadline.after(table.rules().maxWait()))
+              Deadline.after(table.settings().maxWait))
           .forEach((id, result) -> outcomes.put(id, result.outcome()));
     }
     return outcomes;

@@ -24,7 +24,7 @@ import redisguard.localfilter.LocalFilter;
 /** Asks Redis for one call's ids, and sets aside the answers that this process must not serve. */
 final class Questions {
   /** Load the row, and keep it nowhere. Told from an outage by identity. */
-  static final Answer BYPASS = new Answer(null, null, null, 0, false);
+  static final Answer BYPASS = new Answer(null, null, null, 0, false, 0);
 
   final Screening screening;
   private final Table table;

@@ -36,14 +36,14 @@ public final class Read {
     this.query = query;
     questions = new Questions(table, table.reads(), query);
     screening = questions.screening;
-    deadline = Deadline.after(table.rules().maxWait());
+    deadline = Deadline.after(table.settings().maxWait);
   }
 
   /** The ids must differ. Each gets an outcome. */
   public static Map<String, Outcome<byte[]>> run(Table table, Query query, Collection<String> ids) {
     Transaction transaction = query.transaction();
     if (transaction != null
-        && !(transaction.isReadOnly() && query.mayFill(table.writes().times().settle()))) {
+        && !(transaction.isReadOnly() && query.mayFill(table.settings().settle))) {
       return PrivateRead.run(table, query, ids);
     }
     Nesting nesting = Nesting.current();
@@ -68,7 +68,7 @@ public final class Read {
       Map<String, Flight> followed = new HashMap<>();
       for (String id : open) {
         Flight candidate = flights.create(id, table.keys().key(id), query);
-        Flight flight = flights.join(candidate);
+        Flight flight = flights.join(candidate, table.loadTimeout());
         (flight == candidate ? led : followed).put(id, flight);
       }
       lead();
@@ -178,7 +178,7 @@ public final class Read {
   /** Followers already have the cached value. */
   private void refresh(Map<String, Answer> granted, boolean isFree) {
     LeasedLoad load = leasedLoad();
-    if (!table.rules().refreshesInline() && query.transaction() == null) {
+    if (!table.settings().refreshesInline && query.transaction() == null) {
       load.refreshInBackground(granted);
     } else if (isFree) {
       load.refresh(granted).forEach((id, result) -> outcomes.put(id, result.outcome()));
@@ -207,7 +207,7 @@ public final class Read {
   private void take(String id, Result result) {
     outcomes.put(id, result.outcome());
     if (result.rejectedBy() != null) {
-      table.tally().countLocalRejection();
+      table.tally().localRejections.increment();
     }
   }
 }

@@ -116,8 +116,7 @@ final class Screening {
   }
 
   private boolean isGated(String id) {
-    return table.reads().trustsFilter()
-        && !table.client().pending().covers(table.keys().prefix(), table.keys().key(id));
+    return !table.client().pending().covers(table.keys().prefix(), table.keys().key(id));
   }
 
   private Map<String, Answer> withRedis(Map<String, Answer> answers, List<String> remote) {

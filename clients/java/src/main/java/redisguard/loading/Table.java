@@ -1,11 +1,9 @@
 package redisguard.loading;
 
-import static java.time.Duration.ofMillis;
-
 import java.time.Duration;
-import java.util.function.Predicate;
+import java.util.Objects;
+import redisguard.CacheOptions;
 import redisguard.Outcome;
-import redisguard.Probe;
 import redisguard.Status;
 import redisguard.commands.KeySpace;
 import redisguard.commands.ReadCommands;
@@ -18,28 +16,8 @@ import redisguard.localfilter.LocalFilter;
  * @param localFilter null without one
  */
 public record Table(
-    Client client,
-    ReadCommands reads,
-    ReadCommands passingReads,
-    WriteCommands writes,
-    LocalFilter localFilter,
-    Rules rules,
-    Tally tally) {
-
-  /** The lease of {@code passingReads}. It keeps nobody waiting, yet its token can fill. */
-  public static final Duration PASSING_LEASE = ofMillis(1);
-
-  /**
-   * How a cache loads.
-   *
-   * @param probe null without one
-   */
-  public record Rules(
-      Duration maxWait,
-      Duration backoff,
-      Predicate<Throwable> isOwnError,
-      Probe probe,
-      boolean refreshesInline) {}
+    Client client, ReadCommands reads, WriteCommands writes, LocalFilter localFilter, Tally tally) {
+  private static final Duration USUAL_LOAD_TIMEOUT = Duration.ofSeconds(30);
 
   /** Null unless the local cache has an answer that this cache may serve. */
   public Outcome<byte[]> kept(String id) {
@@ -59,7 +37,16 @@ public record Table(
     return kept == null || needsOwnAnswer(kept.status()) ? null : kept;
   }
 
-  KeySpace keys() {
+  /** How long a load may hold up the other callers in this process. */
+  Duration loadTimeout() {
+    return Objects.requireNonNullElse(settings().loadTimeout, USUAL_LOAD_TIMEOUT);
+  }
+
+  CacheOptions.Settings settings() {
+    return writes.settings();
+  }
+
+  public KeySpace keys() {
     return writes.keys();
   }
 }

@@ -17,10 +17,10 @@ public final class Tally {
 
   private final Map<Status, LongAdder> reads = new EnumMap<>(Status.class);
   private final LongAdder loads = new LongAdder();
-  private final LongAdder failedLoads = new LongAdder();
-  private final LongAdder probes = new LongAdder();
-  private final LongAdder unconfirmed = new LongAdder();
-  private final LongAdder localRejections = new LongAdder();
+  final LongAdder failedLoads = new LongAdder();
+  final LongAdder probes = new LongAdder();
+  final LongAdder unconfirmed = new LongAdder();
+  final LongAdder localRejections = new LongAdder();
   private final LongAdder loadNanos = new LongAdder();
 
   /** A bit for each of the last ids that were looked for, set if it had no row. */
@@ -39,22 +39,6 @@ public final class Tally {
   void countLoad(long nanos) {
     loads.increment();
     loadNanos.add(nanos);
-  }
-
-  void countFailure() {
-    failedLoads.increment();
-  }
-
-  void countUnconfirmed(int ids) {
-    unconfirmed.add(ids);
-  }
-
-  void countLocalRejection() {
-    localRejections.increment();
-  }
-
-  void countProbe() {
-    probes.increment();
   }
 
   synchronized void countId(boolean hasRow) {

@@ -32,11 +32,11 @@ public final class LocalFilter {
    * @param maxAge zero for an exact copy
    * @param maxBytes for all shards together
    */
-  public record Settings(Duration maxAge, long maxBytes, Duration interval) {}
+  record Settings(KeySpace keys, Duration maxAge, long maxBytes, Duration interval) {}
 
-  LocalFilter(Connections connections, SyncThread thread, KeySpace keys, Settings settings) {
+  LocalFilter(Connections connections, SyncThread thread, Settings settings) {
     this.connections = connections;
-    this.keys = keys;
+    this.keys = settings.keys;
     this.settings = settings;
     shards =
         keys.filters().stream().map(it -> new SyncDriver(this, connections, thread, it)).toList();

@@ -7,6 +7,7 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.Stream;
+import redisguard.CacheOptions;
 import redisguard.commands.KeySpace;
 import redisguard.connection.Connections;
 
@@ -14,18 +15,22 @@ import redisguard.connection.Connections;
 public final class LocalFilters {
   private final Connections connections;
   private final SyncThread thread = new SyncThread();
-  private final Map<Key, LocalFilter> filters = new ConcurrentHashMap<>();
-
-  private record Key(KeySpace keys, LocalFilter.Settings settings) {}
+  private final Map<LocalFilter.Settings, LocalFilter> filters = new ConcurrentHashMap<>();
 
   public LocalFilters(Connections connections) {
     this.connections = connections;
   }
 
   /** A cache that is opened again, as Spring's are, shares its copy. */
-  public LocalFilter open(KeySpace keys, LocalFilter.Settings settings) {
+  public LocalFilter open(CacheOptions.Settings cache) {
+    var settings =
+        new LocalFilter.Settings(
+            KeySpace.of(cache),
+            cache.localFilterMaxAge,
+            cache.localFilterMaxBytes,
+            cache.syncInterval);
     return filters.computeIfAbsent(
-        new Key(keys, settings), same -> new LocalFilter(connections, thread, keys, settings));
+        settings, same -> new LocalFilter(connections, thread, settings));
   }
 
   /** Tells the copies that may answer with no sync of a write by any cache with their filter. */

@@ -16,6 +16,7 @@ import redisguard.UnavailableException;
 import redisguard.commands.Sync;
 import redisguard.connection.Connections;
 import redisguard.connection.Deadline;
+import redisguard.connection.ModuleVersion;
 
 /** Decides when one shard syncs: one at a time, paced, and only for a reader. */
 final class SyncDriver {
@@ -182,7 +183,9 @@ final class SyncDriver {
 
   /** In an outage the bits stay, to tell likely rows from a flood. */
   private Step fail(Throwable error) {
-    if (error instanceof UnavailableException || error instanceof TimeoutException) {
+    if (error instanceof UnavailableException
+        || error instanceof TimeoutException
+        || error instanceof ModuleVersion.TooOld) {
       return Step.retryAfter(RETRY);
     }
     copy.drop();

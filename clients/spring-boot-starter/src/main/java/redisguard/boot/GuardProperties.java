@@ -71,6 +71,8 @@ public record GuardProperties(
    * @param early How close to the end of its freshness a value is refreshed.
    * @param nullTtl How long a missing row is cached.
    * @param lease How long a dead instance's load holds up the others.
+   * @param loadTimeout How long a method that hangs holds up other callers. If not set, 30s in this
+   *     instance and the policy's time in the others.
    * @param settle How long after an eviction old snapshots may still be read. 2s if not set.
    * @param maxWait How long a call waits for another's load. 5s if not set.
    * @param backoff How long nobody loads a key after the database failed. 1s if not set.
@@ -92,6 +94,7 @@ public record GuardProperties(
       Duration early,
       Duration nullTtl,
       Duration lease,
+      Duration loadTimeout,
       Duration settle,
       Duration maxWait,
       Duration backoff,

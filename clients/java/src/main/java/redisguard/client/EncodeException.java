@@ -1,4 +1,6 @@
-package redisguard;
+package redisguard.client;
+
+import redisguard.GuardException;
 
 /** The codec refused a loaded row. That says nothing of the database. */
 final class EncodeException extends GuardException {

@@ -1,0 +1,2 @@
+/** Internal, the top layer: implements the API, and puts the other layers together. */
+package redisguard.client;
