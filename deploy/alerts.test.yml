@@ -55,7 +55,7 @@ tests:
           - exp_labels: { severity: critical, policy: "order:" }
             exp_annotations:
               summary: 'Reads under policy "order:" name a filter that is not gating'
-              description: The filter is missing, evicted, uncommitted or suspended, so unknown ids reach the database. Load it.
+              description: The filter is missing, inherited, lapsed, suspended or uncommitted, so unknown ids reach the database. redis-guard doctor says which, and what to run.
 
   - name: a filter over 70% full
     interval: 1m
@@ -149,7 +149,7 @@ tests:
               summary: 'redis-guard serve cannot read the filters of a'
               description: The alerts about filters are blind to this node. The log of redis-guard serve gives the cause.
 
-  - name: a filter that does not gate fires, unless it is being built
+  - name: a filter that does not gate fires, unless it is being built, is a replica's or has its own alert
     interval: 1m
     input_series:
       - { series: 'guard_filter_state{node="a",filter="orders",state="lapsed"}', values: 1x10 }
@@ -158,6 +158,8 @@ tests:
       - { series: 'guard_filter_building{node="a",filter="new"}', values: 1x10 }
       - { series: 'guard_filter_state{node="a",filter="users",state="gating"}', values: 1x10 }
       - { series: 'guard_filter_building{node="a",filter="users"}', values: 0x10 }
+      - { series: 'guard_filter_state{node="a",filter="moved",state="inherited"}', values: 1x10 }
+      - { series: 'guard_filter_state{node="b",filter="users",state="replica"}', values: 1x10 }
     alert_rule_test:
       - { alertname: GuardFilterNotGating, eval_time: 4m, exp_alerts: [] }
       - alertname: GuardFilterNotGating
@@ -166,29 +168,26 @@ tests:
           - exp_labels: { severity: warning, node: a, filter: orders, state: lapsed }
             exp_annotations:
               summary: 'Filter orders is lapsed, and lets every id through'
-              description: If it has a follower, check that. Otherwise load it.
+              description: If it has a follower, check that; after a restart or a failover the gate waits for its mark. Otherwise run redis-guard load. For a shard NAME:N:{…}, give NAME --shards N.
 
-  - name: an inherited filter fires, unless it is marked or open
+  - name: an inherited filter fires, unless it is being rebuilt or is turned on in time
     interval: 1m
     input_series:
-      - { series: 'guard_filter_inherited{node="a",filter="orders"}', values: 1x10 }
-      - { series: 'guard_filter_gating{node="a",filter="orders"}', values: 1x10 }
-      - { series: 'guard_filter_inherited{node="a",filter="followed"}', values: 1x10 }
-      - { series: 'guard_filter_gating{node="a",filter="followed"}', values: 1x10 }
-      - { series: 'guard_filter_mark_age_seconds{node="a",filter="followed"}', values: 0.1x10 }
-      - { series: 'guard_filter_inherited{node="a",filter="open"}', values: 1x10 }
-      - { series: 'guard_filter_gating{node="a",filter="open"}', values: 0x10 }
-      - { series: 'guard_filter_inherited{node="a",filter="rebuilt"}', values: 0x10 }
-      - { series: 'guard_filter_gating{node="a",filter="rebuilt"}', values: 1x10 }
+      - { series: 'guard_filter_state{node="a",filter="orders",state="inherited"}', values: 1x10 }
+      - { series: 'guard_filter_building{node="a",filter="orders"}', values: 0x10 }
+      - { series: 'guard_filter_state{node="a",filter="rebuilding",state="inherited"}', values: 1x10 }
+      - { series: 'guard_filter_building{node="a",filter="rebuilding"}', values: 1x10 }
+      - { series: 'guard_filter_state{node="a",filter="trusted",state="inherited"}', values: 1 1 stale }
+      - { series: 'guard_filter_state{node="b",filter="orders",state="replica"}', values: 1x10 }
     alert_rule_test:
       - { alertname: GuardFilterInherited, eval_time: 4m, exp_alerts: [] }
       - alertname: GuardFilterInherited
         eval_time: 6m
         exp_alerts:
-          - exp_labels: { severity: warning, node: a, filter: orders }
+          - exp_labels: { severity: warning, node: a, filter: orders, state: inherited }
             exp_annotations:
-              summary: 'Filter orders is from before a restart, failover or slot move'
-              description: It may lack the newest ids, whose rows would be ABSENT. Load it again.
+              summary: 'Filter orders is inherited, and lets every id through'
+              description: It may have lost ids in a restart, failover, restore or move. Rebuild it with redis-guard load or, if you know that it lost none, run redis-guard trust. For a shard NAME:N:{…}, give NAME --shards N.
 
   - name: an old mark fires only while the filter gates
     interval: 1m

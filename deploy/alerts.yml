@@ -37,7 +37,7 @@ groups:
           severity: critical
         annotations:
           summary: 'Reads under policy "{{ $labels.policy }}" name a filter that is not gating'
-          description: The filter is missing, evicted, uncommitted or suspended, so unknown ids reach the database. Load it.
+          description: The filter is missing, inherited, lapsed, suspended or uncommitted, so unknown ids reach the database. redis-guard doctor says which, and what to run.
 
       - alert: GuardFilterNearlyFull
         expr: guard_filter_fill_ratio > 0.7
@@ -94,24 +94,24 @@ groups:
           description: The alerts about filters are blind to this node. The log of redis-guard serve gives the cause.
 
       - alert: GuardFilterNotGating
-        # A first load, or a repair, is not gating while it builds.
-        expr: guard_filter_state{state!="gating"} unless ignoring (state) guard_filter_building == 1
+        # A first load, or a repair, is not gating while it builds. A replica's filter never is.
+        expr: guard_filter_state{state!~"gating|inherited|replica"} unless ignoring (state) guard_filter_building == 1
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: 'Filter {{ $labels.filter }} is {{ $labels.state }}, and lets every id through'
-          description: If it has a follower, check that. Otherwise load it.
+          description: If it has a follower, check that; after a restart or a failover the gate waits for its mark. Otherwise run redis-guard load. For a shard NAME:N:{…}, give NAME --shards N.
 
       - alert: GuardFilterInherited
-        # A mark vouches for an inherited filter, and an open gate turns nobody away.
-        expr: guard_filter_inherited == 1 and guard_filter_gating == 1 unless guard_filter_mark_age_seconds
+        # One that has a follower is lapsed instead, and one whose writer dropped adds is suspended.
+        expr: guard_filter_state{state="inherited"} unless ignoring (state) guard_filter_building == 1
         for: 5m
         labels:
           severity: warning
         annotations:
-          summary: 'Filter {{ $labels.filter }} is from before a restart, failover or slot move'
-          description: It may lack the newest ids, whose rows would be ABSENT. Load it again.
+          summary: 'Filter {{ $labels.filter }} is inherited, and lets every id through'
+          description: It may have lost ids in a restart, failover, restore or move. Rebuild it with redis-guard load or, if you know that it lost none, run redis-guard trust. For a shard NAME:N:{…}, give NAME --shards N.
 
       - alert: GuardFilterBehind
         expr: guard_filter_mark_age_seconds > 5 and guard_filter_gating == 1

@@ -1,17 +1,44 @@
 //! The reply of GUARD.BFINFO.
 
+use crate::nodes::{self, Fields};
 use anyhow::{Context, Result};
-use redis::{FromRedisValue, Value, from_redis_value, from_redis_value_ref};
-use std::collections::HashMap;
+use guard_engine::filter::{NEARLY_FULL, Recipe, State};
+use redis::{FromRedisValue, Value, from_redis_value};
 
-/// The module warns past this share of the reserved capacity.
-pub const NEARLY_FULL: f64 = 0.7;
-pub const LEAST_DEFAULT_CAPACITY: u64 = 100_000;
+pub const LEAST_DEFAULT_CAPACITY: u64 = Recipe::DEFAULT.capacity;
+pub const DEFAULT_ERROR_RATE: f64 = Recipe::DEFAULT.error_rate;
+
+const STATES: [State; 6] = [
+    State::Gating,
+    State::Inherited,
+    State::Replica,
+    State::Lapsed,
+    State::Suspended,
+    State::Uncommitted,
+];
+
+/// Why a filter lets every id through. Each has a remedy of its own. The worst comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Open {
+    /// Suspended, and it may lack adds: a client has dropped writes, or it was inherited since.
+    WritesLost,
+    Suspended,
+    /// It may have lost adds in a restart, a failover, a restore or a move.
+    Inherited,
+    /// The same, but it has a follower, whose next mark turns it on.
+    AwaitingMark,
+    /// Its marks have stopped.
+    FeedStopped,
+    /// Its commit's TRUST has ended.
+    TrustEnded,
+    Uncommitted,
+    /// No fault: its primary's copy is the one that gates.
+    OnReplica,
+}
 
 #[derive(Clone)]
 pub struct FilterInfo {
-    /// `gating`, `suspended`, `lapsed` or `uncommitted`. The module's first release gives none.
-    pub state: String,
+    pub state: State,
     pub gating: bool,
     pub building: bool,
     pub saturated: bool,
@@ -30,8 +57,10 @@ pub struct FilterInfo {
 impl FilterInfo {
     pub fn parse(reply: Value) -> Result<Self> {
         let fields = from_redis_value(reply)?;
+        let state: String = field(&fields, "state")?;
+        let known = STATES.into_iter().find(|known| known.name() == state);
         Ok(Self {
-            state: field(&fields, "state").unwrap_or_default(),
+            state: known.with_context(|| format!("GUARD.BFINFO gave the unknown state {state}"))?,
             gating: field(&fields, "gating")?,
             building: field(&fields, "building")?,
             saturated: field(&fields, "saturated")?,
@@ -43,12 +72,31 @@ impl FilterInfo {
             error_rate: field(&fields, "error_rate")?,
             estimated_error_rate: field(&fields, "estimated_error_rate")?,
             fill_ratio: field(&fields, "fill_ratio")?,
-            mark_age_ms: field(&fields, "mark_age").ok().and_then(|ms: i64| ms.try_into().ok()),
+            mark_age_ms: field::<i64>(&fields, "mark_age")?.try_into().ok(),
         })
+    }
+
+    /// None while it gates.
+    pub fn why_open(&self) -> Option<Open> {
+        let is_marked = self.mark_age_ms.is_some();
+        Some(match self.state {
+            State::Gating => return None,
+            State::Inherited => Open::Inherited,
+            State::Replica => Open::OnReplica,
+            State::Lapsed if is_marked && self.inherited => Open::AwaitingMark,
+            State::Lapsed if is_marked => Open::FeedStopped,
+            State::Lapsed => Open::TrustEnded,
+            State::Suspended if self.inherited && !is_marked => Open::WritesLost,
+            State::Suspended => Open::Suspended,
+            State::Uncommitted => Open::Uncommitted,
+        })
+    }
+
+    pub fn is_nearly_full(&self) -> bool {
+        self.fill_ratio > NEARLY_FULL
     }
 }
 
-fn field<T: FromRedisValue>(fields: &HashMap<String, Value>, name: &str) -> Result<T> {
-    let value = fields.get(name).and_then(|value| from_redis_value_ref(value).ok());
-    value.with_context(|| format!("GUARD.BFINFO gave no usable {name}"))
+fn field<T: FromRedisValue>(fields: &Fields, name: &str) -> Result<T> {
+    nodes::field(fields, name).with_context(|| format!("GUARD.BFINFO gave no usable {name}"))
 }

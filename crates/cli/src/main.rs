@@ -1,16 +1,15 @@
 //! The `redis-guard` command.
 
-mod clear;
 mod doctor;
 mod explain;
 mod filter_info;
 mod follow;
 mod interrupts;
 mod invalidate;
+mod keyspace;
 mod load;
 mod nodes;
 mod policy;
-mod primaries;
 mod report;
 mod row;
 mod serve;
@@ -19,6 +18,7 @@ mod shell;
 mod target;
 mod text;
 mod top;
+mod trust;
 mod watch;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -39,6 +39,8 @@ struct Cli {
 enum Command {
     /// Build a filter from a table or a list of ids, then turn its gate on
     Load(load::Args),
+    /// Turn an inherited filter's gate on, if you know that it has lost no id
+    Trust(trust::Args),
     /// Keep keys and filters current from a database's change log
     Follow(follow::Args),
     /// Watch outcomes, defence levels and hot keys in the terminal
@@ -63,6 +65,7 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     let outcome = Target::new(cli.target).and_then(|target| match cli.command {
         Command::Load(args) => load::run(&target, &args),
+        Command::Trust(args) => trust::run(&target, &args),
         Command::Follow(args) => follow::run(target, &args),
         Command::Top(args) => top::run(target, &args),
         Command::Serve(args) => serve::run(target, &args),

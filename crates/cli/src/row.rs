@@ -1,6 +1,6 @@
 //! From what an operator types to the names that the clients use: a row's key, filter and id.
 
-use crate::shards::{Shards, shard_of};
+use crate::shards::{Family, Shards, shard_of};
 use crate::shell::word;
 use crate::text::printable;
 use anyhow::{Context, Result, ensure};
@@ -59,8 +59,13 @@ impl RowArgs {
         Ok(Row { key, id, filter: shards.map(|shards| shards.keys().swap_remove(shard)) })
     }
 
-    pub fn load_command(&self) -> Option<String> {
-        self.filter.as_ref().map(|filter| load_command(filter.as_bytes(), self.shards))
+    /// The whole filter, even if one shard's key was given.
+    pub fn family(&self) -> Option<Family> {
+        let name = self.filter.as_ref()?.as_bytes();
+        Some(match self.shards {
+            None => Family::of(name),
+            shards => Family { name: name.to_vec(), shards },
+        })
     }
 }
 
@@ -78,12 +83,6 @@ impl Row {
         words.push(spelt(&self.key));
         words.join(" ")
     }
-}
-
-/// With capitals for what only the operator knows.
-pub fn load_command(filter: &[u8], shards: Option<u16>) -> String {
-    let shards = shards.map(|count| format!(" --shards {count}")).unwrap_or_default();
-    format!("redis-guard load {}{shards} --from DATABASE_URL --table TABLE", word(filter))
 }
 
 fn id_in(key: &[u8]) -> &[u8] {

@@ -1,12 +1,11 @@
 //! Reaching the server that `--url` names, the other nodes of its cluster, or Sentinel's primary.
 
 use crate::text::positive_duration;
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use redis::cluster::ClusterClient;
+use anyhow::{Context, Result, anyhow, ensure};
 use redis::io::tcp::TcpSettings;
 use redis::{
-    Client, ClientTlsConfig, Connection, ConnectionAddr, ConnectionInfo, ConnectionLike, ErrorKind,
-    FromRedisValue, IntoConnectionInfo, RedisError, TlsCertificates, Value, cmd, from_redis_value,
+    Client, ClientTlsConfig, Connection, ConnectionAddr, ConnectionInfo, ErrorKind, FromRedisValue,
+    IntoConnectionInfo, RedisError, TlsCertificates, Value, cmd,
 };
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -47,12 +46,6 @@ pub struct Target {
     sentinels: Vec<ConnectionInfo>,
     certificates: Option<TlsCertificates>,
     timeout: Duration,
-}
-
-/// A connection to one server that has the module.
-pub struct Node {
-    pub connection: Connection,
-    pub in_cluster: bool,
 }
 
 impl Target {
@@ -133,7 +126,7 @@ impl Target {
         for info in &self.sentinels {
             let mut sentinel = Self { info: info.clone(), ..self.clone() };
             sentinel.certificates = self.certificates.clone().filter(|_| sentinel.is_tls());
-            let answer = sentinel.greet().and_then(|(mut connection, _)| {
+            let answer = sentinel.hello().and_then(|(mut connection, _)| {
                 cmd("SENTINEL").arg((subcommand, self.service())).query(&mut connection)
             });
             match answer {
@@ -171,53 +164,11 @@ impl Target {
     pub fn reach(&self) -> Result<(Connection, HashMap<String, Value>)> {
         let failure =
             |error| anyhow!("cannot connect to {}: {}", self.address(), self.diagnose(error));
-        self.greet().map_err(failure)
-    }
-
-    pub fn connect(&self) -> Result<Node> {
-        if self.has_sentinels() {
-            return self.resolve()?.connect();
-        }
-        let address = self.address();
-        let (connection, hello) = self.reach()?;
-        let field = |name| hello.get(name).cloned().unwrap_or(Value::Nil);
-        let mode: String = from_redis_value(field("mode"))?;
-        ensure!(
-            mode != "sentinel",
-            "{address} is a Sentinel: give it as --sentinel, with --url redis://SERVICE"
-        );
-        let modules: Vec<Value> = from_redis_value(field("modules"))?;
-        let guard = Value::BulkString(b"guard".into());
-        if !modules.iter().filter_map(Value::as_map_iter).flatten().any(|(_, name)| *name == guard)
-        {
-            bail!(
-                "{address} does not have the guard module: \
-                 add `loadmodule /path/to/libredis_guard.so` to its redis.conf"
-            );
-        }
-        Ok(Node { connection, in_cluster: mode == "cluster" })
-    }
-
-    /// A connection that sends each command to the node that has its key.
-    pub fn connect_routed(&self) -> Result<Box<dyn ConnectionLike + Send>> {
-        let node = self.connect()?;
-        if !node.in_cluster {
-            return Ok(Box::new(node.connection));
-        }
-        let mut cluster = ClusterClient::builder([self.info.clone()])
-            .tcp_settings(self.info.tcp_settings().clone())
-            .connection_timeout(self.timeout)
-            .response_timeout(self.timeout)
-            .retries(5);
-        if let Some(certificates) = &self.certificates {
-            cluster = cluster.certs(certificates.clone());
-        }
-        let connection = cluster.build().and_then(|client| client.get_connection());
-        Ok(Box::new(connection.map_err(plain).context("cannot connect to the cluster")?))
+        self.hello().map_err(failure)
     }
 
     /// HELLO tells the mode and the modules, and no ACL can forbid it.
-    fn greet(&self) -> Result<(Connection, HashMap<String, Value>), RedisError> {
+    fn hello(&self) -> Result<(Connection, HashMap<String, Value>), RedisError> {
         let client = match &self.certificates {
             Some(certificates) => Client::build_with_tls(self.info.clone(), certificates.clone())?,
             None => Client::open(self.info.clone())?,

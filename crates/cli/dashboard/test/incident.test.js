@@ -86,11 +86,11 @@ test("an incident in a cluster is readable on a phone and a desktop, light and d
     stage.repeat(() => first.send(["GUARD.GET", `zone:{3}:x${++id}`, "FILTER", "misspelt:{3}", id, "LEASE", "1h"]));
     await inEveryView("back", async (view) => {
       await view.shows("#answering", "3 of 3 nodes");
-      await view.shows("#filters", "2 of 4 gating, 1 suspended, 1 lapsed, 2 inherited, building");
+      await view.shows("#filters", "1 suspended, 2 inherited, 1 lapsed, building");
       await view.answers("database", "No");
       await view.shows("#database li", /filter that is missing.*"zone:".*Check the filter's name/);
-      await view.answers("readers", "Possibly");
-      await view.shows("#readers li", /inherited.*Rebuild it/);
+      await view.shows("#database li", /inherited.*Rebuild it.*redis-guard trust.*--shards 4/);
+      await view.answers("readers", "No sign of it");
       assert.match(await view.explain({ Key: long }), /is HIT/);
     });
   });

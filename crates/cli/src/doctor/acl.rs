@@ -1,9 +1,8 @@
 //! Whether a user may do what the clients do. The server judges each call, by ACL DRYRUN.
 
 use super::finding::Findings;
-use crate::clear::pattern_under;
-use crate::nodes::{Fields, Link, field};
-use crate::primaries::accepted;
+use crate::keyspace::pattern_under;
+use crate::nodes::{Connection, Fields, accepted, field};
 use crate::shell::word;
 use crate::text::printable;
 use anyhow::Result;
@@ -22,6 +21,9 @@ const NEEDED_IN_A_CLUSTER: [&str; 2] = ["cluster slots", "cluster nodes"];
 const NEEDED_WITH_A_FILTER: [&str; 2] = ["guard.bfadd KEY id", "guard.bfcheck KEY id"];
 /// An application that uses no replica, tag or lock can do without these.
 const USUAL: [&str; 3] = ["guard.get_ro KEY", "guard.invalidatetag tag", "guard.lock KEY 1s"];
+/// A user with the first builds its own filter, which the clients begin with the second.
+const RESERVE: &str = "guard.bfreserve KEY 0.01 1";
+const CLAIM: &str = "guard.bfclaim KEY 0.01 1 EVERY 1d";
 const INTERNAL: [&str; 2] = ["guard.apply KEY record", "guard.applytag record"];
 /// For asking about a command alone.
 const ANY_KEY: &str = "key";
@@ -31,24 +33,22 @@ enum Verdict {
     Allowed,
     CommandDenied,
     KeyDenied,
-    /// The module's first release lacks the command.
-    Unknown,
 }
 
 struct Trial<'a> {
-    link: &'a mut Link,
+    connection: &'a mut Connection,
     user: &'a str,
 }
 
 pub fn check(
-    link: &mut Link,
+    connection: &mut Connection,
     user: &str,
     prefixes: &[String],
     filter_keys: &[String],
     found: &mut Findings,
 ) -> Result<()> {
     let (name, set_user) = (printable(user), format!("ACL SETUSER {}", word(user)));
-    let description: Option<Fields> = link.call(cmd("ACL").arg("GETUSER").arg(user))?;
+    let description: Option<Fields> = connection.call(cmd("ACL").arg("GETUSER").arg(user))?;
     let flags = description.and_then(|it| field::<Vec<String>>(&it, "flags"));
     if !flags.is_some_and(|flags| flags.iter().any(|flag| flag == "on")) {
         found.error(
@@ -59,10 +59,10 @@ pub fn check(
         return Ok(());
     }
     let (mut needed, mut usual) = (NEEDED.to_vec(), USUAL.to_vec());
-    needed.extend(NEEDED_IN_A_CLUSTER.iter().filter(|_| link.in_cluster));
+    needed.extend(NEEDED_IN_A_CLUSTER.iter().filter(|_| connection.in_cluster));
     if filter_keys.is_empty() { &mut usual } else { &mut needed }.extend(NEEDED_WITH_A_FILTER);
 
-    let mut trial = Trial { link, user };
+    let mut trial = Trial { connection, user };
     let mut lacking = trial.rules(&needed, '+', &[Verdict::CommandDenied])?;
     lacking.extend(trial.lacking_keys(prefixes, filter_keys)?);
     if !lacking.is_empty() {
@@ -78,6 +78,18 @@ pub fn check(
             "acl-denies",
             format!("The user {name} lacks commands for replicas, tags, locks or filters."),
             format!("Allow those that the application uses:\n{set_user} {}", lacking.join(" ")),
+        );
+    }
+    if trial.judge(RESERVE, ANY_KEY)? != Verdict::CommandDenied
+        && trial.judge(CLAIM, ANY_KEY)? == Verdict::CommandDenied
+    {
+        found.warn(
+            "acl-denies",
+            format!(
+                "The user {name} may build filters, but a cache that has its filter's source \
+                 would get NOPERM, and never rebuild it."
+            ),
+            format!("Allow that, in the ACL file too:\n{set_user} +guard.bfclaim"),
         );
     }
     let excess = trial.rules(&INTERNAL, '-', &[Verdict::Allowed, Verdict::KeyDenied])?;
@@ -133,12 +145,8 @@ impl Trial<'_> {
 
     fn judge(&mut self, call: &str, key: &str) -> Result<Verdict> {
         let args = Vec::from_iter(call.split(' ').map(|arg| if arg == "KEY" { key } else { arg }));
-        let is_unknown = |details: &str| details.starts_with("Command");
-        Ok(match self.link.reply(cmd("ACL").arg("DRYRUN").arg(self.user).arg(args))? {
+        Ok(match self.connection.reply(cmd("ACL").arg("DRYRUN").arg(self.user).arg(args))? {
             Value::Okay => Verdict::Allowed,
-            Value::ServerError(error) if error.details().is_some_and(is_unknown) => {
-                Verdict::Unknown
-            }
             reply => match accepted::<String>(reply)?.ends_with("command") {
                 true => Verdict::CommandDenied,
                 false => Verdict::KeyDenied,

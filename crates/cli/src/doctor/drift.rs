@@ -1,7 +1,7 @@
 //! Nodes that differ from most others. Nothing replicates a setting, so a failover would show it.
 
+use super::facts::{Facts, SHARED_SETTINGS};
 use super::finding::Findings;
-use super::node::{Facts, SHARED_SETTINGS};
 use crate::shell::word;
 use crate::text::printable;
 

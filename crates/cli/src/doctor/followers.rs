@@ -1,11 +1,11 @@
 //! Whether followers are at work, by the record that each keeps in Redis.
 
+use super::facts::{Facts, Follower};
 use super::finding::Findings;
-use super::node::Facts;
 use super::search::Search;
-use crate::follow::ledger::{KEY_PREFIX, Record, first_key};
-use crate::nodes::Link;
-use crate::primaries::{accepted, is_refusal};
+use crate::follow::ledger::{Record, first_key};
+use crate::keyspace::POSITION_PREFIX;
+use crate::nodes::{Connection, accepted, is_refusal};
 use crate::report::{counted, lasting};
 use crate::text::printable;
 use anyhow::Result;
@@ -15,15 +15,8 @@ use std::time::Duration;
 
 const NOT_HERE: [&str; 3] = ["WRONGTYPE", "MOVED", "ASK"];
 
-pub struct Follower {
-    name: String,
-    record: Record,
-    /// By the node's own clock. None until its first heartbeat has come back.
-    lag_ms: Option<u64>,
-}
-
 pub fn read(
-    link: &mut Link,
+    connection: &mut Connection,
     named: &[String],
     time: Duration,
     found: &mut Findings,
@@ -31,13 +24,14 @@ pub fn read(
     let mut names = BTreeSet::from_iter(named.iter().cloned());
     // Nothing tells when all are found, so whoever names theirs is spared a whole scan.
     if names.is_empty() {
-        let pattern = format!("{KEY_PREFIX}*");
+        let pattern = format!("{POSITION_PREFIX}*");
         Search { what: "follower", option: ("MATCH", &pattern), time }.run(
-            link,
+            connection,
             found,
             |_, keys| {
-                let rests =
-                    keys.iter().filter_map(|it| str::from_utf8(it).ok()?.strip_prefix(KEY_PREFIX));
+                let rests = keys
+                    .iter()
+                    .filter_map(|it| str::from_utf8(it).ok()?.strip_prefix(POSITION_PREFIX));
                 // Those with a hash tag after the name are copies.
                 names.extend(rests.filter(|rest| !rest.contains(':')).map(str::to_owned));
                 Ok(true)
@@ -47,9 +41,9 @@ pub fn read(
     let mut followers = Vec::new();
     for name in names {
         // First, so that a slow reply cannot pass for lag.
-        let (seconds, micros): (u64, u64) = link.call(&cmd("TIME"))?;
+        let (seconds, micros): (u64, u64) = connection.call(&cmd("TIME"))?;
         let now = seconds * 1000 + micros / 1000;
-        let reply = link.reply(cmd("GET").arg(first_key(&name)))?;
+        let reply = connection.reply(cmd("GET").arg(first_key(&name)))?;
         if NOT_HERE.iter().any(|code| is_refusal(&reply, code)) {
             continue;
         }

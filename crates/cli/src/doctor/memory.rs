@@ -1,7 +1,7 @@
 //! Whether the eviction policy suits what the node holds.
 
+use super::facts::Facts;
 use super::finding::Findings;
-use super::node::Facts;
 use crate::text::printable;
 
 const NEARLY_FULL_PERCENT: u64 = 90;

@@ -3,7 +3,9 @@
 //! `node` gathers the facts and runs the checks of one node. Those that compare nodes run here.
 
 mod acl;
+mod args;
 mod drift;
+mod facts;
 mod filters;
 mod finding;
 mod followers;
@@ -12,44 +14,16 @@ mod node;
 mod persistence;
 mod search;
 mod server;
+mod tables;
 mod traffic;
 
-use crate::nodes::{Nodes, SettingsArgs, at_once};
-use crate::report::Output;
+pub use args::Args;
+
+use crate::nodes::{Nodes, at_once};
 use crate::shards::Shards;
 use crate::target::Target;
-use crate::text::positive_duration;
 use anyhow::{Result, anyhow};
-use clap::value_parser;
 use finding::{Checked, Diagnosis, Findings};
-use std::time::Duration;
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// Check that this ACL user may do what an application does; repeat it for more
-    #[arg(long, value_name = "NAME")]
-    user: Vec<String>,
-    /// A prefix of keys that --user must reach; repeat it for more
-    #[arg(long, value_name = "TEXT", requires = "user")]
-    prefix: Vec<String>,
-    /// A filter that must exist, and that --user must reach; repeat it for more
-    #[arg(long, value_name = "NAME")]
-    filter: Vec<String>,
-    /// The number of shards of each --filter
-    #[arg(long, value_name = "N", requires = "filter")]
-    #[arg(value_parser = value_parser!(u16).range(1..=16_384))]
-    shards: Option<u16>,
-    /// A follower that must be at work; repeat it for more [default: those that a scan finds]
-    #[arg(long, value_name = "NAME")]
-    follower: Vec<String>,
-    /// How long to scan each primary for filters, and again for followers
-    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = positive_duration)]
-    scan_time: Duration,
-    #[command(flatten)]
-    settings: SettingsArgs,
-    #[command(flatten)]
-    output: Output,
-}
 
 pub fn run(target: &Target, args: &Args) -> Result<()> {
     let mut filter_keys = Vec::new();

@@ -1,7 +1,7 @@
 //! What a restart would bring back or lose, and whether the node can save.
 
+use super::facts::Facts;
 use super::finding::Findings;
-use super::node::Facts;
 
 pub fn check(facts: &Facts, found: &mut Findings) {
     let has_failed = |status| facts.info.text(status) == "err";
@@ -23,7 +23,7 @@ pub fn check(facts: &Facts, found: &mut Findings) {
         found.warn(
             "snapshot-only",
             "The node takes snapshots and has no AOF. After a crash it would serve values that \
-             were invalidated, and its filters would lack the newest ids.",
+             were invalidated, and its filters would not gate until they were rebuilt.",
             "Save nothing (save \"\", and delete the dump), or turn the AOF on, in redis.conf too:\n\
              CONFIG SET appendonly yes",
         );

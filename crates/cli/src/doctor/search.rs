@@ -1,7 +1,7 @@
 //! A scan of one primary that gives up in time: a keyspace can take minutes.
 
 use super::finding::Findings;
-use crate::nodes::Link;
+use crate::nodes::Connection;
 use crate::text::one_line;
 use anyhow::{Result, ensure};
 use redis::cmd;
@@ -21,16 +21,16 @@ impl Search<'_> {
     /// `take` gets each page of keys, and says whether to go on. False if the scan was cut short.
     pub fn run(
         &self,
-        link: &mut Link,
+        connection: &mut Connection,
         found: &mut Findings,
-        mut take: impl FnMut(&mut Link, Vec<Vec<u8>>) -> Result<bool>,
+        mut take: impl FnMut(&mut Connection, Vec<Vec<u8>>) -> Result<bool>,
     ) -> bool {
         let (started, mut cursor) = (Instant::now(), 0_u64);
         let mut scan = || loop {
             let keys;
-            (cursor, keys) =
-                link.call(cmd("SCAN").arg((cursor, "COUNT", KEYS_A_STEP)).arg(self.option))?;
-            if !take(link, keys)? || cursor == 0 {
+            (cursor, keys) = connection
+                .call(cmd("SCAN").arg((cursor, "COUNT", KEYS_A_STEP)).arg(self.option))?;
+            if !take(connection, keys)? || cursor == 0 {
                 return Ok(());
             }
             ensure!(started.elapsed() < self.time, "it ran out of time");

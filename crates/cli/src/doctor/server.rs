@@ -1,9 +1,9 @@
 //! Whether a node is there, has the module, and is in touch with the others.
 
+use super::facts::Facts;
 use super::finding::Findings;
-use super::node::Facts;
-use crate::nodes::Link;
-use crate::text::printable;
+use crate::nodes::Connection;
+use crate::text::{one_line, printable};
 use redis::cmd;
 
 const OLDEST_SERVER: [u64; 3] = [7, 0, 5];
@@ -17,8 +17,8 @@ pub fn unreachable(why: &str, found: &mut Findings) {
     );
 }
 
-pub fn lacks_module(link: &Link, found: &mut Findings) {
-    check_version(link, found);
+pub fn lacks_module(connection: &Connection, found: &mut Findings) {
+    check_version(connection, found);
     found.error(
         "no-module",
         "The guard module is not loaded, so the node can neither answer nor replicate its commands.",
@@ -27,34 +27,33 @@ pub fn lacks_module(link: &Link, found: &mut Findings) {
     );
 }
 
-fn check_version(link: &Link, found: &mut Findings) {
-    let version = Vec::from_iter(link.version.split('.').map(|part| part.parse().unwrap_or(0)));
+pub fn has_old_module(refusal: &anyhow::Error, found: &mut Findings) {
+    found.error(
+        "old-module",
+        format!("{}. Nothing else was checked on this node.", one_line(refusal)),
+        "Install the new library and restart, on the replicas first.",
+    );
+}
+
+fn check_version(connection: &Connection, found: &mut Findings) {
+    let version =
+        Vec::from_iter(connection.version.split('.').map(|part| part.parse().unwrap_or(0)));
     if version[..] < OLDEST_SERVER[..] {
         found.error(
             "old-server",
-            format!("The module cannot work on Redis {}.", printable(&link.version)),
+            format!("The module cannot work on Redis {}.", printable(&connection.version)),
             "Upgrade to Redis 7.0.5 or later, or to Valkey.",
         );
     }
 }
 
-pub fn versions(link: &Link) -> String {
-    let number = link.module.unwrap_or(0);
-    let module = format!("{}.{}.{}", number / 10_000, number / 100 % 100, number % 100);
-    printable(format!("{} {} with guard {module}", link.server, link.version))
+pub fn versions(connection: &Connection) -> String {
+    let module = connection.module.map(|version| version.to_string()).unwrap_or_default();
+    printable(format!("{} {} with guard {module}", connection.server, connection.version))
 }
 
-pub fn check(link: &mut Link, facts: &Facts, found: &mut Findings) {
-    check_version(link, found);
-    // The first release is told by what it lacks, since later builds have had the same number.
-    if facts.total("reads").is_some() && facts.total("tag_invalidations").is_none() {
-        found.warn(
-            "old-module",
-            "The node has the module's first release, which lacks tags, marks and GUARD.EXPLAIN, \
-             and can crash a server that has io-threads.",
-            "Install the new library and restart, on the replicas first.",
-        );
-    }
+pub fn check(connection: &mut Connection, facts: &Facts, found: &mut Findings) {
+    check_version(connection, found);
     if facts.info.text("master_link_status") == "down" {
         found.error(
             "replica-unlinked",
@@ -77,8 +76,9 @@ pub fn check(link: &mut Link, facts: &Facts, found: &mut Findings) {
             "Bring a replica back, or lower min-replicas-to-write.",
         );
     }
-    if link.in_cluster {
-        let state = found.checked("the cluster", link.call::<String>(cmd("CLUSTER").arg("INFO")));
+    if connection.in_cluster {
+        let state =
+            found.checked("the cluster", connection.call::<String>(cmd("CLUSTER").arg("INFO")));
         if state.is_some_and(|state| !state.contains("cluster_state:ok")) {
             found.error(
                 "cluster-down",

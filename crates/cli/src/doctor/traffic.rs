@@ -1,12 +1,10 @@
 //! What a primary's counters and policies say about the reads that it gets.
 
+use super::facts::{Facts, stats};
 use super::finding::Findings;
-use super::node::Facts;
-use crate::nodes::Link;
+use crate::nodes::Connection;
 use crate::report::counted;
 use crate::text::printable;
-use anyhow::Result;
-use redis::cmd;
 use serde_json::Value;
 use std::thread;
 use std::time::Duration;
@@ -14,11 +12,7 @@ use std::time::Duration;
 /// Between two readings of a counter, to tell the present from the past.
 const WATCH: Duration = Duration::from_secs(1);
 
-pub fn stats(link: &mut Link) -> Result<Value> {
-    Ok(serde_json::from_slice(&link.call::<Vec<u8>>(&cmd("GUARD.STATS"))?)?)
-}
-
-pub fn check(link: &mut Link, facts: &Facts, found: &mut Findings) {
+pub fn check(connection: &mut Connection, facts: &Facts, found: &mut Findings) {
     if let Some(count @ 1..) = facts.total("false_absent") {
         found.error(
             "false-absent",
@@ -33,7 +27,7 @@ pub fn check(link: &mut Link, facts: &Facts, found: &mut Findings) {
     }
     if let Some(before @ 1..) = facts.total("gate_open") {
         thread::sleep(WATCH);
-        let now = found.checked("the module's counters", stats(link)).unwrap_or_default();
+        let now = found.checked("the module's counters", stats(connection)).unwrap_or_default();
         if now["total"]["gate_open"].as_u64() > Some(before) {
             found.warn(
                 "gate-open",

@@ -1,16 +1,21 @@
 //! What an operator can do about an answer. A command stands last, on a line of its own.
 
-use super::{Explanation, Gate};
+use super::explanation::{Explanation, Gate};
+use crate::filter_info::Open;
 use crate::row::Row;
+use crate::shards::Family;
 
 pub const ON_A_REPLICA: &str = "This answer is a replica's, since its primary could not be reached. \
     The primary has its own policies, budgets and breakers.";
 const APPLY: &str = "redis-guard policy apply FILE";
 
-pub fn for_answer(it: &Explanation, row: &Row, load: Option<String>) -> Vec<String> {
+pub fn for_answer(it: &Explanation, row: &Row, filter: Option<Family>) -> Vec<String> {
     let mut advice = Vec::from_iter(for_status(it, &row.invalidate_command()));
-    match (&it.gate, load) {
-        (Some(gate), Some(load)) => advice.extend(for_gate(it.text("status"), gate, row, &load)),
+    match (&it.gate, filter) {
+        (Some(gate), Some(filter)) => match gate.why_open {
+            Some(why) => advice.extend(for_open_gate(why, gate, &filter)),
+            None => advice.extend(for_gate(it.text("status"), gate, row, &filter.load_command())),
+        },
         _ if it.text("status") == "MISS" => advice.push(
             "If readers name a filter, they may get ABSENT instead: ask again with --filter."
                 .into(),
@@ -67,15 +72,9 @@ fn for_gate(status: &str, gate: &Gate, row: &Row, load: &str) -> Option<String> 
              follower reads its table and spells ids as the application does."
                 .to_owned()
         }
-        "gating" if gate.inherited => format!(
-            "The filter is older than this node's restart or promotion, and may have lost its \
-             last ids. Rebuild it:\n{load}"
+        "gating" => format!(
+            "If more rows are missing, a writer does not add its ids. Fix it, and rebuild:\n{load}"
         ),
-        "gating" => format!("If more rows are missing, a writer does not add its ids. Fix it, and rebuild:\n{load}"),
-        "lapsed" | "suspended" if is_marked => {
-            "The filter's follower is stopped, behind or repairing. To see which:\nredis-guard doctor"
-                .to_owned()
-        }
         "missing" => format!(
             "There is no such filter, so unknown ids reach the database. Check --filter and \
              --shards, or build it:\n{load}"
@@ -85,6 +84,35 @@ fn for_gate(status: &str, gate: &Gate, row: &Row, load: &str) -> Option<String> 
             "The filter's node is down, so the clients let every id through ({}).",
             gate.error.as_deref().unwrap_or_default()
         ),
-        _ => format!("Unknown ids reach the database until the filter is built again:\n{load}"),
+        _ => return None,
     })
+}
+
+fn for_open_gate(why: Open, gate: &Gate, filter: &Family) -> Vec<String> {
+    const MAY_LACK: &str =
+        "The filter may have lost ids in a restart, a failover, a restore or a move";
+    let load = filter.load_command();
+    let advice = match why {
+        Open::OnReplica => return Vec::new(),
+        Open::Inherited => {
+            return vec![
+                format!("{MAY_LACK}, so unknown ids reach the database. Rebuild it:\n{load}"),
+                format!("Or, if you know that it lost none, turn it on:\n{}", filter.trust_command()),
+            ];
+        }
+        Open::AwaitingMark => format!(
+            "{MAY_LACK}, so unknown ids reach the database until its follower has caught up. If \
+             that takes long, check the follower:\nredis-guard doctor"
+        ),
+        Open::WritesLost => format!(
+            "The filter may lack ids, as after a client has dropped writes, so unknown ids reach \
+             the database until it is built again:\n{load}"
+        ),
+        _ if gate.mark_age_ms.is_some() => {
+            "The filter's follower is stopped, behind or repairing. To see which:\nredis-guard doctor"
+                .to_owned()
+        }
+        _ => format!("Unknown ids reach the database until the filter is built again:\n{load}"),
+    };
+    vec![advice]
 }

@@ -1,18 +1,20 @@
 //! `explain`: GUARD.EXPLAIN from the node that has the key, and what to do about its answer.
 
 mod advice;
+mod explanation;
 mod words;
 
-use crate::nodes::{Fields, Router, field, is_unknown_command};
-use crate::primaries::{accepted, is_refusal, slot_of};
+pub use explanation::Explanation;
+
+use crate::filter_info::FilterInfo;
+use crate::nodes::{Fields, Router, accepted, field, is_refusal, keyed, slot_of};
 use crate::report::Output;
 use crate::row::{Row, RowArgs};
 use crate::target::Target;
 use crate::text::{one_line, printable};
-use anyhow::{Context, Result, ensure};
-use redis::{Value, cmd};
-use serde::Serialize;
-use std::collections::BTreeMap;
+use anyhow::{Context, Result};
+use explanation::Gate;
+use redis::Value;
 use std::ffi::OsString;
 
 #[derive(clap::Args)]
@@ -29,55 +31,17 @@ pub struct Args {
     output: Output,
 }
 
-#[derive(Serialize)]
-pub struct Explanation {
-    key: String,
-    node: String,
-    /// GUARD.EXPLAIN's own fields.
-    #[serde(flatten)]
-    facts: BTreeMap<String, serde_json::Value>,
-    /// The status is ABSENT, but the policy audits every such read, and so lets it through.
-    dry_run: bool,
-    gate: Option<Gate>,
-    pub advice: Vec<String>,
-}
-
-/// What the filter says of the id.
-#[derive(Serialize)]
-struct Gate {
-    filter: String,
-    id: String,
-    /// `ABSENT`, `MAYBE` or `OPEN`.
-    answer: String,
-    /// As in GUARD.BFINFO, or `missing`, `other` or `unreachable`.
-    state: String,
-    inherited: bool,
-    mark_age_ms: Option<u64>,
-    error: Option<String>,
-}
-
-impl Explanation {
-    /// Empty for a field that is not there.
-    pub fn text(&self, name: &str) -> &str {
-        self.facts.get(name).and_then(|fact| fact.as_str()).unwrap_or_default()
-    }
-
-    fn number(&self, name: &str) -> Option<i64> {
-        self.facts.get(name)?.as_i64()
-    }
-}
-
 pub fn run(target: &Target, args: &Args) -> Result<()> {
     args.output.print(&explain(target, args)?)
 }
 
 pub fn explain(target: &Target, args: &Args) -> Result<Explanation> {
     let row = args.row.row(&args.name)?;
-    let mut router = Router::new(target)?;
+    let mut router = Router::to_primary(target)?;
     let gate = row.filter.as_ref().map(|filter| gate(&mut router, filter, &row.id)).transpose()?;
     // A filter of another type has no answer to carry, and fails a read that names it.
     let is_named = |filter: &str, gate: &Gate| {
-        !router.in_cluster
+        !router.layout.is_cluster
             || (gate.state == "other" && slot_of(filter.as_bytes()) == slot_of(&row.key))
     };
     let option: Vec<&[u8]> = match (&row.filter, &gate) {
@@ -101,7 +65,7 @@ pub fn explain(target: &Target, args: &Args) -> Result<Explanation> {
     let mut explanation =
         Explanation { key, node, facts, gate, dry_run: false, advice: Vec::new() };
     explanation.dry_run = explanation.text("status") == "ABSENT" && is_dry_run(&mut router, &row);
-    explanation.advice = advice::for_answer(&explanation, &row, args.row.load_command());
+    explanation.advice = advice::for_answer(&explanation, &row, args.row.family());
     if router.is_on_replica {
         explanation.advice.push(advice::ON_A_REPLICA.to_owned());
     }
@@ -110,20 +74,16 @@ pub fn explain(target: &Target, args: &Args) -> Result<Explanation> {
 
 /// Also returns the node that answered.
 fn ask(router: &mut Router, row: &Row, option: &[&[u8]], args: &Args) -> Result<(Fields, String)> {
-    let mut explain = cmd("GUARD.EXPLAIN");
-    explain.arg(&row.key).arg(option).arg(args.caller.as_ref().map(|name| ("CALLER", name)));
+    let mut explain = keyed("GUARD.EXPLAIN", &row.key);
+    explain.1.arg(option).arg(args.caller.as_ref().map(|name| ("CALLER", name)));
     let (reply, node) = router.ask(&explain)?;
-    let node = printable(node.address());
-    ensure!(
-        !is_unknown_command(&reply),
-        "{node} has the module's first release, which lacks GUARD.EXPLAIN: upgrade it"
-    );
+    let node = router.address(node);
     Ok((accepted(reply).with_context(|| format!("{node} refused GUARD.EXPLAIN"))?, node))
 }
 
 /// GUARD.EXPLAIN leaves audits aside. False if the policy cannot be read.
 fn is_dry_run(router: &mut Router, row: &Row) -> bool {
-    let reply = router.ask(cmd("GUARD.POLICY").arg(&row.key));
+    let reply = router.ask(&keyed("GUARD.POLICY", &row.key));
     let text = reply.and_then(|(reply, _)| accepted::<Vec<u8>>(reply)).unwrap_or_default();
     serde_json::from_slice::<serde_json::Value>(&text).is_ok_and(|it| it["gate_audit"] == 1.0)
 }
@@ -134,11 +94,12 @@ fn gate(router: &mut Router, filter: &str, id: &[u8]) -> Result<Gate> {
         id: printable(id),
         answer: "OPEN".to_owned(),
         state: state.to_owned(),
+        why_open: None,
         inherited: false,
         mark_age_ms: None,
         error: None,
     };
-    let info = match router.ask(cmd("GUARD.BFINFO").arg(filter)) {
+    let info = match router.ask(&keyed("GUARD.BFINFO", filter.as_bytes())) {
         // The clients let the read through then.
         Err(error) => return Ok(Gate { error: Some(one_line(&error)), ..open("unreachable") }),
         Ok((reply, _)) if is_refusal(&reply, "WRONGTYPE") => return Ok(open("other")),
@@ -146,15 +107,14 @@ fn gate(router: &mut Router, filter: &str, id: &[u8]) -> Result<Gate> {
         Ok((reply, _)) => reply,
     };
     let cannot_ask = || format!("cannot ask the filter {}", printable(filter));
-    let info: Fields = accepted(info).with_context(cannot_ask)?;
-    let state: String = field(&info, "state").with_context(|| {
-        format!("{} is on the module's first release: upgrade its node", printable(filter))
-    })?;
-    let (answer, _) = router.ask(cmd("GUARD.BFCHECK").arg(filter).arg(id).arg("GATE"))?;
+    let info = FilterInfo::parse(accepted(info).with_context(cannot_ask)?)?;
+    let mut check = keyed("GUARD.BFCHECK", filter.as_bytes());
+    check.1.arg(id).arg("GATE");
     Ok(Gate {
-        answer: printable(accepted::<String>(answer).with_context(cannot_ask)?),
-        inherited: field(&info, "inherited").unwrap_or(false),
-        mark_age_ms: field::<i64>(&info, "mark_age").and_then(|age| age.try_into().ok()),
-        ..open(&printable(state))
+        answer: printable(accepted::<String>(router.ask(&check)?.0).with_context(cannot_ask)?),
+        why_open: info.why_open(),
+        inherited: info.inherited,
+        mark_age_ms: info.mark_age_ms,
+        ..open(info.state.name())
     })
 }

@@ -1,6 +1,6 @@
 //! An explanation as a person reads it.
 
-use super::{Explanation, Gate};
+use super::explanation::{Explanation, Gate};
 use crate::report::{Report, lasting};
 use std::fmt;
 
@@ -79,6 +79,7 @@ impl fmt::Display for Gate {
         let Self { filter, id, state, .. } = self;
         match (&**state, &*self.answer) {
             ("other", _) => write!(out, "{filter} is no filter"),
+            ("replica", _) => write!(out, "{filter} is a replica's copy, so every id passes"),
             (_, "ABSENT") => write!(out, "{filter} is {state}, and lacks the id \"{id}\""),
             (_, "MAYBE") => write!(out, "{filter} is {state}, and passes the id \"{id}\""),
             _ => write!(out, "{filter} is {state}, so every id passes"),

@@ -1,11 +1,12 @@
 //! What to follow, from the flags or from a TOML file.
 
-use super::SimpleArgs;
 use crate::shards::Shards;
 use crate::text::{positive_duration, printable};
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::value_parser;
 use dblog::{Address, Template};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use guard_engine::filter::LOWEST_ERROR_RATE;
 use serde::Deserialize;
 use std::fs::File;
 use std::io::{Read, read_to_string};
@@ -21,6 +22,28 @@ const HEARTBEAT: Duration = Duration::from_millis(100);
 const SLOWEST_HEARTBEAT: Duration = Duration::from_secs(5);
 const KEEP_LOG: Duration = Duration::from_secs(300);
 const CLEAR_RATE: u32 = 20_000;
+
+#[derive(clap::Args, Default, PartialEq)]
+pub struct SimpleArgs {
+    /// With a URL: the table to follow
+    #[arg(long, value_name = "NAME")]
+    table: Option<String>,
+    /// With a URL: what stands before the id in a row's key
+    #[arg(long, value_name = "TEXT")]
+    prefix: Option<String>,
+    /// With a URL: the filter to build and keep current
+    #[arg(long, value_name = "KEY")]
+    filter: Option<String>,
+    /// With a URL: the id's column, or a template such as '$tenant:$number' [default: the primary key]
+    #[arg(long, value_name = "TEMPLATE")]
+    id: Option<String>,
+    /// With a URL: the clients' number of shards
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=16_384))]
+    shards: Option<u16>,
+    /// With a URL: tells this follower from others of the database [default: the table's name]
+    #[arg(long, value_name = "NAME")]
+    name: Option<String>,
+}
 
 #[derive(Clone)]
 pub struct Config {
@@ -241,7 +264,7 @@ impl Source<'_> {
             capacity: section.capacity.map(NonZeroU64::get),
             error_rate: self.optional(&section.error_rate, |rate| {
                 Some(*rate)
-                    .filter(|it| (1e-9..1.0).contains(it))
+                    .filter(|it| (LOWEST_ERROR_RATE..1.0).contains(it))
                     .context("error_rate is from 1e-9 to under 1")
             })?,
             tags: tags.iter().map(|tag| self.placed(tag, str::parse)).collect::<Result<_>>()?,

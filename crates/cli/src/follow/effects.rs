@@ -2,16 +2,14 @@
 
 use super::config;
 use super::plan::Cache;
-use crate::primaries::{Keyed, Primaries, accepted, is_refusal, keyed};
+use crate::nodes::{Keyed, Router, accepted, is_refusal, keyed};
 use crate::text::milliseconds;
 use anyhow::Result;
 use dblog::{Row, Spelling};
+use guard_engine::tags::LONGEST_TAG;
 use redis::{Cmd, Value, cmd};
 use std::collections::HashMap;
 use std::time::Duration;
-
-/// No value can carry a longer one.
-const LONGEST_TAG: usize = 1024;
 
 #[derive(Default)]
 pub struct Effects<'a> {
@@ -35,7 +33,7 @@ pub fn invalidation(key: &[u8], settings: &config::Cache, is_gone: bool) -> Keye
 }
 
 /// A key of another type holds nothing of the cache's, and must not hold up the log.
-pub fn invalidate(redis: &mut Primaries, commands: &[Keyed]) -> Result<()> {
+fn invalidate(redis: &mut Router, commands: &[Keyed]) -> Result<()> {
     let mut replies = redis.route(commands)?.into_iter().filter(|it| !is_refusal(it, "WRONGTYPE"));
     replies.try_for_each(|reply| accepted::<Value>(reply).map(drop))
 }
@@ -73,7 +71,7 @@ impl<'a> Effects<'a> {
         !self.tags.is_empty()
     }
 
-    pub fn send(self, redis: &mut Primaries) -> Result<()> {
+    pub fn send(self, redis: &mut Router) -> Result<()> {
         let (filters, adds): (Vec<_>, Vec<_>) = self.adds.into_iter().unzip();
         for (filter, reply) in filters.iter().zip(redis.route(&adds)?) {
             // There may be no room to make a missing filter, but that turns nothing away.

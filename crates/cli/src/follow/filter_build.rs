@@ -4,9 +4,9 @@
 //! generation when its change arrives.
 
 use super::plan::{Cache, Keys};
-use super::upkeep::Worker;
-use crate::filter_info::{FilterInfo, LEAST_DEFAULT_CAPACITY};
-use crate::primaries::{Keyed, Primaries, accepted, keyed, slot_of};
+use super::worker::Worker;
+use crate::filter_info::{DEFAULT_ERROR_RATE, FilterInfo, LEAST_DEFAULT_CAPACITY};
+use crate::nodes::{Keyed, Router, accepted, keyed, slot_of};
 use crate::shards::{Batch, Batcher, Shards};
 use crate::text::{grouped, milliseconds, printable};
 use anyhow::{Context, Result, ensure};
@@ -32,7 +32,7 @@ pub struct FilterBuild<'a> {
 
 /// Frees the builds of the session with that token.
 pub fn abort<'a>(
-    redis: &mut Primaries,
+    redis: &mut Router,
     filters: impl Iterator<Item = &'a String>,
     token: &str,
 ) -> Result<()> {
@@ -53,7 +53,7 @@ impl FilterBuild<'_> {
         let rows = database.count(&self.worker.plan.feed.tables[self.cache.table])?;
         eprintln!("{name}: building from {} rows, {cause}", grouped(rows));
         // Only now, since the server may close a connection that idles through a long count.
-        let mut redis = Primaries::connect(self.worker.layout.clone())?;
+        let mut redis = Router::pinned(self.worker.layout.clone())?;
         let built = self.reserve(&mut redis, keys, rows).and_then(|()| {
             let times = redis.times()?;
             let ids = self.load(&mut redis, database, (keys, filter), rows)?;
@@ -72,13 +72,14 @@ impl FilterBuild<'_> {
         Ok(())
     }
 
-    fn reserve(&self, redis: &mut Primaries, keys: &Keys, rows: u64) -> Result<()> {
+    fn reserve(&self, redis: &mut Router, keys: &Keys, rows: u64) -> Result<()> {
         self.worker.ensure_wanted()?;
         let (settings, old) = (&self.cache.settings, self.old.as_ref());
         let capacity =
             settings.capacity.unwrap_or(LEAST_DEFAULT_CAPACITY).max(rows.saturating_mul(2));
         let capacity = capacity.div_ceil(keys.filters.len() as u64).max(LEAST_SHARD_CAPACITY);
-        let error_rate = settings.error_rate.or(old.map(|old| old.error_rate)).unwrap_or(0.01);
+        let error_rate =
+            settings.error_rate.or(old.map(|old| old.error_rate)).unwrap_or(DEFAULT_ERROR_RATE);
         let reserve = |filter: &String| {
             let mut reserve = keyed("GUARD.BFRESERVE", filter.as_bytes());
             reserve
@@ -97,7 +98,7 @@ impl FilterBuild<'_> {
 
     fn load(
         &self,
-        redis: &mut Primaries,
+        redis: &mut Router,
         database: &mut dyn Database,
         (keys, filter): (&Keys, &str),
         rows: u64,
@@ -125,7 +126,7 @@ impl FilterBuild<'_> {
 
     /// `times` are from before the scan, so the filter has every row committed by then. A slot that
     /// has moved since has voided its build, so they are from the right clocks.
-    fn commit(&self, redis: &mut Primaries, keys: &Keys, times: &[u64]) -> Result<()> {
+    fn commit(&self, redis: &mut Router, keys: &Keys, times: &[u64]) -> Result<()> {
         self.worker.ensure_wanted()?;
         let commit = |filter: &String| {
             let node = redis.layout.owner(slot_of(filter.as_bytes()));

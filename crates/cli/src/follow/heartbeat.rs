@@ -2,7 +2,7 @@
 
 use super::plan::Plan;
 use super::status::Status;
-use crate::primaries::Primaries;
+use crate::nodes::Router;
 use crate::target::Target;
 use anyhow::{Context, Result, bail, ensure};
 use dblog::Database;
@@ -32,7 +32,7 @@ pub struct Heartbeat {
 pub struct Sending {
     /// The connection that holds the lock.
     pub database: Box<dyn Database>,
-    pub redis: Primaries,
+    pub redis: Router,
     pub plan: Arc<Plan>,
     pub fingerprints: Vec<String>,
     pub status: Arc<Status>,
@@ -76,7 +76,7 @@ impl Heartbeat {
 impl Sending {
     fn beat(&mut self, session: &str, number: u64, sent: &Sender<Beat>) -> Result<()> {
         let beat = Beat { number, sent_at: Instant::now(), times: self.redis.times()? };
-        // After the clocks are read: a mark vouches for this check too.
+        // After the clocks are read: a mark covers this check too.
         let feed = &self.plan.feed;
         let fingerprints = self.database.fingerprints(feed).context("the heartbeat failed")?;
         for ((table, now), before) in feed.tables.iter().zip(fingerprints).zip(&self.fingerprints) {

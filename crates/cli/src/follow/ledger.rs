@@ -3,7 +3,8 @@
 //! Whatever undoes the effects, such as a failover or a restore, then rewinds the position too. So a
 //! cluster has a copy, called an anchor, in each filter's slot and on each primary.
 
-use crate::primaries::{Layout, Primaries, SLOTS, accepted, keyed, slot_of};
+use crate::keyspace::POSITION_PREFIX;
+use crate::nodes::{Layout, Router, SLOTS, accepted, keyed, slot_of};
 use crate::text::milliseconds;
 use anyhow::{Result, ensure};
 use dblog::Position;
@@ -11,8 +12,6 @@ use redis::{Cmd, cmd};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
-
-pub const KEY_PREFIX: &str = "redis-guard:follow:";
 
 /// Moves the position and marks the filters in one step, unless the record is not the one expected.
 const ADVANCE: &str = "#!lua flags=allow-oom
@@ -65,10 +64,10 @@ pub struct Marks<'a> {
 }
 
 pub fn first_key(name: &str) -> String {
-    format!("{KEY_PREFIX}{name}")
+    format!("{POSITION_PREFIX}{name}")
 }
 
-fn read(redis: &mut Primaries, keys: &[String]) -> Result<Vec<Vec<u8>>> {
+fn read(redis: &mut Router, keys: &[String]) -> Result<Vec<Vec<u8>>> {
     redis.route_all(&Vec::from_iter(keys.iter().map(|key| keyed("GET", key.as_bytes()))))
 }
 
@@ -77,16 +76,16 @@ fn parse(stored: &[u8]) -> Option<Record> {
 }
 
 /// Every key that the follower's last session wrote its position to, the fixed one first.
-pub fn stored_keys(redis: &mut Primaries, name: &str) -> Result<Vec<String>> {
+pub fn stored_keys(redis: &mut Router, name: &str) -> Result<Vec<String>> {
     let mut keys = vec![first_key(name)];
     keys.extend(read(redis, &keys)?.iter().flat_map(|it| parse(it)).flat_map(|it| it.anchors));
     Ok(keys)
 }
 
 impl Ledger {
-    /// Also returns what all anchors can vouch for: nothing, if one of them has lost its record.
+    /// Also returns what all anchors agree on: nothing, if one of them has lost its record.
     pub fn open(
-        redis: &mut Primaries,
+        redis: &mut Router,
         name: &str,
         filters: impl Iterator<Item = (usize, String)>,
     ) -> Result<(Self, Option<Record>)> {
@@ -103,7 +102,7 @@ impl Ledger {
     }
 
     /// The first write of a session. No list may name an anchor that does not exist yet.
-    pub fn take_over(&mut self, redis: &mut Primaries, record: &Record) -> Result<()> {
+    pub fn take_over(&mut self, redis: &mut Router, record: &Record) -> Result<()> {
         self.advance(redis, 1..self.anchors.len(), record, None)?;
         self.advance(redis, 0..1, record, None)?;
         let retired = self.retired.drain(..).map(|key| keyed("UNLINK", key.as_bytes()));
@@ -112,7 +111,7 @@ impl Ledger {
 
     pub fn write(
         &mut self,
-        redis: &mut Primaries,
+        redis: &mut Router,
         record: &Record,
         marks: Option<Marks>,
     ) -> Result<()> {
@@ -122,7 +121,7 @@ impl Ledger {
     /// It follows no redirect: a mark's time is from the clock of the node that had the slot.
     fn advance(
         &mut self,
-        redis: &mut Primaries,
+        redis: &mut Router,
         which: std::ops::Range<usize>,
         record: &Record,
         marks: Option<Marks>,

@@ -3,9 +3,11 @@
 //! The work is done in sessions. Any failure, of Redis or of the database, ends the session, and the
 //! next one starts from what Redis still has of the position. So there is one way to recover.
 
+mod clear;
 mod config;
 mod effects;
 mod filter_build;
+mod follower;
 mod heartbeat;
 pub mod ledger;
 mod plan;
@@ -14,19 +16,18 @@ mod session;
 mod setup;
 mod status;
 mod upkeep;
+mod worker;
 
 use crate::interrupts;
-use crate::primaries::Directory;
+use crate::nodes::Directory;
 use crate::target::Target;
 use crate::text::one_line;
 use anyhow::{Result, ensure};
-use clap::value_parser;
-use config::Config;
+use config::{Config, SimpleArgs};
+use follower::Follower;
 use status::Status;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
@@ -51,50 +52,6 @@ pub struct Args {
     /// Serve /metrics and /health on this address, such as 127.0.0.1:9737
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<String>,
-}
-
-#[derive(clap::Args, Default, PartialEq)]
-struct SimpleArgs {
-    /// With a URL: the table to follow
-    #[arg(long, value_name = "NAME")]
-    table: Option<String>,
-    /// With a URL: what stands before the id in a row's key
-    #[arg(long, value_name = "TEXT")]
-    prefix: Option<String>,
-    /// With a URL: the filter to build and keep current
-    #[arg(long, value_name = "KEY")]
-    filter: Option<String>,
-    /// With a URL: the id's column, or a template such as '$tenant:$number' [default: the primary key]
-    #[arg(long, value_name = "TEMPLATE")]
-    id: Option<String>,
-    /// With a URL: the clients' number of shards
-    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=16_384))]
-    shards: Option<u16>,
-    /// With a URL: tells this follower from others of the database [default: the table's name]
-    #[arg(long, value_name = "NAME")]
-    name: Option<String>,
-}
-
-/// What outlives a session.
-struct Follower {
-    config: Config,
-    target: Target,
-    status: Arc<Status>,
-    is_stopping: Arc<AtomicBool>,
-}
-
-impl Follower {
-    fn is_stopping(&self) -> bool {
-        self.is_stopping.load(Ordering::SeqCst)
-    }
-
-    /// Ends early when it is told to stop.
-    fn pause(&self, length: Duration) {
-        let start = Instant::now();
-        while start.elapsed() < length && !self.is_stopping() {
-            thread::sleep(Duration::from_millis(20));
-        }
-    }
 }
 
 pub fn run(target: Target, args: &Args) -> Result<()> {

@@ -1,13 +1,15 @@
 //! One unbroken stretch of following: the same connections, the same primaries, the same tables.
 
 use super::effects::Effects;
+use super::follower::Follower;
 use super::heartbeat::{Beat, Heartbeat, Sending};
 use super::ledger::{Ledger, Marks, Record};
 use super::plan::{Cache, Plan};
 use super::repairs::Repairs;
-use super::upkeep::{Outdated, Upkeep, Worker};
-use super::{Follower, filter_build, setup};
-use crate::primaries::{Directory, Primaries, keyed};
+use super::upkeep::{Outdated, Upkeep};
+use super::worker::Worker;
+use super::{filter_build, setup};
+use crate::nodes::{Directory, Router, keyed};
 use crate::text::one_line;
 use anyhow::{Context, Result};
 use dblog::{Database, Event, Log, Position};
@@ -28,7 +30,7 @@ struct Session<'a> {
     /// By cache.
     signatures: Vec<String>,
     log: Box<dyn Log>,
-    redis: Primaries,
+    redis: Router,
     ledger: Ledger,
     record: Record,
     repairs: Repairs,
@@ -50,13 +52,13 @@ pub fn run(follower: &Follower, directory: &mut Directory) -> Result<()> {
     setup::refuse(&database.lacks(&plan.feed)?)?;
     let fingerprints = database.fingerprints(&plan.feed)?;
     let layout = directory.layout()?;
-    let redis = Primaries::connect(layout.clone())?;
+    let redis = Router::pinned(layout.clone())?;
     let mut session = Session::resume(follower, &plan, &fingerprints, &mut *database, redis)?;
 
     let (name, status) = (session.record.session.clone(), &follower.status);
     let sending = Sending {
         database,
-        redis: Primaries::connect(layout.clone())?,
+        redis: Router::pinned(layout.clone())?,
         plan: Arc::clone(&plan),
         fingerprints,
         status: Arc::clone(status),
@@ -110,7 +112,7 @@ impl<'a> Session<'a> {
         plan: &'a Plan,
         fingerprints: &[String],
         database: &mut dyn Database,
-        mut redis: Primaries,
+        mut redis: Router,
     ) -> Result<Self> {
         let filters = plan.caches.iter().enumerate().flat_map(|(index, cache)| {
             cache.filters().iter().map(move |filter| (index, filter.clone()))

@@ -3,7 +3,8 @@
 use super::config::Config;
 use super::ledger;
 use super::plan::{self, Plan};
-use crate::primaries::{Layout, Primaries, accepted, keyed};
+use crate::keyspace::FILTER_TYPE;
+use crate::nodes::{Layout, Router, keyed};
 use crate::target::Target;
 use crate::text::printable;
 use anyhow::{Context, Result, bail, ensure};
@@ -39,17 +40,11 @@ pub fn ensure_ready(config: &Config, target: &Target) -> Result<()> {
 }
 
 fn check_redis(config: &Config, target: &Target) -> Result<()> {
-    let mut redis = Primaries::connect(Layout::read(target)?)?;
+    let mut redis = Router::pinned(Layout::read(target)?)?;
     redis.times()?;
     ledger::stored_keys(&mut redis, &config.name)?;
     for node in redis.all() {
-        let address = redis.layout.primaries[node].address();
-        // With no arguments it does nothing, and its error tells whether the server knows it.
-        let marked =
-            redis.exchange([(node, &cmd("GUARD.BFMARK"))])?.into_iter().map(accepted::<Value>);
-        let is_unknown =
-            marked.filter_map(Result::err).any(|it| it.to_string().contains("unknown command"));
-        ensure!(!is_unknown, "the module on {address} has no GUARD.BFMARK: upgrade it");
+        let address = redis.address(node);
         let script = "#!lua flags=allow-oom\nreturn 1";
         let ran = redis.call::<Value>(node, cmd("EVAL").arg((script, 0)));
         ran.with_context(|| {
@@ -59,7 +54,7 @@ fn check_redis(config: &Config, target: &Target) -> Result<()> {
     for filter in all_filters(config)? {
         let kind = redis.route_all::<String>(&[keyed("TYPE", filter.as_bytes())])?.concat();
         ensure!(
-            ["none", "guard-flt"].contains(&&*kind),
+            ["none", FILTER_TYPE].contains(&&*kind),
             "{} holds a {kind}, not a filter",
             printable(filter)
         );
@@ -124,7 +119,7 @@ pub fn remove(config: &Config, target: &Target) -> Result<()> {
     }
     database.remove(&config.name)?;
     println!("The database has nothing left of the follower {}.", config.name);
-    let mut redis = Primaries::connect(Layout::read(target)?)?;
+    let mut redis = Router::pinned(Layout::read(target)?)?;
     let keys =
         all_filters(config)?.into_iter().chain(ledger::stored_keys(&mut redis, &config.name)?);
     redis.route_all::<u64>(&Vec::from_iter(keys.map(|key| keyed("UNLINK", key.as_bytes()))))?;

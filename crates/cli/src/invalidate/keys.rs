@@ -1,14 +1,13 @@
 //! Invalidates the keys that were named, and adds their ids to a filter.
 
-use super::{Args, spared_as, verb};
-use crate::clear::{self, Kind};
-use crate::nodes::Router;
-use crate::primaries::accepted;
+use super::args::{Args, verb};
+use super::contents::{self, Contents};
+use crate::keyspace::FILTER_TYPE;
+use crate::nodes::{Router, accepted, keyed};
 use crate::report::{Report, counted};
 use crate::row::Row;
 use crate::text::{one_line, printable};
 use anyhow::{Result, ensure};
-use redis::cmd;
 use serde::Serialize;
 use std::fmt;
 
@@ -47,9 +46,9 @@ pub fn invalidate(router: &mut Router, args: &Args) -> Result<Invalidated> {
 }
 
 fn invalidate_one(router: &mut Router, row: &Row, args: &Args, outcome: &mut Key) -> Result<()> {
-    let kind = kind_of(router, &row.key)?;
-    outcome.spared = spared_as(kind);
-    if outcome.spared.is_some() {
+    let contents = contents::of(&[&row.key], |commands| router.route(commands))?;
+    if let [Contents::Spared(name)] = contents[..] {
+        outcome.spared = Some(name);
         return Ok(());
     }
     // Apart from the invalidation, since the filter may be in another slot; and before it, so that
@@ -57,26 +56,22 @@ fn invalidate_one(router: &mut Router, row: &Row, args: &Args, outcome: &mut Key
     if let Some(filter) = &row.filter {
         // BFADD would make a filter of a misspelt name.
         ensure!(
-            kind_of(router, filter.as_bytes())? == Kind::Filter,
+            router.route_all::<String>(&[keyed("TYPE", filter.as_bytes())])? == [FILTER_TYPE],
             "there is no filter {}: check --filter and --shards",
             printable(filter)
         );
         if !args.dry_run {
-            accepted::<u64>(router.ask(cmd("GUARD.BFADD").arg(filter).arg(&row.id))?.0)?;
+            let mut add = keyed("GUARD.BFADD", filter.as_bytes());
+            add.1.arg(&row.id);
+            router.route_all::<u64>(&[add])?;
         }
         outcome.added = Some(Added { filter: printable(filter), id: printable(&row.id) });
     }
     outcome.held = match args.dry_run {
-        true => kind != Kind::Nothing,
-        false => accepted(router.ask(&args.command("GUARD.INVALIDATE", &row.key).1)?.0)?,
+        true => contents == [Contents::Cached],
+        false => accepted(router.ask(&args.invalidation(&row.key))?.0)?,
     };
     Ok(())
-}
-
-fn kind_of(router: &mut Router, key: &[u8]) -> Result<Kind> {
-    let home = router.home.clone();
-    let kinds = clear::kinds(&[key.to_vec()], |commands| router.send(&home, commands))?;
-    Ok(kinds.first().copied().unwrap_or(Kind::Nothing))
 }
 
 impl Report for Invalidated {

@@ -1,12 +1,11 @@
 //! Invalidates what is cached under a prefix, one primary after another, at a steady pace.
 
-use super::{Args, spared_as, verb};
-use crate::clear::{self, Kind};
+use super::args::{Args, verb};
+use super::contents::{self, Contents};
 use crate::interrupts;
-use crate::nodes::Router;
-use crate::primaries::{Layout, accepted, is_refusal};
+use crate::keyspace::{is_position, scan};
+use crate::nodes::{Router, accepted};
 use crate::report::{Report, counted};
-use crate::target::Target;
 use crate::text::{one_line, printable};
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -54,8 +53,7 @@ pub fn invalidate(router: &mut Router, prefix: &[u8], args: &Args) -> Result<Inv
     ensure!(!prefix.is_empty(), "--prefix is empty, and would take every string on the server");
     let style = ProgressStyle::with_template("{spinner} {human_pos} keys, {elapsed}, {msg}")?;
     // It cannot be read while a slot has no primary, and the report then names that node.
-    let layout = |router: &Router| router.in_cluster.then(|| Layout::read(&router.home).ok())?;
-    let (primaries, before) = (router.primaries()?, layout(router));
+    let (primaries, before) = (router.find_primaries()?, router.read_layout().ok());
     let mut sweep = Sweep {
         router,
         prefix,
@@ -71,25 +69,25 @@ pub fn invalidate(router: &mut Router, prefix: &[u8], args: &Args) -> Result<Inv
     for (index, primary) in primaries.iter().enumerate() {
         sweep.progress.set_message(format!("node {} of {}", index + 1, primaries.len()));
         let earlier = sweep.done.keys;
-        let error = sweep.node(primary).err().map(|error| one_line(&error));
+        let error = sweep.node(*primary).err().map(|error| one_line(&error));
         let keys = sweep.done.keys - earlier;
-        sweep.done.nodes.push(Node { node: printable(primary.address()), keys, error });
+        sweep.done.nodes.push(Node { node: sweep.router.address(*primary), keys, error });
     }
     sweep.progress.finish_and_clear();
-    let after = layout(sweep.router);
+    let after = sweep.router.read_layout().ok();
     sweep.done.slots_moved =
         before.is_some_and(|before| !after.is_some_and(|after| before.has_same_slots(&after)));
     Ok(sweep.done)
 }
 
 impl Sweep<'_> {
-    fn node(&mut self, primary: &Target) -> Result<()> {
+    fn node(&mut self, primary: usize) -> Result<()> {
         let batch = self.args.rate.div_ceil(BATCHES_A_SECOND) as usize;
         let mut cursor = 0_u64;
         loop {
             self.ensure_wanted()?;
             let keys: Vec<Vec<u8>>;
-            (cursor, keys) = self.router.link(primary)?.call(&clear::scan(self.prefix, cursor))?;
+            (cursor, keys) = self.router.call(primary, &scan(self.prefix, cursor))?;
             for keys in keys.chunks(batch) {
                 self.ensure_wanted()?;
                 self.batch(primary, keys)?;
@@ -101,34 +99,43 @@ impl Sweep<'_> {
         }
     }
 
-    fn batch(&mut self, primary: &Target, keys: &[Vec<u8>]) -> Result<()> {
+    fn batch(&mut self, primary: usize, keys: &[Vec<u8>]) -> Result<()> {
         let started = Instant::now();
-        let kinds = clear::kinds(keys, |commands| self.router.send(primary, commands))?;
-        let mut cached = Vec::new();
-        for (key, kind) in keys.iter().zip(kinds).filter(|(_, kind)| *kind != Kind::Nothing) {
-            match spared_as(kind) {
-                Some(name) => *self.done.spared.entry(name).or_default() += 1,
-                None => cached.push(key),
-            }
+        let before = self.done.keys;
+        let mut left = Vec::from_iter(keys.iter().map(Vec::as_slice));
+        if !self.args.dry_run {
+            left = self.invalidate(primary, left)?;
         }
-        let room = EXAMPLES - self.done.examples.len();
-        self.done.examples.extend(cached.iter().take(room).map(printable));
-        if self.args.dry_run {
-            self.done.keys += cached.len() as u64;
-            return Ok(());
-        }
-        let command = |key: &&Vec<u8>| self.args.command("GUARD.INVALIDATE", key);
-        let commands = Vec::from_iter(cached.iter().map(command));
-        for reply in self.router.send(primary, &commands)? {
-            // WRONGTYPE: other code has just taken the key.
-            if !is_refusal(&reply, "WRONGTYPE") {
-                self.done.keys += accepted::<u64>(reply)?;
+        let contents = contents::of(&left, |commands| self.router.route_from(primary, commands))?;
+        for (key, contents) in left.into_iter().zip(contents) {
+            match contents {
+                Contents::Spared(name) => *self.done.spared.entry(name).or_default() += 1,
+                Contents::Cached if self.args.dry_run => self.count(key),
+                _ => {}
             }
         }
         self.progress.set_position(self.done.keys);
-        let due = Duration::from_secs(cached.len() as u64) / self.args.rate;
+        let reloads = if self.args.dry_run { 0 } else { self.done.keys - before };
+        let due = Duration::from_secs(reloads) / self.args.rate;
         thread::sleep(due.saturating_sub(started.elapsed()));
         Ok(())
+    }
+
+    /// Returns the keys that were left alone, or held nothing.
+    fn invalidate<'k>(&mut self, primary: usize, keys: Vec<&'k [u8]>) -> Result<Vec<&'k [u8]>> {
+        let (mut left, sent): (Vec<_>, Vec<_>) = keys.into_iter().partition(|it| is_position(it));
+        let commands = Vec::from_iter(sent.iter().map(|key| self.args.invalidation(key)));
+        for (key, reply) in sent.into_iter().zip(self.router.route_from(primary, &commands)?) {
+            if accepted(reply)? { self.count(key) } else { left.push(key) }
+        }
+        Ok(left)
+    }
+
+    fn count(&mut self, key: &[u8]) {
+        self.done.keys += 1;
+        if self.done.examples.len() < EXAMPLES {
+            self.done.examples.push(printable(key));
+        }
     }
 
     fn ensure_wanted(&self) -> Result<()> {

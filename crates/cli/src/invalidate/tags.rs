@@ -1,12 +1,10 @@
 //! Invalidates tags. A tag belongs to no slot, so every primary must hear of it.
 
-use super::{Args, verb};
-use crate::nodes::{Router, is_unknown_command};
-use crate::primaries::accepted;
+use super::args::{Args, verb};
+use crate::nodes::Router;
 use crate::report::{Report, counted};
-use crate::target::Target;
 use crate::text::{one_line, printable};
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::Serialize;
 use std::fmt;
 
@@ -29,25 +27,23 @@ pub fn invalidate(router: &mut Router, args: &Args) -> Result<Invalidated> {
     let mut nodes: Vec<Node> = Vec::new();
     // Nothing redirects the command, so look again for a primary that a failover has made since.
     loop {
-        let mut primaries = router.primaries()?;
-        primaries.retain(|it| nodes.iter().all(|done| done.node != printable(it.address())));
+        let mut primaries = router.find_primaries()?;
+        primaries.retain(|it| nodes.iter().all(|done| done.node != router.address(*it)));
         if primaries.is_empty() {
             let tags = tags.iter().map(printable).collect();
             return Ok(Invalidated { dry_run: args.dry_run, tags, nodes });
         }
         for primary in primaries {
-            let error = send(router, &primary, &tags, args).err().map(|error| one_line(&error));
-            nodes.push(Node { node: printable(primary.address()), error });
+            let error = send(router, primary, &tags, args).err().map(|error| one_line(&error));
+            nodes.push(Node { node: router.address(primary), error });
         }
     }
 }
 
-fn send(router: &mut Router, primary: &Target, tags: &[Vec<u8>], args: &Args) -> Result<()> {
-    let link = router.link(primary)?;
+fn send(router: &mut Router, primary: usize, tags: &[Vec<u8>], args: &Args) -> Result<()> {
+    let connection = router.connection(primary)?;
     for tag in tags.iter().filter(|_| !args.dry_run) {
-        let reply = link.reply(&args.command("GUARD.INVALIDATETAG", tag).1)?;
-        ensure!(!is_unknown_command(&reply), "it has the module's first release, which lacks tags");
-        accepted::<()>(reply)?;
+        connection.call::<()>(&args.tag_invalidation(tag))?;
     }
     Ok(())
 }

@@ -26,14 +26,6 @@ impl Frame {
         Ok(self.is_counted)
     }
 
-    pub fn is_underlined(&self) -> bool {
-        self.is_underlined
-    }
-
-    pub fn is_counted(&self) -> bool {
-        self.is_counted
-    }
-
     pub fn has_heading(&self) -> bool {
         self.is_underlined || self.is_counted
     }

@@ -2,10 +2,10 @@
 //!
 //! An id that is misread makes a real row ABSENT, so whatever is doubtful stops the load.
 
-use super::breaks::Breaks;
 use super::frame::Frame;
-use super::layout::Layout;
+use super::likeness::Likeness;
 use super::rows::Rows;
+use super::spelling::{ensure_id, excerpt, trimmed};
 use crate::text::printable;
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -28,8 +28,6 @@ pub struct Tally {
     pub ids: u64,
     pub rows_without_id: u64,
     pub first: Vec<u8>,
-    /// What may have been misread, though it could be right.
-    pub doubts: Vec<String>,
 }
 
 impl Tally {
@@ -84,64 +82,59 @@ impl<'a> Ids<'a> {
 
     pub fn for_each(mut self, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<Tally> {
         let mut tally = Tally::default();
+        let (mut frame, mut likeness) = (Frame::default(), Likeness::default());
         // A list's first line waits to the end, since a later one may show that it is a heading.
         let mut held: Option<(Vec<u8>, u64)> = None;
-        let mut layout = Layout::default();
-        let mut frame = Frame::default();
-        let mut breaks = Breaks::default();
         while self.rows.advance().map_err(unreadable)? {
             let line = self.rows.line();
-            if !self.is_raw
-                && self.is_frame(&mut frame, &tally, held.as_ref()).map_err(unreadable)?
+            let first = held.as_ref().map(|(first, _)| &first[..]);
+            if (!self.is_raw && self.is_blank_from(0))
+                || self.is_heading_or_count(&mut frame, &tally, first).map_err(at(line))?
             {
                 continue;
             }
-            let id = self.id().with_context(|| format!("line {line}")).map_err(unreadable)?;
+            let id = self.id().map_err(at(line))?;
             if id.is_empty() {
                 tally.rows_without_id += u64::from(!self.is_blank_from(0));
                 continue;
             }
-            let follows_gap = self.rows.follows_empty_line();
             if !self.is_raw {
-                breaks.note(id, line, follows_gap).map_err(unreadable)?;
-            }
-            if !self.is_raw && self.header.is_none() && held.is_none() {
-                held = Some((id.to_vec(), line));
-                layout.begin_with(id);
-                continue;
-            }
-            if !self.is_raw {
-                let is_label = self.header.is_some() && id == self.name && !self.repeats_header();
-                layout.note(id, line, follows_gap, is_label).map_err(unreadable)?;
+                likeness.note_length(id.len(), line, self.rows.follows_empty_line());
+                if self.header.is_none() && held.is_none() {
+                    held = Some((id.to_vec(), line));
+                    continue;
+                }
+                ensure_id(id).map_err(at(line))?;
+                likeness.note(id, line);
             }
             tally.count(id);
             take(id)?;
         }
         if let Some((first, line)) = held.filter(|_| !frame.has_heading()) {
-            layout.note(&first, line, false, false).map_err(unreadable)?;
+            ensure_id(&first).map_err(at(line))?;
+            likeness.note(&first, line);
             take(&first)?;
             (tally.ids, tally.first) = (tally.ids + 1, first);
         }
-        breaks.ensure_none().map_err(unreadable)?;
-        tally.doubts = layout.judge(&frame, self.header.is_some()).map_err(unreadable)?;
+        let is_first_of_two = matches!(self.header, Some(Header { column: 0, width: 2, .. }));
+        likeness.ensure_one_kind(is_first_of_two).map_err(unreadable)?;
         Ok(tally)
     }
 
-    /// Whether the row is the line under a heading, or the count under the rows.
-    fn is_frame(
+    /// The header again, the line under a heading, or the count under the rows.
+    fn is_heading_or_count(
         &self,
         frame: &mut Frame,
         tally: &Tally,
-        held: Option<&(Vec<u8>, u64)>,
+        first_line: Option<&[u8]>,
     ) -> Result<bool> {
-        if self.is_blank_from(0) {
+        if self.is_raw {
             return Ok(false);
         }
-        let text = self.rows.field(0).unwrap_or_default().trim_ascii();
-        let heading = held.map(|(first, _)| &first[..]).or(self.header.map(|_| &self.name[..]));
-        let text = if self.rows.field_count() == 1 { text } else { b"" };
-        let rows = tally.ids + tally.rows_without_id;
-        frame.takes(text, heading, rows).with_context(|| format!("line {}", self.rows.line()))
+        let heading = first_line.or(self.header.map(|_| &self.name[..]));
+        let text = self.rows.field(0).filter(|_| self.rows.field_count() == 1).unwrap_or_default();
+        Ok(frame.takes(text.trim_ascii(), heading, tally.ids + tally.rows_without_id)?
+            || (self.header.is_some() && self.repeats_header()))
     }
 
     /// As where exports were joined end to end.
@@ -156,20 +149,21 @@ impl<'a> Ids<'a> {
             return Ok(first);
         }
         let Some(Header { column, width, .. }) = self.header else {
-            let id = clean(first)?;
+            let id = trimmed(first);
             ensure!(
-                self.is_blank_from(1) && (!id.contains(&b';') || self.rows.starts_with_quote()),
+                self.is_blank_from(1) && !id.contains(&b';'),
                 "it has several fields: pick one with --column, or pass --raw if this is one id"
             );
             return Ok(id);
         };
         match self.rows.field(column) {
+            Some(cell) if self.is_blank_from(width) && self.is_raw => Ok(cell),
             Some(cell) if self.is_blank_from(width) => {
-                if self.is_raw {
-                    Ok(cell)
-                } else {
-                    clean(cell)
-                }
+                ensure!(
+                    trimmed(cell) != self.name,
+                    "the column's name comes again, as in records that have a field on each line"
+                );
+                Ok(trimmed(cell))
             }
             None if self.is_blank_from(0) => Ok(b""),
             _ => bail!("the header has {width} fields, but this row has {count}"),
@@ -182,10 +176,14 @@ impl<'a> Ids<'a> {
     }
 }
 
+fn at(line: u64) -> impl Fn(Error) -> Error {
+    move |problem| unreadable(problem.context(format!("line {line}")))
+}
+
 fn unreadable(problem: Error) -> Error {
     anyhow!(
-        "{problem:#}. Read the table itself with --from, or export bare ids, one a line; \
-         --raw takes each line as it is"
+        "{problem:#}. Read the table itself with --from, or export bare ids, one a line. \
+         If the ids really are spelt so, pass --raw"
     )
 }
 
@@ -229,46 +227,6 @@ fn columns_named(rows: &Rows<impl BufRead>, name: &str) -> Vec<usize> {
     };
     let exact = matching(|cell, name| cell == name);
     if exact.is_empty() { matching(str::eq_ignore_ascii_case) } else { exact }
-}
-
-fn clean(cell: &[u8]) -> Result<&[u8]> {
-    if cell.iter().all(u8::is_ascii_digit) {
-        return Ok(cell);
-    }
-    let Ok(text) = str::from_utf8(cell) else {
-        bail!("{} is not UTF-8: save the file as UTF-8", excerpt(cell));
-    };
-    // Files that were joined have a byte-order mark in the middle.
-    let id = text.trim_matches(|letter: char| letter.is_whitespace() || letter == '\u{feff}');
-    let problem = if id.contains('\t') {
-        "has a tab: pick a field with --column"
-    } else if id.contains(char::is_control) {
-        "has a control character: save the file as UTF-8 text"
-    } else if id.starts_with('"') && id.len() < text.len() {
-        "has a space outside its quotes"
-    } else if id.contains('+') && id.contains(['E', 'e']) && id.parse::<f64>().is_ok() {
-        "is a number that a spreadsheet has rounded: export the column as text"
-    } else if is_whole_number_with_point(id) {
-        "is a whole number written with a point: export it without one, or pass --raw if the id has it"
-    } else {
-        return Ok(id.as_bytes());
-    };
-    bail!("{} {problem}", excerpt(cell))
-}
-
-/// As a data frame writes a column of integers that has a gap.
-fn is_whole_number_with_point(id: &str) -> bool {
-    id.split_once('.').is_some_and(|(whole, fraction)| {
-        whole.parse::<i128>().is_ok()
-            && !fraction.is_empty()
-            && fraction.bytes().all(|digit| digit == b'0')
-    })
-}
-
-pub fn excerpt(text: &[u8]) -> String {
-    const LONGEST: usize = 100;
-    let more = if text.len() > LONGEST { "..." } else { "" };
-    format!("\"{}{more}\"", printable(&text[..text.len().min(LONGEST)]))
 }
 
 #[cfg(test)]

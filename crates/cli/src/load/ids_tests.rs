@@ -35,17 +35,17 @@ fn encodings(text: &str) -> [Vec<u8>; 6] {
 #[test]
 fn a_list_gives_the_same_ids_however_it_was_saved() {
     for list in [
-        "007\né 2\na|3\n",
-        "007\né 2\na|3",
-        "\n\n007\n   \né 2\n\na|3\n\n",
-        "\"007\"\n\"é 2\"\n\"a|3\"\n",
-        " 007\t\né 2\u{a0}\n\u{feff}a|3\n",
-        "007,,\né 2,,\n,,\na|3,,\n",
+        "007\né2\na:3\n",
+        "007\né2\na:3",
+        "\n\n007\n   \né2\n\na:3\n\n",
+        "\"007\"\n\"é2\"\n\"a:3\"\n",
+        " 007\t\né2\u{a0}\n\u{feff}a:3\n",
+        "007,,\né2,,\n,,\na:3,,\n",
     ] {
         for bytes in encodings(list) {
             assert_eq!(
                 read(&bytes[..], Format::default()).unwrap(),
-                ["007", "é 2", "a|3"],
+                ["007", "é2", "a:3"],
                 "{bytes:?}"
             );
         }
@@ -55,18 +55,23 @@ fn a_list_gives_the_same_ids_however_it_was_saved() {
 #[test]
 fn a_table_gives_the_same_ids_however_it_was_saved() {
     for table in [
-        "note,id\nx,007\ny,é\n",
-        "id\n007\né\n",
-        "\"note\",\"id\"\n\"a, \"\"b\"\"\nc\",\"007\"\n\"\",\"é\"",
-        "note;id\n1,5;007\ny;é\n",
-        "note\tid\n\t007\ny\té\n",
-        "note|id\nx|007\ny|é\n",
-        "sep=;\nOrders, by id\n\nnote;id\nx;007\n;\ny;é\n",
-        "Note , ID ,more\nx, 007\ny,é ,z,,\n",
-        "ID,id\n1,007\n2,é\n",
+        "note,id\nx,a07\ny,é2\n",
+        "id\na07\né2\n",
+        "\"note\",\"id\"\n\"a, \"\"b\"\"\nc\",\"a07\"\n\"\",\"é2\"",
+        "note;id\n1,5;a07\ny;é2\n",
+        "note\tid\n\ta07\ny\té2\n",
+        "note|id\nx|a07\ny|é2\n",
+        "sep=;\nOrders, by id\n\nnote;id\nx;a07\n;\ny;é2\n",
+        "Note , ID ,more\nx, a07\ny,é2 ,z,,\n",
+        "note,id\nx,a07\nnote,id\ny,é2\n",
+        "ID,id\n1,a07\n2,é2\n",
     ] {
         for bytes in encodings(table) {
-            assert_eq!(read(&bytes[..], id_column()).unwrap(), ["007", "é"], "{table:?} {bytes:?}");
+            assert_eq!(
+                read(&bytes[..], id_column()).unwrap(),
+                ["a07", "é2"],
+                "{table:?} {bytes:?}"
+            );
         }
     }
 }
@@ -97,12 +102,6 @@ fn a_raw_column_is_unquoted_and_no_more() {
 }
 
 #[test]
-fn ids_with_other_points_are_kept() {
-    let ids = read(&b"1.5\n10.0.0.0\nv1.0\n7.\n"[..], Format::default());
-    assert_eq!(ids.unwrap(), ["1.5", "10.0.0.0", "v1.0", "7."]);
-}
-
-#[test]
 fn rows_with_an_empty_id_are_counted_but_blank_ones_are_not() {
     let ids = Ids::new(&b"id,note\n1,a\n,b\n,\n\n"[..], id_column()).unwrap();
     let tally = ids.for_each(|_| Ok(())).unwrap();
@@ -118,12 +117,12 @@ fn doubtful_input_is_refused_with_its_line_and_cause() {
         (b"1\n\"2\n3\n", "line 2 opens a quote that is not closed"),
         (b"caf\xe9\n", r#"line 1: "caf\xe9" is not UTF-8"#),
         (b"1\x002\x00\n\x00", "has a control character"),
-        (b"1.23457E+18\n", "a spreadsheet has rounded"),
-        (b" \"1\"\n", "a space outside its quotes"),
+        (b"1.23457E+18\n", "a spreadsheet may have rewritten"),
+        (b" \"1\"\n", r#"line 1: ""1"" has """#),
     ];
     let tables: [(&[u8], &str); 7] = [
         (b"key,note\n1,a\n", r#"no column is named "id"; the first line is "key,note""#),
-        (b"id,note\n1001.0,a\n", r#"line 2: "1001.0" is a whole number written with a point"#),
+        (b"id,note\n1001.0,a\n", r#"line 2: "1001.0" is a number that a spreadsheet"#),
         (b"id,id\n1,2\n", r#"2 columns are named "id""#),
         (b"note,id\na,b,1\n", "line 2: the header has 2 fields, but this row has 3"),
         (b"note,id\n\"a\nb\",1\ncut", "line 4: the header has 2 fields, but this row has 1"),
@@ -154,28 +153,40 @@ fn a_shells_heading_and_count_are_no_ids() {
 }
 
 #[test]
-fn what_was_drawn_or_marked_up_is_refused() {
+fn what_is_not_known_to_be_a_list_of_ids_is_refused() {
+    const FOREIGN: &str = "but a bare id has only";
+    const UNLIKE: &str = "is unlike the other ids";
     let long = "0b9e4f0e6a3c4c579a573f2f1f6f00010b9e4f0e6a3c4c579a573f2f1f6f";
-    let broken = format!("{long}\n01   \n\n{long}\n02   \n");
+    let broken = format!("{long}\n0a   \n\n{long}\n0b   \n");
     for (text, cause) in [
-        ("+----+\n| id |\n+----+\n| 7  |\n+----+\n", "is drawing"),
-        ("┌────┐\n│ id │\n├────┤\n│ 7  │\n└────┘\n", "is drawing"),
-        ("***** 1. row *****\nid: 7\n***** 2. row *****\nid: 31\n", "is drawing"),
-        ("| 7  |\n| 31 |\n", "has markup"),
-        ("   id = 7\n\n   id = 31\n", "has markup"),
-        ("'ann'\n'bob'\n", "has markup"),
-        ("{\"id\":7}\n{\"id\":31}\n", "has markup"),
-        ("<TR><TD>7</TD>\n</TR>\n", "has markup"),
-        ("(7)\n(31)\n", "has markup"),
-        ("\\x00ff\n\\x01ff\n", "has markup"),
-        ("id|7\nnote|paid\n\nid|31\nnote|new\n", "is a name and a value"),
-        (" 0b9e4f0e-6a3c-4c57-9a57-3f2f.\n.1f6f0001\n", "goes on from the line above"),
+        ("+----+\n| id |\n+----+\n| 7  |\n+----+\n", FOREIGN),
+        ("┌────┐\n│ id │\n├────┤\n│ 7  │\n└────┘\n", FOREIGN),
+        ("***** 1. row *****\nid: 7\n", FOREIGN),
+        ("-[ RECORD 1 ]\nid | 7\n", r#"line 2: "id | 7" has " ""#),
+        ("id|7\n", r#"line 1: "id|7" has "|""#),
+        ("31|1\n32|1\n", FOREIGN),
+        ("ann paid\nbob new\n", FOREIGN),
+        ("{7}\n", FOREIGN),
+        ("{7,31}\n", "several fields"),
+        ("\"{7,31}\"\n", FOREIGN),
+        ("\"7,31\"\n", FOREIGN),
+        (" array_agg \n-----------\n {7}\n(1 row)\n", FOREIGN),
+        ("'ann'\n'bob'\n", FOREIGN),
+        ("{\"id\":7}\n{\"id\":31}\n", FOREIGN),
+        ("<TR><TD>7</TD>\n</TR>\n", FOREIGN),
+        ("(7)\n(31)\n", FOREIGN),
+        ("ann\nb\\\\ob\n", FOREIGN),
+        ("ann\nbob\n----\n", "has no letter or digit"),
+        ("id\n7\n31\n", r#"line 1: "id" is unlike"#),
+        ("7\n31\nNULL\n", r#"line 3: "NULL" is unlike"#),
+        ("id\n0b9e-4f0e\n1b9e-4f0e\n", UNLIKE),
+        (" 0b9e4f0e-6a3c-4c57-9a57-3f2f.\n.1f6f0001\n", "the rest of a broken line"),
         (&broken, "line 2 looks like the rest of the line above"),
         ("id\n----\n7\n(1 row)\nid\n----\n8\n", "more follows the count"),
-        ("id\n----\na +\nb\n(1 row)\n", "it counts 1 rows, but 2 came"),
-        ("7\n\"1,001\"\n", "line 2: \"1,001\" is a number with its digits grouped"),
-        ("1.234.567\n", "its digits grouped"),
-        ("99999\n1e+05\n", "a spreadsheet has rounded"),
+        ("id\n----\na+\nb\n(1 row)\n", "it counts 1 rows, but 2 came"),
+        ("7\n\"1,001\"\n", r#"line 2: "1,001" has ",""#),
+        ("1.234.567\n", "may have rewritten"),
+        ("99999\n1e+05\n", "may have rewritten"),
     ] {
         // Empty lines are not told apart where lines end with CR alone.
         for bytes in encodings(text).into_iter().filter(|it| !it.ends_with(b"\r")) {
@@ -184,23 +195,34 @@ fn what_was_drawn_or_marked_up_is_refused() {
         }
         assert!(read(text.as_bytes(), Format { column: None, is_raw: true }).is_ok());
     }
-    let on_its_side = read(&b"id,7\nnote,paid\nid,31\nnote,new\n"[..], id_column());
-    assert!(on_its_side.unwrap_err().contains("line 3: the column's name comes again"));
+}
+
+#[test]
+fn records_with_a_field_on_each_line_are_no_column() {
+    for (text, cause) in [
+        ("id,7\nnote,paid\nid,31\nnote,new\n", "line 3: the column's name comes again"),
+        ("id,ann\nnote,paid\n", "could be the names of columns"),
+        ("-[ RECORD 1 ]\nid      | 7\nuser_id | 31\n", "could be the names of columns"),
+    ] {
+        let error = read(text.as_bytes(), id_column()).expect_err(text);
+        assert!(error.contains(cause) && error.contains("--raw"), "{text}: {error}");
+    }
 }
 
 #[test]
 fn ids_with_punctuation_of_their_own_are_kept() {
     for list in [
-        "{0B9E4F0E-6A3C}\n{1B9E4F0E-6A3C}",
-        "Up (film)\nHer (film)",
-        "YQ==\n+/8=\n-_8",
+        "YQ==\n+/8=\n-_a",
         "-1\n-2",
-        "192.168.100.200\n10.0.0.1\n10.0.0.2",
-        "a@b.example\n'c@d.example\n/e/f/",
-        "auth0|7\nauth0|31",
+        "+15550100\n+15550101",
+        "192.168.100.200\n10.0.0.1\nv1.0",
+        "a@b.example\nc+d@e.example\n/e/f/",
+        "acme:7\nacme:31",
+        "注文\nहिन्दी\ne\u{301}",
+        "12345678\n1e345678\nabcdefab",
         "0b9e4f0e-6a3c-4c57-9a57\n1b9e4f0e-6a3c-4c57-9a57\n\n2b9e4f0e-6a3c-4c57-9a57",
     ] {
-        let lines = Vec::from_iter(list.lines().filter(|line| !line.is_empty()));
+        let lines = Vec::from_iter(list.lines().filter(|line| !line.is_empty()).map(printable));
         assert_eq!(read(list.as_bytes(), Format::default()).unwrap(), lines);
     }
 }

@@ -7,9 +7,8 @@ use super::build::Build;
 use crate::filter_info::FilterInfo;
 use crate::text::{grouped, one_line};
 use anyhow::{Result, ensure};
+use guard_engine::filter::State;
 
-/// A larger share gets a warning.
-const LARGE_LOSS: f64 = 0.2;
 const LARGEST_SAMPLE: usize = 2048;
 const LONGEST_SAMPLED_ID: usize = 1024;
 
@@ -53,7 +52,7 @@ impl Loss {
         sample: &Sample,
         error_rate: f64,
     ) -> Self {
-        let old = old.iter().filter(|it| it.state != "uncommitted").map(|it| it.items).sum();
+        let old = old.iter().filter(|it| it.state != State::Uncommitted).map(|it| it.items).sum();
         // The build takes a false positive for an id that it already has.
         let distinct = (build.new_ids() as f64 / (1.0 - error_rate)).min(sample.seen as f64);
         let known_share = match old {
@@ -69,25 +68,16 @@ impl Loss {
         Self { old, lost: old.saturating_sub((distinct * known_share).ceil() as u64) }
     }
 
-    fn share(&self) -> f64 {
-        self.lost as f64 / self.old.max(1) as f64
-    }
-
-    fn describe(&self) -> String {
-        let (percent, old) = ((self.share() * 1000.0).floor() / 10.0, grouped(self.old));
-        format!("the input lacks about {percent}% of the {old} ids in the old filter")
-    }
-
-    pub fn ensure_at_most(&self, most: Option<f64>) -> Result<()> {
-        let is_allowed = most.is_none_or(|most| self.share() <= most);
-        ensure!(is_allowed, "{}, which is over --max-loss", self.describe());
+    pub fn ensure_at_most(&self, most: f64) -> Result<()> {
+        let share = self.lost as f64 / self.old.max(1) as f64;
+        ensure!(
+            share <= most,
+            "the input lacks about {}% of the {} ids in the old filter, which is over --max-loss. \
+             If those rows are really gone, raise that; 100% allows any loss",
+            (share * 1000.0).floor() / 10.0,
+            grouped(self.old)
+        );
         Ok(())
-    }
-
-    pub fn warning(&self) -> Option<String> {
-        let advice =
-            "Those rows are now ABSENT. If they exist, load again; --max-loss refuses such a load";
-        (self.share() > LARGE_LOSS).then(|| format!("{}. {advice}", self.describe()))
     }
 }
 

@@ -1,16 +1,16 @@
 //! `load`: reserve, stream, commit. Only an input that was read to a clean end is committed.
 
-mod breaks;
 mod build;
 mod frame;
 mod ids;
-mod layout;
+mod likeness;
 mod loss;
 mod rows;
 mod source;
+mod spelling;
 mod table;
 
-use crate::filter_info::{FilterInfo, LEAST_DEFAULT_CAPACITY, NEARLY_FULL};
+use crate::filter_info::{DEFAULT_ERROR_RATE, FilterInfo, LEAST_DEFAULT_CAPACITY, Open};
 use crate::interrupts;
 use crate::shards::{Batch, Batcher, Shards};
 use crate::target::Target;
@@ -18,10 +18,11 @@ use crate::text::{grouped, positive_duration, printable};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use build::{Build, Recipe};
 use clap::value_parser;
-use ids::{Format, Ids, Tally, excerpt};
+use ids::{Format, Ids, Tally};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use loss::{Loss, Sample};
 use source::Source;
+use spelling::excerpt;
 use std::ffi::OsString;
 use std::io::{Write, stdout};
 use std::path::PathBuf;
@@ -65,9 +66,9 @@ pub struct Args {
     /// Commit nothing if there are fewer ids than this
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u64).range(1..))]
     min_ids: u64,
-    /// Commit nothing if the input lacks more than this share of the old filter's ids, such as 10%
-    #[arg(long, value_name = "PERCENT", value_parser = loss::percentage)]
-    max_loss: Option<f64>,
+    /// Commit nothing if the input lacks more than this share of the old filter's ids
+    #[arg(long, value_name = "PERCENT", default_value = "20%", value_parser = loss::percentage)]
+    max_loss: f64,
     /// Run this once the build has begun and read its output; commit only if it succeeds
     #[arg(last = true)]
     command: Vec<OsString>,
@@ -92,7 +93,10 @@ impl Args {
         let capacity = self.capacity.or(ids_in_file.or(in_old_filter).map(with_room));
         Recipe {
             capacity: capacity.unwrap_or(CAPACITY_WHEN_UNKNOWN),
-            error_rate: self.error_rate.or(old.first().map(|old| old.error_rate)).unwrap_or(0.01),
+            error_rate: self
+                .error_rate
+                .or(old.first().map(|old| old.error_rate))
+                .unwrap_or(DEFAULT_ERROR_RATE),
             is_compact: self.compact || old.iter().any(|old| old.is_compact),
         }
     }
@@ -130,9 +134,10 @@ pub fn run(target: &Target, args: &Args) -> Result<()> {
     // The commit stands, so no failure from here on may change the exit status.
     let loaded = build.describe().unwrap_or_default();
     let size = HumanBytes(loaded.iter().map(|shard| shard.bytes).sum());
+    let state = if loaded.iter().any(awaits_a_mark) { "loaded" } else { "gating" };
     writeln!(
         stdout(),
-        "{name} is gating: {ids} ids (the first is \"{first}\"), {size}, {seconds:.1} s"
+        "{name} is {state}: {ids} ids (the first is \"{first}\"), {size}, {seconds:.1} s"
     )
     .ok();
     let examples = Vec::from_iter(sample.examples().map(|id| excerpt(id)));
@@ -182,16 +187,16 @@ fn fill(
     let progress = progress_bar(ids_in_file)?;
     loop {
         match batches.recv_timeout(TICK) {
-            Ok(Batch { command, ids, .. }) => {
-                build.load(&command)?;
-                progress.inc(ids);
+            Ok(batch) => {
+                progress.inc(batch.ids);
+                build.load(batch)?;
             }
             Err(RecvTimeoutError::Timeout) => progress.tick(),
             Err(RecvTimeoutError::Disconnected) => break,
         }
         check_interrupt()?;
     }
-    let (mut tally, sample) = reader.join().map_err(|_| anyhow!("reading the input failed"))??;
+    let (tally, sample) = reader.join().map_err(|_| anyhow!("reading the input failed"))??;
     if let Some(mut producer) = producer {
         while !producer.has_succeeded()? {
             check_interrupt()?;
@@ -203,8 +208,6 @@ fn fill(
     args.check_count(tally.ids)?;
     let loss = Loss::measure(build, &old, &sample, recipe.error_rate);
     loss.ensure_at_most(args.max_loss)?;
-    // Whoever gave a limit has said what to expect.
-    tally.doubts.extend(loss.warning().filter(|_| args.max_loss.is_none()));
     check_interrupt()?;
     Ok((tally, sample))
 }
@@ -237,8 +240,18 @@ fn progress_bar(total: Option<u64>) -> Result<ProgressBar> {
     Ok(bar.with_style(ProgressStyle::with_template(template)?))
 }
 
+/// A commit keeps the mark, even one that has lapsed.
+fn awaits_a_mark(shard: &FilterInfo) -> bool {
+    matches!(shard.why_open(), Some(Open::FeedStopped | Open::AwaitingMark))
+}
+
 fn warn(tally: &Tally, loaded: &[FilterInfo]) {
-    tally.doubts.iter().for_each(|doubt| eprintln!("warning: {doubt}"));
+    if loaded.iter().any(awaits_a_mark) {
+        eprintln!(
+            "warning: the filter has a follower's mark, so its gate stays open until the next: start \
+             the follower or, if it has none any more, delete the filter and load again"
+        );
+    }
     if tally.rows_without_id > 0 {
         eprintln!("warning: rows skipped for an empty id: {}", grouped(tally.rows_without_id));
     }
@@ -248,7 +261,7 @@ fn warn(tally: &Tally, loaded: &[FilterInfo]) {
             "warning: the filter could not grow, so more unknown ids will pass: \
              check guard.filter-max-bytes and maxmemory"
         );
-    } else if fill > NEARLY_FULL {
+    } else if loaded.iter().any(FilterInfo::is_nearly_full) {
         eprintln!(
             "warning: the filter holds {:.0}% of its reserved capacity: next time, pass --capacity {}",
             fill * 100.0,

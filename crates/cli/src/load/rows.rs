@@ -108,10 +108,6 @@ impl<R: BufRead> Rows<R> {
         self.follows_empty_line
     }
 
-    pub fn starts_with_quote(&self) -> bool {
-        self.written.starts_with(b"\"")
-    }
-
     pub fn field(&self, index: usize) -> Option<&[u8]> {
         let end = *self.ends[..self.field_count].get(index)?;
         let start = index.checked_sub(1).map_or(0, |previous| self.ends[previous]);

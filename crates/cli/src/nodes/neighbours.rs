@@ -1,7 +1,8 @@
 //! The other nodes that one node, or Sentinel, knows of. Those that are down count too.
 
-use super::link::{Fields, Info, Link, field};
-use super::roles::{Listed, Role, listed_in};
+use super::cluster::{self, Listed, Role};
+use super::connection::Connection;
+use super::reply::{Fields, Info, field};
 use crate::target::Target;
 use anyhow::{Context, Result, ensure};
 use redis::cmd;
@@ -11,22 +12,20 @@ pub struct Neighbour {
     pub is_primary: bool,
 }
 
-pub fn in_cluster(link: &mut Link) -> Result<Vec<Neighbour>> {
-    let shards: Vec<Fields> =
-        link.call(cmd("CLUSTER").arg("SHARDS")).context("cannot list the cluster's nodes")?;
+pub fn in_cluster(connection: &mut Connection) -> Result<Vec<Neighbour>> {
     let neighbour = |node: Listed| Neighbour {
         is_primary: node.role == Role::Primary || (node.role == Role::Spare && !node.is_failed),
         target: node.target,
     };
-    let mut found = Vec::from_iter(listed_in(&link.target, &shards)?.into_iter().map(neighbour));
+    let mut found = Vec::from_iter(cluster::list(connection)?.into_iter().map(neighbour));
     found.sort_by_key(|node| (!node.is_primary, node.target.address()));
     Ok(found)
 }
 
 /// Redis 7.0 leaves a replica out of CLUSTER SHARDS until it has heard from that replica itself.
-pub fn ensure_all_listed(link: &mut Link, listed: usize) -> Result<()> {
+pub fn ensure_all_listed(connection: &mut Connection, listed: usize) -> Result<()> {
     let info: String =
-        link.call(cmd("CLUSTER").arg("INFO")).context("cannot count the cluster's nodes")?;
+        connection.call(cmd("CLUSTER").arg("INFO")).context("cannot count the cluster's nodes")?;
     let known = info.lines().find_map(|line| line.strip_prefix("cluster_known_nodes:"));
     let known = known.and_then(|count| count.parse().ok()).unwrap_or(listed);
     ensure!(

@@ -1,9 +1,9 @@
 //! CONFIG, under whatever name the servers know it by.
 
-use super::link::{Link, is_unknown_command};
-use crate::primaries::accepted;
+use super::connection::Connection;
+use super::reply::accepted;
 use anyhow::{Result, ensure};
-use redis::{FromRedisValue, cmd};
+use redis::{FromRedisValue, Value, cmd};
 use std::collections::BTreeMap;
 
 #[derive(clap::Args)]
@@ -15,20 +15,24 @@ pub struct SettingsArgs {
 }
 
 impl SettingsArgs {
-    pub fn get(&self, link: &mut Link, names: &[&str]) -> Result<BTreeMap<String, String>> {
-        self.call(link, &[&["GET"], names].concat())
+    pub fn get(
+        &self,
+        connection: &mut Connection,
+        names: &[&str],
+    ) -> Result<BTreeMap<String, String>> {
+        self.call(connection, &[&["GET"], names].concat())
     }
 
-    pub fn set(&self, link: &mut Link, name: &str, value: &str) -> Result<()> {
-        self.call(link, &["SET", name, value])
+    pub fn set(&self, connection: &mut Connection, name: &str, value: &str) -> Result<()> {
+        self.call(connection, &["SET", name, value])
     }
 
-    pub fn rewrite(&self, link: &mut Link) -> Result<()> {
-        self.call(link, &["REWRITE"])
+    pub fn rewrite(&self, connection: &mut Connection) -> Result<()> {
+        self.call(connection, &["REWRITE"])
     }
 
-    fn call<T: FromRedisValue>(&self, link: &mut Link, args: &[&str]) -> Result<T> {
-        let reply = link.reply(cmd(&self.config_command).arg(args))?;
+    fn call<T: FromRedisValue>(&self, connection: &mut Connection, args: &[&str]) -> Result<T> {
+        let reply = connection.reply(cmd(&self.config_command).arg(args))?;
         // The server's own words would show the name, which is a secret.
         ensure!(
             !is_unknown_command(&reply),
@@ -36,4 +40,9 @@ impl SettingsArgs {
         );
         accepted(reply)
     }
+}
+
+fn is_unknown_command(reply: &Value) -> bool {
+    matches!(reply, Value::ServerError(error)
+        if error.details().is_some_and(|details| details.starts_with("unknown command")))
 }

@@ -2,7 +2,7 @@
 
 use super::diff::differences;
 use super::document::{Difference, Document, SETTING};
-use crate::nodes::{Link, Member, Nodes, SettingsArgs, at_once};
+use crate::nodes::{Connection, Member, Nodes, SettingsArgs, at_once};
 use crate::report::{Report, counted};
 use crate::text::one_line;
 use serde::Serialize;
@@ -63,14 +63,19 @@ pub fn apply(
             Ok(differences) => node.differences = Some(differences),
             Err(why) => node.error = Some(why),
         }
-        let link = member.link.as_mut().ok().filter(|it| it.module.is_some() && !it.is_lost());
-        let Some(link) = link else { return node };
-        node.error = settings.set(link, SETTING, &wanted.text).err().map(|error| one_line(&error));
+        let connection = member
+            .connection
+            .as_mut()
+            .ok()
+            .filter(|it| it.ensure_module().is_ok() && !it.is_lost());
+        let Some(connection) = connection else { return node };
+        node.error =
+            settings.set(connection, SETTING, &wanted.text).err().map(|error| one_line(&error));
         if node.error.is_none() {
             node.has = Has::New;
-            node.why_not_saved = save(link, settings, rewrite).err();
+            node.why_not_saved = save(connection, settings, rewrite).err();
             node.saved = node.why_not_saved.is_none();
-        } else if link.is_lost() {
+        } else if connection.is_lost() {
             node.has = Has::Unknown;
         }
         node
@@ -79,12 +84,12 @@ pub fn apply(
 }
 
 /// Only on request: CONFIG REWRITE saves every other setting too, in a file that a tool may own.
-fn save(link: &mut Link, settings: &SettingsArgs, rewrite: bool) -> Result<(), String> {
-    if link.info(&["server"]).is_ok_and(|info| info.text("config_file").is_empty()) {
+fn save(connection: &mut Connection, settings: &SettingsArgs, rewrite: bool) -> Result<(), String> {
+    if connection.info(&["server"]).is_ok_and(|info| info.text("config_file").is_empty()) {
         Err(NO_FILE.to_owned())
     } else if rewrite {
         settings
-            .rewrite(link)
+            .rewrite(connection)
             .map_err(|error| format!("CONFIG REWRITE failed: {}", one_line(&error)))
     } else {
         Err(NOT_REWRITTEN.to_owned())

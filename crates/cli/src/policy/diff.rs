@@ -39,8 +39,8 @@ pub fn differences(
     wanted: &Document,
     settings: &SettingsArgs,
 ) -> Result<Vec<Difference>, String> {
-    let link = member.link.as_mut().map_err(|why| why.clone())?;
-    let found = Document::of_node(link, settings).map_err(|error| one_line(&error))?;
+    let connection = member.connection.as_mut().map_err(|why| why.clone())?;
+    let found = Document::of_node(connection, settings).map_err(|error| one_line(&error))?;
     Ok(found.differences(wanted))
 }
 

@@ -1,6 +1,6 @@
 //! A document of policies, read by the module's own parser and compared by what it means.
 
-use crate::nodes::{Link, SettingsArgs};
+use crate::nodes::{Connection, SettingsArgs};
 use crate::text::printable;
 use anyhow::{Context, Error, Result, ensure};
 use guard_engine::policy;
@@ -64,9 +64,9 @@ impl Document {
         Self::parse(&text).context(name)
     }
 
-    pub fn of_node(link: &mut Link, settings: &SettingsArgs) -> Result<Self> {
-        link.ensure_module()?;
-        let text = settings.get(link, &[SETTING])?.remove(SETTING);
+    pub fn of_node(connection: &mut Connection, settings: &SettingsArgs) -> Result<Self> {
+        connection.ensure_module()?;
+        let text = settings.get(connection, &[SETTING])?.remove(SETTING);
         Self::parse(&text.with_context(|| format!("it has no setting {SETTING}"))?)
             .context("this release refuses its policies")
     }

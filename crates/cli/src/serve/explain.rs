@@ -27,12 +27,12 @@ struct Question {
 }
 
 pub struct Explainer {
-    turns: Semaphore,
+    permits: Semaphore,
 }
 
 impl Explainer {
     pub fn new() -> Self {
-        Self { turns: Semaphore::new(MOST_AT_ONCE) }
+        Self { permits: Semaphore::new(MOST_AT_ONCE) }
     }
 
     /// The explanation, as JSON.
@@ -40,8 +40,9 @@ impl Explainer {
         let unavailable = |why: &str| (StatusCode::SERVICE_UNAVAILABLE, why.to_owned());
         let question = parse(query).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
         let node = first_to_ask(snapshot).ok_or_else(|| unavailable("no node is known"))?;
-        let turn = self.turns.try_acquire();
-        let _turn = turn.map_err(|_| unavailable("too many questions are waiting for Redis"))?;
+        let permit = self.permits.try_acquire();
+        let _permit =
+            permit.map_err(|_| unavailable("too many questions are waiting for Redis"))?;
         match explain::explain(&node, &question.args) {
             Ok(explanation) => Ok(json(&explanation)),
             Err(error) => Err((StatusCode::BAD_GATEWAY, one_line(&error))),

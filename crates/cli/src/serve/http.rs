@@ -66,8 +66,8 @@ impl Listener {
         let socket = runtime.block_on(async { tokio::net::TcpListener::from_std(self.socket) })?;
         let server = Arc::new(Server {
             handler: Box::new(handler),
-            connections: Crowd::new(MOST_CONNECTIONS),
-            large_replies: Crowd::new(MOST_LARGE_REPLIES),
+            connections: BoundedTasks::new(MOST_CONNECTIONS),
+            large_replies: BoundedTasks::new(MOST_LARGE_REPLIES),
         });
         thread::spawn(move || runtime.block_on(server.accept_all(socket)));
         Ok(())
@@ -76,8 +76,8 @@ impl Listener {
 
 struct Server {
     handler: Box<dyn Fn(&Request) -> Reply + Send + Sync>,
-    connections: Crowd,
-    large_replies: Crowd,
+    connections: BoundedTasks,
+    large_replies: BoundedTasks,
 }
 
 /// A connection's own task. It is set before the task first runs, as they share one thread.
@@ -92,13 +92,13 @@ impl Server {
                 continue;
             };
             let own_task = OwnTask::default();
-            let task = tokio::spawn(Arc::clone(&self).converse(stream, Arc::clone(&own_task)));
+            let task = tokio::spawn(Arc::clone(&self).serve_one(stream, Arc::clone(&own_task)));
             self.connections.admit(own_task.get_or_init(|| task.abort_handle()));
             tokio::task::yield_now().await;
         }
     }
 
-    async fn converse(self: Arc<Self>, stream: TcpStream, own_task: OwnTask) {
+    async fn serve_one(self: Arc<Self>, stream: TcpStream, own_task: OwnTask) {
         let service = service_fn(|request| Arc::clone(&self).respond(request, own_task.clone()));
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
@@ -128,12 +128,12 @@ impl Server {
 }
 
 /// A bounded number of tasks, in which a newcomer ends the oldest.
-struct Crowd {
+struct BoundedTasks {
     most: usize,
     tasks: Mutex<VecDeque<AbortHandle>>,
 }
 
-impl Crowd {
+impl BoundedTasks {
     fn new(most: usize) -> Self {
         Self { most, tasks: Mutex::default() }
     }

@@ -3,8 +3,7 @@
 use crate::filter_info::FilterInfo;
 use crate::text::printable;
 use crate::watch::{
-    Counts, EVENTS, GAUGES, Poll, Role, STATUSES, Snapshot, TAG_HISTORY_MS, TAG_INVALIDATIONS,
-    state_of,
+    Counts, EVENTS, GAUGES, Poll, Role, STATUSES, Snapshot, TAG_HISTORY_MS, TOTAL_EVENTS,
 };
 use std::fmt::{Display, Write};
 
@@ -22,7 +21,7 @@ const FILTER_GAUGES: [FilterGauge; 9] = [
     ("gating", "1 while the filter turns unknown ids away.", |info| info.gating.into()),
     ("building", "1 while a new generation is being loaded.", |info| info.building.into()),
     ("saturated", "1 if the filter needed to grow and could not.", |info| info.saturated.into()),
-    ("inherited", "1 if it predates a restart or a failover.", |info| info.inherited.into()),
+    ("inherited", "1 if it may lack ids, which keeps its gate open.", |info| info.inherited.into()),
     ("items", "Ids in the filter.", |info| info.items as f64),
     ("capacity", "Ids that its layers have room for.", |info| info.capacity as f64),
     ("size_bytes", "Memory held by the filter.", |info| info.bytes as f64),
@@ -30,7 +29,7 @@ const FILTER_GAUGES: [FilterGauge; 9] = [
     ("estimated_error_ratio", "Share of unknown ids that pass.", |info| info.estimated_error_rate),
 ];
 
-/// What a node did not report has no series, so that it cannot pass for zero.
+/// A node that did not answer has no series, so that it cannot pass for zero.
 pub fn render(Poll { snapshot, summary }: &Poll) -> String {
     let mut page = String::new();
     let answers = [("database", &summary.answers.database), ("readers", &summary.answers.readers)];
@@ -56,14 +55,15 @@ fn nodes(page: &mut String, snapshot: &Snapshot) {
 
     let totals = |name: &'static str| {
         up().filter_map(move |(labels, node)| {
-            let total = &node.reading.as_ref().ok()?.stats.total;
-            total.has(name).then(|| (labels, total.get(name)))
+            Some((labels, node.reading.as_ref().ok()?.stats.total.get(name)))
         })
     };
     for (name, help) in GAUGES {
         family(page, name, help, totals(name));
     }
-    family(page, "tag_invalidations_total", "Tags invalidated.", totals(TAG_INVALIDATIONS));
+    for (name, help) in TOTAL_EVENTS {
+        family(page, &format!("{name}_total"), help, totals(name));
+    }
     let reach = totals(TAG_HISTORY_MS).map(|(labels, ms)| (labels, ms as f64 / 1000.0));
     family(page, "tag_history_seconds", "How far back the tags' history reaches.", reach);
 }
@@ -77,8 +77,7 @@ fn policies(page: &mut String, snapshot: &Snapshot) {
         }
     }
     let samples = |field: &'static str| {
-        let reported = policies.iter().filter(move |(_, counts)| counts.has(field));
-        reported.map(move |(labels, counts)| (labels, counts.get(field)))
+        policies.iter().map(move |(labels, counts)| (labels, counts.get(field)))
     };
     for (name, help) in EVENTS {
         family(page, &format!("{name}_total"), help, samples(name));
@@ -106,7 +105,7 @@ fn filters(page: &mut String, snapshot: &Snapshot) {
     }
     let states = filters
         .iter()
-        .map(|(labels, info)| (format!("{labels},{}", label("state", state_of(info))), 1));
+        .map(|(labels, info)| (format!("{labels},{}", label("state", info.state.name())), 1));
     family(page, "filter_state", "1, with the filter's state as a label.", states);
     let ages = filters
         .iter()

@@ -37,12 +37,12 @@ pub struct Args {
 struct Site {
     is_loopback: bool,
     interval: Duration,
-    latest: Mutex<Arc<Edition>>,
+    latest: Mutex<Arc<Pages>>,
     explainer: Explainer,
 }
 
 /// One poll. Each of its pages is written when first asked for, and shared by all who ask.
-struct Edition {
+struct Pages {
     poll: Poll,
     history: History,
     metrics: OnceLock<Bytes>,
@@ -64,7 +64,7 @@ pub fn run(target: Target, args: &Args) -> Result<()> {
     let site = Arc::new(Site {
         is_loopback: address.ip().is_loopback(),
         interval: args.watch.interval,
-        latest: Mutex::new(Edition::new(first, &history)),
+        latest: Mutex::new(Pages::new(first, &history)),
         explainer: Explainer::new(),
     });
     let shared = Arc::clone(&site);
@@ -78,7 +78,7 @@ pub fn run(target: Target, args: &Args) -> Result<()> {
         let errors: Vec<String> =
             poll.summary.errors().cloned().chain(unread.map(Into::into)).collect();
         history.record(&poll.summary);
-        *site.latest() = Edition::new(poll, &history);
+        *site.latest() = Pages::new(poll, &history);
         for error in errors.iter().filter(|error| !reported.contains(*error)) {
             eprintln!("warning: {error}");
         }
@@ -87,28 +87,28 @@ pub fn run(target: Target, args: &Args) -> Result<()> {
 }
 
 impl Site {
-    fn latest(&self) -> MutexGuard<'_, Arc<Edition>> {
+    fn latest(&self) -> MutexGuard<'_, Arc<Pages>> {
         self.latest.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn respond(&self, request: &Request) -> Reply {
-        let edition = Arc::clone(&self.latest());
+        let pages = Arc::clone(&self.latest());
         let mut reply = match request.uri.path() {
             _ if request.method != Method::GET => {
                 reply(StatusCode::METHOD_NOT_ALLOWED, PLAIN, "Only GET is allowed.\n")
             }
-            "/metrics" => reply(StatusCode::OK, metrics::CONTENT_TYPE, edition.metrics()),
+            "/metrics" => reply(StatusCode::OK, metrics::CONTENT_TYPE, pages.metrics()),
             // Another site could read key names by pointing a name of its own at 127.0.0.1.
             "/data" | "/explain" if self.is_loopback && !is_local(request) => {
                 reply(StatusCode::FORBIDDEN, PLAIN, "Open this page as localhost or 127.0.0.1.\n")
             }
-            "/data" => match edition.data(self.interval) {
+            "/data" => match pages.data(self.interval) {
                 Ok(data) => reply(StatusCode::OK, JSON, data),
                 Err(error) => reply(StatusCode::INTERNAL_SERVER_ERROR, PLAIN, error),
             },
             "/explain" => {
                 let query = request.uri.query().unwrap_or_default();
-                match self.explainer.explain(query, &edition.poll.snapshot) {
+                match self.explainer.explain(query, &pages.poll.snapshot) {
                     Ok(json) => reply(StatusCode::OK, JSON, json),
                     Err((status, why)) => reply(status, PLAIN, why),
                 }
@@ -125,7 +125,7 @@ impl Site {
     }
 }
 
-impl Edition {
+impl Pages {
     fn new(poll: Poll, history: &History) -> Arc<Self> {
         let history = history.clone();
         Arc::new(Self { poll, history, metrics: OnceLock::new(), data: OnceLock::new() })

@@ -1,6 +1,6 @@
 //! The two questions of whoever is on call, each answered by its worst finding.
 
-use super::summary::Policy;
+use super::policies::Policy;
 use crate::text::per_second;
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -32,7 +32,7 @@ pub struct Finding {
     pub severity: Severity,
     pub what: String,
     /// Commands and settings stand in backquotes. It never holds a user's text.
-    pub remedy: &'static str,
+    pub remedy: String,
 }
 
 #[derive(Default, Serialize)]

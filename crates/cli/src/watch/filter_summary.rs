@@ -1,7 +1,9 @@
 //! The filters of all nodes, with the shards of each as one, and what is wrong with them.
 
-use super::{Role, Snapshot};
-use crate::filter_info::{FilterInfo, NEARLY_FULL};
+use super::node::Snapshot;
+use crate::filter_info::{FilterInfo, Open};
+use crate::nodes::Role;
+use crate::shards::Family;
 use crate::text::printable;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,15 +15,7 @@ const LATE_MARK_MS: u64 = 5000;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Trouble {
     Missing,
-    Suspended,
-    /// Its marks have stopped.
-    FeedStopped,
-    /// Its commit's TRUST has ended.
-    Lapsed,
-    Uncommitted,
-    /// The module's first release does not say why.
-    NotGating,
-    Inherited,
+    Open(Open),
     Behind,
     Saturated,
     NearlyFull,
@@ -33,11 +27,13 @@ impl Trouble {
     fn word(self) -> &'static str {
         match self {
             Self::Missing => "missing",
-            Self::Suspended => "suspended",
-            Self::FeedStopped | Self::Lapsed => "lapsed",
-            Self::Uncommitted => "uncommitted",
-            Self::NotGating => "not gating",
-            Self::Inherited => "inherited",
+            Self::Open(Open::Suspended) => "suspended",
+            Self::Open(Open::WritesLost) => "suspended and inherited",
+            Self::Open(Open::Inherited) => "inherited",
+            Self::Open(Open::AwaitingMark) => "awaiting a mark",
+            Self::Open(Open::FeedStopped | Open::TrustEnded) => "lapsed",
+            Self::Open(Open::Uncommitted) => "uncommitted",
+            Self::Open(Open::OnReplica) => "on a replica",
             Self::Behind => "behind",
             Self::Saturated => "saturated",
             Self::NearlyFull => "over 70% full",
@@ -46,32 +42,13 @@ impl Trouble {
     }
 
     fn all_of(info: &FilterInfo) -> impl Iterator<Item = Self> {
-        let is_marked = info.mark_age_ms.is_some();
-        let gate = match state_of(info) {
-            "gating" => None,
-            "suspended" => Some(Self::Suspended),
-            "lapsed" if is_marked => Some(Self::FeedStopped),
-            "lapsed" => Some(Self::Lapsed),
-            "uncommitted" => Some(Self::Uncommitted),
-            _ => Some(Self::NotGating),
-        };
+        let gate = info.why_open().map(Self::Open);
         let others = [
-            // A mark vouches for an inherited filter, and an open gate turns nobody away.
-            (Self::Inherited, info.inherited && info.gating && !is_marked),
             (Self::Behind, info.gating && info.mark_age_ms > Some(LATE_MARK_MS)),
             (Self::Saturated, info.saturated),
-            (Self::NearlyFull, info.fill_ratio > NEARLY_FULL && !info.saturated),
+            (Self::NearlyFull, info.is_nearly_full() && !info.saturated),
         ];
         gate.into_iter().chain(others.into_iter().filter_map(|(it, holds)| holds.then_some(it)))
-    }
-}
-
-/// BFINFO's `state`, also for the module's first release, which has none.
-pub fn state_of(info: &FilterInfo) -> &str {
-    match info.state.as_str() {
-        "" if info.gating => "gating",
-        "" => "open",
-        state => state,
     }
 }
 
@@ -85,6 +62,9 @@ pub struct Filter {
     /// How many shards have each.
     #[serde(skip)]
     pub troubles: BTreeMap<Trouble, usize>,
+    /// What `--shards` must be, for one that has any.
+    #[serde(skip)]
+    pub shards_option: Option<u16>,
     shards: usize,
     pub shards_read: usize,
     gating: usize,
@@ -140,12 +120,16 @@ impl Filters {
 }
 
 fn entry<'a>(by_name: &'a mut BTreeMap<String, Filter>, key: &[u8]) -> &'a mut Filter {
-    let key = printable(key);
-    let (name, shards) = match split_shard(&key) {
-        Some((name, shards)) => (format!("{name}:{shards}:{{*}}"), shards),
-        None => (key, 1),
-    };
-    by_name.entry(name.clone()).or_insert(Filter { name, shards, ..Filter::default() })
+    let family = Family::of(key);
+    let suffix = family.shards.map(|count| format!(":{count}:{{*}}")).unwrap_or_default();
+    let name = printable(&family.name) + &suffix;
+    let (shards_option, shards) = (family.shards, family.shards.map_or(1, usize::from));
+    by_name.entry(name.clone()).or_insert(Filter {
+        name,
+        shards_option,
+        shards,
+        ..Filter::default()
+    })
 }
 
 impl Filter {
@@ -180,15 +164,7 @@ impl Filter {
         });
         let building = self.building.then(|| "building".to_owned());
         self.state = Vec::from_iter(gate.into_iter().chain(troubles).chain(building)).join(", ");
-        self.is_troubled = !self.troubles.is_empty();
+        self.is_troubled = self.troubles.keys().any(|it| *it != Trouble::Open(Open::OnReplica));
         self
     }
-}
-
-/// `orders:64:{3}` is one of the 64 shards of `orders`.
-fn split_shard(key: &str) -> Option<(&str, usize)> {
-    let (rest, shard) = key.strip_suffix('}')?.rsplit_once(":{")?;
-    let (name, count) = rest.rsplit_once(':')?;
-    let (shard, count): (usize, usize) = (shard.parse().ok()?, count.parse().ok()?);
-    (shard < count).then_some((name, count))
 }

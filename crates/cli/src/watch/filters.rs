@@ -3,15 +3,15 @@
 //! The module reports the bytes that all filters hold. A scan runs, a little at each poll, only
 //! while the known filters do not account for them.
 
-use super::link::Link;
 use super::stats::Stats;
 use crate::filter_info::FilterInfo;
+use crate::keyspace::FILTER_TYPE;
+use crate::nodes::Reconnecting;
 use crate::target::Target;
 use anyhow::{Result, bail};
-use redis::{Value, cmd, pipe};
+use redis::{Value, cmd};
 use std::collections::{BTreeMap, BTreeSet};
 
-const FILTER_TYPE: &str = "guard-flt";
 const KEYS_PER_STEP: usize = 1000;
 const STEPS_PER_POLL: usize = 50;
 
@@ -27,7 +27,7 @@ pub struct Listing {
 }
 
 pub struct FilterFinder {
-    link: Link,
+    connection: Reconnecting,
     known: BTreeSet<Vec<u8>>,
     /// Present while a scan is under way.
     cursor: Option<u64>,
@@ -37,7 +37,12 @@ pub struct FilterFinder {
 
 impl FilterFinder {
     pub fn new(target: Target) -> Self {
-        Self { link: Link::new(target), known: BTreeSet::new(), cursor: None, searched_for: None }
+        Self {
+            connection: Reconnecting::new(target),
+            known: BTreeSet::new(),
+            cursor: None,
+            searched_for: None,
+        }
     }
 
     pub fn read(&mut self) -> Result<Listing> {
@@ -46,7 +51,7 @@ impl FilterFinder {
     }
 
     fn list(&mut self) -> Result<Listing> {
-        let json: Vec<u8> = self.link.ask(|node| cmd("GUARD.STATS").query(node))?;
+        let json: Vec<u8> = self.connection.call(&cmd("GUARD.STATS"))?;
         let total_bytes = serde_json::from_slice::<Stats>(&json)?.total.get("filter_bytes");
         let missing_from = |filters: &Filters| {
             i128::from(total_bytes) - filters.values().map(|it| i128::from(it.bytes)).sum::<i128>()
@@ -79,7 +84,7 @@ impl FilterFinder {
             let Some(cursor) = self.cursor else { break };
             let mut scan = cmd("SCAN");
             scan.arg(cursor).arg("COUNT").arg(KEYS_PER_STEP).arg("TYPE").arg(FILTER_TYPE);
-            let (next, keys): (u64, Vec<Vec<u8>>) = self.link.ask(|node| scan.query(node))?;
+            let (next, keys): (u64, Vec<Vec<u8>>) = self.connection.call(&scan)?;
             self.known.extend(keys);
             self.cursor = (next != 0).then_some(next);
         }
@@ -91,12 +96,9 @@ impl FilterFinder {
         if self.known.is_empty() {
             return Ok(filters);
         }
-        let mut questions = pipe();
-        for key in &self.known {
-            questions.cmd("GUARD.BFINFO").arg(key);
-        }
-        questions.ignore_errors();
-        let replies: Vec<Value> = self.link.ask(|node| questions.query(node))?;
+        let questions =
+            Vec::from_iter(self.known.iter().map(|key| cmd("GUARD.BFINFO").arg(key).clone()));
+        let replies = self.connection.exchange(&Vec::from_iter(&questions))?;
         for (key, reply) in self.known.clone().into_iter().zip(replies) {
             let Value::ServerError(error) = &reply else {
                 filters.insert(key, FilterInfo::parse(reply)?);
@@ -109,7 +111,7 @@ impl FilterFinder {
                 "MOVED" | "ASK" | "TRYAGAIN" => {}
                 // Such as CLUSTERDOWN or LOADING, which say nothing about the key.
                 code => {
-                    let address = self.link.target.address();
+                    let address = self.connection.target.address();
                     bail!("cannot read {address}: {code} {}", error.details().unwrap_or(""))
                 }
             }

@@ -3,14 +3,18 @@
 use super::answers::Finding;
 use super::answers::Question::{self, Database, Readers};
 use super::answers::Severity::{self, Critical, Fine, Unknown, Warning};
-use super::filter_summary::Trouble;
-use super::summary::Policy;
-use super::{NodeState, Role, Snapshot, Summary};
-use crate::text::{grouped, per_second};
+use super::filter_summary::{Filter, Filters, Trouble};
+use super::node::{NodeState, Snapshot};
+use super::policies::Policy;
+use crate::filter_info::Open;
+use crate::nodes::Role;
+use crate::text::{grouped, per_second, printable};
+use std::collections::BTreeSet;
 
 const MOST_NAMES: usize = 3;
 /// Below this many reads a second, a share says little.
 const REAL_TRAFFIC: f64 = 10.0;
+const UPGRADE: &str = "Upgrade the module first, on the replicas and then the primaries.";
 
 struct Rule<Test> {
     question: Question,
@@ -30,7 +34,7 @@ const POLICY_RULES: [Rule<PolicyTest>; 10] = [
         question: Database,
         severity: Critical,
         what: "Reads name a filter that is missing or not gating, so unknown ids reach the database",
-        remedy: "Check the filter's name and shards in the application. If they are right, build it with `redis-guard load`.",
+        remedy: "Check the filter's name and shards in the application. If they are right, follow the advice on that filter, or build a missing one with `redis-guard load`.",
         test: |policy| rate_of(policy, "gate_open"),
     },
     Rule {
@@ -64,7 +68,7 @@ const POLICY_RULES: [Rule<PolicyTest>; 10] = [
         question: Readers,
         severity: Critical,
         what: "Audits are finding real rows that their filter calls ABSENT",
-        remedy: "Open the gate with `GUARD.BFSUSPEND`, rebuild with `redis-guard load`, and find the writer that skips the filter. Then run `GUARD.RESETSTAT`.",
+        remedy: "Open the gate with `GUARD.BFSUSPEND` on each shard, rebuild with `redis-guard load`, and find the writer that skips the filter. Then run `GUARD.RESETSTAT`.",
         test: |policy| false_absent_of(policy).filter(|_| policy.is_false_absent_rising),
     },
     Rule {
@@ -104,12 +108,12 @@ const POLICY_RULES: [Rule<PolicyTest>; 10] = [
     },
 ];
 
-const FILTER_RULES: [Rule<Trouble>; 10] = [
+const FILTER_RULES: [Rule<Trouble>; 12] = [
     Rule {
         question: Database,
         severity: Warning,
         what: "A filter has shards missing, which let every id through",
-        remedy: "Rebuild it with `redis-guard load --shards`. If they were evicted, use a `volatile-*` eviction policy.",
+        remedy: "Rebuild it with `redis-guard load`. If they were evicted, use a `volatile-*` eviction policy.",
         test: Trouble::Missing,
     },
     Rule {
@@ -117,35 +121,49 @@ const FILTER_RULES: [Rule<Trouble>; 10] = [
         severity: Warning,
         what: "A filter is suspended, and lets every id through",
         remedy: "Rebuild it with `redis-guard load`. A follower that is repairing it does so by itself.",
-        test: Trouble::Suspended,
+        test: Trouble::Open(Open::Suspended),
     },
     Rule {
         question: Database,
         severity: Warning,
         what: "A filter has lapsed because its follower is down or behind, and lets every id through",
         remedy: "Check `redis-guard follow` and its log. Changed rows stay cached until it catches up; the gate then closes by itself.",
-        test: Trouble::FeedStopped,
+        test: Trouble::Open(Open::FeedStopped),
     },
     Rule {
         question: Database,
         severity: Warning,
         what: "A filter has lapsed because it was not rebuilt in time, and lets every id through",
         remedy: "Run `redis-guard load`, and check the job that should have.",
-        test: Trouble::Lapsed,
+        test: Trouble::Open(Open::TrustEnded),
     },
     Rule {
         question: Database,
         severity: Warning,
         what: "A filter is uncommitted, and lets every id through",
         remedy: "Let its first build finish, or start one with `redis-guard load`.",
-        test: Trouble::Uncommitted,
+        test: Trouble::Open(Open::Uncommitted),
     },
     Rule {
         question: Database,
         severity: Warning,
-        what: "A filter is suspended, lapsed or uncommitted, and lets every id through",
-        remedy: "Rebuild it with `redis-guard load`.",
-        test: Trouble::NotGating,
+        what: "A filter is inherited, so it may have lost ids in a restart, failover, restore or move, and lets every id through",
+        remedy: "Rebuild it with `redis-guard load`, unless a client has its source and does so. If you know that it lost none, run `redis-guard trust`.",
+        test: Trouble::Open(Open::Inherited),
+    },
+    Rule {
+        question: Database,
+        severity: Warning,
+        what: "A filter is inherited after a restart, failover, restore or move, and lets every id through until its follower marks it",
+        remedy: "Wait for the follower to catch up. If this lasts, check `redis-guard follow` and its log.",
+        test: Trouble::Open(Open::AwaitingMark),
+    },
+    Rule {
+        question: Database,
+        severity: Warning,
+        what: "A filter is suspended and may lack ids, as after a client has dropped writes, and lets every id through",
+        remedy: "Rebuild it with `redis-guard load`, unless a client has its source and does so.",
+        test: Trouble::Open(Open::WritesLost),
     },
     Rule {
         question: Database,
@@ -162,11 +180,11 @@ const FILTER_RULES: [Rule<Trouble>; 10] = [
         test: Trouble::NearlyFull,
     },
     Rule {
-        question: Readers,
-        severity: Warning,
-        what: "A filter is inherited from before a restart, failover or slot move, and may lack the newest ids",
-        remedy: "Rebuild it with `redis-guard load`. If the database has room, open the gate meanwhile with `GUARD.BFSUSPEND`.",
-        test: Trouble::Inherited,
+        question: Database,
+        severity: Fine,
+        what: "This node is a replica, where no filter gates",
+        remedy: "Give its primary as `--url` to see the gate.",
+        test: Trouble::Open(Open::OnReplica),
     },
     Rule {
         question: Readers,
@@ -177,52 +195,81 @@ const FILTER_RULES: [Rule<Trouble>; 10] = [
     },
 ];
 
-const NODE_RULES: [Rule<NodeTest>; 4] = [
+const NODE_RULES: [Rule<NodeTest>; 6] = [
     Rule {
         question: Database,
         severity: Unknown,
         what: "A primary is down, so its readers may be failing or going to the database",
         remedy: "Bring it back or fail over, and watch the database's own load meanwhile.",
-        test: |node| node.reading.is_err() && node.role == Role::Primary,
+        test: |node| node.is_down() && node.role == Role::Primary,
     },
     Rule {
         question: Readers,
         severity: Unknown,
         what: "Nothing is known of the readers of a primary that is down",
         remedy: "Check the application's error rate.",
-        test: |node| node.reading.is_err() && node.role == Role::Primary,
+        test: |node| node.is_down() && node.role == Role::Primary,
     },
     Rule {
         question: Database,
         severity: Warning,
         what: "A replica or a former primary is down, so the next failure may have no stand-in",
         remedy: "Bring it back. If it is gone for good, remove it with `CLUSTER FORGET` or `SENTINEL RESET`.",
-        test: |node| node.reading.is_err() && node.role != Role::Primary,
+        test: |node| node.is_down() && node.role != Role::Primary,
+    },
+    Rule {
+        question: Database,
+        severity: Unknown,
+        what: "A primary's module is too old to be read",
+        remedy: UPGRADE,
+        test: |node| node.has_old_module && node.role == Role::Primary,
     },
     Rule {
         question: Readers,
-        severity: Fine,
-        what: "A node has the module's first release, which does not report open breakers",
-        remedy: "Upgrade it. Until then, look for FAILED reads.",
-        test: |node| node.reading.as_ref().is_ok_and(|it| !it.stats.total.has("breakers_open")),
+        severity: Unknown,
+        what: "Nothing is known of the readers of a primary whose module is too old",
+        remedy: UPGRADE,
+        test: |node| node.has_old_module && node.role == Role::Primary,
+    },
+    Rule {
+        question: Database,
+        severity: Warning,
+        what: "A replica's module is too old, so clients would refuse it after a failover",
+        remedy: UPGRADE,
+        test: |node| node.has_old_module && node.role != Role::Primary,
     },
 ];
 
-pub fn all(summary: &Summary, snapshot: &Snapshot, roster_error: Option<&str>) -> Vec<Finding> {
+pub fn all(
+    policies: &[Policy],
+    filters: &Filters,
+    snapshot: &Snapshot,
+    roster_error: Option<&str>,
+) -> Vec<Finding> {
     let of_nodes = NODE_RULES.iter().filter_map(|rule| {
-        let nodes = snapshot.values().zip(&summary.nodes).filter(|(node, _)| (rule.test)(node));
-        rule.finding(nodes.map(|(_, node)| node.address.clone()))
+        let nodes = snapshot.iter().filter(|(_, node)| (rule.test)(node));
+        rule.finding(nodes.map(|(address, _)| printable(address)))
     });
     let of_policies = POLICY_RULES.iter().filter_map(|rule| {
-        rule.finding(summary.policies.iter().filter_map(|it| Some(named(it, &(rule.test)(it)?))))
+        rule.finding(policies.iter().filter_map(|it| Some(named(it, &(rule.test)(it)?))))
     });
     let of_filters = FILTER_RULES.iter().filter_map(|rule| {
-        let filters =
-            summary.filters.listed.iter().filter(|it| it.troubles.contains_key(&rule.test));
-        rule.finding(filters.map(|filter| format!("\"{}\"", filter.name)))
+        let filters = filters.listed.iter().filter(|it| it.troubles.contains_key(&rule.test));
+        let mut finding = rule.finding(filters.clone().map(|it| format!("\"{}\"", it.name)))?;
+        if rule.remedy.contains("`redis-guard load") {
+            finding.remedy.extend(shards_advice(filters));
+        }
+        Some(finding)
     });
     let blind_spots = blind_spots(snapshot, roster_error);
     of_nodes.chain(of_policies).chain(of_filters).chain(blind_spots).collect()
+}
+
+/// Without `--shards`, a command would make or look for another filter.
+fn shards_advice<'a>(filters: impl Iterator<Item = &'a Filter>) -> impl Iterator<Item = String> {
+    let counts = BTreeSet::from_iter(filters.filter_map(|filter| filter.shards_option));
+    let advice = |count| format!(" For `NAME:{count}:{{*}}`, give `NAME --shards {count}`.");
+    counts.into_iter().take(MOST_NAMES).map(advice)
 }
 
 /// What could not be read, although a node answers.
@@ -235,7 +282,7 @@ fn blind_spots(snapshot: &Snapshot, roster_error: Option<&str>) -> Vec<Finding> 
         };
         findings.extend([Database, Readers].map(|question| {
             let what = format!("The filters are unknown: {error}.");
-            Finding { question, severity: Unknown, what, remedy }
+            Finding { question, severity: Unknown, what, remedy: remedy.to_owned() }
         }));
     }
     if let Some(error) = roster_error.filter(|_| snapshot.values().any(|it| it.reading.is_ok())) {
@@ -243,7 +290,7 @@ fn blind_spots(snapshot: &Snapshot, roster_error: Option<&str>) -> Vec<Finding> 
             question: Database,
             severity: Warning,
             what: format!("The list of nodes may be out of date: {error}."),
-            remedy: "Mend that, or a failover will go unseen here.",
+            remedy: "Mend that, or a failover will go unseen here.".to_owned(),
         });
     }
     findings
@@ -258,7 +305,12 @@ impl<Test> Rule<Test> {
         };
         let Self { question, severity, remedy, .. } = *self;
         let what = format!("{}: {}{rest}.", self.what, first.join(", "));
-        (!first.is_empty()).then_some(Finding { question, severity, what, remedy })
+        (!first.is_empty()).then_some(Finding {
+            question,
+            severity,
+            what,
+            remedy: remedy.to_owned(),
+        })
     }
 }
 

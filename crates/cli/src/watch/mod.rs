@@ -1,12 +1,12 @@
 //! Polls a server, or every node of a cluster or a Sentinel's service, for `top` and `serve`. It only reads.
 
 mod answers;
-mod errand;
+mod background;
 mod filter_summary;
 mod filters;
 mod findings;
-mod link;
 mod node;
+mod policies;
 mod probe;
 mod recent;
 mod roster;
@@ -15,15 +15,15 @@ mod summary;
 
 pub use crate::nodes::Role;
 pub use answers::{Answer, Severity};
-pub use filter_summary::state_of;
-pub use node::NodeState;
-pub use stats::{Counts, EVENTS, GAUGES, STATUSES, TAG_HISTORY_MS, TAG_INVALIDATIONS};
-pub use summary::{Rates, Summary};
+pub use node::Snapshot;
+pub use policies::Rates;
+pub use stats::{Counts, EVENTS, GAUGES, STATUSES, TAG_HISTORY_MS, TOTAL_EVENTS};
+pub use summary::Summary;
 
 use crate::target::Target;
 use crate::text::{one_line, positive_duration};
 use anyhow::Result;
-use errand::Errand;
+use background::BackgroundJob;
 use node::NodeWatch;
 use probe::Probe;
 use recent::Recent;
@@ -45,9 +45,6 @@ pub struct PollArgs {
     pub interval: Duration,
 }
 
-/// By node address.
-pub type Snapshot = BTreeMap<String, NodeState>;
-
 pub struct Poll {
     pub snapshot: Snapshot,
     pub summary: Summary,
@@ -57,7 +54,7 @@ pub struct Watcher {
     interval: Duration,
     polled_at: Instant,
     nodes: BTreeMap<String, NodeWatch>,
-    roster: Errand<Result<Members>>,
+    roster: BackgroundJob<Result<Members>>,
     roster_asked_at: Instant,
     roster_error: Option<String>,
     recent: Recent,
@@ -72,7 +69,7 @@ impl Watcher {
             interval: args.interval,
             polled_at: Instant::now(),
             nodes: BTreeMap::new(),
-            roster: Errand::new(move || roster.refresh()),
+            roster: BackgroundJob::new(move || roster.refresh()),
             roster_asked_at: Instant::now(),
             roster_error: None,
             recent: Recent::default(),

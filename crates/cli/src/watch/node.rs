@@ -1,18 +1,22 @@
 //! One node over time: whether it answers, and which of its readings make an honest rate.
 
-use super::errand::Errand;
+use super::background::BackgroundJob;
 use super::filters::{FilterFinder, Listing};
 use super::probe::{Probe, Reading};
 use super::roster::Member;
-use crate::nodes::Role;
+use crate::nodes::{OldModule, Role};
 use crate::target::Target;
 use crate::text::{one_line, printable};
-use anyhow::Result;
+use anyhow::{Result, anyhow};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// After a stall, the reads that piled up arrive in a burst, which is no rate.
 const BURST: Duration = Duration::from_millis(500);
+
+/// By node address.
+pub type Snapshot = BTreeMap<String, NodeState>;
 
 /// A node at one poll.
 #[derive(Clone)]
@@ -21,6 +25,8 @@ pub struct NodeState {
     pub role: Role,
     /// Or why it gave none.
     pub reading: Result<Arc<Reading>, String>,
+    /// That is because its module is too old.
+    pub has_old_module: bool,
     /// The reading before, if a rate can be taken from it.
     pub earlier: Option<Arc<Reading>>,
     pub down_since: Option<Instant>,
@@ -37,6 +43,10 @@ enum ListingStatus {
 }
 
 impl NodeState {
+    pub fn is_down(&self) -> bool {
+        self.reading.is_err() && !self.has_old_module
+    }
+
     pub fn current_listing(&self) -> Option<&Listing> {
         let is_current = matches!(self.listing_status, ListingStatus::Current);
         (is_current && self.reading.is_ok()).then_some(&self.listing)
@@ -53,8 +63,8 @@ impl NodeState {
 
 pub struct NodeWatch {
     pub state: NodeState,
-    probe: Errand<Result<Reading>>,
-    finder: Option<Errand<Result<Listing>>>,
+    probe: BackgroundJob<Result<Reading>>,
+    finder: Option<BackgroundJob<Result<Listing>>>,
     /// Readings asked for before this are no base for a rate.
     steady_from: Instant,
 }
@@ -66,18 +76,19 @@ impl NodeWatch {
             reading: Err(silence_of(&member.target)),
             target: member.target,
             role: member.role,
+            has_old_module: false,
             earlier: None,
             down_since: None,
             listing: Arc::default(),
             listing_status: ListingStatus::Awaited,
         };
-        let probe = Errand::new(move || probe.read());
+        let probe = BackgroundJob::new(move || probe.read());
         Self { state, probe, finder: None, steady_from: Instant::now() }
     }
 
     pub fn ask(&mut self) {
         if let Some(late) = self.probe.outcome(Duration::ZERO) {
-            self.accept(late.map_err(|error| one_line(&error)));
+            self.accept(late);
         }
         self.probe.start();
         if self.state.role == Role::Replica {
@@ -87,7 +98,7 @@ impl NodeWatch {
             self.collect_listing(Duration::ZERO);
             let start = || {
                 let mut finder = FilterFinder::new(self.state.target.clone());
-                Errand::new(move || finder.read())
+                BackgroundJob::new(move || finder.read())
             };
             self.finder.get_or_insert_with(start).start();
         }
@@ -96,9 +107,9 @@ impl NodeWatch {
     /// A node that takes longer than `patience` is down until it answers.
     pub fn collect_reading(&mut self, patience: Duration) {
         match self.probe.outcome(patience) {
-            Some(outcome) => self.accept(outcome.map_err(|error| one_line(&error))),
+            Some(outcome) => self.accept(outcome),
             None if self.state.down_since.is_some() => {}
-            None => self.accept(Err(silence_of(&self.state.target))),
+            None => self.accept(Err(anyhow!(silence_of(&self.state.target)))),
         }
     }
 
@@ -117,8 +128,10 @@ impl NodeWatch {
         }
     }
 
-    fn accept(&mut self, outcome: Result<Reading, String>) {
+    fn accept(&mut self, outcome: Result<Reading>) {
         let state = &mut self.state;
+        state.has_old_module = outcome.as_ref().is_err_and(|error| error.is::<OldModule>());
+        let outcome = outcome.map_err(|error| one_line(&error));
         let previous = std::mem::replace(&mut state.reading, outcome.map(Arc::new)).ok();
         let Ok(reading) = &state.reading else {
             state.earlier = None;

@@ -1,10 +1,10 @@
 //! Reads one node's counters and hot keys.
 
-use super::link::Link;
 use super::stats::{Stats, StatsReader, counter_names};
+use crate::nodes::Reconnecting;
 use crate::target::Target;
 use anyhow::Result;
-use redis::pipe;
+use redis::{Value, cmd};
 use std::time::Instant;
 
 pub const HOT_KEYS: usize = 20;
@@ -30,26 +30,24 @@ impl Reading {
 }
 
 pub struct Probe {
-    link: Link,
+    connection: Reconnecting,
     stats: StatsReader,
 }
 
 impl Probe {
     pub fn new(target: Target) -> Self {
-        Self { link: Link::new(target), stats: StatsReader::default() }
+        Self { connection: Reconnecting::new(target), stats: StatsReader::default() }
     }
 
     pub fn read(&mut self) -> Result<Reading> {
         let asked_at = Instant::now();
-        let (json, hot_keys): (Vec<u8>, _) = self.link.ask(|connection| {
-            let mut questions = pipe();
-            questions.cmd("GUARD.STATS").cmd("GUARD.HOTKEYS").arg(HOT_KEYS).ignore_errors();
-            // One by one, so that a refusal is reported in the server's own words.
-            let (stats, hot_keys): (redis::Value, redis::Value) = questions.query(connection)?;
-            let json = redis::from_redis_value(stats.extract_error()?)?;
-            Ok((json, redis::from_redis_value(hot_keys.extract_error()?)?))
-        })?;
+        let mut replies = self
+            .connection
+            .exchange(&[&cmd("GUARD.STATS"), cmd("GUARD.HOTKEYS").arg(HOT_KEYS)])?
+            .into_iter();
         let answered_at = Instant::now();
+        let json: Vec<u8> = self.connection.accepted(replies.next().unwrap_or(Value::Nil))?;
+        let hot_keys = self.connection.accepted(replies.next().unwrap_or(Value::Nil))?;
         Ok(Reading { asked_at, answered_at, stats: self.stats.parse(&json)?, hot_keys })
     }
 }

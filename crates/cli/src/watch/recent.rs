@@ -1,7 +1,7 @@
 //! The last few seconds, so that a warning or the order of a table does not flicker with each poll.
 
-use super::Snapshot;
-use super::summary::{Policy, Rates};
+use super::node::Snapshot;
+use super::policies::{Policy, Rates};
 use crate::text::printable;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::{Duration, Instant};

@@ -1,11 +1,10 @@
 //! Which nodes there are to watch: all that the cluster or Sentinel knows, the failed ones too.
 
-use super::link::Link;
-use crate::nodes::{Fields, Role, listed_in, listed_peer, replicas_from_sentinel};
-use crate::primaries::{accepted, is_refusal};
+use crate::nodes::cluster::{self, Listed};
+use crate::nodes::{Connection, Reconnecting, Role, accepted, is_refusal, replicas_from_sentinel};
 use crate::target::Target;
-use anyhow::{Result, anyhow, ensure};
-use redis::{ConnectionLike, Value, cmd, from_redis_value, from_redis_value_ref};
+use anyhow::{Context, Result, anyhow};
+use redis::{Cmd, Value, cmd};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -28,25 +27,27 @@ pub struct Roster {
     seed: Target,
     pub members: Members,
     /// The node of the cluster that answered last. None outside a cluster.
-    informant: Option<Link>,
+    last_asked: Option<Reconnecting>,
     /// The user may not run CLUSTER SHARDS. Asking again and again would fill the ACL log.
     has_only_slots: bool,
 }
 
 impl Roster {
     pub fn new(seed: Target) -> Result<Self> {
-        let in_cluster = !seed.has_sentinels() && seed.connect()?.in_cluster;
         let members = by_address([(seed.clone(), Role::Primary)]);
-        let mut roster = Self { seed, members, informant: None, has_only_slots: false };
+        let mut roster = Self { seed, members, last_asked: None, has_only_slots: false };
         if roster.seed.has_sentinels() {
             roster.members = ask_sentinel(&roster.seed)?;
-        } else if in_cluster {
-            let mut link = Link::new(roster.seed.clone());
-            let members = roster.ask_node(&mut link)?;
+            return Ok(roster);
+        }
+        // Whatever its module: one that is old or missing must not hide the other nodes.
+        let mut seed = Connection::open(&roster.seed)?;
+        if seed.in_cluster {
+            let members = roster.ask_node(&seed.target.clone(), |command| seed.reply(command))?;
             if has_primary(&members) {
                 roster.members = members;
             }
-            roster.informant = Some(Link::new(roster.seed.with_timeout(PATIENCE)));
+            roster.last_asked = Some(Reconnecting::new(roster.seed.with_timeout(PATIENCE)));
         }
         Ok(roster)
     }
@@ -54,22 +55,23 @@ impl Roster {
     pub fn refresh(&mut self) -> Result<Members> {
         if self.seed.has_sentinels() {
             self.members = ask_sentinel(&self.seed.with_timeout(PATIENCE))?;
-        } else if let Some(informant) = self.informant.take() {
-            self.ask_cluster(informant)?;
+        } else if let Some(last_asked) = self.last_asked.take() {
+            self.ask_cluster(last_asked)?;
         }
         Ok(self.members.clone())
     }
 
-    fn ask_cluster(&mut self, informant: Link) -> Result<()> {
+    fn ask_cluster(&mut self, last_asked: Reconnecting) -> Result<()> {
         // The seed too: the whole cluster may have come back at other addresses.
         let others = self.members.values().map(|member| &member.target).chain([&self.seed]);
-        let others: Vec<_> = others.map(|it| Link::new(it.with_timeout(PATIENCE))).collect();
+        let others: Vec<_> =
+            others.map(|it| Reconnecting::new(it.with_timeout(PATIENCE))).collect();
         let mut failure = anyhow!("no node of the cluster has slots");
-        for mut link in [informant].into_iter().chain(others) {
-            match self.ask_node(&mut link) {
+        for mut connection in [last_asked].into_iter().chain(others) {
+            match self.ask_node(&connection.target.clone(), |command| connection.reply(command)) {
                 Ok(members) if has_primary(&members) => {
                     self.adopt(members);
-                    self.informant = Some(link);
+                    self.last_asked = Some(connection);
                     return Ok(());
                 }
                 // A node that was taken out of the cluster knows only itself.
@@ -77,7 +79,7 @@ impl Roster {
                 Err(error) => failure = error,
             }
         }
-        self.informant = Some(Link::new(self.seed.with_timeout(PATIENCE)));
+        self.last_asked = Some(Reconnecting::new(self.seed.with_timeout(PATIENCE)));
         Err(failure)
     }
 
@@ -91,16 +93,23 @@ impl Roster {
         }
     }
 
-    fn ask_node(&mut self, link: &mut Link) -> Result<Members> {
-        let asked = link.target.with_timeout(self.seed.timeout());
+    fn ask_node(
+        &mut self,
+        node: &Target,
+        mut ask: impl FnMut(&Cmd) -> Result<Value>,
+    ) -> Result<Members> {
+        let asked = node.with_timeout(self.seed.timeout());
+        let refused = || format!("cannot read {}", node.address());
         if !self.has_only_slots {
-            let reply = link.ask(|node| node.req_command(cmd("CLUSTER").arg("SHARDS")))?;
+            let reply = ask(cmd("CLUSTER").arg("SHARDS"))?;
             if !is_refusal(&reply, "NOPERM") {
-                return from_shards(&asked, &accepted::<Vec<Fields>>(reply)?);
+                let shards = accepted(reply).with_context(refused)?;
+                return cluster::in_shards(&asked, shards).map(reachable);
             }
             self.has_only_slots = true;
         }
-        from_slots(&asked, link.ask(|node| cmd("CLUSTER").arg("SLOTS").query(node))?)
+        let ranges = accepted(ask(cmd("CLUSTER").arg("SLOTS"))?).with_context(refused)?;
+        cluster::in_slots(&asked, ranges).map(by_address)
     }
 }
 
@@ -122,21 +131,8 @@ fn ask_sentinel(seed: &Target) -> Result<Members> {
     Ok(by_address(replicas.chain([(primary, Role::Primary)])))
 }
 
-fn from_shards(asked: &Target, shards: &[Fields]) -> Result<Members> {
-    let mut listed = listed_in(asked, shards)?;
+fn reachable(mut listed: Vec<Listed>) -> Members {
     listed.retain(|node| node.has_port);
     listed.sort_by_key(|node| !node.is_failed);
-    Ok(by_address(listed.into_iter().map(|node| (node.target, node.role))))
-}
-
-fn from_slots(asked: &Target, ranges: Vec<Vec<Value>>) -> Result<Members> {
-    let mut listed = Vec::new();
-    for (rank, node) in ranges.into_iter().flat_map(|range| range.into_iter().skip(2).enumerate()) {
-        let node: Vec<Value> = from_redis_value(node)?;
-        ensure!(node.len() >= 2, "CLUSTER SLOTS lists a node without an address");
-        let target =
-            listed_peer(asked, from_redis_value_ref(&node[0])?, from_redis_value_ref(&node[1])?);
-        listed.push((target, if rank == 0 { Role::Primary } else { Role::Replica }));
-    }
-    Ok(by_address(listed))
+    by_address(listed.into_iter().map(|node| (node.target, node.role)))
 }

@@ -21,7 +21,7 @@ pub const EVENTS: [(&str, &str); 11] = [
     ("tag_misses", "Reads that found their value or marker void because of a tag."),
 ];
 
-pub const GAUGES: [(&str, &str); 9] = [
+pub const GAUGES: [(&str, &str); 10] = [
     ("waiters", "Clients now blocked."),
     ("null_markers", "Null markers held."),
     ("null_marker_bytes", "Memory held by null markers."),
@@ -30,10 +30,15 @@ pub const GAUGES: [(&str, &str); 9] = [
     ("journal_bytes", "Memory held by those filters' journals of adds."),
     ("breakers_open", "Policies whose breaker is open."),
     ("tags_remembered", "Tags in the history of invalidations."),
+    ("tag_history_bytes", "Memory held by that history."),
     ("tagged_entries", "Values and null markers that have tags."),
 ];
 
-/// A tag is under no policy, so this is counted in the totals alone.
+/// A tag is under no policy, so these are counted in the totals alone.
+pub const TOTAL_EVENTS: [(&str, &str); 2] = [
+    (TAG_INVALIDATIONS, "Tags invalidated."),
+    ("tags_forgotten", "Tags dropped from the history to keep it within its limits."),
+];
 pub const TAG_INVALIDATIONS: &str = "tag_invalidations";
 pub const TAG_HISTORY_MS: &str = "tag_history_ms";
 
@@ -44,11 +49,6 @@ pub struct Counts(BTreeMap<String, serde_json::Value>);
 impl Counts {
     pub fn get(&self, name: &str) -> u64 {
         self.0.get(name).and_then(serde_json::Value::as_u64).unwrap_or(0)
-    }
-
-    /// An older module lacks some fields.
-    pub fn has(&self, name: &str) -> bool {
-        self.0.contains_key(name)
     }
 
     fn set(&mut self, name: &str, count: u64) {
@@ -83,11 +83,7 @@ impl StatsReader {
             *self = Self::default();
         }
         let mut catch_all = stats.policies.remove("").unwrap_or_default();
-        catch_all.set("level", catch_all.get("level"));
-        if stats.total.has("breakers_open") {
-            catch_all.set("breaker_open", catch_all.get("breaker_open"));
-        }
-        for name in counter_names().filter(|name| stats.total.has(name)) {
+        for name in counter_names() {
             let gone =
                 self.last.policies.iter().filter(|(old, _)| !stats.policies.contains_key(*old));
             let removed = self.removed.get(name) + gone.map(|(_, old)| old.get(name)).sum::<u64>();

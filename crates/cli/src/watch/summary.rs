@@ -2,40 +2,19 @@
 
 use super::answers::Answers;
 use super::filter_summary::Filters;
+use super::findings;
+use super::node::{NodeState, Snapshot};
+use super::policies::{Policy, Rates};
 use super::probe::{HOT_KEYS, Reading};
 use super::recent::Recent;
 use super::stats::{TAG_HISTORY_MS, TAG_INVALIDATIONS, counter_names};
-use super::{NodeState, Role, Snapshot, findings};
+use crate::nodes::Role;
 use crate::text::printable;
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 const MOST_FILTERS: usize = 200;
-
-/// Events a second, by counter. Those at zero are left out.
-#[derive(Clone, Default, Serialize)]
-pub struct Rates(BTreeMap<&'static str, f64>);
-
-impl Rates {
-    pub fn get(&self, name: &str) -> f64 {
-        self.0.get(name).copied().unwrap_or(0.0)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&'static str, f64)> {
-        self.0.iter().map(|(name, rate)| (*name, *rate))
-    }
-
-    pub fn add(&mut self, name: &'static str, rate: f64) {
-        if rate > 0.0 {
-            *self.0.entry(name).or_default() += rate;
-        }
-    }
-}
 
 #[derive(Serialize)]
 pub struct Node {
@@ -46,24 +25,6 @@ pub struct Node {
     down_ms: Option<u128>,
     /// None while it is down, and until it has given two steady readings.
     pub reads: Option<f64>,
-}
-
-#[derive(Default, Serialize)]
-pub struct Policy {
-    pub prefix: String,
-    pub rates: Rates,
-    /// The means of the last few seconds.
-    #[serde(skip)]
-    pub recent: Rates,
-    /// The highest on any node.
-    pub level: u64,
-    /// On any node.
-    pub is_breaker_open: bool,
-    /// Since the counters began.
-    #[serde(skip)]
-    pub false_absent: u64,
-    #[serde(skip)]
-    pub is_false_absent_rising: bool,
 }
 
 #[derive(Serialize)]
@@ -86,7 +47,7 @@ pub struct Summary {
     pub is_partial: bool,
     pub waiters: Option<u64>,
     pub null_markers: Option<u64>,
-    /// Policies. The module's first release does not tell.
+    /// Policies.
     pub breakers_open: Option<usize>,
     /// The age of the oldest mark on a filter.
     pub follower_lag_ms: Option<u64>,
@@ -114,7 +75,7 @@ impl Summary {
             ..Self::default()
         };
         primaries().for_each(|node| summary.add_tags(node));
-        if readings().any(|reading| reading.stats.total.has("breakers_open")) {
+        if readings().next().is_some() {
             summary.breakers_open =
                 Some(summary.policies.iter().filter(|it| it.is_breaker_open).count());
         }
@@ -135,7 +96,7 @@ impl Summary {
         }
         summary.policies.sort_by(|a, b| b.recent.get("reads").total_cmp(&a.recent.get("reads")));
 
-        let found = findings::all(&summary, snapshot, roster_error);
+        let found = findings::all(&summary.policies, &summary.filters, snapshot, roster_error);
         summary.answers = Answers::from(found, &summary.policies, recent.has_rates());
         summary.filters.keep_first(MOST_FILTERS);
         summary

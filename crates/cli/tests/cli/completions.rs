@@ -17,6 +17,7 @@ fn bash_completes_commands_and_their_options() {
         ("invalidate --dry", "--dry-run"),
         ("doctor --js", "--json"),
         ("load orders --max", "--max-loss"),
+        ("trust orders --sh", "--shards"),
         ("completions zs", "zsh"),
     ] {
         let press_tab = format!(

@@ -82,7 +82,7 @@ fn failed_nodes_stay_listed_as_down_even_for_a_user_without_cluster_shards() {
         await_up(site, &cluster.nodes[0], false);
         await_up(site, &cluster.nodes[4], false);
         site.await_finding("database", "At risk", &["replica or a former primary is down"]);
-        site.await_finding("readers", "Possibly", &["inherited", "f:8:{*}", "redis-guard load"]);
+        site.await_finding("database", "At risk", &["inherited", "f:8:{*}", "--shards 8"]);
         assert_eq!(site.data()["now"]["nodes"].as_array().unwrap().len(), 6);
     }
 
@@ -125,7 +125,7 @@ fn with_sentinel_every_node_is_watched_through_a_failover() {
     primary.kill();
     site.await_metric(&format!("guard_filter_inherited{{{},filter=\"f\"}} 1", node(&replica)));
     await_up(&site, &primary, false);
-    site.await_filters(&["f: gating, inherited"]);
+    site.await_filters(&["f: inherited"]);
 
     drop(sentinel);
     site.await_finding("database", "At risk", &["list of nodes may be out of date", "Sentinel"]);
@@ -195,7 +195,9 @@ fn a_closed_connection_is_no_outage() {
         server.connect().call("CLIENT KILL TYPE normal");
         await_points(&site, 1);
         let now = &site.data()["now"];
-        assert!(!now["nodes"][0]["error"].to_string().contains("cannot"), "{now}");
+        // A starved machine may be slow to answer.
+        let error = now["nodes"][0]["error"].as_str();
+        assert!(error.is_none_or(|error| error.contains("does not answer")), "{now}");
     }
 }
 
@@ -248,14 +250,14 @@ fn each_state_of_a_filter_is_named_with_what_to_do() {
 }
 
 #[test]
-fn a_mark_vouches_for_an_inherited_filter() {
+fn a_mark_turns_on_an_inherited_filter() {
     let mut server = Server::start();
     load(&server, "f");
     let site = Site::start(&server.url(), "");
     assert_eq!(server.connect().call("SAVE"), "OK");
     server.kill();
     server.restart();
-    site.await_filters(&["f: gating, inherited"]);
+    site.await_filters(&["f: inherited"]);
     eventually("it is trusted", || {
         mark(&mut server.connect(), "f", 0, "1h");
         site.filters() == ["f: gating"]

@@ -53,6 +53,8 @@ fn a_load_that_is_under_way_cannot_fill_afterwards() {
     let redis = Deployment::single();
     for args in ["order:1", "--prefix order:"] {
         let token = redis.call("GUARD.GET order:1 LEASE 1h").at(2);
+        let dry = redis.run(&format!("invalidate {args} --dry-run")).succeeded("order:1");
+        dry.succeeded("would invalidate");
         redis.run(&format!("invalidate {args}")).succeeded("invalidated");
         assert_eq!(redis.call(format!("GUARD.SETJITTER order:1 old TOKEN {token}")), "nil");
     }
@@ -125,4 +127,16 @@ fn bad_arguments_are_named_and_change_nothing() {
         redis.run(&format!("invalidate {args}")).failed(cause);
     }
     assert_eq!(redis.statuses("order:1"), "HIT");
+}
+
+#[test]
+fn a_prefix_spares_a_followers_position() {
+    let redis = Deployment::single();
+    redis.call("SET redis-guard:follow:orders {}");
+    redis.fill("row:1");
+    redis
+        .run("invalidate --prefix r")
+        .succeeded("1 key ")
+        .succeeded("spared 1 follower's position");
+    assert_eq!(redis.call("KEYS *"), "[redis-guard:follow:orders]");
 }

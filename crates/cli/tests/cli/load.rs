@@ -16,13 +16,13 @@ fn piped_ids_pass_the_gate_and_others_do_not() {
 #[test]
 fn a_column_of_a_spreadsheets_export_loads() {
     let server = Server::start();
-    let table = "\u{feff}Note\tId\r\n\"a\tb\"\t\"é1\"\r\n\r\nno id\t\r\nc\t2\r\n";
+    let table = "\u{feff}Note\tId\r\n\"a\tb\"\t\"é1\"\r\n\r\nno id\t\r\nc\té2\r\n";
     let path = server.dir().join("orders.txt");
     fs::write(&path, table.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
     run(cli(&server.url(), "load orders --column id").arg(path), "")
         .succeeded("2 ids")
         .succeeded("rows skipped for an empty id: 1");
-    assert_eq!(server.connect().call("GUARD.BFMEXISTS orders é1 2 Id c"), "[1 1 0 0]");
+    assert_eq!(server.connect().call("GUARD.BFMEXISTS orders é1 é2 Id c"), "[1 1 0 0]");
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn a_filter_is_sized_from_the_file_and_a_reload_keeps_its_settings() {
     assert_eq!(info(&mut redis, "f", "capacity"), 120_000.0);
     let items = info(&mut redis, "f", "items");
 
-    run(&mut cli(&server.url(), "load f"), lines(0..10)).succeeded("10 ids");
+    run(&mut cli(&server.url(), "load f --max-loss 100%"), lines(0..10)).succeeded("10 ids");
     assert_eq!(info(&mut redis, "f", "capacity"), items * 2.0);
     assert_eq!(info(&mut redis, "f", "error_rate"), 1e-5);
     assert_eq!(redis.call("GUARD.BFINFO f").field("layout"), "compact");
@@ -64,6 +64,18 @@ fn trust_opens_the_gate_when_it_runs_out() {
     run(&mut cli(&server.url(), "load short --trust 20ms"), "1").succeeded("gating");
     eventually("the gate opens", || redis.call("GUARD.BFCHECK short x") == "1");
     assert_eq!(redis.call("GUARD.BFCHECK long x"), "0");
+}
+
+#[test]
+fn a_filter_that_waits_for_a_followers_mark_is_not_said_to_gate() {
+    let server = Server::start();
+    let mut redis = server.connect();
+    run(&mut cli(&server.url(), "load f"), "1").succeeded("is gating");
+    assert_eq!(redis.call("GUARD.BFMARK f 1000 TRUST 1s"), "1");
+    run(&mut cli(&server.url(), "load f"), "1\n2")
+        .succeeded("f is loaded: 2 ids")
+        .succeeded("its gate stays open");
+    assert_eq!(info(&mut redis, "f", "gating"), 0.0);
 }
 
 #[test]

@@ -101,6 +101,7 @@ fn a_restart_halfway_commits_nothing() {
     server.restart();
     load.feed(lines(NEW));
     load.finish().failed("Nothing was committed");
+    assert_eq!(server.connect().call("GUARD.BFTRUST f"), "OK");
     assert_untouched(&mut server.connect());
 }
 
@@ -150,6 +151,7 @@ fn bad_arguments_are_named_and_change_nothing() {
         ("f no-such-file", "cannot read no-such-file"),
         ("f .", ". is a directory"),
         ("{f} --shards 2", "cannot contain '{'"),
+        ("f:4:{*}", "stands for shards: give f --shards 4"),
         ("text", "WRONGTYPE"),
     ] {
         run(&mut cli(&server.url(), &format!("load {args}")), "1").failed(cause);

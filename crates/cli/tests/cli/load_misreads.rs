@@ -4,39 +4,24 @@ use crate::deployment::Deployment;
 use crate::support::{lines, members};
 
 #[test]
-fn a_drawn_table_leaves_the_old_filter_gating() {
+fn what_may_not_be_ids_leaves_the_old_filter_gating() {
     let redis = Deployment::single();
-    redis.feed("load f", "7\n31\n").succeeded("gating");
-    let table = "+----+\n| id |\n+----+\n| 7  |\n| 31 |\n+----+\n";
-    redis
-        .feed("load f", table)
-        .failed("is drawing")
-        .failed("--from")
-        .failed("Nothing was committed");
-    assert_eq!(redis.call("GUARD.BFMEXISTS f 7 31"), "[1 1]");
-}
-
-#[test]
-fn what_was_taken_for_ids_is_shown_with_any_doubt() {
-    let redis = Deployment::single();
-    for (name, input, doubt) in [
-        ("a", "31|1\n32|1\n33|2\n", "most ids have a \"|\""),
-        ("b", "SET\nann|paid\nbob|new\n", "most ids have a \"|\""),
-        ("c", "id\n7\n31\n", "line 1: \"id\" is unlike the other ids"),
-        ("d", "ann\nb\\\\ob\n", "has a backslash"),
+    redis.feed("load f --error-rate 1e-6", "7\n31\n").succeeded("gating");
+    for (input, cause) in [
+        ("+----+\n| id |\n+----+\n| 7  |\n| 31 |\n+----+\n", "line 2: \"| id |\" has \"|\""),
+        ("31|1\n32|1\n33|2\n", "has \"|\""),
+        ("id\n8\n32\n", "line 1: \"id\" is unlike the other ids"),
+        ("ann\nb\\\\ob\n", "a bare id has only"),
     ] {
-        redis.feed(&format!("load {name}"), input).succeeded("warning: ").succeeded(doubt);
+        let refused = redis.feed("load f --max-loss 100%", input).failed(cause);
+        refused.failed("--from").failed("--raw").failed("Nothing was committed");
+        assert_eq!(redis.call("GUARD.BFMEXISTS f 7 31"), "[1 1]");
     }
-    redis.feed("load a", "31|1\n32|1\n33|2\n").succeeded(r#"these: "32|1", "33|2", "31|1""#);
-    for (args, input) in
-        [("load e --raw", "31|1\n32|1\n"), ("load f", "1\n2\n"), ("load g", "ann\nbob\n")]
-    {
-        assert!(!redis.feed(args, input).succeeded("gating").text.contains("warning"), "{input}");
-    }
+    redis.feed("load g --raw", "31|1\n32|1\n33|2\n").succeeded(r#"these: "31|1", "32|1", "33|2""#);
 }
 
 #[test]
-fn a_large_loss_is_warned_of_or_refused() {
+fn a_large_loss_is_refused_unless_it_is_allowed() {
     let redis = Deployment::single();
     let misspelt = String::from_iter((0..20_000).map(|id| format!("0{id}\n")));
     for shards in ["", "--shards 3"] {
@@ -44,7 +29,7 @@ fn a_large_loss_is_warned_of_or_refused() {
         load("--max-loss 0%", &lines(0..20_000)).succeeded("gating");
         // As few ids, and as many of which none is the same.
         for input in [&lines(0..3), &lines(0..16_000), &misspelt] {
-            load("--max-loss 10%", input).failed("over --max-loss. Nothing was committed");
+            load("--max-loss 10%", input).failed("over --max-loss").failed("Nothing was committed");
         }
         if shards.is_empty() {
             assert_eq!(members(&mut redis.nodes[0].connect(), "f", 0..20_000), 20_000);
@@ -54,7 +39,8 @@ fn a_large_loss_is_warned_of_or_refused() {
         {
             assert!(!load(args, &lines(ids)).succeeded("gating").text.contains("warning"));
         }
-        load("", &lines(0..3)).succeeded("warning: the input lacks about 99.9% of the");
+        load("", &lines(0..3)).failed("the input lacks about 99.9% of the");
+        load("--max-loss 100%", &lines(0..3)).succeeded("3 ids");
     }
     redis.feed("load f --max-loss 10", "1").failed("such as 10%");
 }

@@ -161,3 +161,12 @@ fn a_renamed_config_is_used_and_never_shown() {
     redis.feed("policy apply - --config-command s3cret", NEW).succeeded("set");
     assert_eq!(ttl(&redis.nodes[0]), "2m");
 }
+
+#[test]
+fn a_load_timeout_is_compared_and_set() {
+    let redis = Deployment::single();
+    redis.set_policies(r#"{"order:": {}}"#);
+    redis.feed("policy diff -", r#"{"order:": {"load_timeout": "30s"}}"#).succeeded("same");
+    let longer = r#"{"order:": {"load_timeout": "2m"}}"#;
+    redis.feed("policy apply -", longer).succeeded("load_timeout was 30s, and is now 2m");
+}

@@ -202,7 +202,7 @@ fn every_node_of_a_cluster_is_watched_and_a_filter_is_reported_by_its_primary() 
     cluster.nodes[0].kill();
     assert_eq!(cluster.nodes[2].connect().call("CLUSTER FAILOVER TAKEOVER"), "OK");
     site.await_metric(&format!(
-        "guard_filter_gating{{{},filter=\"f:4:{{3}}\"}} 1",
+        "guard_filter_state{{{},filter=\"f:4:{{3}}\",state=\"inherited\"}} 1",
         node(&cluster.nodes[2])
     ));
 }

@@ -1,6 +1,7 @@
 //! One shift on call, the same on every kind of deployment.
 
 use crate::deployment::Deployment;
+use crate::inherited::inherit;
 use crate::support::lines;
 use serde_json::json;
 use testkit::eventually;
@@ -34,6 +35,9 @@ fn take_a_shift(redis: &mut Deployment) {
     // It is no application's user, and nothing else is wrong or out of its reach.
     let findings = diagnosis["findings"].as_array().unwrap();
     assert!(findings.iter().all(|it| it["code"] == "acl-denies"), "{diagnosis}");
+
+    (0..4).for_each(|shard| inherit(redis, &format!("orders:4:{{{shard}}}")));
+    redis.run("trust orders --shards 4").succeeded("orders is gating");
 
     // Enough ids to reach every primary.
     for id in 100..104 {

@@ -6,6 +6,7 @@ mod connecting;
 mod doctor;
 mod faults;
 mod gaps;
+mod harm;
 mod ids;
 mod mysql;
 mod postgres;

@@ -99,3 +99,14 @@ fn a_redis_that_cannot_be_used_is_named() {
     stage.url = replica.url();
     stage.run("--check").failed("must be a primary");
 }
+
+#[test]
+fn an_old_module_is_refused() {
+    let mut server = Server::start();
+    let stage = Stage::new(&server, &[], ORDERS);
+    stage.set_up();
+    if server.downgrade() {
+        stage.run("").failed("upgrade the module first");
+        stage.run("--check").failed("upgrade the module first");
+    }
+}

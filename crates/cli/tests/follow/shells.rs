@@ -30,6 +30,29 @@ const MYSQL: [(&str, &str, bool); 7] = [
     ("-X", "", false),
 ];
 
+/// The options of the shell, and of `load`; and what is selected. Each is refused.
+const PSQL_ONE_ROW: [(&str, &str, &str); 12] = [
+    ("-x", "", "id"),
+    ("-xt", "", "id"),
+    ("-xAt", "", "id"),
+    ("-xAt", "", "id, user_id"),
+    ("-x", "--column id", "id, user_id"),
+    ("-xAt", "--column id", "id, user_id"),
+    ("-x --csv", "--column id", "id, user_id"),
+    ("", "", "array_agg(id)"),
+    ("-At", "", "array_agg(id)"),
+    ("--csv", "--column id", "array_agg(id) || array_agg(id) AS id"),
+    ("-At", "", "json_agg(id)"),
+    ("-At", "", "id, user_id"),
+];
+const MYSQL_ONE_ROW: [(&str, &str, &str); 5] = [
+    ("", "", "id"),
+    ("-E", "", "id"),
+    ("-EN", "", "id"),
+    ("-N", "", "json_arrayagg(id)"),
+    ("-N", "", "group_concat(id, ',', id)"),
+];
+
 fn load(server: &Server, stage: &Stage, flags: &str, mode: &str, statements: &[&str]) -> Outcome {
     let port = stage.database.port;
     let (shell, login, statement) = either(
@@ -57,6 +80,15 @@ fn each_mode_gives_the_ids_or_a_refusal() {
         }
         assert_eq!(redis.call("GUARD.BFMEXISTS orders 7 31 1234567 id"), "[1 1 1 0]", "{mode}");
     }
+
+    // No old filter is there to show that these lack the real ids.
+    redis.call("RENAME orders kept");
+    for (mode, flags, query) in either(&PSQL_ONE_ROW[..], &MYSQL_ONE_ROW[..]) {
+        let query = format!("SELECT {query} FROM orders WHERE id = 7");
+        load(&server, &stage, flags, mode, &[&query]).failed("Nothing was committed");
+        assert_eq!(redis.call("EXISTS orders"), "0", "{mode} {query}");
+    }
+    redis.call("RENAME kept orders");
 
     // psql exits with 0 after a statement that fails, unless it is the last.
     let script = ["SELECT id FROM orders WHERE id < 10;", "SELECT id FROM typo;", "SELECT 8"];

@@ -28,6 +28,7 @@ fn the_rules_that_a_user_lacks_or_should_not_have_are_given() {
         ("resetkeys ~other:*", "error acl-denies", "~order:* ~orders*"),
         ("resetkeys %R~order:* ~orders", "error acl-denies", "~order:*"),
         ("-guard.lock", "warning acl-denies", "+guard.lock"),
+        ("+guard.bfreserve", "warning acl-denies", "+guard.bfclaim"),
         ("+@all", "warning acl-too-wide", "-guard.apply -guard.applytag"),
     ] {
         redis.call(format!("ACL SETUSER app {change}"));
@@ -36,4 +37,15 @@ fn the_rules_that_a_user_lacks_or_should_not_have_are_given() {
         redis.call(remedy);
         is_well(&redis, APP);
     }
+}
+
+#[test]
+fn all_of_the_manuals_rules_together_are_neither_too_few_nor_too_many() {
+    let redis = with_the_manuals_user(Deployment::single());
+    let manual = include_str!("../../../../../docs/operations.md");
+    manual
+        .lines()
+        .filter(|it| it.starts_with("ACL SETUSER app +"))
+        .for_each(|it| redis.on_each(it));
+    is_well(&redis, APP);
 }

@@ -1,5 +1,6 @@
 use super::{Finding, finds, is_well};
 use crate::deployment::Deployment;
+use crate::inherited::inherit;
 use crate::support::lines;
 use testkit::eventually;
 
@@ -40,14 +41,34 @@ fn shards_are_reported_together_and_a_lost_one_is_noticed_unasked() {
 }
 
 #[test]
-fn a_filter_that_is_nearly_full_or_older_than_a_restart_is_warned_of() {
-    let mut redis = Deployment::single();
+fn a_filter_that_is_nearly_full_is_warned_of() {
+    let redis = Deployment::single();
     redis.feed("load orders --capacity 100", lines(0..90)).succeeded("gating");
     rebuild(&redis, finds(&redis, "", "warning filter-full"));
+}
 
+#[test]
+fn a_filter_that_may_have_lost_adds_is_found_with_the_remedy_that_fits() {
+    let mut redis = Deployment::single();
+    redis.feed("load orders --shards 2", lines(0..100)).succeeded("gating");
     redis.call("SAVE");
     redis.nodes[0].restart();
-    rebuild(&redis, finds(&redis, "", "warning filter-inherited"));
+    let finding = finds(&redis, "", "error filter-inherited").says("in 2 of its 2 shards");
+    let trust = finding.0["remedy"].as_str().unwrap().split('`').nth(1).unwrap();
+    redis.paste(trust, "").succeeded("gating");
+    is_well(&redis, "");
+
+    inherit(&redis, "orders:2:{1}");
+    rebuild(&redis, finds(&redis, "", "error filter-inherited").says("in 1 of its 2 shards"));
+    redis.call("GUARD.BFSUSPEND orders:2:{0} LOST");
+    rebuild(&redis, finds(&redis, "", "error filter-suspended").says("dropped writes"));
+
+    let mark = "GUARD.BFMARK orders:2:{0} 1000 TRUST 36500d";
+    redis.call(mark);
+    inherit(&redis, "orders:2:{0}");
+    assert!(finds(&redis, "", "error filter-inherited").command().starts_with("Its follower"));
+    redis.call(mark);
+    is_well(&redis, "");
 }
 
 #[test]

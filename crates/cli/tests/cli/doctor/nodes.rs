@@ -53,14 +53,6 @@ fn an_old_server_is_found_and_so_is_a_peer_that_differs() {
 }
 
 #[test]
-fn the_modules_first_release_is_told_by_the_counters_that_it_lacks() {
-    let mut redis = Deployment::single();
-    let rename = |text: &str| Some(text.replace("tag_invalidations", "no_such_a_counter"));
-    redis.url = relay(&redis.nodes[0], rename);
-    finds(&redis, "", "warning old-module");
-}
-
-#[test]
 fn policies_on_a_node_with_no_configuration_file_will_not_last() {
     let (dir, port) = (tempfile::tempdir().unwrap(), free_port().to_string());
     let mut server = Command::new(server_binary());

@@ -1,5 +1,6 @@
 use super::{finds, is_well};
 use crate::deployment::Deployment;
+use crate::support::{Site, node};
 use std::fs;
 use testkit::eventually;
 
@@ -11,6 +12,8 @@ fn the_node_that_differs_from_the_others_is_named() {
     redis.call("CONFIG SET guard.tags-max 5000");
     let finding = finds(&redis, "", "warning setting-drift").on(redis.address(0));
     redis.call(finding.says("guard.tags-max is 5000, but 1000000").command());
+    redis.call("CONFIG SET guard.memory-percent 7");
+    redis.call(finds(&redis, "", "warning setting-drift").says("percent is 7, but 5").command());
 
     redis.set_policies(r#"{"order:": {"ttl": "1m"}}"#);
     let change = r#"CONFIG SET guard.policies {"order:":{"ttl":"2m"}}"#;
@@ -80,4 +83,38 @@ fn a_failed_save_is_an_error_where_it_stops_reads() {
     fs::remove_dir(dump).unwrap();
     save("ok");
     finds(&redis, "", "warning snapshot-only");
+}
+
+#[test]
+fn a_history_of_tags_that_is_cut_short_is_blamed_on_the_limit_that_it_met() {
+    for (limit, setting) in
+        [("guard.tags-max 1000", "guard.tags-max"), ("maxmemory 8mb", "guard.memory-percent")]
+    {
+        let redis = Deployment::single();
+        redis.call(format!("CONFIG SET {limit}"));
+        is_well(&redis, "");
+        let mut admin = redis.nodes[0].connect();
+        admin.pipeline((0..5000).map(|tag| format!("GUARD.INVALIDATETAG {tag}")));
+        let site = Site::start(&redis.url, "");
+        for (metric, field) in
+            [("tags_forgotten_total", "tags_forgotten"), ("tag_history_bytes", "tag_history_bytes")]
+        {
+            let value = admin.info_int(&format!("guard_{field}"));
+            assert!(value > 0);
+            site.await_metric(&format!("guard_{metric}{{{}}} {value}", node(&redis.nodes[0])));
+        }
+        redis.call(finds(&redis, "", "warning tag-history-short").says(setting).command());
+        is_well(&redis, "");
+    }
+}
+
+#[test]
+fn tables_that_may_crowd_out_the_cache_are_warned_of() {
+    let redis = Deployment::single();
+    redis.call("CONFIG SET maxmemory 64mb guard.memory-percent 50");
+    redis.call(finds(&redis, "", "warning tables-too-large").says("% of maxmemory").command());
+    is_well(&redis, "");
+    // Their own limits keep them small here.
+    redis.call("CONFIG SET maxmemory 8gb guard.memory-percent 50");
+    is_well(&redis, "");
 }

@@ -5,14 +5,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 /// The thread ends once this is dropped and its job has returned.
-pub struct Errand<T> {
+pub struct BackgroundJob<T> {
     starts: Sender<()>,
     outcomes: Receiver<T>,
     /// Present until the outcome has been taken.
     started_at: Option<Instant>,
 }
 
-impl<T: Send + 'static> Errand<T> {
+impl<T: Send + 'static> BackgroundJob<T> {
     pub fn new(mut job: impl FnMut() -> T + Send + 'static) -> Self {
         let ((starts, started), (sender, outcomes)) = (channel(), channel());
         thread::spawn(move || started.iter().try_for_each(|()| sender.send(job())));

@@ -1,0 +1,109 @@
+//! What the follower must never do to a database, a key or a connection that is not its own.
+
+use crate::stage::{ORDERS, Stage, runs_on};
+use crate::support::run;
+use test_databases::Brand;
+use testkit::{Server, eventually, skip};
+
+const BY_USER: &str = "--table orders --prefix order: --id user_id";
+const WRITES: &str = "UPDATE orders SET note = 'a'; DELETE FROM orders";
+const GENERATED: &str = "ALTER TABLE orders ADD twice int GENERATED ALWAYS AS (user_id * 2)";
+
+fn stage_on_postgres_18(server: &Server) -> Option<Stage> {
+    let mut stage = runs_on(&[Brand::Postgres]).then(|| Stage::new(server, &[], ORDERS))?;
+    if stage.sql.value("SHOW server_version_num").as_str() < "18" {
+        skip("all", "it needs PostgreSQL 18");
+        return None;
+    }
+    stage.use_flags(BY_USER);
+    Some(stage)
+}
+
+#[test]
+fn a_generated_column_is_kept_out_of_the_replica_identity() {
+    let server = Server::start();
+    let Some(mut stage) = stage_on_postgres_18(&server) else { return };
+    for kind in ["STORED", "VIRTUAL"] {
+        stage.sql.run(format!("ALTER TABLE orders DROP IF EXISTS twice; {GENERATED} {kind}"));
+        stage.run_as_admin("--setup").failed("USING INDEX").failed("nothing was created");
+        stage.sql.run(WRITES);
+    }
+    stage.sql.run(
+        "ALTER TABLE orders ALTER user_id SET NOT NULL;
+         CREATE UNIQUE INDEX logged ON orders (id, user_id);
+         ALTER TABLE orders REPLICA IDENTITY USING INDEX logged;
+         INSERT INTO orders (id, user_id) VALUES (1, 7)",
+    );
+    let follower = stage.set_up_and_follow();
+    follower.catch_up();
+    stage.redis.fill("order:7");
+    stage.sql.run(WRITES);
+    follower.catch_up();
+    assert_eq!(stage.redis.cached("order:7"), "");
+}
+
+#[test]
+fn a_generated_column_that_is_added_later_is_reported() {
+    let server = Server::start();
+    let Some(mut stage) = stage_on_postgres_18(&server) else { return };
+    let follower = stage.set_up_and_follow();
+    follower.catch_up();
+    stage.sql.run(GENERATED);
+    follower.await_log("UPDATEs and DELETEs fail");
+    stage.run("--check").failed("twice");
+}
+
+/// The trigger stands for any cause that the follower's own checks do not foresee.
+#[test]
+fn a_statement_of_the_set_up_is_undone_if_writes_then_fail() {
+    if !runs_on(&[Brand::Postgres]) {
+        return;
+    }
+    let server = Server::start();
+    let mut stage = Stage::new(&server, &[], ORDERS);
+    stage.sql.run(
+        "CREATE FUNCTION spoil() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+             ALTER TABLE orders REPLICA IDENTITY NOTHING; END $$;
+         CREATE EVENT TRIGGER spoil ON ddl_command_end WHEN TAG IN ('CREATE PUBLICATION')
+             EXECUTE FUNCTION spoil()",
+    );
+    stage.run_as_admin("--setup").failed("cannot delete from table");
+    assert_eq!(stage.sql.value("SELECT count(*) FROM pg_publication"), "0");
+    stage.sql.run(WRITES);
+}
+
+#[test]
+fn psqls_variables_for_tls_are_honoured_or_refused() {
+    if !runs_on(&[Brand::Postgres]) {
+        return;
+    }
+    let server = Server::start();
+    let stage = Stage::new(&server, &[], ORDERS);
+    stage.set_up();
+    let check = |query: &str, variable, value| {
+        let url = stage.database.url("guard") + query;
+        run(stage.command(&url, "--check").env(variable, value), "")
+    };
+    check("", "PGSSLMODE", "verify-full").failed("cannot connect");
+    check("", "PGSSLMODE", "strict").failed("PGSSLMODE");
+    check("", "PGCHANNELBINDING", "require").failed("cannot honour");
+    check("?sslmode=disable", "PGSSLMODE", "verify-full").succeeded("ready");
+}
+
+#[test]
+fn removing_a_follower_deletes_no_key_but_its_own_filter() {
+    let server = Server::start();
+    let mut stage = Stage::new(&server, &[], ORDERS);
+    for (write, kind) in [
+        (&["ZADD", "orders", "1", "a"][..], "zset"),
+        (&["GUARD.BFADD", "orders", "1"], "guard-flt"),
+    ] {
+        stage.redis.call(&["DEL", "orders"]);
+        stage.redis.call(write);
+        stage.set_up();
+        eventually("it is removed", || {
+            stage.run_as_admin("--remove").text.contains("gone from Redis")
+        });
+        assert_eq!(stage.redis.call(&["TYPE", "orders"]), kind);
+    }
+}
