@@ -5,7 +5,7 @@
 use super::frame::Frame;
 use super::likeness::Likeness;
 use super::rows::Rows;
-use super::spelling::{ensure_id, excerpt, trimmed};
+use super::spelling::{excerpt, trimmed};
 use crate::text::printable;
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -104,15 +104,13 @@ impl<'a> Ids<'a> {
                     held = Some((id.to_vec(), line));
                     continue;
                 }
-                ensure_id(id).map_err(at(line))?;
-                likeness.note(id, line);
+                likeness.admit(id, line).map_err(at(line))?;
             }
             tally.count(id);
             take(id)?;
         }
         if let Some((first, line)) = held.filter(|_| !frame.has_heading()) {
-            ensure_id(&first).map_err(at(line))?;
-            likeness.note(&first, line);
+            likeness.admit(&first, line).map_err(at(line))?;
             take(&first)?;
             (tally.ids, tally.first) = (tally.ids + 1, first);
         }

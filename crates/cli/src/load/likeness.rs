@@ -1,6 +1,6 @@
 //! Whether lines that could each be an id are one column's ids, and nothing else.
 
-use super::spelling::{excerpt, is_whole_number};
+use super::spelling::{ensure_text_id, excerpt, is_whole_number};
 use anyhow::{Result, bail};
 
 /// PostgreSQL's limit.
@@ -45,11 +45,12 @@ impl Likeness {
         self.breaks.note(length, line, follows_gap);
     }
 
-    /// Takes every id, in any order.
-    pub fn note(&mut self, id: &[u8], line: u64) {
+    /// Takes every id, in any order, and refuses one that is not spelt as an id.
+    pub fn admit(&mut self, id: &[u8], line: u64) -> Result<()> {
         self.first_line = if self.ids == 0 { line } else { self.first_line.min(line) };
         self.ids += 1;
         if !is_whole_number(id) {
+            ensure_text_id(id)?;
             self.not_numbers.note(id, line);
             if !id.iter().any(u8::is_ascii_digit) {
                 self.words.note(id, line);
@@ -58,6 +59,7 @@ impl Likeness {
             let starts_with_digit = id.first().is_some_and(u8::is_ascii_digit);
             self.names += u64::from(!starts_with_digit && id.iter().all(is_in_name));
         }
+        Ok(())
     }
 
     /// `is_first_of_two`: the ids are the first column of two, as a record's labels would be.

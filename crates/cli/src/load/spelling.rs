@@ -33,10 +33,8 @@ pub fn is_whole_number(id: &[u8]) -> bool {
     matches!(id.strip_prefix(b"-").unwrap_or(id), digits @ [_, ..] if digits.iter().all(u8::is_ascii_digit))
 }
 
-pub fn ensure_id(id: &[u8]) -> Result<()> {
-    if is_whole_number(id) {
-        return Ok(());
-    }
+/// For one that is no whole number.
+pub fn ensure_text_id(id: &[u8]) -> Result<()> {
     let problem = match str::from_utf8(id).map(|text| (text, FOREIGN.find(text))) {
         Err(_) => "is not UTF-8: save the file as UTF-8".to_owned(),
         Ok((_, Some(found))) if found.as_str() == "\t" => {

@@ -22,9 +22,9 @@ fn await_points(site: &Site, count: usize) {
     }
 }
 
-fn await_failed(informant: &Server) {
+fn await_failed(asked: &Server) {
     eventually("the cluster gives a node up", || {
-        informant.connect().call("CLUSTER NODES").to_string().contains(",fail ")
+        asked.connect().call("CLUSTER NODES").to_string().contains(",fail ")
     });
 }
 
@@ -99,8 +99,8 @@ fn failed_nodes_stay_listed_as_down_even_for_a_user_without_cluster_shards() {
     });
 }
 
-fn failed_id(informant: &Server, failed: &Server) -> String {
-    let nodes = informant.connect().call("CLUSTER NODES").to_string();
+fn failed_id(asked: &Server, failed: &Server) -> String {
+    let nodes = asked.connect().call("CLUSTER NODES").to_string();
     let (before, _) = nodes.split_once(&format!(" 127.0.0.1:{}@", failed.port)).unwrap();
     before[before.len() - 40..].to_owned()
 }
