@@ -4,8 +4,8 @@ DATABASES ?= postgresql mariadb mysql-8.4 mysql-9.6
 
 .PHONY: test-follow test-follow-alerts bench-follow
 
-test-follow: build ## Test the follower on each database (DATABASES picks some; SEED and ROUNDS vary its faults)
-	scripts/databases.sh '$(DATABASES)' $(TEST_RELEASE_MODULE) --quiet --test follow
+test-follow: build ## Test the follower on each database (DATABASES and TESTS pick some; SEED and ROUNDS vary its faults)
+	scripts/databases.sh '$(DATABASES)' $(TEST_RELEASE_MODULE) --quiet --test follow $(TESTS)
 
 test-follow-alerts:
 	@scripts/need.sh promtool

@@ -10,6 +10,25 @@ use std::time::Duration;
 use std::{env, fmt};
 use url::{Host, Url};
 
+/// What psql takes from the environment, where the URL does not say.
+const TLS_VARIABLES: [(&str, &str); 4] = [
+    ("PGSSLMODE", "sslmode"),
+    ("PGSSLROOTCERT", "sslrootcert"),
+    ("PGSSLCERT", "sslcert"),
+    ("PGSSLKEY", "sslkey"),
+];
+/// Each may ask for a protection that this program lacks, unless it has one of these values.
+const UNHEEDED_VARIABLES: [(&str, &[&str]); 8] = [
+    ("PGCHANNELBINDING", &["disable", "prefer"]),
+    ("PGGSSENCMODE", &["disable", "prefer"]),
+    ("PGREQUIRESSL", &["0"]),
+    ("PGSSLMINPROTOCOLVERSION", &["TLSv1", "TLSv1.1", "TLSv1.2"]),
+    ("PGREQUIREAUTH", &[]),
+    ("PGSSLCRL", &[]),
+    ("PGSSLCRLDIR", &[]),
+    ("PGSERVICE", &[]),
+];
+
 #[derive(Clone)]
 pub struct Address {
     is_postgres: bool,
@@ -53,6 +72,9 @@ impl Address {
             database: decoded(url.path().trim_start_matches('/'))?,
             tls: TlsConfig { mode: SslMode::Prefer, ..TlsConfig::default() },
         };
+        if is_postgres {
+            address.read_environment()?;
+        }
         url.query_pairs().try_for_each(|(name, value)| address.set(&name, value.into_owned()))?;
         ensure!(
             !address.user.is_empty(),
@@ -61,6 +83,22 @@ impl Address {
         ensure!(!address.database.is_empty(), "the URL names no database; it looks like {SHAPE}");
         address.settle_tls()?;
         Ok(address)
+    }
+
+    fn read_environment(&mut self) -> Result<()> {
+        let read = |variable| env::var_os(variable).filter(|value| !value.is_empty());
+        for (variable, harmless) in UNHEEDED_VARIABLES {
+            let is_heeded =
+                read(variable).is_none_or(|value| harmless.iter().any(|it| value == *it));
+            ensure!(is_heeded, "{variable} is set, and redis-guard cannot honour it: unset it");
+        }
+        for (variable, name) in TLS_VARIABLES {
+            if let Some(value) = read(variable) {
+                let value = value.into_string().map_err(|_| anyhow!("{variable} is not UTF-8"))?;
+                self.set(name, value).context(variable)?;
+            }
+        }
+        Ok(())
     }
 
     fn set(&mut self, name: &str, value: String) -> Result<()> {

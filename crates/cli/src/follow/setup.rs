@@ -3,8 +3,9 @@
 use super::config::Config;
 use super::ledger;
 use super::plan::{self, Plan};
+use crate::filter_info::FilterInfo;
 use crate::keyspace::FILTER_TYPE;
-use crate::nodes::{Layout, Router, keyed};
+use crate::nodes::{Layout, Router, accepted, is_refusal, keyed};
 use crate::target::Target;
 use crate::text::printable;
 use anyhow::{Context, Result, bail, ensure};
@@ -120,9 +121,24 @@ pub fn remove(config: &Config, target: &Target) -> Result<()> {
     database.remove(&config.name)?;
     println!("The database has nothing left of the follower {}.", config.name);
     let mut redis = Router::pinned(Layout::read(target)?)?;
-    let keys =
-        all_filters(config)?.into_iter().chain(ledger::stored_keys(&mut redis, &config.name)?);
-    redis.route_all::<u64>(&Vec::from_iter(keys.map(|key| keyed("UNLINK", key.as_bytes()))))?;
+    let mut keys = ledger::stored_keys(&mut redis, &config.name)?;
+    for filter in all_filters(config)? {
+        let reply = redis.route(&[keyed("GUARD.BFINFO", filter.as_bytes())])?.remove(0);
+        if is_refusal(&reply, "ERR") {
+            continue;
+        }
+        // A follower marks a filter as it commits it, so any other key is not its own.
+        if !is_refusal(&reply, "WRONGTYPE")
+            && FilterInfo::parse(accepted(reply)?)?.mark_age_ms.is_some()
+        {
+            keys.push(filter);
+        } else {
+            println!("{} is no follower's filter, and stays.", printable(filter));
+        }
+    }
+    redis.route_all::<u64>(&Vec::from_iter(
+        keys.iter().map(|key| keyed("UNLINK", key.as_bytes())),
+    ))?;
     println!("Its position and its filters are gone from Redis.");
     Ok(())
 }

@@ -30,6 +30,8 @@ pub struct Member {
     pub is_published: bool,
     /// Some publication takes only some of its columns.
     pub has_column_list: bool,
+    /// The generated columns that PostgreSQL, from version 18, will not publish in a replica identity.
+    pub generated: Vec<String>,
 }
 
 pub fn describe(database: &mut Postgres, name: &str) -> Result<Table> {
@@ -88,7 +90,9 @@ pub fn family(database: &mut Postgres, feed: &Feed, table: &Table) -> Result<Vec
                 SELECT FROM pg_publication_rel WHERE prpubid = p.oid AND (prrelid = c.oid
                     OR prrelid IN (SELECT relid FROM pg_partition_ancestors(c.oid)))))),
             EXISTS (SELECT FROM pg_publication_rel r JOIN family ON family.oid = prrelid
-                WHERE to_jsonb(r) ->> 'prattrs' IS NOT NULL)
+                WHERE to_jsonb(r) ->> 'prattrs' IS NOT NULL),
+            ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> ''
+                AND NOT attisdropped AND current_setting('server_version_num')::int >= 180000)
         FROM family JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace
         ORDER BY 3 DESC, 2"
     );
@@ -103,6 +107,7 @@ pub fn family(database: &mut Postgres, feed: &Feed, table: &Table) -> Result<Vec
             identity: row.try_get(6)?,
             is_published: row.try_get(7)?,
             has_column_list: row.try_get(8)?,
+            generated: row.try_get(9)?,
         })
     };
     let rows = database.query(sql, &[&qualified(table), &object_name(&feed.name)])?;
@@ -110,7 +115,8 @@ pub fn family(database: &mut Postgres, feed: &Feed, table: &Table) -> Result<Vec
 }
 
 /// The log is silent on ATTACH and DETACH, a swap by renaming, a rewrite such as `ALTER … USING`,
-/// and a change to the publication. Each changes one of these.
+/// and a change to the publication. Each changes one of these, and so does a generated column that
+/// makes the table's writes fail.
 pub fn fingerprint(database: &mut Postgres, feed: &Feed, table: &Table) -> Result<String> {
     let sql = with_family!(
         "SELECT md5(concat_ws('/',
@@ -118,6 +124,9 @@ pub fn fingerprint(database: &mut Postgres, feed: &Feed, table: &Table) -> Resul
                 FROM family JOIN pg_class USING (oid)),
             (SELECT string_agg(attnum || ':' || atttypid, ',' ORDER BY attname) FROM pg_attribute
                 WHERE attrelid = to_regclass($1::text) AND attname = ANY ($3::text[])),
+            (SELECT min(attname::text) FROM family JOIN pg_class c USING (oid)
+                JOIN pg_attribute ON attrelid = c.oid AND attgenerated <> '' AND NOT attisdropped
+                WHERE relreplident = 'f' AND current_setting('server_version_num')::int >= 180000),
             (SELECT concat_ws(':', p.oid, p.xmin, (SELECT string_agg(r.oid::text, ',' ORDER BY r.oid)
                     FROM pg_publication_rel r WHERE prpubid = p.oid AND (
                         prrelid IN (SELECT oid FROM family) OR prrelid IN (

@@ -17,7 +17,7 @@ pub fn would_wait_for_us(standby_names: &str) -> bool {
 pub fn find(database: &mut Postgres, feed: &Feed) -> Result<Vec<Lack>> {
     let mut lacks = of_server(database)?;
     let name = object_name(&feed.name);
-    let mut unpublished = Vec::new();
+    let (mut unpublished, mut proof) = (Vec::new(), String::new());
     for table in &feed.tables {
         let family = catalog::family(database, feed, table)?;
         lacks.extend(of_table(database, table, &family)?);
@@ -25,13 +25,22 @@ pub fn find(database: &mut Postgres, feed: &Feed) -> Result<Vec<Lack>> {
         let has_partitions = family.first().is_some_and(|root| root.kind == "p");
         let lacking =
             family.iter().filter(|it| !it.is_published && (it.is_root || !has_partitions));
-        unpublished.extend(lacking.map(|member| format!("ONLY {}", member.name)));
+        for member in lacking {
+            unpublished.push(format!("ONLY {}", member.name));
+            proof += &proof_of_writes(member);
+        }
     }
     unpublished.sort();
     unpublished.dedup();
-    let is_new = of_publication(database, &name, &unpublished.join(", "), &mut lacks)?;
+    let is_new = of_publication(database, &name, &(unpublished.join(", ") + &proof), &mut lacks)?;
     lacks.extend(of_slot(database, &name, is_new)?);
     Ok(lacks)
+}
+
+/// Sent behind a statement, it runs in the same transaction, and undoes one after which the table's
+/// UPDATEs and DELETEs would fail. It deletes nothing, and fires no trigger.
+fn proof_of_writes(member: &Member) -> String {
+    format!("; EXPLAIN DELETE FROM {}", member.name)
 }
 
 fn of_server(database: &mut Postgres) -> Result<Vec<Lack>> {
@@ -109,7 +118,19 @@ fn of_member(member: &Member, columns: &[&String]) -> Option<Lack> {
             )));
         }
     }
-    let problem = match columns.iter().find(|column| !member.identity.contains(column)) {
+    let unlogged = columns.iter().find(|column| !member.identity.contains(column));
+    let takes_whole_rows =
+        member.logs_whole_rows || member.identity.is_empty() || unlogged.is_some();
+    let is_in_identity = |column: &&String| takes_whole_rows || member.identity.contains(column);
+    if let Some(column) = member.generated.iter().find(is_in_identity) {
+        let needed = Vec::from_iter(columns.iter().map(|column| column.as_str())).join(", ");
+        return Some(Lack::other(format!(
+            "a published table's UPDATEs and DELETEs fail while its replica identity has a \
+             generated column, as {name}'s would have {column}. Give it a unique index on NOT NULL \
+             columns that include {needed} and no generated one, and set REPLICA IDENTITY USING INDEX"
+        )));
+    }
+    let problem = match unlogged {
         _ if member.logs_whole_rows => return None,
         _ if member.identity.is_empty() => {
             format!("{name} has no replica identity, without which publishing it fails its UPDATEs")
@@ -122,11 +143,14 @@ fn of_member(member: &Member, columns: &[&String]) -> Option<Lack> {
             "{problem}; and while a publication lists its columns, REPLICA IDENTITY FULL would \
              fail its UPDATEs"
         )),
-        false => Lack::setup(problem, [format!("ALTER TABLE {name} REPLICA IDENTITY FULL")]),
+        false => {
+            let alter = format!("ALTER TABLE {name} REPLICA IDENTITY FULL");
+            Lack::setup(problem, [alter + &proof_of_writes(member)])
+        }
     })
 }
 
-/// Returns whether it has yet to be made.
+/// Returns whether it has yet to be made. `unpublished` ends the statement that adds those tables.
 fn of_publication(
     database: &mut Postgres,
     name: &str,
