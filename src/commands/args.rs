@@ -42,7 +42,11 @@ pub fn positional<'a, A: Arg, const N: usize>(
 
 /// A plain loop, so that each comparison is compiled for its keyword.
 #[inline(always)]
-#[allow(clippy::needless_range_loop, reason = "an iterator's method is not inlined")]
+#[allow(
+    clippy::manual_find,
+    clippy::needless_range_loop,
+    reason = "an iterator's method is not inlined"
+)]
 fn find(keywords: &[Keyword], word: &[u8]) -> Option<usize> {
     for index in 0..keywords.len() {
         if is_keyword(word, keywords[index].0.as_bytes()) {

@@ -54,18 +54,18 @@ pub(super) fn check(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     Ok(())
 }
 
-/// The filter's name, the mark's time and its TRUST.
-pub fn parse_mark<A: Arg>(args: &[A]) -> Result<(A, Millis, Millis), Error> {
+/// The filter's name, the mark's time, its TRUST, and whether it is UNBROKEN.
+pub fn parse_mark<A: Arg>(args: &[A]) -> Result<(A, Millis, Millis, bool), Error> {
     let ([name, time], rest) = leading(args)?;
     let time = whole("time", time, 0..=FOREVER)?;
-    let [trust] = options(rest, &[("TRUST", 1)])?;
+    let [trust, unbroken] = options(rest, &[("TRUST", 1), ("UNBROKEN", 0)])?;
     let trust = one(trust).ok_or_else(|| Error::Refused("a mark needs TRUST".to_owned()))?;
-    Ok((name, time, duration("TRUST", trust, Bounds::POSITIVE)?))
+    Ok((name, time, duration("TRUST", trust, Bounds::POSITIVE)?, unbroken.is_some()))
 }
 
 pub(super) fn mark(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
-    let (name, time, trust) = parse_mark(args)?;
-    let outcome = filters::mark(ctx, name, time, trust)?;
+    let (name, time, trust, is_unbroken) = parse_mark(args)?;
+    let outcome = filters::mark(ctx, name, time, trust, is_unbroken)?;
     ctx.reply_integer(outcome);
     Ok(())
 }

@@ -128,7 +128,7 @@ const TABLE: &[Command] = table! {
     "guard.bfabort" "filter token",
         BULK_WRITE, WRITES, builds::abort,
         "Drops the generation being built.";
-    "guard.bfmark" "filter time TRUST duration",
+    "guard.bfmark" "filter time TRUST duration [UNBROKEN]",
         WRITE, WRITES, filters::mark,
         "States that a filter holds every row committed before a time, and gates for a while after it.";
     "guard.bfsuspend" "filter [LOST]",

@@ -168,8 +168,15 @@ pub fn abort(ctx: &mut Context, name: &Str, token: &[u8]) -> Result<bool, Error>
     Ok(true)
 }
 
-/// False if the filter has no committed generation.
-pub fn mark(ctx: &mut Context, name: &Str, time: Millis, trust: Millis) -> Result<bool, Error> {
+/// False if the filter has no committed generation, or is inherited and the feed `is_unbroken`: that
+/// feed has replayed nothing, so it cannot have made good what was lost.
+pub fn mark(
+    ctx: &mut Context,
+    name: &Str,
+    time: Millis,
+    trust: Millis,
+    is_unbroken: bool,
+) -> Result<bool, Error> {
     let now = now(ctx);
     if time > now.time {
         return Err(Error::Refused(format!(
@@ -178,6 +185,9 @@ pub fn mark(ctx: &mut Context, name: &Str, time: Millis, trust: Millis) -> Resul
         )));
     }
     let mut key = FilterKey::open(ctx, name)?;
+    if is_unbroken && key.filter().is_some_and(|filter| filter.is_inherited(now)) {
+        return Ok(false);
+    }
     let is_committed = key.filter().is_some_and(Filter::is_committed);
     if key.filter().is_some_and(|filter| filter.takes_mark(time, now)) {
         key.step(|filter| filter.mark(time, trust, now));

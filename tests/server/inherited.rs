@@ -56,6 +56,7 @@ fn after_a_restart_it_is_open_until_it_is_rebuilt_or_marked_or_trusted() {
     server.restart();
     assert_open(script.move_to(&server), "lapsed");
     script.run("GUARD.BFTRUST {f} => -ERR only its follower");
+    script.run("GUARD.BFMARK {f} 1 TRUST 36500d UNBROKEN => 0\nGUARD.BFCHECK {f} 2 => 1");
     mark(&mut script, "{f}", 0, "1h");
     assert_gating(&mut script);
 }

@@ -60,7 +60,7 @@ libfuzzer_sys::fuzz_target!(|line: &[u8]| {
         check_recipe(claim.recipe);
         assert!((1..=LONGEST).contains(&claim.every));
     }
-    if let Some((_, time, trust)) = accepted(filters::parse_mark(args)) {
+    if let Some((_, time, trust, _)) = accepted(filters::parse_mark(args)) {
         assert!(time <= FOREVER && (1..=LONGEST).contains(&trust));
     }
     if let Some(call) = accepted(throttle::parse_throttle(args)) {

@@ -5,11 +5,10 @@ use super::finding::Findings;
 use crate::report::{counted, lasting};
 use guard_engine::duration::DAY;
 use guard_engine::memory_limits::share_of;
+use guard_engine::tags::ROW_BYTES;
 
 /// Of `maxmemory`.
 const LARGE_PERCENT: u64 = 25;
-/// Near enough, for a history that is still empty.
-const BYTES_A_TAG: u64 = 120;
 
 struct Limits {
     maxmemory: u64,
@@ -75,7 +74,7 @@ fn check_history(facts: &Facts, limits: &Limits, found: &mut Findings) {
 }
 
 fn check_share(limits: &Limits, found: &mut Findings) {
-    let tags = limits.share().min(limits.tags.saturating_mul(BYTES_A_TAG));
+    let tags = limits.share().min(limits.tags.saturating_mul(ROW_BYTES));
     let most = tags.saturating_add(limits.share().min(limits.journal_bytes));
     let percent = most.saturating_mul(100).checked_div(limits.maxmemory).unwrap_or(0);
     if percent > LARGE_PERCENT {

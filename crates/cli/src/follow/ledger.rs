@@ -17,7 +17,7 @@ use std::time::Duration;
 const ADVANCE: &str = "#!lua flags=allow-oom
 if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
 redis.call('SET', KEYS[1], ARGV[2])
-for i = 2, #KEYS do redis.call('GUARD.BFMARK', KEYS[i], ARGV[3], 'TRUST', ARGV[4]) end
+for i = 2, #KEYS do redis.call('GUARD.BFMARK', KEYS[i], ARGV[3], 'TRUST', unpack(ARGV, 4)) end
 return 1";
 
 /// Stored as JSON.
@@ -54,6 +54,8 @@ pub struct Ledger {
     anchors: Vec<Anchor>,
     /// Those of an earlier layout.
     retired: Vec<String>,
+    /// A filter that is inherited after that has been replaced, and its position has not.
+    has_marked: bool,
 }
 
 /// Which caches' filters to mark, and with what.
@@ -98,7 +100,7 @@ impl Ledger {
         let records: Option<Vec<Record>> = old_keys.iter().map(|key| parse(&stored[key])).collect();
         let is_retired = |key: &String| anchors.iter().all(|anchor| anchor.key != *key);
         let retired = old_keys.into_iter().filter(is_retired).collect();
-        Ok((Self { anchors, retired }, records.and_then(common_ground)))
+        Ok((Self { anchors, retired, has_marked: false }, records.and_then(common_ground)))
     }
 
     /// The first write of a session. No list may name an anchor that does not exist yet.
@@ -141,9 +143,11 @@ impl Ledger {
             let mut script = cmd("EVAL");
             script.arg(ADVANCE).arg(keys.len()).arg(keys).arg(&anchor.stored).arg(&text);
             script.arg(time.unwrap_or(0)).arg(milliseconds(Duration::from_millis(record.trust_ms)));
+            script.arg(self.has_marked.then_some("UNBROKEN"));
             scripts.push((anchor.node, script));
             anchor.stored = text;
         }
+        self.has_marked |= marks.is_some();
         for reply in redis.exchange(scripts.iter().map(|(node, script)| (*node, script)))? {
             ensure!(
                 accepted::<bool>(reply)?,

@@ -75,10 +75,12 @@ fn work(worker: &Worker, task: Task, kept: &mut Option<Router>) -> Result<()> {
     // A commit would end an operator's suspension.
     let is_crowded = shards.iter().flatten().any(FilterInfo::is_nearly_full)
         && shards.iter().flatten().all(|shard| shard.state != State::Suspended);
+    let is_replaced = |shard: &FilterInfo| shard.inherited && shard.state != State::Suspended;
     let cause = match task.step {
         _ if shards.is_empty() => return Ok(()),
         Step::Build => "for the repair",
         _ if shards.iter().any(is_unusable) => "since it is missing",
+        _ if shards.iter().flatten().any(is_replaced) => "since another copy has replaced it",
         _ if is_crowded => "since it is over 70% full",
         _ => return Ok(()),
     };

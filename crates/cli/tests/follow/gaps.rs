@@ -152,3 +152,20 @@ fn a_repair_spares_a_position_under_its_prefix() {
     follower.catch_up();
     assert_eq!(stage.redis.cached("row redis-guard:follow:other"), "redis-guard:follow:other");
 }
+
+#[test]
+fn an_older_copy_of_the_filter_is_not_marked_but_built_again() {
+    let server = Server::start();
+    let (mut stage, follower) = Stage::simple(&server);
+    follower.catch_up();
+    stage.redis.call(&["COPY", "orders", "older"]);
+    stage.sql.run("INSERT INTO orders (id) VALUES (4)");
+    follower.catch_up();
+    stage.redis.call(&["RENAME", "older", "orders"]);
+    follower.wait("it gates again", || {
+        let is_gating = !stage.redis.passes("orders", "999");
+        assert!(stage.redis.passes("orders", "4"), "a real row is turned away");
+        is_gating
+    });
+    follower.await_log("another copy has replaced it");
+}

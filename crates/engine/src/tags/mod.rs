@@ -10,6 +10,7 @@ mod table;
 
 pub use history::{History, Limit};
 pub use record::{Change, TagRecord};
+pub use table::ROW_BYTES;
 
 use super::Millis;
 use xxhash_rust::xxh3::xxh3_64;

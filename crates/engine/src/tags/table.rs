@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 /// A map pauses the server while it grows, so each is kept small.
 const SHARDS: usize = 256;
 /// About what a tag takes in the maps, and what its windows add to that.
-const ROW_BYTES: u64 = 120;
+pub const ROW_BYTES: u64 = 120;
 const WINDOWS_BYTES: u64 = 104;
 
 struct Row {
