@@ -229,6 +229,7 @@ func (d *deaf) Write(data []byte) (int, error) {
 func (d *deaf) Read(data []byte) (int, error) {
 	n, err := d.Conn.Read(data)
 	if d.isCut {
+		_ = d.Close() // The driver may read again.
 		return 0, syscall.ECONNRESET
 	}
 	return n, err

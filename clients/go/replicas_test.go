@@ -63,6 +63,8 @@ func TestNothingIsAskedOfALaggingReplica(t *testing.T) {
 			for id := 1; id < 30 && !t.Failed(); id += 3 {
 				check(t, orders.Created(t.Context(), id, id+1, id+2))
 				expectStatus(t, orders, id, redisguard.Loaded)
+				// A replica's gate is open.
+				expectStatus(t, orders, -id, redisguard.Absent)
 				rows, err := orders.GetMany(t.Context(), []int{id + 1, id + 2}, func(context.Context, []int) (map[int]string, error) {
 					return map[int]string{id + 1: "row", id + 2: "row"}, nil
 				})

@@ -53,7 +53,7 @@ describe("faults", { concurrency: 10 }, () => {
 
     for (const topology of ["single", "sentinel", "cluster"] as const) {
       test(`${driver}, ${topology}: a throttle or a release that is cut off is unavailable`, async (t) => {
-        const { servers, open, untilWaiting } = await setUp(t, topology, driver);
+        const { servers, open } = await setUp(t, topology, driver);
         const { guard } = await open();
         const throttle = (cost: number) =>
           guard.throttle("rate:a", { limit: 5, window: 3_600_000, cost });
@@ -62,7 +62,10 @@ describe("faults", { concurrency: 10 }, () => {
         const calls = [throttle(1), lock!.release()].map((it) =>
           assert.rejects(it, { name: "UnavailableError" }),
         );
-        await untilWaiting(2);
+        await eventually("both have reached the server", async () => {
+          const clients = String(await servers.each("CLIENT LIST"));
+          return /cmd=guard.throttle/i.test(clients) && /cmd=guard.unlock/i.test(clients);
+        });
         // As if the release had run: a repeat would find the lock lost.
         for (const line of ["CLIENT KILL TYPE normal", "CLIENT UNPAUSE", "FLUSHALL"])
           await servers.each(line);

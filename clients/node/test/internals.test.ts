@@ -36,10 +36,9 @@ describe("the drivers' undocumented members", { concurrency: 3 }, () => {
       const { servers, open } = await setUp(t, "sentinel", driver);
       const { connection } = await open({ client: { keyPrefix } });
       assert.equal(nodeRedis.keyPrefix(connection), keyPrefix);
-      const primary = (await nodeRedis.primary(connection)) as {
-        options: { socket: { port: number } };
-      };
-      assert.equal(primary.options.socket.port, servers.first.port);
+      const portOf = (primary: { options: { socket: { port: number } } }) =>
+        Promise.resolve(primary.options.socket.port);
+      assert.equal(await nodeRedis.onPrimary(connection, portOf), servers.first.port);
     });
 
     test(`${driver}, cluster`, async (t) => {

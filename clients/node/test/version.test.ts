@@ -16,7 +16,7 @@ const REFUSAL = {
 
 describe("versions", { concurrency: 4, skip: !old && "GUARD_OLD_MODULE is not set" }, () => {
   for (const driver of IS_FULL_RUN ? DRIVERS : DRIVERS.slice(0, 2)) {
-    for (const topology of ["single", "cluster"] as const) {
+    for (const topology of ["single", "sentinel", "cluster"] as const) {
       test(`${driver}, ${topology}: an older module is refused until it is upgraded`, async (t) => {
         const { servers, open } = await setUp(t, topology, driver);
         const { guard } = await open();

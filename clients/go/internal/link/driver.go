@@ -14,9 +14,9 @@ type once struct{ *redis.Cmd }
 
 func (once) NoRetry() bool { return true }
 
-// forPrimary keeps a command from a replica, which may lack a new row's id. The driver has no option
-// for that on one command. But it looks names up in lower case, and sends a command that it does not
-// know to the primary of its first argument, with the usual hooks and redirections.
+// forPrimary keeps a command from a replica, whose gate is open and whose values may be old. The driver
+// has no option for that on one command. But it looks names up in lower case, and sends a command that
+// it does not know to the primary of its first argument, with the usual hooks and redirections.
 type forPrimary struct{ once }
 
 func (c forPrimary) Name() string { return strings.ToUpper(c.once.Name()) }

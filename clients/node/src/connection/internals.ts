@@ -19,16 +19,16 @@ export const ioredis = {
 
 interface NodeRedis {
   _keyPrefix?: string | Buffer;
-  _execute(isReadonly: boolean, task: (primary: object) => Promise<object>): Promise<object>;
+  _execute<T>(isReadonly: boolean, task: (primary: never) => Promise<T>): Promise<T>;
   _options: { nodeAddressMap?: AddressMap };
   _slots: { rediscover(startWith: object): Promise<void> };
 }
 
 export const nodeRedis = {
   keyPrefix: (client: object) => String((client as NodeRedis)._keyPrefix ?? ""),
-  /** The client that a sentinel has for its primary. */
-  primary: (sentinel: object) =>
-    (sentinel as NodeRedis)._execute(false, (it) => Promise.resolve(it)),
+  /** Gives the task a sentinel's client for its primary, and again if that turns out to be none. */
+  onPrimary: <T>(sentinel: object, task: (primary: never) => Promise<T>) =>
+    (sentinel as NodeRedis)._execute(false, task),
   addressMap: (cluster: object) => (cluster as NodeRedis)._options.nodeAddressMap,
   rediscover: (cluster: object, node: object) => (cluster as NodeRedis)._slots.rediscover(node),
 };

@@ -127,6 +127,8 @@ export class Link {
       };
       return call.resolve(this.call(call.command, { ...options, ...hop }));
     }
+    // It may be an older module, behind a connection that the client has replaced without a word.
+    if (messageOf(error).startsWith("ERR unknown")) this.#versions.passed.delete(call.node);
     // The failure of our own connection proves no outage, so the application's is tried.
     if (code === "" && isOnOwnLine) this.#send(call.node, ["PING"]).catch(ignore);
     else if (code === "") this.#markDown(call.node, messageOf(error));

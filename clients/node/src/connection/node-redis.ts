@@ -4,6 +4,7 @@ import type { EventEmitter } from "node:events";
 import { ignore } from "../waiting.js";
 import { listen, mapAddress, notConnected, ONLY } from "./driver.js";
 import type { Command, Driver, DriverEvents, NodeName, Socket } from "./driver.js";
+import { codeOf } from "./failures.js";
 import { nodeRedis } from "./internals.js";
 import { slotOf } from "./slots.js";
 
@@ -34,10 +35,6 @@ export interface Client extends Base {
   ref(): void;
   unref(): void;
   destroy(): void;
-}
-
-export interface Sentinel extends Base {
-  sendCommand(isReadonly: boolean, command: Command, options?: object): Promise<unknown>;
 }
 
 interface Node {
@@ -97,7 +94,7 @@ export class NodeRedisServer extends NodeRedis<Client> implements Driver {
   }
 }
 
-export class NodeRedisSentinel extends NodeRedis<Sentinel> implements Driver {
+export class NodeRedisSentinel extends NodeRedis<Base> implements Driver {
   watch(events: DriverEvents): () => void {
     let hasHadPrimary = this.isReady();
     return listen(this.client, {
@@ -118,11 +115,21 @@ export class NodeRedisSentinel extends NodeRedis<Sentinel> implements Driver {
 
   /** Sent even when the client is not ready: a command is what makes it look for a primary. */
   send(_node: NodeName, command: Command, isText?: boolean): Promise<unknown> {
-    return this.client.sendCommand(false, command, optionsFor(isText));
+    // The sentinel would repeat a command whose connection dropped, and version 5 says nothing of it.
+    let cutOff: Error | undefined;
+    return nodeRedis.onPrimary(this.client, (primary: Client) => {
+      if (cutOff) return Promise.reject(cutOff);
+      return primary.sendCommand(command, optionsFor(isText)).catch((error: Error) => {
+        if (codeOf(error) === "") cutOff = error;
+        throw error;
+      });
+    });
   }
 
-  async socketTo(): Promise<Socket> {
-    return socketLike((await nodeRedis.primary(this.client)) as Client);
+  socketTo(): Promise<Socket> {
+    return nodeRedis.onPrimary(this.client, (primary: Client) =>
+      Promise.resolve(socketLike(primary)),
+    );
   }
 }
 
