@@ -52,7 +52,8 @@ final class Lettuce {
   /**
    * Fails the commands that a lost connection leaves unanswered, before Lettuce queues them to be
    * sent again. They may have run: a throttle would count twice, and an UNLOCK report its lock
-   * lost. The option for this, replayFilter, is newer than the Lettuce of Spring Boot 3.3.
+   * lost. Lettuce 6.8 does this itself with REJECT_COMMANDS. 6.3, which Spring Boot 3.3 brings,
+   * does not.
    */
   private static final class NoReplay extends ChannelInboundHandlerAdapter {
     @Override
