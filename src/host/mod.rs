@@ -40,7 +40,6 @@ macro_rules! api {
 pub mod blocking;
 mod calls;
 pub mod command;
-mod command_info;
 mod context;
 pub mod data_type;
 pub mod events;

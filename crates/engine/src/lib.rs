@@ -3,7 +3,6 @@
 //! modules have their parts.
 
 pub mod answer;
-pub mod breaker;
 pub mod cache;
 pub mod callers;
 pub mod clock;

@@ -2,14 +2,9 @@
 //!
 //! Where those bits are is stored for ever. Golden tests pin it.
 
-use super::cpu::Cpu;
+use super::cpu::{BITS_PER_PROBE, Cpu};
+pub use super::cpu::{BLOCK_BITS, BLOCK_BYTES, Block};
 
-pub const BLOCK_BYTES: usize = 64;
-pub const BLOCK_BITS: usize = BLOCK_BYTES * 8;
-
-pub type Block = [u8; BLOCK_BYTES];
-
-pub const BITS_PER_PROBE: u32 = BLOCK_BITS.ilog2();
 const PROBES_PER_WORD: u32 = u64::BITS / BITS_PER_PROBE;
 const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
 

@@ -1,6 +1,11 @@
 //! The steps on a block that a processor may do faster. Every `Cpu` must give the same bits.
 
-use super::blocked::{BITS_PER_PROBE, BLOCK_BITS, Block};
+pub const BLOCK_BYTES: usize = 64;
+pub const BLOCK_BITS: usize = BLOCK_BYTES * 8;
+
+pub type Block = [u8; BLOCK_BYTES];
+
+pub const BITS_PER_PROBE: u32 = BLOCK_BITS.ilog2();
 
 /// `places` packs `count` bit numbers, lowest first.
 pub trait Cpu {

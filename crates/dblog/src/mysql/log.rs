@@ -4,7 +4,7 @@
 //! failover is a gap. That is right, since a promoted replica may lack commits that were cached.
 
 use super::transactions::Decoder;
-use super::{MySql, prerequisites};
+use super::{MySql, code};
 use crate::runtime::{arrived, block, within};
 use crate::{BATCH, Event, Feed, Log, Position};
 use anyhow::{Context, Result, ensure};
@@ -100,9 +100,7 @@ impl Stream {
         let file = start >> 32;
         let mut events = request(&database, &format!("{base}.{file:06}"), start & 0xffff_ffff)?;
         let log = match await_file(&mut events, database.timeout) {
-            Err(error)
-                if from.is_some() && prerequisites::code(&error) == Some(CANNOT_READ_LOG) =>
-            {
+            Err(error) if from.is_some() && code(&error) == Some(CANNOT_READ_LOG) => {
                 return Ok(None);
             }
             made_at => format!("{server}/{}", made_at?),

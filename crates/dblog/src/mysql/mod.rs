@@ -121,6 +121,13 @@ fn options(address: &Address, mode: SslMode) -> OptsBuilder {
         .ssl_opts((mode != SslMode::Disable).then_some(ssl))
 }
 
+fn code(error: &anyhow::Error) -> Option<u16> {
+    match error.downcast_ref()? {
+        mysql_async::Error::Server(error) => Some(error.code),
+        _ => None,
+    }
+}
+
 fn quoted(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }

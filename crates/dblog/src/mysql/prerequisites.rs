@@ -1,6 +1,6 @@
 //! What a MySQL or MariaDB server must have before it is followed.
 
-use super::{MySql, catalog, log, qualified};
+use super::{MySql, catalog, code, log, qualified};
 use crate::{Feed, Kind, Lack, Table};
 use anyhow::Result;
 use std::collections::HashMap;
@@ -170,13 +170,6 @@ fn of_heartbeat(database: &mut MySql, feed: &Feed) -> Result<Vec<Lack>> {
 const NO_SUCH_TABLE: u16 = 1146;
 /// Access denied: in general, to a table, and for want of a privilege.
 const DENIED: [u16; 3] = [1045, 1142, 1227];
-
-pub fn code(error: &anyhow::Error) -> Option<u16> {
-    match error.downcast_ref()? {
-        mysql_async::Error::Server(error) => Some(error.code),
-        _ => None,
-    }
-}
 
 fn if_allowed<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {

@@ -5,10 +5,10 @@ use super::look::Look;
 use super::read::{Decision, Read};
 use super::sweep::spared_as;
 use crate::answer::{Answer, Rule, time_left};
-use crate::breaker::Breaker;
 use crate::entry::{Content, Entry};
 use crate::filter::{Filter, Gate, Now, State};
 use crate::keyspace::{Access, Keyspace, Kind};
+use crate::policy::Breaker;
 use crate::tags::Standing;
 use crate::{Error, Millis};
 

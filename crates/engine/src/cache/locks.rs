@@ -1,6 +1,6 @@
 //! Locks, and the commands that they share with leases.
 
-use super::waiters::{Wait, WaitRequest};
+use super::requests::{Holder, Wait, WaitRequest};
 use super::{Cache, LogLine};
 use crate::counters::Event;
 use crate::duration::{self, Bounds};
@@ -37,13 +37,6 @@ pub struct Renewal<A> {
     pub length: Millis,
     /// For a lease, in place of its policy's `load_timeout`.
     pub limit: Option<Millis>,
-}
-
-pub(super) enum Holder {
-    Nobody,
-    Caller,
-    /// For so much longer, unless it is released.
-    Another(Millis),
 }
 
 impl Cache {

@@ -7,6 +7,7 @@ mod explain;
 mod locks;
 mod look;
 mod read;
+mod requests;
 mod sweep;
 mod tags;
 mod waiters;
@@ -15,7 +16,8 @@ mod write;
 pub use explain::Explanation;
 pub use locks::{Lock, Locking, Release, Renewal};
 pub use read::{GateSource, Read, Reading};
-pub use waiters::{Wait, WaitResult};
+pub use requests::Wait;
+pub use waiters::WaitResult;
 pub use write::{Fill, Finding, Invalidation};
 
 use super::callers::Callers;
@@ -31,8 +33,8 @@ use super::token::Token;
 use super::{Millis, quoted};
 use rand::Rng;
 use rand::rngs::StdRng;
+use requests::WaitRequest;
 use std::collections::BTreeMap;
-use waiters::WaitRequest;
 
 pub struct Cache {
     pub clock: Clock,

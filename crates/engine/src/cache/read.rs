@@ -2,7 +2,7 @@
 
 use super::Cache;
 use super::look::Look;
-use super::waiters::{Wait, WaitRequest};
+use super::requests::{LeaseRequest, Wait, WaitRequest};
 use crate::answer::{Answer, Rule, Status};
 use crate::callers::CallerRecord;
 use crate::counters::Event;
@@ -50,16 +50,6 @@ pub enum Reading {
     Waiting(Wait),
     /// Nothing is cached, and nothing was counted: the caller must ask its filter, and read again.
     NeedsGate,
-}
-
-/// The part of a read that a waiter repeats.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct LeaseRequest {
-    pub fresh_only: bool,
-    pub length: Option<Millis>,
-    pub gate_result: GateResult,
-    /// The caller's fingerprint, under a policy with a defence.
-    pub caller: Option<u64>,
 }
 
 /// How far a read gets before it needs a lease.

@@ -7,8 +7,7 @@
 //! - A value is not copied for each waiter. They are woken, and each reads it in `answer_woken`.
 
 use super::Cache;
-use super::locks::Holder;
-use super::read::LeaseRequest;
+use super::requests::{Holder, LeaseRequest, Wait, WaitRequest};
 use crate::answer::{Answer, Rule, Status};
 use crate::keyspace::{Access, Keyspace, Writes};
 use crate::queue::{DbKey, Lane, Ticket, Waiter};
@@ -20,18 +19,6 @@ const PAUSE_CHECK: Millis = 10;
 /// Where changes to keys are not reported, they are looked for this often, or less so in a crowd.
 const POLL: Millis = 5;
 const POLLS_PER_MS: Millis = 50;
-
-#[derive(Clone)]
-pub(super) enum WaitRequest {
-    Read { request: LeaseRequest, is_brief: bool },
-    Lock { token: Arc<[u8]>, length: Millis },
-}
-
-/// The client must be blocked under this ticket.
-pub struct Wait {
-    pub ticket: Ticket,
-    pub length: Millis,
-}
 
 pub enum WaitResult {
     /// It has no value.

@@ -3,7 +3,8 @@
 //! Adding never grows it: `add` stops where a layer is needed, so that the caller can check its
 //! limits and replicate the step in its exact place among the ids.
 
-use super::layer::{Layer, Layout, Shape};
+use super::layer::Layer;
+use super::shape::{Layout, Shape};
 use super::sizing;
 use guard_filter::cpu::Cpu;
 use std::cell::Cell;

@@ -6,6 +6,7 @@ mod compact;
 mod generation;
 mod layer;
 mod mark;
+mod shape;
 mod sizing;
 mod state;
 #[cfg(test)]
@@ -19,8 +20,8 @@ pub use generation::{
 };
 pub use guard_filter::blocked::Block;
 pub use guard_filter::cpu::{Cpu, Portable};
-pub use layer::{Layout, Shape};
 pub use mark::Mark;
+pub use shape::{Layout, Shape};
 pub use state::{Now, State};
 
 use super::Millis;

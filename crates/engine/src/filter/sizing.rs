@@ -4,7 +4,7 @@
 //! versions and platforms.
 
 use super::compact::Compact;
-use super::layer::{Layout, MOST_PROBES, Shape};
+use super::shape::{Layout, MOST_PROBES, Shape};
 use guard_filter::blocked::{BLOCK_BITS, BLOCK_BYTES};
 
 /// Random ids cluster a little, and only those that set a new bit count as items.

@@ -1,5 +1,6 @@
 //! What an operator can set for the keys under one prefix.
 
+mod breaker;
 mod defence;
 mod document;
 mod fields;
@@ -8,6 +9,7 @@ mod prefixes;
 mod registry;
 mod state;
 
+pub use breaker::Breaker;
 pub use document::{decode, parse};
 pub use pattern::Pattern;
 pub use prefixes::Prefixes;

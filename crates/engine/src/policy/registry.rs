@@ -1,8 +1,8 @@
 //! All the policies in force, each with its own state.
 
+use super::breaker::Breaker;
 use super::{Policy, PolicyState, Prefixes};
 use crate::Millis;
-use crate::breaker::Breaker;
 use crate::counters::Counters;
 use std::collections::BTreeMap;
 

@@ -4,9 +4,9 @@
 //! Neither changes the policy's state, so that GUARD.EXPLAIN can ask them too.
 
 use super::Policy;
+use super::breaker::Breaker;
 use super::defence::Defence;
 use crate::answer::{Answer, Rule};
-use crate::breaker::Breaker;
 use crate::callers::CallerRecord;
 use crate::clock::Clock;
 use crate::counters::{Counters, Event};

@@ -1,8 +1,10 @@
 //! Registering a command, and the call into its handler.
 
-use super::command_info::describe;
+mod info;
+
 use super::panic_guard::{conjure, contain};
 use super::{Context, OK, Str, c_string, succeeded};
+use info::describe;
 use redis_module::raw;
 use std::ffi::{CStr, c_int};
 use std::fmt::Display;

@@ -1,9 +1,9 @@
 //! Stops all loads under a policy while its database is failing. Times are on the steady clock.
 
-use super::Millis;
-use super::policy::BreakerRule;
-use super::token::Token;
-use super::window::Window;
+use super::BreakerRule;
+use crate::Millis;
+use crate::token::Token;
+use crate::window::Window;
 use std::collections::VecDeque;
 use xxhash_rust::xxh3::xxh3_64;
 

@@ -1,7 +1,7 @@
 //! COMMAND DOCS, key specifications and arity, worked out from a command's syntax line.
 
-use super::command::{Command, KeyUse, Keys};
-use super::{c_string, succeeded};
+use super::{Command, KeyUse, Keys};
+use crate::host::{c_string, succeeded};
 use redis_module::raw::{self, RedisModuleCommandArg as Arg, RedisModuleCommandKeySpec as KeySpec};
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::iter::Peekable;
