@@ -109,7 +109,7 @@ fn describe(ctx: &Context, filter: &Filter) -> Option<()> {
         ("estimated_error_rate", current.estimated_error_rate()),
         ("fill_ratio", current.fill_ratio()),
     ];
-    ctx.reply_map(counts.len() + 1 + rates.len() + 2);
+    ctx.reply_map(counts.len() + 1 + rates.len() + 3);
     for (name, count) in counts {
         ctx.reply_bytes(name.as_bytes());
         ctx.reply_count(count);
@@ -128,5 +128,7 @@ fn describe(ctx: &Context, filter: &Filter) -> Option<()> {
     ctx.reply_bytes(filter.state(now).name().as_bytes());
     ctx.reply_bytes(b"mark_age");
     ctx.reply_integer(filter.mark_age(now.time).map_or(-1, |age| age as i64));
+    ctx.reply_bytes(b"promotion_wait");
+    ctx.reply_count(filters::promotion_wait());
     Some(())
 }

@@ -5,12 +5,14 @@ use super::filter_key::{FilterKey, filter_in};
 use super::types::FilterType;
 use super::{journals, state};
 use crate::host::{Access, Context, Key, Str};
+use guard_engine::duration::SECOND;
 use guard_engine::filter::{Claim, Filter, Gate, Generation, NoBuild, Now, Opening, Recipe, Role};
 use guard_engine::journal::{NoCopy, SyncRequest};
 use guard_engine::token::Token;
 use guard_engine::{Error, FOREVER, Millis};
 use guard_filter::update::Update;
 use rand::Rng;
+use std::sync::atomic::Ordering;
 
 /// Lends the filter, or `None` for a missing key.
 #[inline]
@@ -32,6 +34,11 @@ pub fn gate(ctx: &mut Context, name: &Str, id: &[u8], now: Now) -> Result<Gate, 
 #[inline]
 pub fn now(ctx: &Context) -> Now {
     state::with(|cache| cache.now(|| ctx.database()))
+}
+
+pub fn promotion_wait() -> Millis {
+    let wait = state::PROMOTION_WAIT_SECONDS.load(Ordering::Relaxed).saturating_mul(SECOND);
+    state::with(|cache| cache.promotion_wait(wait))
 }
 
 /// Lends the update to `reply`. Starting a journal is no change to the key.
@@ -120,7 +127,7 @@ pub fn claim(
     token: &[u8],
 ) -> Result<Option<(NoBuild, Millis)>, Error> {
     let now = now(ctx);
-    match view(ctx, name, |_, filter| claim.judge(filter, token, now))? {
+    match view(ctx, name, |_, filter| claim.judge(filter, token, now, promotion_wait()))? {
         Ok(recipe) => reserve(ctx, name, recipe, token).map(|_| None),
         Err(refusal) => Ok(Some(refusal)),
     }

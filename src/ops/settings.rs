@@ -1,7 +1,9 @@
 //! The `guard.*` settings.
 
 use super::operation;
-use super::state::{self, FILTER_MAX_BYTES, JOURNAL_MAX_BYTES, MEMORY_PERCENT, TAGS_MAX};
+use super::state::{
+    self, FILTER_MAX_BYTES, JOURNAL_MAX_BYTES, MEMORY_PERCENT, PROMOTION_WAIT_SECONDS, TAGS_MAX,
+};
 use crate::host::Context;
 use crate::host::settings::{self, Number};
 use guard_engine::policy;
@@ -22,6 +24,12 @@ pub fn register(ctx: &Context) -> Result<(), String> {
     )?;
     settings::register_number(ctx, c"tags-max", Number::Count { least: 1000 }, &TAGS_MAX)?;
     settings::register_number(ctx, c"memory-percent", Number::Percent, &MEMORY_PERCENT)?;
+    settings::register_number(
+        ctx,
+        c"promotion-wait",
+        Number::Count { least: 0 },
+        &PROMOTION_WAIT_SECONDS,
+    )?;
     settings::load(ctx)
 }
 

@@ -2,7 +2,7 @@
 
 use crate::script::{Script, run};
 use crate::support::{build_filter, mark};
-use testkit::{Server, eventually};
+use testkit::{Server, Setting, eventually, without};
 
 #[test]
 fn one_caller_builds_a_missing_filter_and_the_rest_are_told_when_to_ask() {
@@ -66,5 +66,22 @@ fn an_inherited_filter_is_due_and_a_marked_one_is_left_to_its_follower() {
     script.move_to(&server).run(
         "GUARD.BFCLAIM plain 0.01 100 EVERY 1d        => [BUILD * 60000]
         GUARD.BFCLAIM marked 0.01 100 EVERY 1d FORCE  => [MARKED nil 5000]",
+    );
+}
+
+#[test]
+fn no_build_starts_while_the_old_primary_may_still_take_adds() {
+    without(&[Setting::Cluster, Setting::Replica, Setting::MinReplicas], "it changes its role");
+    let server = Server::start();
+    let mut script = Script::on(&server);
+    build_filter(&mut script, "f", "1e-9 100", 0..3);
+    // Nothing listens on port 0.
+    script.run("CONFIG SET guard.promotion-wait 3600\nREPLICAOF 127.0.0.1 0\nREPLICAOF NO ONE");
+    assert!(script.call("GUARD.BFINFO f").field("promotion_wait").int() > 3_500_000);
+    script.run(
+        "GUARD.BFCLAIM f 0.01 100 EVERY 1d       => [BUSY nil 1000]
+        GUARD.BFCLAIM missing 0.01 100 EVERY 1d  => [BUSY nil 1000]
+        CONFIG SET guard.promotion-wait 0
+        GUARD.BFCLAIM f 0.01 100 EVERY 1d        => [BUILD * *]",
     );
 }

@@ -26,6 +26,8 @@ fn it_spares_locks_and_other_types_and_explain_foretells_that() {
         ("a", format!("GUARD.LOCK a 1h TOKEN lock:{hex}"), "lock"),
         ("b", format!("GUARD.LOCK b 1h TOKEN lock:{uuid}"), "lock"),
         ("order:lock:1", "GUARD.LOCK order:lock:1 1h".to_owned(), "lock"),
+        ("order:7:pay", "GUARD.LOCK order:7:pay 1h".to_owned(), "lock"),
+        ("order:lock:3", format!("SET order:lock:3 {hex}"), "lock"),
         ("lock:2", format!("SET lock:2 {uuid} NX"), "lock"),
         ("filter", "GUARD.BFADD filter 1".to_owned(), "other"),
         ("rate", "GUARD.THROTTLE rate 5 1h".to_owned(), "other"),

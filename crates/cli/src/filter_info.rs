@@ -4,6 +4,7 @@ use crate::nodes::{self, Fields};
 use anyhow::{Context, Result};
 use guard_engine::filter::{NEARLY_FULL, Recipe, State};
 use redis::{FromRedisValue, Value, from_redis_value};
+use std::time::Duration;
 
 pub const LEAST_DEFAULT_CAPACITY: u64 = Recipe::DEFAULT.capacity;
 pub const DEFAULT_ERROR_RATE: f64 = Recipe::DEFAULT.error_rate;
@@ -52,6 +53,8 @@ pub struct FilterInfo {
     pub fill_ratio: f64,
     /// None for a filter with no mark.
     pub mark_age_ms: Option<u64>,
+    /// Until a build can be sure of every add.
+    pub promotion_wait: Duration,
 }
 
 impl FilterInfo {
@@ -73,6 +76,7 @@ impl FilterInfo {
             estimated_error_rate: field(&fields, "estimated_error_rate")?,
             fill_ratio: field(&fields, "fill_ratio")?,
             mark_age_ms: field::<i64>(&fields, "mark_age")?.try_into().ok(),
+            promotion_wait: Duration::from_millis(field(&fields, "promotion_wait")?),
         })
     }
 

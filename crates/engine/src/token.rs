@@ -19,6 +19,8 @@ const GATE_RESULT_BITS: u64 = 3;
 const TURN_BITS: u64 = 0xfffc;
 const POSITION_SHIFT: u32 = 16;
 pub const POSITION_MASK: u64 = u64::MAX >> POSITION_SHIFT;
+/// Any odd number would do. Locks outlive a restart, so it must not change.
+const LOCK_SALT: u64 = 0x6c6f_636b_6775_6171;
 const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,7 +44,21 @@ impl Token {
         Self { series, holder: position << POSITION_SHIFT | turn | gate_result as u64 }
     }
 
-    /// For locks and filter builds, which only compare the text.
+    /// Its second half follows from its first, so that any node can tell it from a value.
+    #[inline]
+    pub fn for_lock(rng: &mut impl Rng) -> Self {
+        Self::of_lock(rng.next_u64())
+    }
+
+    #[inline]
+    fn of_lock(series: u64) -> Self {
+        Self { series, holder: (series ^ LOCK_SALT).wrapping_mul(LOCK_SALT).rotate_left(32) }
+    }
+
+    pub fn is_for_a_lock(self) -> bool {
+        self == Self::of_lock(self.series)
+    }
+
     #[inline]
     pub fn random(rng: &mut impl Rng) -> Self {
         Self { series: rng.next_u64(), holder: rng.next_u64() }

@@ -63,7 +63,8 @@ impl<'a> Build<'a> {
             let reply = self.call::<Value>(&reserve);
             ensure!(
                 reply.with_context(|| format!("cannot reserve {name}"))? != Value::Nil,
-                "another load of {name} is under way, or was killed less than a minute ago"
+                "another load of {name} is under way, or was killed less than a minute ago. If it \
+                 hangs, GUARD.BFSUSPEND {name} LOST ends it, and opens the gate"
             );
         }
         Ok(())

@@ -5,7 +5,7 @@
 use super::frame::Frame;
 use super::likeness::Likeness;
 use super::rows::Rows;
-use super::spelling::{excerpt, trimmed};
+use super::spelling::{ensure_text_id, excerpt, is_whole_number, trimmed};
 use crate::text::printable;
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -94,6 +94,7 @@ impl<'a> Ids<'a> {
                 continue;
             }
             let id = self.id().map_err(at(line))?;
+            self.ensure_quotes_hide_no_id(id).map_err(at(line))?;
             if id.is_empty() {
                 tally.rows_without_id += u64::from(!self.is_blank_from(0));
                 continue;
@@ -166,6 +167,28 @@ impl<'a> Ids<'a> {
             None if self.is_blank_from(0) => Ok(b""),
             _ => bail!("the header has {width} fields, but this row has {count}"),
         }
+    }
+
+    /// A shell's output is not CSV, so two stray quotes in it can take cells or whole rows for text.
+    fn ensure_quotes_hide_no_id(&self, id: &[u8]) -> Result<()> {
+        let Some((row, header)) = self.rows.quoted().zip(self.header) else { return Ok(()) };
+        let is_another_id = |cell: &[u8]| match is_whole_number(id) {
+            _ if cell == trimmed(id) => false,
+            true => is_whole_number(cell),
+            false if self.is_raw => !cell.is_empty() && !cell.contains(&b'"'),
+            false => is_whole_number(cell) || ensure_text_id(cell).is_ok(),
+        };
+        let is_another_row = |line: &&[u8]| {
+            let cells = Vec::from_iter(line.split(|byte| *byte == header.delimiter));
+            cells.len() >= header.width && is_another_id(trimmed(cells[header.column]))
+        };
+        let lines = Vec::from_iter(row.trim_ascii().split(|byte| b"\r\n".contains(byte)));
+        ensure!(
+            self.rows.field_count() >= header.width
+                && (lines.len() == 1 || !lines.iter().any(is_another_row)),
+            "its quotes enclose what may be other cells or rows, as in output that is not CSV"
+        );
+        Ok(())
     }
 
     fn is_blank_from(&self, field: usize) -> bool {

@@ -180,7 +180,7 @@ fn what_is_not_known_to_be_a_list_of_ids_is_refused() {
         ("id\n7\n31\n", r#"line 1: "id" is unlike"#),
         ("7\n31\nNULL\n", r#"line 3: "NULL" is unlike"#),
         ("id\n0b9e-4f0e\n1b9e-4f0e\n", UNLIKE),
-        (" 0b9e4f0e-6a3c-4c57-9a57-3f2f.\n.1f6f0001\n", "the rest of a broken line"),
+        (" 0b9e4f0e-6a3c-4c57-9a57-3f2f.\n.1f6f0001\n", "parts of a broken line"),
         (&broken, "line 2 looks like the rest of the line above"),
         ("id\n----\n7\n(1 row)\nid\n----\n8\n", "more follows the count"),
         ("id\n----\na+\nb\n(1 row)\n", "it counts 1 rows, but 2 came"),

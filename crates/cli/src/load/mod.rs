@@ -168,6 +168,17 @@ fn fill(
         true => bail!("interrupted"),
         false => Ok(()),
     };
+    let wait = old.iter().map(|shard| shard.promotion_wait).max().unwrap_or_default();
+    if !wait.is_zero() {
+        let seconds = wait.as_secs() + 1;
+        eprintln!(
+            "waiting {seconds} s: after a promotion, writers may still reach the old primary"
+        );
+    }
+    for _ in 0..wait.as_millis().div_ceil(TICK.as_millis()) {
+        check_interrupt()?;
+        thread::sleep(TICK);
+    }
     build.reserve(&recipe)?;
     // Only now, so that every row is either in the producer's snapshot or added to this build.
     let (sender, batches) = sync_channel(4);

@@ -100,6 +100,11 @@ impl<R: BufRead> Rows<R> {
         Ok(())
     }
 
+    /// The row as it was written, if it has a quote.
+    pub fn quoted(&self) -> Option<&[u8]> {
+        self.written.contains(&b'"').then_some(&self.written)
+    }
+
     pub fn line(&self) -> u64 {
         self.line
     }

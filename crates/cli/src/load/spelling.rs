@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 
 /// What keys, addresses, paths, dates and base64 are written with.
 const PUNCTUATION: &str = "-_.:@/+=";
+const LONGEST_ID: usize = 512;
 
 /// `\w` takes in the accents and other marks of every script.
 static FOREIGN: LazyLock<Regex> = LazyLock::new(|| {
@@ -50,8 +51,14 @@ pub fn ensure_text_id(id: &[u8]) -> Result<()> {
         Ok((text, _)) if !text.contains(char::is_alphanumeric) => {
             "has no letter or digit".to_owned()
         }
-        Ok((text, _)) if text.starts_with('.') => {
-            "starts with a point, as the rest of a broken line does".to_owned()
+        Ok((text, _)) if text.starts_with('.') || text.ends_with('.') => {
+            "starts or ends with a point, as the parts of a broken line do".to_owned()
+        }
+        Ok((text, _)) if text.trim_end_matches('=').contains('=') => {
+            "has = inside it, as a name with its value does".to_owned()
+        }
+        Ok((text, _)) if text.len() > LONGEST_ID => {
+            format!("is over {LONGEST_ID} bytes, as many ids on one line are")
         }
         Ok((text, _)) if FORMATTED_NUMBER.is_match(text) && text.parse::<Ipv4Addr>().is_err() => {
             "is a number that a spreadsheet may have rewritten: export the column as text"

@@ -178,3 +178,29 @@ fn a_load_whose_filter_moves_to_another_node_fails_and_can_be_run_again() {
     run(&mut cli(&cluster.nodes[0].url(), "load f"), lines(0..5000)).succeeded("5,000 ids");
     assert_eq!(members(&mut to, "f", 0..5000), 5000);
 }
+
+#[test]
+fn after_a_promotion_it_reads_its_source_only_once_the_wait_is_over() {
+    let server = Server::with(&["--guard.promotion-wait", "2"]);
+    let mut redis = server.connect();
+    redis.pipeline(["GUARD.BFADD f 1", "REPLICAOF 127.0.0.1 0", "REPLICAOF NO ONE"]);
+    run(&mut cli(&server.url(), "load f"), "1\n2\n").succeeded("f is gating");
+    assert_eq!(redis.call("GUARD.BFINFO f").field("promotion_wait"), "0");
+}
+
+#[test]
+fn stray_quotes_and_psqls_odd_formats_are_refused() {
+    let server = Server::start();
+    for (options, input, cause) in [
+        ("--column id", "id\tnote\n1\t\"urgent\n2\tx\n3\tmonitor 27\"\n", "quotes enclose"),
+        ("--column id --raw", "id,note\na,\"urgent\nb,27\"\n", "quotes enclose"),
+        ("--column id", "a,b,id,c\n\"x,y\",7,9\n", "quotes enclose"),
+        ("", "id=1001\nid=1002\n", "has = inside"),
+        ("", "b8c37e33-defd.\n51657da\n", "ends with a point"),
+        ("", &"1001:".repeat(300), "over 512 bytes"),
+    ] {
+        run(&mut cli(&server.url(), &format!("load f {options}")), input).failed(cause);
+    }
+    let address = "id,address\n1,\"12 High St\nLeeds, UK\"\n2,x\n";
+    run(&mut cli(&server.url(), "load f --column id"), address).succeeded("2 ids");
+}

@@ -52,7 +52,7 @@ impl Cache {
                 token
             }
             None => {
-                let token = Token::random(&mut self.rng);
+                let token = Token::for_lock(&mut self.rng);
                 (made, text) = (Some(token), K::new_arg(&token.text()));
                 &text
             }

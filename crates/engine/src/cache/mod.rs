@@ -46,6 +46,8 @@ pub struct Cache {
     /// In its place, for the databases that have been swapped since.
     swapped_epochs: BTreeMap<i32, u64>,
     is_replica: bool,
+    /// On the steady clock.
+    promoted_at: Option<Millis>,
     pub tag_history: History,
     pub tag_limit: Limit,
     pub tag_invalidations: u64,
@@ -90,6 +92,7 @@ impl Cache {
             epoch: rng.next_u64().max(1),
             swapped_epochs: BTreeMap::new(),
             is_replica: false,
+            promoted_at: None,
             tag_history: History::new(rng.next_u64(), Clock::default()),
             tag_limit: Limit { tags: usize::MAX, bytes: u64::MAX },
             tag_invalidations: 0,
@@ -110,10 +113,17 @@ impl Cache {
     pub fn set_role(&mut self, is_replica: bool) {
         self.epoch = self.rng.next_u64().max(1);
         self.swapped_epochs.clear();
+        self.promoted_at = (self.is_replica && !is_replica).then_some(self.clock.steady());
         self.is_replica = is_replica;
         self.tag_history.set_role(is_replica, self.rng.next_u64());
         self.replicas_changed();
         self.any_key_changed();
+    }
+
+    /// What is left of `wait` since this node's promotion. Until the old primary is demoted it takes
+    /// adds, which a build that began here before then would lack.
+    pub fn promotion_wait(&self, wait: Millis) -> Millis {
+        self.promoted_at.map_or(0, |at| at.saturating_add(wait).saturating_sub(self.clock.steady()))
     }
 
     /// Their filters have missed the adds that went to the other.

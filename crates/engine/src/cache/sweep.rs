@@ -3,6 +3,7 @@
 use super::{Cache, Invalidation};
 use crate::Error;
 use crate::keyspace::{Access, Keyspace, Kind};
+use crate::token::Token;
 
 /// The clients start their locks' tokens with it.
 const LOCK_PREFIX: &[u8] = b"lock:";
@@ -30,11 +31,12 @@ pub(super) fn spared_as(keys: &mut impl Keyspace, access: Access) -> Option<&'st
     }
 }
 
-/// A bare token may as well be a value, so the key's name decides.
+/// A bare token that no server made may as well be a value, so the key's name decides.
 fn is_lock(keys: &mut impl Keyspace) -> bool {
     let value = keys.bytes();
     match value.strip_prefix(LOCK_PREFIX) {
         Some(token) => is_hex_or_uuid(token),
+        None if Token::parse(value).is_some_and(Token::is_for_a_lock) => true,
         None => {
             is_hex_or_uuid(value) && keys.name().split(|it| *it == b':').any(|it| it == b"lock")
         }

@@ -44,6 +44,20 @@ impl Claim {
         filter: Option<&Filter>,
         token: &[u8],
         now: Now,
+        promotion_wait: Millis,
+    ) -> Result<Recipe, (NoBuild, Millis)> {
+        let recipe = self.due_build(filter, token, now)?;
+        match promotion_wait {
+            0 => Ok(recipe),
+            wait => Err((NoBuild::Busy, wait.min(ASK_AGAIN_IF_BUSY))),
+        }
+    }
+
+    fn due_build(
+        &self,
+        filter: Option<&Filter>,
+        token: &[u8],
+        now: Now,
     ) -> Result<Recipe, (NoBuild, Millis)> {
         let Some(filter) = filter else { return Ok(self.recipe) };
         if filter.control.mark.is_some() {

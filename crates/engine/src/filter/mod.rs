@@ -25,14 +25,14 @@ pub use shape::{Layout, Shape};
 pub use state::{Now, State};
 
 use super::Millis;
-use super::duration::{HOUR, MINUTE};
+use super::duration::MINUTE;
 use std::ffi::CStr;
 
 pub const LONGEST_TOKEN: usize = 1024;
 /// A build that has been silent for this long may be replaced.
 pub const ABANDONED_AFTER: Millis = MINUTE;
 /// A scan that has given no id for this long has hung, whatever its process says.
-const HUNG_AFTER: Millis = HOUR;
+const HUNG_AFTER: Millis = 10 * MINUTE;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Build {

@@ -166,14 +166,14 @@ fn a_silent_build_may_be_replaced_after_a_minute_or_in_a_new_epoch() {
 }
 
 #[test]
-fn a_scan_that_gives_no_id_keeps_its_build_for_an_hour() {
+fn a_scan_that_gives_no_id_keeps_its_build_for_ten_minutes() {
     let mut filter = Filter::default();
     filter.reserve(b"a", generation(Layout::Blocked, 0.01, 10, 2), at(1, 0));
     let is_replaced = |now: &Millis| {
         filter.note_load(false, *now);
         filter.opening(b"b", &Recipe::DEFAULT, at(1, *now)) == Opening::Free
     };
-    assert_eq!((0..2 * HOUR).step_by(20_000).find(is_replaced), Some(HOUR + 40_000));
+    assert_eq!((0..20 * MINUTE).step_by(20_000).find(is_replaced), Some(10 * MINUTE + 40_000));
 }
 
 fn through_a_dump(filter: &Filter) -> Filter {

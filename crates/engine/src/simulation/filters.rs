@@ -13,6 +13,7 @@ use rand::{RngExt, SeedableRng};
 use std::collections::BTreeMap;
 
 const SHARDS: usize = 3;
+const PROMOTION_WAIT: Millis = 3000;
 const EVERY: Millis = 10 * MINUTE;
 
 /// As a snapshot or a replica has it.
@@ -60,6 +61,8 @@ struct World {
     rows: usize,
     instances: [(Step, u64); 4],
     scans: u64,
+    /// Until then, some adds go to the old primary.
+    demoted_at: Millis,
     /// The planted fault: an operator trusts whatever is inherited.
     trusts_blindly: bool,
     seen: BTreeMap<&'static str, u64>,
@@ -76,6 +79,7 @@ impl World {
             rows: 30,
             instances: Default::default(),
             scans: 0,
+            demoted_at: 0,
             trusts_blindly: false,
             seen: BTreeMap::new(),
         }
@@ -97,7 +101,9 @@ impl World {
     }
 
     fn create(&mut self) {
-        [Role::Live, Role::Building].into_iter().for_each(|role| self.add(role, self.rows));
+        if self.demoted_at <= self.time {
+            [Role::Live, Role::Building].into_iter().for_each(|role| self.add(role, self.rows));
+        }
         self.rows += 1;
     }
 
@@ -106,7 +112,9 @@ impl World {
         let filter = &mut self.shards[shard];
         let existing = filter.current().is_some().then_some(&*filter);
         let claim = Claim { recipe, every: EVERY, is_forced };
-        let recipe = claim.judge(existing, token, now).map_err(|(why, _)| why)?;
+        let recipe = claim
+            .judge(existing, token, now, self.cache.promotion_wait(PROMOTION_WAIT))
+            .map_err(|(why, _)| why)?;
         filter.reserve(
             token,
             Generation::new(recipe, self.rng.random(), recipe.first_layer()),
@@ -165,9 +173,10 @@ impl World {
         let shard = self.rng.random_range(0..SHARDS);
         match self.rng.random_range(0..10) {
             0 | 1 => self.backups = self.shards.each_ref().map(Filter::clone),
-            // A restart or a failover.
+            // A restart.
             2 => {
                 self.shards = self.backups.clone();
+                self.demoted_at = 0;
                 self.cache.set_role(false);
             }
             // RESTORE, or a slot's move.
@@ -188,12 +197,13 @@ impl World {
                 self.shards[self.rows % SHARDS].report_lost_adds();
                 self.rows += 1;
             }
-            // A replica lacks the latest row, and is read all the same.
+            // A replica lacks the latest row, is read all the same, and is promoted.
             7 => {
                 self.cache.set_role(true);
                 self.rows += 1;
                 self.check();
                 self.cache.set_role(false);
+                self.demoted_at = self.time + PROMOTION_WAIT;
             }
             8 => self.instances[shard].0 = Step::Rest,
             _ => self.time += 2 * MINUTE,

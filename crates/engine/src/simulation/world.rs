@@ -15,7 +15,7 @@ use rand::{RngExt, SeedableRng};
 use std::collections::BTreeMap;
 
 pub const ROWS: [&[u8]; 2] = [b"row:0", b"row:1"];
-pub const LOCK: &[u8] = b"row:lock";
+pub const LOCK: &[u8] = b"row:payment";
 pub const LONGEST: Millis = 40_000;
 const LENGTHS: [Millis; 9] = [1, 20, 50, 100, 200, 3000, GRACE - 1, GRACE, LONGEST];
 
