@@ -31,7 +31,7 @@ run: build ## Run a server with the module, for redis-cli (PORT=6379)
 		--dbfilename run.rdb --loadmodule $(MODULE)
 
 demo: build ## Show the three failures with and without the guard
-	GUARD_MODULE=$(MODULE) cargo run --locked --quiet --package bench --bin demo
+	GUARD_MODULE=$(MODULE) cargo run --locked --quiet --package demo
 
 # Cargo builds this library with the tests. Naming it spares them a second build.
 test: export GUARD_MODULE ?= $(TARGET_DIR)/debug/deps/$(LIBRARY)
@@ -47,7 +47,7 @@ lint: ## Run rustfmt, clippy and shellcheck
 
 bench: build ## Measure command costs (ROWS picks some; PEER_BLOOM adds RedisBloom)
 	cargo build --locked --release --package test-module
-	GUARD_MODULE=$(MODULE) cargo run --locked --release --quiet --package bench --bin bench -- $(ROWS)
+	GUARD_MODULE=$(MODULE) cargo run --locked --release --quiet --package bench -- $(ROWS)
 
 bench-instructions: ## Count those commands' instructions, by callgrind
 	@scripts/need.sh valgrind

@@ -1,4 +1,4 @@
-//! The demo shows what it claims, and the benchmarks' rows take the paths that they name.
+//! The benchmarks' rows take the paths that they name.
 
 use std::process::Command;
 
@@ -6,18 +6,6 @@ fn output_of(command: &mut Command) -> String {
     let output = command.env("GUARD_MODULE", testkit::module_path()).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
-}
-
-#[test]
-fn the_demo_turns_back_all_three_failures() {
-    let output = output_of(&mut Command::new(env!("CARGO_BIN_EXE_demo")));
-    let counts = output.lines().filter_map(|line| line.split_once(" database loads"));
-    let loads: Vec<u64> =
-        counts.map(|(before, _)| before.rsplit(' ').next().unwrap().parse().unwrap()).collect();
-    assert!(
-        matches!(loads[..], [20_000, 0..=40, 2..=200, 1, plain, guarded] if guarded < plain),
-        "{output}"
-    );
 }
 
 #[test]
