@@ -89,6 +89,8 @@ fn a_lease_a_lock_and_a_filter_move_whatever_the_targets_limits() {
     assert!(reply.is_nil() || reply.to_string().starts_with("-MOVED"), "{reply}");
     assert_eq!(target.call(format!("GUARD.SETJITTER row{{s}} v TOKEN {lease}")), "OK");
     assert_eq!(target.call("GUARD.UNLOCK lock{s} mine"), "1");
+    assert_eq!(target.call("GUARD.BFINFO ids{s}").field("state"), "inherited");
+    assert_eq!(target.call("GUARD.BFTRUST ids{s}"), "OK");
     assert_eq!(target.call("GUARD.BFCHECK ids{s} 1"), "1");
     assert_eq!(target.call("GUARD.BFCHECK ids{s} 2"), "0");
 }
