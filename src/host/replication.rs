@@ -19,6 +19,13 @@ pub(super) fn check_commands(ctx: &Context) -> Result<(), String> {
     }
 }
 
+/// For a command with no key, Valkey 9 reads a cross-slot flag on its stack that it has not set. If
+/// the bit happens to be on, every slot move from this node fails. So zero where that frame will be.
+#[inline(never)]
+fn clear_stack_for_keyless() {
+    std::hint::black_box(&mut [0u8; 512]);
+}
+
 impl Context {
     /// Sends `command key bytes rest...`.
     pub fn replicate_record(&self, command: &CStr, key: &Str, bytes: &[u8], rest: &[&Str]) {
@@ -46,7 +53,10 @@ impl Context {
         // SAFETY: the arguments match the format: the flag for no AOF, and a buffer.
         let status = unsafe {
             let replicate = api!(RedisModule_Replicate);
-            replicate(self.raw(), command.as_ptr(), c"Ab".as_ptr(), bytes.as_ptr(), bytes.len())
+            let (format, start, length) = (c"Ab".as_ptr(), bytes.as_ptr(), bytes.len());
+            let (ctx, command) = (self.raw(), command.as_ptr());
+            clear_stack_for_keyless();
+            replicate(ctx, command, format, start, length)
         };
         must(status, "replicate a record");
     }
@@ -97,8 +107,12 @@ impl Context {
     /// nothing, and would confirm a retry whose first attempt has reached no replica.
     pub fn replicate_for_wait(&self) {
         // SAFETY: the format is empty, and so are the arguments.
-        let status =
-            unsafe { api!(RedisModule_Replicate)(self.raw(), c"PING".as_ptr(), c"".as_ptr()) };
+        let status = unsafe {
+            let replicate = api!(RedisModule_Replicate);
+            let (ctx, command, format) = (self.raw(), c"PING".as_ptr(), c"".as_ptr());
+            clear_stack_for_keyless();
+            replicate(ctx, command, format)
+        };
         must(status, "replicate PING");
     }
 
