@@ -123,10 +123,12 @@ pub trait Log {
     fn position(&self) -> Position;
 
     /// Lets the database drop the log before that position.
-    fn release(&mut self, position: &Position);
+    fn release(&mut self, offset: u64);
 }
 
 /// About how many events one read returns.
 const BATCH: usize = 4096;
+/// And about how many bytes of rows they come from.
+const BATCH_BYTES: usize = 2 << 20;
 /// A leader that is silent for so long loses its lock.
 const LEAD_SECONDS: u32 = 15;

@@ -5,7 +5,7 @@ use futures_util::FutureExt;
 use std::sync::LazyLock;
 use std::time::Duration;
 use tokio::runtime::{Builder, Runtime};
-use tokio::task::unconstrained;
+use tokio::task::{JoinHandle, unconstrained};
 use tokio::time::timeout;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -15,6 +15,10 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 
 pub fn block<T>(work: impl Future<Output = T>) -> T {
     RUNTIME.block_on(work)
+}
+
+pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+    RUNTIME.spawn(work)
 }
 
 pub fn within<T, E>(limit: Duration, work: impl Future<Output = Result<T, E>>) -> Result<T>

@@ -3,6 +3,7 @@
 //! Whatever undoes the effects, such as a failover or a restore, then rewinds the position too. So a
 //! cluster has a copy, called an anchor, in each filter's slot and on each primary.
 
+use super::retention::Retention;
 use crate::keyspace::POSITION_PREFIX;
 use crate::nodes::{Layout, Router, SLOTS, accepted, keyed, slot_of};
 use crate::text::milliseconds;
@@ -35,6 +36,8 @@ pub struct Record {
     /// For those who watch: all that was committed before this time, on this node's clock, is applied.
     pub current_at: Option<u64>,
     pub trust_ms: u64,
+    #[serde(default)]
+    pub kept: Retention,
     /// The other anchors' keys. Only the first anchor, whose key is fixed, lists them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub anchors: Vec<String>,
@@ -219,6 +222,7 @@ mod tests {
             repairing: 0,
             current_at: None,
             trust_ms: 1,
+            kept: Retention::default(),
             anchors: Vec::new(),
         }
     }

@@ -12,6 +12,7 @@ mod heartbeat;
 pub mod ledger;
 mod plan;
 mod repairs;
+mod retention;
 mod session;
 mod setup;
 mod status;
@@ -26,6 +27,9 @@ use anyhow::{Result, ensure};
 use config::{Config, SimpleArgs};
 use follower::Follower;
 use status::Status;
+use std::env;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -55,6 +59,7 @@ pub struct Args {
 }
 
 pub fn run(target: Target, args: &Args) -> Result<()> {
+    limit_driver_buffers()?;
     let config = if args.source.contains("://") {
         Config::simple(&args.source, &args.simple)?
     } else {
@@ -76,6 +81,17 @@ pub fn run(target: Target, args: &Args) -> Result<()> {
         follow(&Follower { config, target, status, is_stopping: interrupts::catch()? });
         Ok(())
     }
+}
+
+/// MySQL's driver keeps up to 128 buffers, each as large as the widest row that it has held. Only
+/// the environment changes that, and the safe way to change one's own is to start again.
+fn limit_driver_buffers() -> Result<()> {
+    const VARIABLE: &str = "MYSQL_ASYNC_BUFFER_POOL_CAP";
+    if env::var_os(VARIABLE).is_some() {
+        return Ok(());
+    }
+    let mut again = Command::new(env::current_exe()?);
+    Err(again.args(env::args_os().skip(1)).env(VARIABLE, "4").exec().into())
 }
 
 fn follow(follower: &Follower) {

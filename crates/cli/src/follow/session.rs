@@ -12,11 +12,11 @@ use super::{filter_build, setup};
 use crate::nodes::{Directory, Router, keyed};
 use crate::text::one_line;
 use anyhow::{Context, Result};
-use dblog::{Database, Event, Log, Position};
-use std::collections::{BTreeSet, VecDeque};
+use dblog::{Database, Event, Log};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 const TICK: Duration = Duration::from_millis(50);
 const TRY_LEAD_EVERY: Duration = Duration::from_millis(250);
@@ -37,8 +37,6 @@ struct Session<'a> {
     saved_at: Instant,
     /// When the cluster's primaries were last compared; `None` once a tag has been sent since.
     compared_at: Option<Instant>,
-    /// Saved positions that the database must still be able to go back to, oldest first.
-    kept: VecDeque<(Instant, Position)>,
 }
 
 /// Returns `Ok` only when it has been told to stop.
@@ -134,12 +132,12 @@ impl<'a> Session<'a> {
             (_, None) => "the log no longer has the position that is in Redis",
             _ => "its settings or its table have changed, or a repair was cut short",
         };
-        let (log, history, whole) = match stored.zip(resumed) {
-            Some((stored, log)) => (log, stored.history, stored.whole),
+        let (log, history, whole, kept) = match stored.zip(resumed) {
+            Some((stored, log)) => (log, stored.history, stored.whole, stored.kept),
             None => {
                 let log =
                     database.open(&plan.feed, None)?.context("the log moved as it was opened")?;
-                (log, random_name(), BTreeSet::new())
+                (log, random_name(), BTreeSet::new(), Default::default())
             }
         };
         let now = Instant::now();
@@ -149,6 +147,7 @@ impl<'a> Session<'a> {
                 history,
                 position: log.position(),
                 whole,
+                kept,
                 repairing: 0,
                 current_at: None,
                 trust_ms: follower.config.trust.as_millis().try_into()?,
@@ -163,7 +162,6 @@ impl<'a> Session<'a> {
             repairs: Repairs::new(plan.caches.len(), now),
             saved_at: now,
             compared_at: Some(now),
-            kept: VecDeque::new(),
         };
         for cache in 0..plan.caches.len() {
             if !session.record.whole.contains(&session.signatures[cache]) {
@@ -282,21 +280,16 @@ impl<'a> Session<'a> {
             self.compared_at = Some(Instant::now());
         }
         self.update_record();
+        let now = UNIX_EPOCH.elapsed()?.as_millis().try_into()?;
+        let keep = self.follower.config.keep_log.as_millis().try_into()?;
+        let release = self.record.kept.note(self.record.position.offset, now, keep);
         let is_whole = &|cache| self.repairs.is_whole(cache);
         let marks = beat.map(|beat| Marks { times: &beat.times, is_whole });
         self.ledger.write(&mut self.redis, &self.record, marks)?;
         self.saved_at = Instant::now();
         self.follower.status.saved(&self.record, beat.map(|beat| beat.sent_at));
 
-        // Redis may yet go back to an older position, and the log should still be there.
-        if self.kept.back().is_none_or(|(at, _)| at.elapsed() >= SAVE_EVERY) {
-            self.kept.push_back((self.saved_at, self.record.position.clone()));
-        }
-        let keep = self.follower.config.keep_log;
-        while let Some((_, position)) = self.kept.front().filter(|(at, _)| at.elapsed() >= keep) {
-            self.log.release(position);
-            self.kept.pop_front();
-        }
+        release.inspect(|offset| self.log.release(*offset));
         Ok(())
     }
 }

@@ -1,9 +1,9 @@
 //! What the follower must never do to a database, a key or a connection that is not its own.
 
-use crate::stage::{ORDERS, Stage, runs_on};
+use crate::stage::{ORDERS, Stage, either, runs_on};
 use crate::support::run;
 use test_databases::Brand;
-use testkit::{Server, eventually, skip};
+use testkit::{Server, eventually, skip, sleep_ms};
 
 const BY_USER: &str = "--table orders --prefix order: --id user_id";
 const WRITES: &str = "UPDATE orders SET note = 'a'; DELETE FROM orders";
@@ -105,5 +105,74 @@ fn removing_a_follower_deletes_no_key_but_its_own_filter() {
             stage.run_as_admin("--remove").text.contains("gone from Redis")
         });
         assert_eq!(stage.redis.call(&["TYPE", "orders"]), kind);
+    }
+}
+
+#[test]
+fn a_writable_replica_is_refused_and_gets_no_heartbeat() {
+    if !runs_on(&[Brand::MySql, Brand::MariaDb]) {
+        return;
+    }
+    let server = Server::start();
+    let (mut stage, follower) = Stage::simple(&server);
+    let port = testkit::free_port();
+    stage.sql.run(match stage.database.brand {
+        Brand::MariaDb => format!(
+            "CHANGE MASTER TO master_host = '127.0.0.1', master_port = {port};
+             SET GLOBAL gtid_slave_pos = '7-7-7'"
+        ),
+        _ => {
+            format!("CHANGE REPLICATION SOURCE TO source_host = '127.0.0.1', source_port = {port}")
+        }
+    });
+    follower.await_log("is a replica");
+    let beat = "SELECT beat FROM redis_guard_heartbeat";
+    let last = stage.sql.value(beat);
+    stage.run("").failed("is a replica");
+    stage.run_as_admin("--check").failed("RESET REPLICA ALL");
+    assert_eq!(stage.sql.value(beat), last);
+
+    stage.sql.run("RESET REPLICA ALL");
+    stage.sql.try_rows("GRANT SLAVE MONITOR ON *.* TO guard").ok();
+    follower.catch_up();
+}
+
+#[test]
+fn wal_is_released_though_no_session_lasts_as_long_as_it_is_kept() {
+    if !runs_on(&[Brand::Postgres]) {
+        return;
+    }
+    let server = Server::start();
+    let mut stage = Stage::new(&server, &[], ORDERS);
+    stage.use_file("keep_log = '3s'\n[[cache]]\ntable = 'orders'\nprefix = 'order:'");
+    let follower = stage.set_up_and_follow();
+    let end = stage.sql.value("SELECT pg_current_wal_insert_lsn()");
+    let is_released = format!("SELECT confirmed_flush_lsn > '{end}' FROM pg_replication_slots");
+    follower.wait("the release", || {
+        stage.redis.call(&["CLIENT", "KILL", "TYPE", "normal"]);
+        sleep_ms(1500);
+        stage.sql.value(&is_released) == "t"
+    });
+}
+
+#[test]
+fn wide_rows_do_not_pile_up_while_redis_is_paused() {
+    let server = Server::start();
+    let table =
+        format!("CREATE TABLE orders (id int PRIMARY KEY, note {})", either("text", "longtext"));
+    let mut stage = Stage::new(&server, &[], &table);
+    let follower = stage.set_up_and_follow();
+    let before = follower.peak_mib();
+    follower.process.signal("STOP");
+    for id in 0..200 {
+        stage.sql.run(format!("INSERT INTO orders VALUES ({id}, repeat('x', 1000000))"));
+    }
+    stage.redis.call(&["CLIENT", "PAUSE", "2000", "WRITE"]);
+    follower.process.signal("CONT");
+    follower.catch_up();
+    assert!(stage.redis.passes("orders", "199"));
+    match follower.peak_mib().zip(before) {
+        Some((after, before)) => assert!(after - before < 60.0, "{before} MiB, then {after}"),
+        None => skip("the memory", "it needs /proc"),
     }
 }

@@ -292,6 +292,10 @@ impl Follower {
         self.get("/metrics").lines().filter_map(sample).collect()
     }
 
+    pub fn peak_mib(&self) -> Option<f64> {
+        test_databases::peak_mib(&self.process.0)
+    }
+
     pub fn repairs(&self) -> f64 {
         self.metrics()["repairs_total"]
     }

@@ -6,7 +6,7 @@
 use super::transactions::Decoder;
 use super::{MySql, code};
 use crate::runtime::{arrived, block, within};
-use crate::{BATCH, Event, Feed, Log, Position};
+use crate::{BATCH, BATCH_BYTES, Event, Feed, Log, Position};
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt};
 use mysql_async::binlog::EventType;
@@ -173,15 +173,17 @@ fn gtid(event: &events::Event) -> Result<String> {
 impl Log for Stream {
     fn read(&mut self, wait: Duration) -> Result<Vec<Event>> {
         block(async {
-            let (mut events, mut wait) = (Vec::new(), Some(wait));
+            let (mut events, mut wait, mut bytes) = (Vec::new(), Some(wait), 0);
             for _ in 0..BATCH {
                 let Some(event) = arrived(self.events.next(), wait.take()).await else {
                     ensure!(self.heard_at.elapsed() < LONGEST_SILENCE, "the log has gone silent");
                     return Ok(events);
                 };
-                self.take(&event.context("the database has ended the stream")??, &mut events)?;
+                let event = event.context("the database has ended the stream")??;
+                bytes += event.data().len();
+                self.take(&event, &mut events)?;
                 self.heard_at = Instant::now();
-                if events.len() >= BATCH {
+                if events.len() >= BATCH || bytes >= BATCH_BYTES {
                     break;
                 }
             }
@@ -209,5 +211,5 @@ impl Log for Stream {
     }
 
     /// The server purges its log by age, whoever reads it.
-    fn release(&mut self, _: &Position) {}
+    fn release(&mut self, _: u64) {}
 }

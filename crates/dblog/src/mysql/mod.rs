@@ -3,6 +3,8 @@
 mod catalog;
 mod log;
 mod prerequisites;
+mod privileges;
+mod replica;
 pub mod rows;
 pub mod statements;
 mod transactions;
@@ -10,7 +12,7 @@ mod transactions;
 use crate::runtime::{block, within};
 use crate::table::unpadded;
 use crate::{Address, Database, Feed, Kind, LEAD_SECONDS, Lack, Log, Position, Row, Table};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, Params, SslOpts, Value};
 use pgwire_replication::SslMode;
@@ -73,8 +75,8 @@ impl MySql {
         self.query::<mysql_async::Row>(sql, params).map(drop)
     }
 
-    fn is_read_only(&mut self) -> Result<bool> {
-        self.one("SELECT @@read_only <> 0", ())
+    fn ensure_primary(&mut self) -> Result<()> {
+        replica::lack(self)?.map_or(Ok(()), |lack| bail!(lack.problem))
     }
 
     /// The log's file and length, and the databases that it takes and leaves out.
@@ -176,7 +178,7 @@ impl Database for MySql {
     }
 
     fn scan(&mut self, table: &Table, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
-        ensure!(!self.is_read_only()?, "it is read-only, so may lack new rows: name the primary");
+        self.ensure_primary()?;
         let stored = table.columns.iter().map(|column| match column.kind {
             Kind::Integer { .. } => quoted(&column.name),
             _ => format!("CAST({} AS BINARY)", quoted(&column.name)),
@@ -230,6 +232,7 @@ impl Database for MySql {
     }
 
     fn beat(&mut self, feed: &Feed, text: &str) -> Result<Option<u64>> {
+        self.ensure_primary()?;
         self.run(&self.beat_statement(), (&feed.name, text)).map(|()| None)
     }
 

@@ -1,6 +1,7 @@
 //! What a MySQL or MariaDB server must have before it is followed.
 
-use super::{MySql, catalog, code, log, qualified};
+use super::privileges::{NO_SUCH_TABLE, grant, if_allowed};
+use super::{MySql, catalog, code, log, qualified, replica};
 use crate::{Feed, Kind, Lack, Table};
 use anyhow::Result;
 use std::collections::HashMap;
@@ -41,9 +42,7 @@ fn of_server(database: &mut MySql, variables: &Variables) -> Result<Vec<Lack>> {
     if !variables.contains_key("binlog_row_metadata") {
         lacks.push(Lack::other("it needs MySQL 8 or MariaDB 10.5, or later"));
     }
-    if database.is_read_only()? {
-        lacks.push(Lack::other("this server is read-only: name the primary"));
-    }
+    lacks.extend(replica::lack(database)?);
     let (scope, lasting) =
         if database.is_mariadb { ("GLOBAL", ". Set it in my.cnf too") } else { ("PERSIST", "") };
     for (name, needed, harm) in VARIABLES {
@@ -70,8 +69,7 @@ fn of_log(database: &mut MySql, feed: &Feed) -> Result<Vec<Lack>> {
     let status =
         database.log_status().and_then(|status| log::try_reading(database).map(|()| status));
     let Some((_, _, taken, left_out)) = if_allowed(status)? else {
-        let grant =
-            format!("GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {}", user(database)?);
+        let grant = grant(database, "REPLICATION SLAVE, REPLICATION CLIENT", "*.*")?;
         return Ok(vec![Lack::administer("the user may not read the log", grant)]);
     };
     let is_listed = |list: &str, schema: &str| list.split(',').any(|name| name == schema);
@@ -116,11 +114,8 @@ fn of_table(database: &mut MySql, table: &Table, may_cascade: bool) -> Result<Ve
         database.query::<(String, Option<String>, Option<String>)>(sql, names)?
     {
         let Some(rules) = on_update.zip(on_delete).map(<[String; 2]>::from) else {
-            let grant = format!(
-                "GRANT REFERENCES ON {}.* TO {}",
-                super::quoted(&table.schema),
-                user(database)?
-            );
+            let grant =
+                grant(database, "REFERENCES", &format!("{}.*", super::quoted(&table.schema)))?;
             let problem = format!("the user may not see whether the foreign key {key} cascades");
             lacks.push(Lack::administer(problem, grant));
             continue;
@@ -157,30 +152,11 @@ fn of_heartbeat(database: &mut MySql, feed: &Feed) -> Result<Vec<Lack>> {
         return Ok(Vec::new());
     }
     // A grant on a table that does not exist must include CREATE.
-    let grant =
-        format!("GRANT CREATE, SELECT, INSERT, DELETE, DROP ON {table} TO {}", user(database)?);
+    let grant = grant(database, "CREATE, SELECT, INSERT, DELETE, DROP", &table)?;
     let mut lacks = vec![Lack::administer("the user may not write heartbeats", grant)];
     // The denial hides whether the table exists.
     let sql = "SELECT count(*) = 0 FROM information_schema.tables
         WHERE table_schema = database() AND table_name = ?";
     lacks.extend(database.one::<bool>(sql, (super::HEARTBEAT,))?.then_some(missing));
     Ok(lacks)
-}
-
-const NO_SUCH_TABLE: u16 = 1146;
-/// Access denied: in general, to a table, and for want of a privilege.
-const DENIED: [u16; 3] = [1045, 1142, 1227];
-
-fn if_allowed<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if code(&error).is_some_and(|code| DENIED.contains(&code)) => Ok(None),
-        outcome => outcome.map(Some),
-    }
-}
-
-/// As GRANT takes it.
-fn user(database: &mut MySql) -> Result<String> {
-    let account: String = database.one("SELECT current_user()", ())?;
-    let (name, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
-    Ok(format!("{}@{}", super::quoted(name), super::quoted(host)))
 }

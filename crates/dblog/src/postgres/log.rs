@@ -1,19 +1,17 @@
 //! The replication stream of a slot.
 
+use super::inbox::{Inbox, MESSAGES_BUFFERED};
 use super::pgoutput::Decoder;
 use super::snapshot::Snapshot;
 use super::{APPLICATION, BEAT_PREFIX, Postgres, catalog, object_name};
-use crate::runtime::{arrived, block, within};
-use crate::{BATCH, Event, Feed, LEAD_SECONDS, Log, Position};
+use crate::runtime::{block, within};
+use crate::{BATCH, BATCH_BYTES, Event, Feed, LEAD_SECONDS, Log, Position};
 use anyhow::{Context, Result};
 use pgwire_replication::{Lsn, ReplicationClient, ReplicationConfig, ReplicationEvent};
 use std::time::Duration;
 
-/// The driver holds so many whole rows, however wide.
-const ROWS_BUFFERED: usize = 1024;
-
 pub struct Stream {
-    replication: ReplicationClient,
+    inbox: Inbox,
     database: Postgres,
     decoder: Decoder,
     position: Position,
@@ -48,7 +46,7 @@ impl Stream {
                 .with_ack_lsn(released)
                 .with_status_interval(Duration::from_secs(1))
                 .with_wakeup_interval(Duration::from_secs(1))
-                .with_buffer_size(ROWS_BUFFERED);
+                .with_buffer_size(MESSAGES_BUFFERED);
         let mut replication = within(database.timeout, ReplicationClient::connect_gated(config))?;
         let server = within(database.timeout, replication.identify_system())?;
         // A promoted standby has a new timeline, and may lack commits that were cached.
@@ -65,7 +63,7 @@ impl Stream {
             return Ok(None);
         }
         Ok(Some(Self {
-            replication,
+            inbox: Inbox::new(replication),
             database,
             decoder: Decoder::new(feed.tables.clone(), members),
             position: Position { offset: start.0, log },
@@ -98,12 +96,17 @@ fn released_to(database: &mut Postgres, slot: &str) -> Result<Lsn> {
 impl Log for Stream {
     fn read(&mut self, wait: Duration) -> Result<Vec<Event>> {
         block(async {
-            let (mut events, mut wait) = (Vec::new(), Some(wait));
+            let (mut events, mut wait, mut bytes) = (Vec::new(), Some(wait), 0);
             for _ in 0..BATCH {
-                let Some(message) = arrived(self.replication.recv(), wait.take()).await else {
+                let Some(message) = self.inbox.next(wait.take()).await else { break };
+                let message = message?.context("the database has ended the stream")?;
+                if let ReplicationEvent::XLogData { data, .. } = &message {
+                    bytes += data.len();
+                }
+                self.take(message, &mut events)?;
+                if bytes >= BATCH_BYTES {
                     break;
-                };
-                self.take(message?.context("the database has ended the stream")?, &mut events)?;
+                }
             }
             Ok(events)
         })
@@ -122,14 +125,7 @@ impl Log for Stream {
         self.position.clone()
     }
 
-    fn release(&mut self, position: &Position) {
-        self.replication.update_applied_lsn(Lsn(position.offset));
-    }
-}
-
-impl Drop for Stream {
-    /// The server cannot shut down while a stream that has not confirmed everything stays open.
-    fn drop(&mut self) {
-        self.replication.abort();
+    fn release(&mut self, offset: u64) {
+        self.inbox.release(offset);
     }
 }

@@ -1,6 +1,7 @@
 //! PostgreSQL 14 or later, through logical replication.
 
 mod catalog;
+mod inbox;
 mod log;
 pub mod pgoutput;
 mod prerequisites;

@@ -48,12 +48,16 @@ impl Follower {
         }
     }
 
-    /// Its most resident memory so far. Linux only.
     pub fn peak_mib(&self) -> Option<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id())).ok()?;
-        let kib = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1)?;
-        kib.parse().ok().map(|kib: f64| kib / 1024.0)
+        peak_mib(&self.0)
     }
+}
+
+/// Its most resident memory so far. Linux only.
+pub fn peak_mib(process: &Child) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{}/status", process.id())).ok()?;
+    let kib = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1)?;
+    kib.parse().ok().map(|kib: f64| kib / 1024.0)
 }
 
 impl Drop for Follower {
