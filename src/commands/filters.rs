@@ -5,8 +5,8 @@ use crate::host::{Context, Str};
 use crate::ops::cpu::ThisCpu;
 use crate::ops::filters;
 use guard_engine::duration::Bounds;
-use guard_engine::filter::{Filter, Gate, Layout};
-use guard_engine::{Error, FOREVER, Millis};
+use guard_engine::filter::{Filter, Gate, LAST_GENERATION, Layout, Marking};
+use guard_engine::{Error, FOREVER};
 
 pub(super) fn add(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let ([name], ids) = leading(args)?;
@@ -54,18 +54,22 @@ pub(super) fn check(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     Ok(())
 }
 
-/// The filter's name, the mark's time, its TRUST, and whether it is UNBROKEN.
-pub fn parse_mark<A: Arg>(args: &[A]) -> Result<(A, Millis, Millis, bool), Error> {
+/// The filter's name, and the rest of the call.
+pub fn parse_mark<A: Arg>(args: &[A]) -> Result<(A, Marking), Error> {
     let ([name, time], rest) = leading(args)?;
     let time = whole("time", time, 0..=FOREVER)?;
-    let [trust, unbroken] = options(rest, &[("TRUST", 1), ("UNBROKEN", 0)])?;
+    let [trust, unbroken, generation] =
+        options(rest, &[("TRUST", 1), ("UNBROKEN", 0), ("GENERATION", 1)])?;
     let trust = one(trust).ok_or_else(|| Error::Refused("a mark needs TRUST".to_owned()))?;
-    Ok((name, time, duration("TRUST", trust, Bounds::POSITIVE)?, unbroken.is_some()))
+    let trust = duration("TRUST", trust, Bounds::POSITIVE)?;
+    let generation =
+        one(generation).map(|it| whole("GENERATION", it, 0..=LAST_GENERATION)).transpose()?;
+    Ok((name, Marking { time, trust, is_unbroken: unbroken.is_some(), generation }))
 }
 
 pub(super) fn mark(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
-    let (name, time, trust, is_unbroken) = parse_mark(args)?;
-    let outcome = filters::mark(ctx, name, time, trust, is_unbroken)?;
+    let (name, marking) = parse_mark(args)?;
+    let outcome = filters::mark(ctx, name, marking)?;
     ctx.reply_integer(outcome);
     Ok(())
 }
@@ -109,7 +113,7 @@ fn describe(ctx: &Context, filter: &Filter) -> Option<()> {
         ("estimated_error_rate", current.estimated_error_rate()),
         ("fill_ratio", current.fill_ratio()),
     ];
-    ctx.reply_map(counts.len() + 1 + rates.len() + 3);
+    ctx.reply_map(counts.len() + 1 + rates.len() + 5);
     for (name, count) in counts {
         ctx.reply_bytes(name.as_bytes());
         ctx.reply_count(count);
@@ -130,5 +134,9 @@ fn describe(ctx: &Context, filter: &Filter) -> Option<()> {
     ctx.reply_integer(filter.mark_age(now.time).map_or(-1, |age| age as i64));
     ctx.reply_bytes(b"promotion_wait");
     ctx.reply_count(filters::promotion_wait());
+    ctx.reply_bytes(b"generation");
+    ctx.reply_count(current.number());
+    ctx.reply_bytes(b"mark_time");
+    ctx.reply_integer(filter.mark_time().map_or(-1, |time| time as i64));
     Some(())
 }

@@ -86,7 +86,7 @@ const TABLE: &[Command] = table! {
     "guard.setnull" "key [ttl] [DELETED] [TOKEN token] [TAGS count tag [tag ...]]",
         STORE, WRITES, write::set_null,
         "Records that a row does not exist.";
-    "guard.invalidate" "key [FILTER filter id] [SOFT duration] [SETTLE duration] [CACHED]",
+    "guard.invalidate" "key [FILTER filter id] [SOFT duration] [SETTLE duration] [CACHED] [KEEPVALUE]",
         WRITE, WRITES_AND_FILTER, write::invalidate,
         "Drops a cached value, voids its tokens and adds its id to a filter.";
     "guard.invalidatetag" "tag [SOFT duration] [SETTLE duration]",
@@ -128,7 +128,7 @@ const TABLE: &[Command] = table! {
     "guard.bfabort" "filter token",
         BULK_WRITE, WRITES, builds::abort,
         "Drops the generation being built.";
-    "guard.bfmark" "filter time TRUST duration [UNBROKEN]",
+    "guard.bfmark" "filter time TRUST duration [UNBROKEN] [GENERATION n]",
         WRITE, WRITES, filters::mark,
         "States that a filter holds every row committed before a time, and gates for a while after it.";
     "guard.bfsuspend" "filter [LOST]",

@@ -11,7 +11,8 @@ use guard_engine::duration::Bounds;
 use guard_engine::ttl::{Jitter, Lifetime, parse_stale};
 use guard_engine::{Error, Millis};
 
-const INVALIDATE: [Keyword; 4] = [("FILTER", 2), ("SOFT", 1), ("SETTLE", 1), ("CACHED", 0)];
+const INVALIDATE: [Keyword; 5] =
+    [("FILTER", 2), ("SOFT", 1), ("SETTLE", 1), ("CACHED", 0), ("KEEPVALUE", 0)];
 const SET_JITTER: [Keyword; 4] = [("STALE", 1), ("EARLY", 1), ("TOKEN", 1), TAGS];
 const SET_NULL: [Keyword; 3] = [("DELETED", 0), ("TOKEN", 1), TAGS];
 
@@ -94,13 +95,23 @@ pub struct Invalidate<A> {
     pub filter: Option<(A, A)>,
     pub invalidation: Invalidation,
     pub is_only_if_cached: bool,
+    pub keeps_value: bool,
 }
 
 pub fn parse_invalidate<A: Arg>(args: &[A]) -> Result<Invalidate<A>, Error> {
     let ([key], rest) = leading(args)?;
-    let [filter, soft, settle, cached] = options(rest, &INVALIDATE)?;
+    let [filter, soft, settle, cached, keep] = options(rest, &INVALIDATE)?;
+    if keep.is_some() && (soft.is_some() || settle.is_some()) {
+        return Err(Error::Refused("KEEPVALUE goes with neither SOFT nor SETTLE".to_owned()));
+    }
     let invalidation = parse_invalidation(soft, settle)?;
-    Ok(Invalidate { key, filter: two(filter), invalidation, is_only_if_cached: cached.is_some() })
+    Ok(Invalidate {
+        key,
+        filter: two(filter),
+        invalidation,
+        is_only_if_cached: cached.is_some(),
+        keeps_value: keep.is_some(),
+    })
 }
 
 pub(super) fn invalidate(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
@@ -111,6 +122,7 @@ pub(super) fn invalidate(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> 
         second_key::check_not_moving(ctx, call.key, filter)?;
     }
     let held_anything = operation::run(ctx, call.key, |cache, key| match call.is_only_if_cached {
+        _ if call.keeps_value => cache.invalidate_all_but_value(key),
         true => cache.invalidate_cached(key, call.invalidation),
         false => cache.invalidate(key, call.invalidation),
     })?;

@@ -6,7 +6,9 @@ use super::types::FilterType;
 use super::{journals, state};
 use crate::host::{Access, Context, Key, Str};
 use guard_engine::duration::SECOND;
-use guard_engine::filter::{Claim, Filter, Gate, Generation, NoBuild, Now, Opening, Recipe, Role};
+use guard_engine::filter::{
+    Claim, Filter, Gate, Generation, Marking, NoBuild, Now, Opening, Recipe, Role,
+};
 use guard_engine::journal::{NoCopy, SyncRequest};
 use guard_engine::token::Token;
 use guard_engine::{Error, FOREVER, Millis};
@@ -175,15 +177,9 @@ pub fn abort(ctx: &mut Context, name: &Str, token: &[u8]) -> Result<bool, Error>
     Ok(true)
 }
 
-/// False if the filter has no committed generation, or is inherited and the feed `is_unbroken`: that
-/// feed has replayed nothing, so it cannot have made good what was lost.
-pub fn mark(
-    ctx: &mut Context,
-    name: &Str,
-    time: Millis,
-    trust: Millis,
-    is_unbroken: bool,
-) -> Result<bool, Error> {
+/// False if the filter has no committed generation, or is not the one that the caller has fed.
+pub fn mark(ctx: &mut Context, name: &Str, marking: Marking) -> Result<bool, Error> {
+    let Marking { time, trust, .. } = marking;
     let now = now(ctx);
     if time > now.time {
         return Err(Error::Refused(format!(
@@ -192,7 +188,7 @@ pub fn mark(
         )));
     }
     let mut key = FilterKey::open(ctx, name)?;
-    if is_unbroken && key.filter().is_some_and(|filter| filter.is_inherited(now)) {
+    if key.filter().is_some_and(|filter| !marking.is_for(filter, now)) {
         return Ok(false);
     }
     let is_committed = key.filter().is_some_and(Filter::is_committed);

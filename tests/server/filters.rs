@@ -16,7 +16,7 @@ fn bfadd_makes_a_default_filter_that_does_not_gate() {
         GUARD.BFADD f b c         => 1
         GUARD.BFMEXISTS f a z c   => [1 0 1]
         GUARD.BFCHECK f z         => 1
-        GUARD.BFINFO f            => [gating 0 building 0 saturated 0 inherited 0 capacity 100000 items 3 bytes 120000..160000 layers 1 layout blocked error_rate 0.01 estimated_error_rate * fill_ratio * state uncommitted mark_age -1 promotion_wait 0]
+        GUARD.BFINFO f            => [gating 0 building 0 saturated 0 inherited 0 capacity 100000 items 3 bytes 120000..160000 layers 1 layout blocked error_rate 0.01 estimated_error_rate * fill_ratio * state uncommitted mark_age -1 promotion_wait 0 generation * mark_time -1]
     ");
 }
 

@@ -131,3 +131,14 @@ fn trust_says_why_it_cannot_turn_a_gate_on() {
         GUARD.BFTRUST f                     => -ERR suspended",
     );
 }
+
+#[test]
+fn a_mark_for_one_generation_is_not_taken_by_the_next() {
+    let server = Server::start();
+    let mut script = with_a_filter(&server);
+    let first = script.call("GUARD.BFINFO {f}").field("generation");
+    script.run(&format!("GUARD.BFMARK {{f}} 7 TRUST 1s GENERATION {first} => 1"));
+    script.run("GUARD.BFRESERVE {f} 0.01 100 TOKEN t\nGUARD.BFCOMMIT {f} t");
+    script.run(&format!("GUARD.BFMARK {{f}} 9 TRUST 1s GENERATION {first} => 0"));
+    assert_eq!(script.call("GUARD.BFINFO {f}").field("mark_time"), "7");
+}

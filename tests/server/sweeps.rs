@@ -1,4 +1,4 @@
-//! GUARD.INVALIDATE CACHED, which takes only what a cache holds.
+//! GUARD.INVALIDATE CACHED and KEEPVALUE, which take only what a cache holds.
 
 use crate::script::{Script, run};
 use testkit::Server;
@@ -48,4 +48,26 @@ fn it_spares_locks_and_other_types_and_explain_foretells_that() {
         );
         assert_eq!(script.call(format!("EXISTS {key}")).int(), i64::from(!is_removed), "{key}");
     }
+}
+
+#[test]
+fn keepvalue_takes_markers_and_leases_and_leaves_values_as_they_are() {
+    run("SET plain v
+        HSET other a b
+        GUARD.SETNULL marker
+        GUARD.SETJITTER early v 1h 0 EARLY 2h
+        GUARD.GET early                              => [HIT v $refresh * * *]
+        GUARD.GET leased                             => [MISS nil $token 3000]
+        GUARD.INVALIDATE plain KEEPVALUE             => 0
+        GUARD.INVALIDATE other KEEPVALUE             => 0
+        GUARD.INVALIDATE marker KEEPVALUE            => 1
+        GUARD.INVALIDATE early KEEPVALUE             => 1
+        GUARD.INVALIDATE early KEEPVALUE             => 0
+        GUARD.INVALIDATE leased KEEPVALUE            => 1
+        GUARD.INVALIDATE plain KEEPVALUE SOFT 1s     => -ERR neither SOFT nor SETTLE
+        GUARD.SETNULL leased TOKEN $token            => nil
+        GUARD.SETJITTER early w TOKEN $refresh       => nil
+        GUARD.GET_RO early BRIEF                     => v
+        GET plain                                    => v
+        DBSIZE                                       => 3");
 }

@@ -60,8 +60,8 @@ libfuzzer_sys::fuzz_target!(|line: &[u8]| {
         check_recipe(claim.recipe);
         assert!((1..=LONGEST).contains(&claim.every));
     }
-    if let Some((_, time, trust, _)) = accepted(filters::parse_mark(args)) {
-        assert!(time <= FOREVER && (1..=LONGEST).contains(&trust));
+    if let Some((_, mark)) = accepted(filters::parse_mark(args)) {
+        assert!(mark.time <= FOREVER && (1..=LONGEST).contains(&mark.trust));
     }
     if let Some(call) = accepted(throttle::parse_throttle(args)) {
         let verdict = Window::default().take(LONGEST, call.limit, call.span, call.cost);

@@ -1,7 +1,8 @@
-//! GUARD.INVALIDATE CACHED: for sweeps of a prefix, which meet keys that are not the cache's.
+//! GUARD.INVALIDATE CACHED and KEEPVALUE: for sweeps of a prefix, which meet keys that are not the cache's.
 
 use super::{Cache, Invalidation};
 use crate::Error;
+use crate::entry::Entry;
 use crate::keyspace::{Access, Keyspace, Kind};
 use crate::token::Token;
 
@@ -19,6 +20,26 @@ impl Cache {
             Some(_) => Ok(false),
             None => self.invalidate(keys, call),
         }
+    }
+
+    /// Removes a marker and voids every token, so that a sweep can take its time over the values.
+    /// Returns whether there was any such thing.
+    pub fn invalidate_all_but_value<K: Keyspace>(&mut self, keys: &mut K) -> Result<bool, Error> {
+        let kind = keys.open(Access::Write);
+        if kind == Kind::Other {
+            return Ok(false);
+        }
+        let before = self.entry(keys, kind)?;
+        let mut entry = Entry { lease: None, backoff_until: None, ..before };
+        if !entry.content.is_value() {
+            entry.invalidate(self.clock.wall(), 0, 0);
+        }
+        if entry != before {
+            keys.save(entry)?;
+        }
+        self.evicted_leases.remove(keys.name());
+        self.serve_waiters_now(keys);
+        Ok(entry != before)
     }
 }
 

@@ -14,6 +14,8 @@ use std::sync::Arc;
 pub const LOWEST_ERROR_RATE: f64 = 1e-9;
 pub const LARGEST_CAPACITY: u64 = 1_000_000_000_000;
 pub const LARGEST_EXPANSION: u16 = 32_768;
+/// So that the number is exact in Lua and JavaScript.
+pub const LAST_GENERATION: u64 = (1 << 53) - 1;
 pub const MOST_LAYERS: usize = 128;
 
 /// Past this `fill_ratio`, a filter should be built larger.
@@ -102,6 +104,11 @@ impl Generation {
 
     pub fn seed(&self) -> u64 {
         self.seed
+    }
+
+    /// Tells it from the filter's other builds, and is the same in every copy of it.
+    pub fn number(&self) -> u64 {
+        self.seed & LAST_GENERATION
     }
 
     #[inline]

@@ -15,12 +15,12 @@ mod tests;
 pub use claim::{Claim, NoBuild};
 pub use codec::{CHUNK_BYTES, Outline};
 pub use generation::{
-    Generation, LARGEST_CAPACITY, LARGEST_EXPANSION, LOWEST_ERROR_RATE, NEARLY_FULL, Progress,
-    Recipe,
+    Generation, LARGEST_CAPACITY, LARGEST_EXPANSION, LAST_GENERATION, LOWEST_ERROR_RATE,
+    NEARLY_FULL, Progress, Recipe,
 };
 pub use guard_filter::blocked::Block;
 pub use guard_filter::cpu::{Cpu, Portable};
-pub use mark::Mark;
+pub use mark::{Mark, Marking};
 pub use shape::{Layout, Shape};
 pub use state::{Now, State};
 
@@ -142,6 +142,10 @@ impl Filter {
     #[inline]
     pub fn mark_age(&self, now: Millis) -> Option<Millis> {
         self.control.mark.map(|mark| mark.age(now))
+    }
+
+    pub fn mark_time(&self) -> Option<Millis> {
+        self.control.mark.map(|mark| mark.time)
     }
 
     #[inline]

@@ -265,6 +265,13 @@ impl World {
         let way = self.rng.random_range(0..6);
         let now = self.oracle.wall;
         let row = &mut self.oracle.rows[index];
+        if self.rng.random_ratio(1, 10) {
+            // A repair's first sweep, which finds that this row is as it was.
+            row.void_tokens();
+            row.evicted_lease_until = 0;
+            self.run(ROWS[index], |cache, key| cache.invalidate_all_but_value(key)).unwrap();
+            return;
+        }
         row.version += 1;
         let version = row.version;
         if way < 3 || soft == 0 {
