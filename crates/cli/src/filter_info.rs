@@ -53,6 +53,8 @@ pub struct FilterInfo {
     pub fill_ratio: f64,
     /// None for a filter with no mark.
     pub mark_age_ms: Option<u64>,
+    pub mark_time: Option<u64>,
+    pub generation: u64,
     /// Until a build can be sure of every add.
     pub promotion_wait: Duration,
 }
@@ -76,6 +78,8 @@ impl FilterInfo {
             estimated_error_rate: field(&fields, "estimated_error_rate")?,
             fill_ratio: field(&fields, "fill_ratio")?,
             mark_age_ms: field::<i64>(&fields, "mark_age")?.try_into().ok(),
+            mark_time: field::<i64>(&fields, "mark_time")?.try_into().ok(),
+            generation: field(&fields, "generation")?,
             promotion_wait: Duration::from_millis(field(&fields, "promotion_wait")?),
         })
     }

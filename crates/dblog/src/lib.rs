@@ -1,98 +1,141 @@
 //! Reads the tables and the change logs of PostgreSQL, MySQL and MariaDB. It knows nothing of Redis.
 //!
-//! Every call blocks. The drivers are asynchronous, and run on one background thread.
+//! Every call blocks. The drivers are asynchronous, and run on one background thread. The decisions
+//! need no server: `definition` judges the catalog, and `mysql::verdicts` the SQL in a binlog.
 
 mod address;
+pub mod definition;
+mod gap;
+mod lack;
 pub mod mysql;
+mod names;
 pub mod postgres;
 mod runtime;
 mod table;
 mod template;
 
 pub use address::Address;
-pub use table::{Column, Kind, Row, Table};
+pub use gap::{Doubt, Gap};
+pub use lack::{Lack, Remedy};
+pub use names::TableName;
+pub use table::{Column, Index, Kind, Row, Table};
 pub use template::{Spelling, Template};
 
 use anyhow::Result;
+use definition::{Definition, Emptiness};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// What one follower follows.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Feed {
     /// Of its slot, publication, lock and heartbeat. Lower-case letters, digits and `_`.
     pub name: String,
-    /// Each with only the columns that are read.
-    pub tables: Vec<Table>,
+    pub sources: Vec<Source>,
     /// The user accepts that MySQL does not log what a foreign key's cascade changes.
     pub accepts_cascades: bool,
 }
 
-/// A place in the log, from which it can be read again.
+/// The tables behind one cache.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    pub names: Vec<TableName>,
+    /// Those that the names now stand for, each with only the columns that are read.
+    pub tables: Vec<Table>,
+}
+
+/// The start of a transaction in the log, from which that can be read again.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Position {
     pub offset: u64,
     /// Tells this log from another database's, and from one that was started afresh.
     pub log: String,
+    /// Of the transaction. A database that was put back from a copy has another at that offset.
+    #[serde(default)]
+    pub witness: Option<String>,
 }
 
-/// A table is named by its index in the feed.
+/// A source is named by its index in the feed.
 #[derive(Debug, PartialEq)]
 pub enum Event {
     /// An insert has no `old`, and a delete no `new`.
-    Change { table: usize, old: Option<Row>, new: Option<Row> },
-    /// Rows may have changed, and the log does not say which.
-    Gap { table: usize, cause: &'static str },
+    Change {
+        source: usize,
+        old: Option<Row>,
+        new: Option<Row>,
+    },
+    Gap {
+        source: usize,
+        gap: Gap,
+    },
+    /// The catalog may have changed, so look at it before reading on. It ends its read.
+    Redefined,
+    /// The log does not go on from the position, for this cause. Reading has moved to its end.
+    Lost(String),
     /// What `Database::beat` sent.
     Beat(String),
 }
 
-/// Something that keeps a feed from being followed safely.
-#[derive(Debug)]
-pub struct Lack {
-    pub problem: String,
-    pub remedy: Remedy,
+/// What the catalog says of a feed, at one moment.
+#[derive(Debug, PartialEq)]
+pub struct Findings {
+    /// In the order in which to mend them.
+    pub lacks: Vec<Lack>,
+    /// By source.
+    pub definitions: Vec<Definition>,
 }
 
-#[derive(Debug)]
-pub enum Remedy {
-    /// SQL that makes or mends the follower's own objects, which it runs when asked to.
-    Setup(Vec<String>),
-    /// SQL that is for the database's administrator to weigh and run.
-    Administer(String),
-    /// The problem says what to do.
-    Other,
+/// A place in a table's index: SQL for the value of each of its columns.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cursor(Vec<String>);
+
+/// Which rows to read from an index.
+#[derive(Clone, Copy)]
+pub struct Page<'a> {
+    pub index: &'a Index,
+    pub above: Option<&'a Cursor>,
+    pub highest_first: bool,
+    pub limit: usize,
 }
 
-impl Lack {
-    fn setup(problem: impl Into<String>, sql: impl IntoIterator<Item = String>) -> Self {
-        Self { problem: problem.into(), remedy: Remedy::Setup(Vec::from_iter(sql)) }
-    }
-
-    fn administer(problem: impl Into<String>, sql: impl Into<String>) -> Self {
-        Self { problem: problem.into(), remedy: Remedy::Administer(sql.into()) }
-    }
-
-    fn other(problem: impl Into<String>) -> Self {
-        Self { problem: problem.into(), remedy: Remedy::Other }
-    }
-}
+/// The rows of a page, and the places of its first and last.
+pub type PageRead = (Vec<Row>, Option<(Cursor, Cursor)>);
 
 /// One connection.
 pub trait Database: Send {
-    /// `name` is spelt as in SQL, with or without its schema.
-    fn describe(&mut self, name: &str) -> Result<Table>;
+    /// Tells this database from others that the same Redis may serve.
+    fn identity(&mut self) -> Result<String>;
+
+    /// The tables that the name stands for, if any, in a fixed order.
+    fn describe(&mut self, name: &TableName) -> Result<Vec<Table>>;
 
     fn count(&mut self, table: &Table) -> Result<u64>;
 
     /// Every row that was visible when the call began. Refused on a replica, which may lack some.
     fn scan(&mut self, table: &Table, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()>;
 
-    /// Changes nothing.
-    fn lacks(&mut self, feed: &Feed) -> Result<Vec<Lack>>;
+    /// From now on, a query that waits for a lock or runs for seconds fails.
+    fn limit_waits(&mut self) -> Result<()>;
 
-    /// Runs a statement of `Remedy::Setup`.
+    fn page(&mut self, table: &Table, page: Page) -> Result<PageRead>;
+
+    /// Changes nothing, and locks no table.
+    fn examine(&mut self, feed: &Feed) -> Result<Findings>;
+
+    /// Connects as a reader of the log would.
+    fn try_log(&mut self) -> Result<Option<Lack>>;
+
+    /// Cheap. It changes with whatever can change those tables' rows and leave nothing in the log.
+    fn fingerprint(&mut self, names: &[TableName]) -> Result<String>;
+
+    /// What a position in the first stored format has in place of a table's definition.
+    fn first_format_fingerprint(&mut self, feed: &str, table: &Table) -> Result<String>;
+
+    /// Runs the SQL of a `Lack`.
     fn execute(&mut self, sql: &str) -> Result<()>;
+
+    /// The names of the feeds that have been set up here.
+    fn feeds(&mut self) -> Result<Vec<String>>;
 
     /// Drops what the set-up made for the feed of that name.
     fn remove(&mut self, name: &str) -> Result<()>;
@@ -100,29 +143,33 @@ pub trait Database: Send {
     /// Takes the feed's lock, which lasts while this connection is in use.
     fn try_lead(&mut self, name: &str) -> Result<bool>;
 
-    /// For each table, text that changes when its rows may have changed with nothing in the log.
-    fn fingerprints(&mut self, feed: &Feed) -> Result<Vec<String>>;
-
     /// Sends `text` through the log. Returns the bytes of log kept for this feed alone, if any are.
-    fn beat(&mut self, feed: &Feed, text: &str) -> Result<Option<u64>>;
+    fn beat(&mut self, feed: &str, text: &str) -> Result<Option<u64>>;
 
-    /// `None` if the log no longer reaches back to `from`. With no `from`, it starts where it can,
-    /// and a scan sees all earlier changes once a later beat is visible.
-    fn open(&mut self, feed: &Feed, from: Option<&Position>) -> Result<Option<Box<dyn Log>>>;
+    /// With no `from`, it starts where it can, and a scan sees all earlier changes once a later beat
+    /// is visible. The same holds after `Event::Lost`.
+    fn open(&mut self, feed: &Feed, from: Option<&Position>) -> Result<Box<dyn Log>>;
 }
 
 /// The committed changes, in order. A transaction may span many reads, so none is held whole.
-pub trait Log {
-    /// What has arrived, up to a bound. It waits only if nothing has.
+pub trait Log: Emptiness {
+    /// What has arrived, up to a bound. It waits only if nothing has. Before the next read,
+    /// `is_visible` must have been true.
     fn read(&mut self, wait: Duration) -> Result<Vec<Event>>;
 
     /// Whether other connections see all that has been read. A commit is logged before they do.
     fn is_visible(&mut self) -> Result<bool>;
 
+    /// A connection to the same server.
+    fn database(&mut self) -> &mut dyn Database;
+
+    /// Reads on for the same sources, whose tables have changed.
+    fn retarget(&mut self, feed: &Feed) -> Result<()>;
+
     /// Nothing that is still to be read lies before it.
     fn position(&self) -> Position;
 
-    /// Lets the database drop the log before that position.
+    /// Lets the database drop the log before that offset.
     fn release(&mut self, offset: u64);
 }
 
@@ -131,4 +178,7 @@ const BATCH: usize = 4096;
 /// And about how many bytes of rows they come from.
 const BATCH_BYTES: usize = 2 << 20;
 /// A leader that is silent for so long loses its lock.
-const LEAD_SECONDS: u32 = 15;
+pub const LEAD_SECONDS: u32 = 15;
+const POSITION_GONE: &str = "the log no longer has the position that is in Redis";
+const OTHER_HISTORY: &str =
+    "the log has another transaction at the position that is in Redis, as after a restore";

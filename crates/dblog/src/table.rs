@@ -6,12 +6,21 @@ use std::fmt;
 /// with no padding, a UUID is lower-case with dashes, and binary is itself.
 pub type Row = Vec<Option<Vec<u8>>>;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Table {
     pub schema: String,
     pub name: String,
     pub columns: Vec<Column>,
-    pub primary_key: Vec<String>,
+    /// Those that can be read in order. The primary key is first.
+    pub indexes: Vec<Index>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Index {
+    pub name: String,
+    pub columns: Vec<String>,
+    pub is_primary: bool,
+    pub is_unique: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -46,9 +55,27 @@ impl Table {
         Self { columns: Vec::new(), ..self.clone() }
     }
 
-    /// Whether this has every column of `selection`, unchanged.
-    pub fn covers(&self, selection: &Self) -> bool {
-        selection.columns.iter().all(|column| self.columns.contains(column))
+    pub fn primary_key(&self) -> &[String] {
+        self.indexes.iter().find(|index| index.is_primary).map_or(&[], |index| &index.columns)
+    }
+
+    /// One whose order reaches every id: a unique one, or one that has all the columns that are read.
+    pub fn index_to_walk(&self) -> Option<&Index> {
+        let has_all =
+            |index: &Index| self.columns.iter().all(|it| index.columns.contains(&it.name));
+        self.indexes.iter().find(|index| index.is_unique || has_all(index))
+    }
+
+    /// For `TableDefinition::read`. These words are stored.
+    pub(crate) fn read_columns(&self) -> Vec<(String, String)> {
+        let spelt = |kind: &Kind| match kind {
+            Kind::Integer { is_unsigned } => format!("integer {is_unsigned}"),
+            Kind::Text { is_padded, is_latin1, .. } => format!("text {is_padded} {is_latin1}"),
+            Kind::Uuid => "uuid".to_owned(),
+            Kind::Binary { fixed_length } => format!("binary {}", fixed_length.unwrap_or(0)),
+            Kind::Other(name) => name.clone(),
+        };
+        self.columns.iter().map(|column| (column.name.clone(), spelt(&column.kind))).collect()
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Scans and logged changes both go through here, so they cannot disagree.
 
-use crate::{Column, Kind, Row, Table};
+use crate::{Column, Index, Kind, Row, Table};
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
 use std::sync::LazyLock;
@@ -14,6 +14,8 @@ static PIECE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$(?:(\$)|(\w+)|\{([^}:]+)(?::([^}]*))?\})|([^$]+)|\$").expect("a valid pattern")
 });
 
+const ANY_TEXT: &str = "(?s-u:.*)";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Form {
     Exact,
@@ -23,7 +25,7 @@ enum Form {
     Uuid,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 enum Piece<C> {
     Text(String),
     Column(C),
@@ -36,7 +38,7 @@ pub struct Template {
 }
 
 /// A template whose columns have been found in a table.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Spelling {
     pieces: Vec<Piece<(usize, Form)>>,
     pattern: String,
@@ -79,7 +81,7 @@ impl Template {
     }
 
     pub fn primary_key(table: &Table) -> Result<Self> {
-        match &table.primary_key[..] {
+        match table.primary_key() {
             [column] => Ok(Self::column(column)),
             [] => bail!("{table} has no primary key: name the id's column"),
             many => bail!(
@@ -163,7 +165,7 @@ impl Form {
                  tells apart. Say which one the application always uses: '${{{name}:lower}}', \
                  '${{{name}:upper}}', or '${{{name}:exact}}' for the stored one"
             ),
-            (Kind::Text { .. }, _) => "(?s-u:.*)",
+            (Kind::Text { .. }, _) => ANY_TEXT,
             (Kind::Integer { .. }, _) => "-?[0-9]+",
             (Kind::Uuid, _) => UUID,
         };
@@ -195,9 +197,25 @@ impl Spelling {
         Some(out)
     }
 
+    /// Whether no two rows of `selection` can have the same result.
+    pub fn is_unique_in(&self, selection: &Table) -> bool {
+        let name = |piece: &Piece<(usize, Form)>| match piece {
+            Piece::Column((index, _)) => selection.columns.get(*index).map(|it| &it.name),
+            Piece::Text(_) => None,
+        };
+        let used = Vec::from_iter(self.pieces.iter().filter_map(name));
+        let is_covered = |index: &Index| index.columns.iter().all(|it| used.contains(&it));
+        selection.indexes.iter().any(|index| index.is_unique && is_covered(index))
+    }
+
     /// A regular expression, over bytes, that all its results match.
     pub fn pattern(&self) -> &str {
         &self.pattern
+    }
+
+    /// Whether its results have no shape that would tell them from other text.
+    pub fn has_free_text(&self) -> bool {
+        self.pattern.contains(ANY_TEXT)
     }
 }
 
@@ -221,7 +239,7 @@ mod tests {
             is_generated: false,
         };
         let columns = cells.iter().map(column).collect();
-        let table = Table { schema: "s".into(), name: "t".into(), columns, primary_key: vec![] };
+        let table = Table { schema: "s".into(), name: "t".into(), columns, indexes: vec![] };
         let mut selection = table.without_columns();
         let spelling = Template::id(template)?.bind(&table, &mut selection)?;
         let value = |column: &Column| cells.iter().find(|it| it.0 == column.name)?.2.map(Vec::from);

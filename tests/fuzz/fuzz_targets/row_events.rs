@@ -1,9 +1,10 @@
 //! What a database may send in its log: no panic, no hang, and only whole rows.
 #![no_main]
 
-use dblog::mysql::{rows::Layout, statements};
-use dblog::postgres::pgoutput::Decoder;
-use dblog::{Column, Event, Kind, Row, Table};
+use dblog::mysql::verdicts::{Catalog, Followed, Reach};
+use dblog::mysql::{rows::Layout, statements::Name};
+use dblog::postgres::pgoutput::{Decoder, Targets};
+use dblog::{Column, Event, Kind, Row, Source, Table};
 use libfuzzer_sys::fuzz_target;
 use mysql_common::binlog::BinlogCtx;
 use mysql_common::binlog::consts::BinlogVersion;
@@ -20,7 +21,7 @@ fn table() -> Table {
         ("c", Kind::Binary { fixed_length: Some(16) }),
     ];
     let columns = kinds.map(|(name, kind)| Column { name: name.into(), kind, is_generated: false });
-    Table { schema: "s".into(), name: "t".into(), columns: columns.into(), primary_key: Vec::new() }
+    Table { schema: "s".into(), name: "t".into(), columns: columns.into(), indexes: Vec::new() }
 }
 
 fn assert_whole(old: &Option<Row>, new: &Option<Row>) {
@@ -29,9 +30,11 @@ fn assert_whole(old: &Option<Row>, new: &Option<Row>) {
 }
 
 fn postgres(input: &[u8]) {
-    let (mut decoder, mut events) = (Decoder::new(vec![table()], vec![(7, 0)]), Vec::new());
+    let (mut decoder, mut targets, mut events) = (Decoder::default(), Targets::new(1, []), Vec::new());
+    targets.add(7, 0, &table());
+    decoder.retarget(targets);
     for message in input.split(|byte| *byte == BREAK) {
-        decoder.decode(message, &mut events).ok();
+        decoder.decode(message, 0, &mut events);
     }
     for event in events {
         if let Event::Change { old, new, .. } = event {
@@ -57,8 +60,32 @@ fn mysql(input: &[u8]) -> Option<()> {
     Some(())
 }
 
+struct Blind;
+
+impl Catalog for Blind {
+    fn column_type(&mut self, _: &Name, _: &str) -> anyhow::Result<Option<String>> {
+        Ok(None)
+    }
+
+    fn reach(&mut self, _: &Name) -> anyhow::Result<Reach> {
+        Ok(Reach::Hidden)
+    }
+
+    fn is_native(&mut self, _: &str) -> anyhow::Result<bool> {
+        Ok(false)
+    }
+
+    fn forget(&mut self) {}
+}
+
+fn statement(sql: &[u8]) {
+    let source = Source { names: vec!["t".parse().unwrap()], tables: vec![table()] };
+    let followed = Followed { sources: vec![source], schema: "s".into(), ..Followed::default() };
+    followed.judge(sql, "s", &mut Blind).unwrap();
+}
+
 fuzz_target!(|input: &[u8]| match input {
     [b'P', rest @ ..] => postgres(rest),
     [b'M', rest @ ..] => drop(mysql(rest)),
-    _ => drop(statements::classify(&String::from_utf8_lossy(input), "s", &[table()])),
+    _ => statement(input),
 });

@@ -1,7 +1,7 @@
 //! What was read from one node, for the checks to judge.
 
 use crate::filter_info::FilterInfo;
-use crate::follow::ledger::Record;
+use crate::follow::decisions::record::Record;
 use crate::nodes::{Connection, Info};
 use crate::policy::Document;
 use anyhow::Result;

@@ -3,7 +3,9 @@
 use super::facts::{Facts, Follower};
 use super::finding::Findings;
 use super::search::Search;
-use crate::follow::ledger::{Record, first_key};
+use crate::follow::decisions::record::Record;
+use crate::follow::ledger::first_key;
+use crate::follow::status::{MISS_SHOWN_MS, unix_ms};
 use crate::keyspace::POSITION_PREFIX;
 use crate::nodes::{Connection, accepted, is_refusal};
 use crate::report::{counted, lasting};
@@ -32,7 +34,7 @@ pub fn read(
                 let rests = keys
                     .iter()
                     .filter_map(|it| str::from_utf8(it).ok()?.strip_prefix(POSITION_PREFIX));
-                // Those with a hash tag after the name are copies.
+                // The follower's other keys have more after the name.
                 names.extend(rests.filter(|rest| !rest.contains(':')).map(str::to_owned));
                 Ok(true)
             },
@@ -47,7 +49,7 @@ pub fn read(
         if NOT_HERE.iter().any(|code| is_refusal(&reply, code)) {
             continue;
         }
-        if let Ok(record) = serde_json::from_slice::<Record>(&accepted::<Vec<u8>>(reply)?) {
+        if let Some(record) = Record::parse(&accepted::<Vec<u8>>(reply)?) {
             let lag_ms = record.current_at.map(|at| now.saturating_sub(at));
             followers.push(Follower { name, record, lag_ms });
         }
@@ -72,14 +74,40 @@ pub fn check(nodes: &[Facts], named: &[String], found: &mut Findings) -> usize {
                 ),
                 "Start it, or read its log. If it is no longer wanted, run its command with --remove.",
             );
-        } else if record.repairing > 0 {
+        } else if record.condition.repairing > 0 {
             found.warn(
                 "follower-repairing",
                 format!(
                     "The follower {name} is repairing {}. Until it is done, old values may be served.",
-                    counted(record.repairing, "cache")
+                    counted(record.condition.repairing, "cache")
                 ),
                 "Wait. Its log has the cause, and says if the repair fails.",
+            );
+        }
+        for trouble in &record.condition.troubles {
+            found.error(
+                "follower-in-trouble",
+                format!("The follower {name} cannot follow {}.", printable(trouble)),
+                "Mend that, and it goes on by itself. Until then that filter is open, and old values may be served.",
+            );
+        }
+        let miss =
+            record.condition.last_miss.as_ref().map(|(it, at)| (it, unix_ms().saturating_sub(*at)));
+        if let Some((finding, age)) = miss.filter(|(_, age)| *age < MISS_SHOWN_MS) {
+            found.error(
+                "follower-missed-row",
+                format!("{} ago, the follower {name} found that {}. It began a repair.", lasting(age), printable(finding)),
+                "Find what wrote that row past the log, such as a session with sql_log_bin = 0. Its UPDATEs and DELETEs cannot be found.",
+            );
+        }
+        for problem in &record.condition.uninspected {
+            found.warn(
+                "follower-uninspected",
+                format!(
+                    "The inspector of the follower {name} cannot check {}.",
+                    printable(problem)
+                ),
+                "Mend that, or a row that the log lacks would go unnoticed.",
             );
         }
     }

@@ -1,10 +1,11 @@
 //! What to follow, from the flags or from a TOML file.
 
+use super::decisions::record::{CacheRecord, digest};
 use crate::shards::Shards;
 use crate::text::{positive_duration, printable};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::value_parser;
-use dblog::{Address, Template};
+use dblog::{Address, TableName, Template};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use guard_engine::filter::LOWEST_ERROR_RATE;
 use serde::Deserialize;
@@ -21,11 +22,13 @@ const HEARTBEAT: Duration = Duration::from_millis(100);
 /// Beats also keep the lock, which ends after 15 s of silence.
 const SLOWEST_HEARTBEAT: Duration = Duration::from_secs(5);
 const KEEP_LOG: Duration = Duration::from_secs(300);
-const CLEAR_RATE: u32 = 20_000;
+const INSPECT_RATE: usize = 10_000;
+const FASTEST_INSPECTION: usize = 200_000;
+const ONE_SERVER: &str = "a follower reads one server: give each server's tables a follower, a prefix and a filter of their own";
 
 #[derive(clap::Args, Default, PartialEq)]
 pub struct SimpleArgs {
-    /// With a URL: the table to follow
+    /// With a URL: the table to follow, or a pattern such as 'orders_*'
     #[arg(long, value_name = "NAME")]
     table: Option<String>,
     /// With a URL: what stands before the id in a row's key
@@ -43,6 +46,12 @@ pub struct SimpleArgs {
     /// With a URL: tells this follower from others of the database [default: the table's name]
     #[arg(long, value_name = "NAME")]
     name: Option<String>,
+    /// With a URL: keys that begin so are not the cache's, and no repair removes them
+    #[arg(long, value_name = "TEXT")]
+    spare: Vec<String>,
+    /// With a URL: every other string under the prefix is the cache's, and a repair may remove it
+    #[arg(long)]
+    owns_prefix: bool,
 }
 
 #[derive(Clone)]
@@ -52,15 +61,17 @@ pub struct Config {
     pub trust: Duration,
     pub heartbeat: Duration,
     pub keep_log: Duration,
-    pub clear_rate: u32,
+    pub clear_rate: Option<u32>,
+    /// Rows a second. Zero turns the inspector off.
+    pub inspect_rate: usize,
     pub accepts_cascades: bool,
     pub caches: Vec<Cache>,
 }
 
-/// What one table's changes do to one cache.
+/// What its tables' changes do to one cache.
 #[derive(Clone, Default)]
 pub struct Cache {
-    pub table: Placed<String>,
+    pub tables: Placed<Vec<TableName>>,
     pub prefix: Option<String>,
     pub version: u32,
     pub id: Option<Placed<Template>>,
@@ -72,6 +83,8 @@ pub struct Cache {
     pub tagged_prefixes: Vec<String>,
     pub soft: Option<Duration>,
     pub settle: Option<Duration>,
+    pub spare: Vec<String>,
+    pub owns_prefix: bool,
 }
 
 /// A setting that can prove wrong only against the database, and where the user wrote it.
@@ -84,14 +97,31 @@ pub struct Placed<T> {
 type Text = Spanned<String>;
 
 #[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a string, or a list of strings")]
+enum Texts {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl Texts {
+    fn all(&self) -> &[String] {
+        match self {
+            Self::One(text) => std::slice::from_ref(text),
+            Self::Many(texts) => texts,
+        }
+    }
+}
+
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Document {
     name: Text,
-    database: Text,
+    database: Spanned<Texts>,
     trust: Option<Text>,
     heartbeat: Option<Text>,
     keep_log: Option<Text>,
     clear_rate: Option<NonZeroU32>,
+    inspect_rate: Option<Spanned<usize>>,
     #[serde(default)]
     accept_cascades: bool,
     cache: Spanned<Vec<Section>>,
@@ -100,7 +130,9 @@ struct Document {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Section {
-    table: Text,
+    table: Spanned<Texts>,
+    /// Only to be refused.
+    database: Option<Spanned<Texts>>,
     prefix: Option<Text>,
     #[serde(default)]
     version: u32,
@@ -114,6 +146,10 @@ struct Section {
     tagged_prefixes: Option<Vec<Text>>,
     soft: Option<Text>,
     settle: Option<Text>,
+    #[serde(default)]
+    spare: Vec<Text>,
+    #[serde(default)]
+    owns_prefix: bool,
 }
 
 impl Config {
@@ -128,11 +164,21 @@ impl Config {
         let id = args.id.as_deref().map(Template::id).transpose().context("--id")?;
         let filter = args.filter.as_ref().map(|filter| filter_name(filter, args.shards));
         let cache = Cache {
-            table: Placed { value: table.clone(), place: "--table".into() },
+            tables: Placed {
+                value: vec![table.parse().context("--table")?],
+                place: "--table".into(),
+            },
             prefix: Some(not_empty(prefix).context("--prefix")?),
             id: id.map(|value| Placed { value, place: "--id".into() }),
             filter: filter.transpose().context("--filter")?,
             shards: args.shards,
+            spare: args
+                .spare
+                .iter()
+                .map(|it| not_empty(it))
+                .collect::<Result<_>>()
+                .context("--spare")?,
+            owns_prefix: args.owns_prefix,
             ..Cache::default()
         };
         Ok(Self {
@@ -141,10 +187,15 @@ impl Config {
             trust: TRUST,
             heartbeat: HEARTBEAT,
             keep_log: KEEP_LOG,
-            clear_rate: CLEAR_RATE,
+            clear_rate: None,
+            inspect_rate: INSPECT_RATE,
             accepts_cascades: false,
             caches: vec![cache],
         })
+    }
+
+    pub fn table_names(&self) -> Vec<TableName> {
+        self.caches.iter().flat_map(|cache| cache.tables.value.clone()).collect()
     }
 
     pub fn read(path: &str) -> Result<Self> {
@@ -159,6 +210,37 @@ impl Config {
             .with_context(|| format!("cannot read {shown}"))?;
         ensure!(text.len() as u64 <= LARGEST_FILE, "{shown} is over 1 MiB");
         Source { path: &shown, text: &text }.config()
+    }
+}
+
+impl Cache {
+    pub fn name(&self) -> String {
+        self.prefix.clone().unwrap_or_else(|| self.table_list())
+    }
+
+    fn table_list(&self) -> String {
+        Vec::from_iter(self.tables.value.iter().map(ToString::to_string)).join(", ")
+    }
+
+    /// The key of each shard.
+    pub fn filters(&self) -> Result<Vec<String>> {
+        let shards = self.filter.as_ref().map(|filter| Shards::new(filter, self.shards));
+        Ok(shards.transpose()?.map(|shards| shards.keys()).unwrap_or_default())
+    }
+
+    /// What is stored of it, before anything is known of its tables. A cache that gets other tables is
+    /// judged by their definitions.
+    pub fn record(&self) -> CacheRecord {
+        let templates =
+            |it: &[Placed<Template>]| Vec::from_iter(it.iter().map(|it| it.value.to_string()));
+        let (id, tags) = (templates(self.id.as_slice()), templates(&self.tags));
+        let settings = digest(&(self.name(), id, &self.filter, self.shards, tags));
+        CacheRecord {
+            name: self.name(),
+            filter: self.filter.clone(),
+            settings,
+            ..CacheRecord::default()
+        }
     }
 }
 
@@ -212,17 +294,28 @@ impl Source<'_> {
             ensure!(!sections.is_empty(), "there is no [[cache]]");
             Ok(())
         })?;
+        let inspect_rate = self.optional(&document.inspect_rate, |rate| {
+            ensure!(
+                *rate <= FASTEST_INSPECTION,
+                "inspect_rate may be {FASTEST_INSPECTION} at most"
+            );
+            Ok(*rate)
+        })?;
         let mut caches = Vec::new();
         for section in document.cache.get_ref() {
             caches.push(self.cache(section, &caches)?);
         }
         Ok(Config {
             name: self.check(&document.name, |text| name(text))?,
-            database: self.check(&document.database, |url| Address::parse(url))?,
+            database: self.check(&document.database, |urls| match urls.all() {
+                [url] => Address::parse(url),
+                _ => bail!(ONE_SERVER),
+            })?,
             trust,
             heartbeat,
             keep_log: self.duration(&document.keep_log)?.unwrap_or(KEEP_LOG),
-            clear_rate: document.clear_rate.map_or(CLEAR_RATE, NonZeroU32::get),
+            clear_rate: document.clear_rate.map(NonZeroU32::get),
+            inspect_rate: inspect_rate.unwrap_or(INSPECT_RATE),
             accepts_cascades: document.accept_cascades,
             caches,
         })
@@ -240,6 +333,11 @@ impl Source<'_> {
             ensure!(filter.is_some() || !is_sized, "capacity and error_rate need a filter");
             Ok(())
         })?;
+        self.optional(&section.database, |_| -> Result<()> { bail!(ONE_SERVER) })?;
+        let tables = self.check(&section.table, |names| {
+            ensure!(!names.all().is_empty(), "it is empty");
+            names.all().iter().map(|name| not_empty(name)?.parse()).collect()
+        })?;
         self.optional(&tags.first().cloned(), |_| {
             tagged_prefixes.as_ref().map(drop).context(
                 "tags need tagged_prefixes: the prefixes of the keys that carry these tags, which \
@@ -251,13 +349,13 @@ impl Source<'_> {
         })?;
         let tagged_prefixes = tagged_prefixes.iter().flatten();
         Ok(Cache {
-            table: self.placed(&section.table, not_empty)?,
+            tables: Placed { value: tables, place: self.place(section.table.span().start) },
             prefix: self.optional(prefix, |text| not_empty(text))?,
             version: section.version,
             id: id.as_ref().map(|id| self.placed(id, Template::id)).transpose()?,
             filter: self.optional(filter, |filter| {
                 let is_taken = earlier.iter().any(|cache| cache.filter.as_ref() == Some(filter));
-                ensure!(!is_taken, "an earlier [[cache]] has this filter; each needs its own");
+                ensure!(!is_taken, "an earlier [[cache]] has this filter; each needs its own, and `table` may be a list");
                 filter_name(filter, shards)
             })?,
             shards,
@@ -273,6 +371,8 @@ impl Source<'_> {
                 .collect::<Result<_>>()?,
             soft: self.duration(&section.soft)?,
             settle: self.duration(&section.settle)?,
+            spare: section.spare.iter().map(|it| self.check(it, |it| not_empty(it))).collect::<Result<_>>()?,
+            owns_prefix: section.owns_prefix,
         })
     }
 }

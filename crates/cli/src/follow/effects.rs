@@ -1,6 +1,6 @@
 //! The commands that a batch of changes calls for. Sending them twice does no harm.
 
-use super::config;
+use super::decisions::settling::Settling;
 use super::plan::Cache;
 use crate::nodes::{Keyed, Router, accepted, is_refusal, keyed};
 use crate::text::milliseconds;
@@ -9,10 +9,10 @@ use dblog::{Row, Spelling};
 use guard_engine::tags::LONGEST_TAG;
 use redis::{Cmd, Value, cmd};
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-#[derive(Default)]
 pub struct Effects<'a> {
+    now: Instant,
     /// By filter.
     adds: HashMap<&'a str, Keyed>,
     invalidations: Vec<Keyed>,
@@ -25,13 +25,6 @@ fn add_options(command: &mut Cmd, soft: Option<Duration>, settle: Option<Duratio
     command.arg(settle.map(|settle| ("SETTLE", milliseconds(settle))));
 }
 
-/// A row that is gone is not served as stale, whatever `soft` says.
-pub fn invalidation(key: &[u8], settings: &config::Cache, is_gone: bool) -> Keyed {
-    let mut command = keyed("GUARD.INVALIDATE", key);
-    add_options(&mut command.1, settings.soft.filter(|_| !is_gone), settings.settle);
-    command
-}
-
 /// A key of another type holds nothing of the cache's, and must not hold up the log.
 fn invalidate(redis: &mut Router, commands: &[Keyed]) -> Result<()> {
     let mut replies = redis.route(commands)?.into_iter().filter(|it| !is_refusal(it, "WRONGTYPE"));
@@ -39,17 +32,38 @@ fn invalidate(redis: &mut Router, commands: &[Keyed]) -> Result<()> {
 }
 
 impl<'a> Effects<'a> {
-    pub fn add(&mut self, cache: &'a Cache, old: Option<&Row>, new: Option<&Row>) {
-        let spell = |spelling: &Spelling| [old, new].map(|row| spelling.of(row?));
+    pub fn new(now: Instant) -> Self {
+        Self { now, adds: HashMap::new(), invalidations: Vec::new(), tags: HashMap::new() }
+    }
+
+    /// A row that is gone is not served as stale, whatever `soft` says.
+    pub fn invalidate(
+        &mut self,
+        cache: &Cache,
+        key: &[u8],
+        is_gone: bool,
+        settle: Option<Duration>,
+    ) {
+        let mut command = keyed("GUARD.INVALIDATE", key);
+        add_options(&mut command.1, cache.settings.soft.filter(|_| !is_gone), settle);
+        self.invalidations.push(command);
+    }
+
+    /// `rows` are as it was, and as it is.
+    pub fn add(&mut self, cache: &'a Cache, settling: &mut Settling, rows: [Option<&Row>; 2]) {
+        let spell = |spelling: &Spelling| rows.map(|row| spelling.of(row?));
         let settings = &cache.settings;
         if let Some(keys) = &cache.keys {
             let [old, new] = spell(&keys.id);
             let is_same = old == new;
             for (id, is_gone) in [(old.filter(|_| !is_same), true), (new, false)] {
                 let Some(id) = id else { continue };
-                self.invalidations
-                    .extend(keys.of(&id).map(|key| invalidation(&key, settings, is_gone)));
-                if let Some(filter) = keys.filter_of(&id).filter(|_| !is_same && !is_gone) {
+                for key in keys.of(&id) {
+                    let settle =
+                        settings.settle.filter(|it| settling.admit(&key, is_gone, *it, self.now));
+                    self.invalidate(cache, &key, is_gone, settle);
+                }
+                if let Some(filter) = cache.filter_of(&id).filter(|_| !is_same && !is_gone) {
                     let add = || keyed("GUARD.BFADD", filter.as_bytes());
                     self.adds.entry(filter).or_insert_with(add).1.arg(id);
                 }

@@ -1,6 +1,7 @@
 //! The follower's settings and state, which outlive a session.
 
 use super::config::Config;
+use super::inspector::Passes;
 use super::status::Status;
 use crate::target::Target;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ pub struct Follower {
     pub config: Config,
     pub target: Target,
     pub status: Arc<Status>,
+    pub passes: Passes,
     pub is_stopping: Arc<AtomicBool>,
 }
 

@@ -3,51 +3,44 @@
 //! Whatever undoes the effects, such as a failover or a restore, then rewinds the position too. So a
 //! cluster has a copy, called an anchor, in each filter's slot and on each primary.
 
-use super::retention::Retention;
+use super::config::Config;
+use super::decisions::record::Record;
 use crate::keyspace::POSITION_PREFIX;
 use crate::nodes::{Layout, Router, SLOTS, accepted, keyed, slot_of};
 use crate::text::milliseconds;
-use anyhow::{Result, ensure};
-use dblog::Position;
+use anyhow::{Context, Result};
+use dblog::definition::Definition;
 use redis::{Cmd, cmd};
-use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 /// Moves the position and marks the filters in one step, unless the record is not the one expected.
+/// Returns the places of the filters that refused.
+///
+/// Three more keys have the record's hash. Eviction takes one key here and one there, while a flush, a
+/// swap or a restore takes them all. So any one of them shows that the data is still the follower's.
 const ADVANCE: &str = "#!lua flags=allow-oom
-if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
+local held, is_ours = redis.call('GET', KEYS[1]), ARGV[1] == ''
+for i = 2, 4 do is_ours = is_ours or (not held and redis.call('GET', KEYS[i]) == redis.sha1hex(ARGV[1])) end
+if held ~= ARGV[1] and (held or not is_ours) then return false end
 redis.call('SET', KEYS[1], ARGV[2])
-for i = 2, #KEYS do redis.call('GUARD.BFMARK', KEYS[i], ARGV[3], 'TRUST', unpack(ARGV, 4)) end
-return 1";
+for i = 2, 4 do redis.call('SET', KEYS[i], redis.sha1hex(ARGV[2])) end
+local refused = {}
+for i = 5, #KEYS do
+  if redis.call('GUARD.BFMARK', KEYS[i], ARGV[3], 'TRUST', ARGV[4], 'UNBROKEN', 'GENERATION', ARGV[i]) == 0 then
+    table.insert(refused, i - 5)
+  end
+end
+return refused";
+const SET: &str = "#!lua flags=allow-oom\nreturn redis.call('SET', KEYS[1], ARGV[1])";
 
-/// Stored as JSON.
-#[derive(Clone, Deserialize, Serialize)]
-pub struct Record {
-    /// The token of the session's filter builds.
-    pub session: String,
-    /// Drawn afresh after a gap, so that positions from either side of one are never compared.
-    pub history: String,
-    pub position: Position,
-    /// The signatures of the caches that need no repair.
-    pub whole: BTreeSet<String>,
-    /// For those who watch: how many caches do need one.
-    pub repairing: usize,
-    /// For those who watch: all that was committed before this time, on this node's clock, is applied.
-    pub current_at: Option<u64>,
-    pub trust_ms: u64,
-    #[serde(default)]
-    pub kept: Retention,
-    /// The other anchors' keys. Only the first anchor, whose key is fixed, lists them.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub anchors: Vec<String>,
-}
+/// The index of a cache, that of a shard of its filter, and the shard's key.
+type Shard = (usize, usize, String);
 
 struct Anchor {
     key: String,
     node: usize,
-    /// Each with the index of its cache.
-    filters: Vec<(usize, String)>,
+    filters: Vec<Shard>,
     /// What the key holds; empty for nothing.
     stored: Vec<u8>,
 }
@@ -57,69 +50,120 @@ pub struct Ledger {
     anchors: Vec<Anchor>,
     /// Those of an earlier layout.
     retired: Vec<String>,
-    /// A filter that is inherited after that has been replaced, and its position has not.
-    has_marked: bool,
 }
 
-/// Which caches' filters to mark, and with what.
+/// Which filters to mark, and with what.
 pub struct Marks<'a> {
     /// By primary.
     pub times: &'a [u64],
-    pub is_whole: &'a dyn Fn(usize) -> bool,
+    /// By the indexes of a cache and a shard. `None` for one that is not to be marked.
+    pub generation: &'a dyn Fn(usize, usize) -> Option<u64>,
 }
 
 pub fn first_key(name: &str) -> String {
     format!("{POSITION_PREFIX}{name}")
 }
 
+/// A key in the anchor's slot.
+fn beside(anchor: &str, ending: &str) -> String {
+    match anchor.contains('{') {
+        true => format!("{anchor}:{ending}"),
+        false => format!("{anchor}:{{{anchor}}}:{ending}"),
+    }
+}
+
+fn with_hashes(anchor: &str) -> [String; 4] {
+    [anchor.to_owned(), beside(anchor, "1"), beside(anchor, "2"), beside(anchor, "3")]
+}
+
 fn read(redis: &mut Router, keys: &[String]) -> Result<Vec<Vec<u8>>> {
     redis.route_all(&Vec::from_iter(keys.iter().map(|key| keyed("GET", key.as_bytes()))))
 }
 
-fn parse(stored: &[u8]) -> Option<Record> {
-    serde_json::from_slice(stored).ok()
+pub fn unlink(redis: &mut Router, keys: impl IntoIterator<Item = String>) -> Result<()> {
+    let unlink = |key: String| keyed("UNLINK", key.as_bytes());
+    redis.route_all::<u64>(&Vec::from_iter(keys.into_iter().map(unlink))).map(drop)
+}
+
+pub fn first_record(redis: &mut Router, name: &str) -> Result<Option<Record>> {
+    Ok(Record::parse(&read(redis, &[first_key(name)])?.concat()))
 }
 
 /// Every key that the follower's last session wrote its position to, the fixed one first.
-pub fn stored_keys(redis: &mut Router, name: &str) -> Result<Vec<String>> {
-    let mut keys = vec![first_key(name)];
-    keys.extend(read(redis, &keys)?.iter().flat_map(|it| parse(it)).flat_map(|it| it.anchors));
-    Ok(keys)
+fn stored_anchors(redis: &mut Router, name: &str) -> Result<Vec<String>> {
+    let others = first_record(redis, name)?.into_iter().flat_map(|record| record.anchors);
+    Ok([first_key(name)].into_iter().chain(others).collect())
+}
+
+/// The next session starts with no position.
+pub fn forget(redis: &mut Router, name: &str) -> Result<()> {
+    let anchors = stored_anchors(redis, name)?;
+    unlink(
+        redis,
+        anchors.iter().flat_map(|it| with_hashes(it)).chain([beside(&anchors[0], "tables")]),
+    )
 }
 
 impl Ledger {
     /// Also returns what all anchors agree on: nothing, if one of them has lost its record.
-    pub fn open(
-        redis: &mut Router,
-        name: &str,
-        filters: impl Iterator<Item = (usize, String)>,
-    ) -> Result<(Self, Option<Record>)> {
-        let old_keys = stored_keys(redis, name)?;
-        let mut anchors = anchors(&redis.layout, name, filters);
+    pub fn open(redis: &mut Router, config: &Config) -> Result<(Self, Option<Record>)> {
+        let mut filters = Vec::new();
+        for (cache, settings) in config.caches.iter().enumerate() {
+            filters.extend(
+                settings.filters()?.into_iter().enumerate().map(|(shard, key)| (cache, shard, key)),
+            );
+        }
+        let old_keys = stored_anchors(redis, &config.name)?;
+        let mut anchors = anchors(&redis.layout, &config.name, filters);
         let keys = Vec::from_iter(anchors.iter().map(|it| &it.key).chain(&old_keys).cloned());
         let stored: HashMap<&String, Vec<u8>> = keys.iter().zip(read(redis, &keys)?).collect();
         anchors.iter_mut().for_each(|anchor| anchor.stored = stored[&anchor.key].clone());
 
-        let records: Option<Vec<Record>> = old_keys.iter().map(|key| parse(&stored[key])).collect();
+        let records: Option<Vec<Record>> =
+            old_keys.iter().map(|key| Record::parse(&stored[key])).collect();
         let is_retired = |key: &String| anchors.iter().all(|anchor| anchor.key != *key);
         let retired = old_keys.into_iter().filter(is_retired).collect();
-        Ok((Self { anchors, retired, has_marked: false }, records.and_then(common_ground)))
+        Ok((Self { anchors, retired }, records.and_then(Record::common_ground)))
+    }
+
+    /// The time of the mark that the shard got together with the position in its slot.
+    pub fn marked_at(&self, shard: &str) -> Option<u64> {
+        let anchor =
+            self.anchors.iter().find(|it| it.filters.iter().any(|(.., key)| key == shard))?;
+        Record::parse(&anchor.stored).filter(|record| !record.is_past_mark)?.current_at
+    }
+
+    /// By their digests. They are large, and so are kept apart. To lose them costs a repair only if
+    /// a table changes while no follower runs.
+    pub fn definitions(&self, redis: &mut Router) -> Result<BTreeMap<String, Definition>> {
+        let stored = read(redis, &[beside(&self.anchors[0].key, "tables")])?.concat();
+        Ok(serde_json::from_slice(&stored).unwrap_or_default())
+    }
+
+    pub fn store_definitions(
+        &self,
+        redis: &mut Router,
+        definitions: &BTreeMap<String, &Definition>,
+    ) -> Result<()> {
+        let key = beside(&self.anchors[0].key, "tables");
+        let set = cmd("EVAL").arg((SET, 1, &key, serde_json::to_vec(definitions)?)).clone();
+        redis.route_all::<String>(&[(slot_of(key.as_bytes()), set)]).map(drop)
     }
 
     /// The first write of a session. No list may name an anchor that does not exist yet.
     pub fn take_over(&mut self, redis: &mut Router, record: &Record) -> Result<()> {
         self.advance(redis, 1..self.anchors.len(), record, None)?;
         self.advance(redis, 0..1, record, None)?;
-        let retired = self.retired.drain(..).map(|key| keyed("UNLINK", key.as_bytes()));
-        redis.route_all::<u64>(&Vec::from_iter(retired)).map(drop)
+        unlink(redis, self.retired.drain(..).flat_map(|anchor| with_hashes(&anchor)))
     }
 
+    /// Returns the caches whose filters are not those that were to be marked.
     pub fn write(
         &mut self,
         redis: &mut Router,
         record: &Record,
         marks: Option<Marks>,
-    ) -> Result<()> {
+    ) -> Result<BTreeSet<usize>> {
         self.advance(redis, 0..self.anchors.len(), record, marks)
     }
 
@@ -130,65 +174,71 @@ impl Ledger {
         which: std::ops::Range<usize>,
         record: &Record,
         marks: Option<Marks>,
-    ) -> Result<()> {
+    ) -> Result<BTreeSet<usize>> {
         let others = Vec::from_iter(self.anchors[1..].iter().map(|anchor| anchor.key.clone()));
-        let mut scripts: Vec<(usize, Cmd)> = Vec::new();
+        let mut scripts: Vec<(usize, Cmd, Vec<usize>)> = Vec::new();
         for index in which {
             let anchor = &mut self.anchors[index];
             let time = marks.as_ref().map(|marks| marks.times[anchor.node]);
-            let current_at = time.or_else(|| parse(&anchor.stored)?.current_at);
+            let (current_at, is_past_mark) = match time {
+                Some(_) => (time, false),
+                None => Record::parse(&anchor.stored).map_or((None, true), |last| {
+                    (
+                        last.current_at,
+                        last.is_past_mark || last.position.offset < record.position.offset,
+                    )
+                }),
+            };
             let anchors = if index == 0 { others.clone() } else { Vec::new() };
-            let text = serde_json::to_vec(&Record { current_at, anchors, ..record.clone() })?;
+            let text = serde_json::to_vec(&Record {
+                current_at,
+                is_past_mark,
+                anchors,
+                ..record.clone()
+            })?;
 
-            let is_marked = |cache: usize| marks.as_ref().is_some_and(|it| (it.is_whole)(cache));
-            let marked = anchor.filters.iter().filter(|(cache, _)| is_marked(*cache));
-            let keys = Vec::from_iter([&anchor.key].into_iter().chain(marked.map(|(_, key)| key)));
+            let marked = |(cache, shard, key): &Shard| {
+                Some((*cache, key.clone(), (marks.as_ref()?.generation)(*cache, *shard)?))
+            };
+            let (caches, keys, generations): (Vec<_>, Vec<_>, Vec<_>) =
+                anchor.filters.iter().filter_map(marked).collect();
             let mut script = cmd("EVAL");
-            script.arg(ADVANCE).arg(keys.len()).arg(keys).arg(&anchor.stored).arg(&text);
-            script.arg(time.unwrap_or(0)).arg(milliseconds(Duration::from_millis(record.trust_ms)));
-            script.arg(self.has_marked.then_some("UNBROKEN"));
-            scripts.push((anchor.node, script));
+            script.arg((
+                ADVANCE,
+                4 + keys.len(),
+                &with_hashes(&anchor.key),
+                keys,
+                &anchor.stored,
+                &text,
+            ));
+            script.arg((
+                time.unwrap_or(0),
+                milliseconds(Duration::from_millis(record.trust_ms)),
+                generations,
+            ));
+            scripts.push((anchor.node, script, caches));
             anchor.stored = text;
         }
-        self.has_marked |= marks.is_some();
-        for reply in redis.exchange(scripts.iter().map(|(node, script)| (*node, script)))? {
-            ensure!(
-                accepted::<bool>(reply)?,
-                "the position in Redis has changed: it was flushed, evicted or restored, or \
-                 another follower has taken over"
-            );
+        let (replies, mut refused) =
+            (redis.exchange(scripts.iter().map(|it| (it.0, &it.1)))?, BTreeSet::new());
+        for (reply, (.., caches)) in replies.into_iter().zip(&scripts) {
+            let places = accepted::<Option<Vec<usize>>>(reply)?.context(
+                "the position in Redis has changed: it was flushed or restored, or another follower \
+                 has taken over",
+            )?;
+            refused.extend(places.into_iter().filter_map(|place| caches.get(place)));
         }
-        Ok(())
+        Ok(refused)
     }
 }
 
-/// The earliest position, and the caches that are whole everywhere.
-fn common_ground(records: Vec<Record>) -> Option<Record> {
-    let mut records = records.into_iter();
-    let mut common = records.next()?;
-    for record in records {
-        if record.history != common.history {
-            return None;
-        }
-        common.whole.retain(|signature| record.whole.contains(signature));
-        if record.position.offset < common.position.offset {
-            common.position = record.position;
-        }
-    }
-    Some(common)
-}
-
-fn anchors(
-    layout: &Layout,
-    name: &str,
-    filters: impl Iterator<Item = (usize, String)>,
-) -> Vec<Anchor> {
+fn anchors(layout: &Layout, name: &str, filters: Vec<Shard>) -> Vec<Anchor> {
     let key = first_key(name);
     let first_slot = slot_of(key.as_bytes());
     let mut by_slot = BTreeMap::from([(first_slot, Vec::new())]);
-    for (cache, filter) in filters {
-        let slot = if layout.is_cluster { slot_of(filter.as_bytes()) } else { first_slot };
-        by_slot.entry(slot).or_default().push((cache, filter));
+    for shard in filters {
+        let slot = if layout.is_cluster { slot_of(shard.2.as_bytes()) } else { first_slot };
+        by_slot.entry(slot).or_default().push(shard);
     }
     let mut anchored = BTreeSet::from_iter(by_slot.keys().map(|slot| layout.owner(*slot)));
     for slot in (0..SLOTS).filter(|slot| anchored.insert(layout.owner(*slot))) {
@@ -212,30 +262,6 @@ fn anchors(
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn record(history: &str, offset: u64, whole: &[&str]) -> Record {
-        Record {
-            session: String::new(),
-            history: history.into(),
-            position: Position { offset, log: format!("log {offset}") },
-            whole: whole.iter().map(|it| it.to_string()).collect(),
-            repairing: 0,
-            current_at: None,
-            trust_ms: 1,
-            kept: Retention::default(),
-            anchors: Vec::new(),
-        }
-    }
-
-    #[test]
-    fn only_what_every_anchor_has_counts() {
-        let records =
-            vec![record("h", 9, &["a", "b"]), record("h", 3, &["a", "b"]), record("h", 5, &["b"])];
-        let common = common_ground(records).unwrap();
-        assert_eq!(common.position, Position { offset: 3, log: "log 3".into() });
-        assert_eq!(Vec::from_iter(common.whole), ["b"]);
-        assert!(common_ground(vec![record("new", 3, &[]), record("old", 9, &[])]).is_none());
-    }
 
     #[test]
     fn every_slot_has_a_tag() {

@@ -3,21 +3,25 @@
 //! The work is done in sessions. Any failure, of Redis or of the database, ends the session, and the
 //! next one starts from what Redis still has of the position. So there is one way to recover.
 
-mod clear;
+mod caches;
 mod config;
+mod context;
+pub mod decisions;
 mod effects;
-mod filter_build;
+mod filters;
 mod follower;
 mod heartbeat;
+mod inspector;
+mod jobs;
+mod leader;
 pub mod ledger;
+mod migration;
 mod plan;
-mod repairs;
-mod retention;
+mod removal;
 mod session;
 mod setup;
-mod status;
+pub mod status;
 mod upkeep;
-mod worker;
 
 use crate::interrupts;
 use crate::nodes::Directory;
@@ -71,14 +75,20 @@ pub fn run(target: Target, args: &Args) -> Result<()> {
     } else if args.setup {
         setup::create(&config, &target)
     } else if args.remove {
-        setup::remove(&config, &target)
+        removal::run(&config, &target)
     } else {
         setup::ensure_ready(&config, &target)?;
         let status = Arc::new(Status::new(&config));
         if let Some(address) = &args.listen {
             status::serve(Arc::clone(&status), address)?;
         }
-        follow(&Follower { config, target, status, is_stopping: interrupts::catch()? });
+        follow(&Follower {
+            config,
+            target,
+            status,
+            passes: Default::default(),
+            is_stopping: interrupts::catch()?,
+        });
         Ok(())
     }
 }

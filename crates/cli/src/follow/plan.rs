@@ -1,95 +1,204 @@
-//! The configuration, bound to the tables as they are now: which keys and tags a row stands for.
+//! The configuration, bound to the tables as they are now: which keys and tags a row stands for, and
+//! what is lacking.
 
 use super::config::{self, Config, Placed};
-use crate::shards::{Shards, shard_of};
-use anyhow::{Context, Result};
-use dblog::{Database, Feed, Spelling, Table, Template};
+use super::decisions::repairs::Traits;
+use super::filters;
+use crate::nodes::Router;
+use crate::shards::shard_of;
+use crate::text::{one_line, printable};
+use anyhow::{Context, Result, ensure};
+use dblog::definition::Definition;
+use dblog::{Database, Feed, Lack, Source, Spelling, Table, Template};
 use regex::bytes::Regex;
-use xxhash_rust::xxh3::xxh3_64;
+use std::sync::Arc;
 
+/// A cache has the index of its source in the feed, and of its definition.
 pub struct Plan {
     pub feed: Feed,
-    pub caches: Vec<Cache>,
+    pub caches: Vec<Arc<Cache>>,
+    pub definitions: Vec<Definition>,
+    pub lacks: Vec<Lack>,
+    /// Of the catalog, from before the rest was read.
+    pub fingerprint: String,
 }
 
+#[derive(Clone)]
 pub struct Cache {
     pub settings: config::Cache,
-    /// Its index in the feed.
-    pub table: usize,
+    pub binding: Binding,
+    /// Those that could be bound, each with only the columns that are read.
+    pub tables: Vec<Table>,
+    /// While no table can be bound, as they last were.
     pub keys: Option<Keys>,
     pub tags: Vec<Spelling>,
+    /// One for each shard. None if it has no filter, or that is not its own.
+    pub filters: Vec<String>,
 }
 
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Binding {
+    Whole,
+    /// A name stands for no table.
+    Missing,
+    /// The ids of some table cannot be spelt.
+    Broken,
+}
+
+#[derive(Clone)]
 pub struct Keys {
     /// The cache's own and, as the clients do, those of the versions before and after.
     pub prefixes: Vec<String>,
     pub id: Spelling,
     pub template: Template,
-    /// One for each shard; none with no filter.
-    pub filters: Vec<String>,
     shards: Option<u16>,
 }
 
 impl Plan {
-    pub fn bind(config: &Config, database: &mut dyn Database) -> Result<Self> {
-        let (mut tables, mut caches) = (Vec::<Table>::new(), Vec::new());
-        for settings in &config.caches {
-            let Placed { value: name, place } = &settings.table;
-            let table = database.describe(name).with_context(|| place.clone())?;
-            let is_it =
-                |known: &Table| (&known.schema, &known.name) == (&table.schema, &table.name);
-            let index = tables.iter().position(is_it).unwrap_or_else(|| {
-                tables.push(table.without_columns());
-                tables.len() - 1
+    pub fn survey(
+        config: &Config,
+        database: &mut dyn Database,
+        earlier: Option<&Self>,
+    ) -> Result<Self> {
+        let fingerprint = database.fingerprint(&config.table_names())?;
+        let (mut caches, mut sources, mut lacks) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, settings) in config.caches.iter().enumerate() {
+            let (mut cache, problems) = Cache::bind(settings, database)?;
+            cache.keys = cache.keys.or_else(|| earlier?.caches[index].keys.clone());
+            lacks.extend(problems.into_iter().map(|problem| Lack::other(problem).of(index)));
+            sources.push(Source {
+                names: settings.tables.value.clone(),
+                tables: cache.tables.clone(),
             });
-            let mut bind = |Placed { value, place }: &Placed<Template>| {
-                value.bind(&table, &mut tables[index]).with_context(|| place.clone())
-            };
-            let keys = settings.prefix.as_ref().map(|prefix| {
-                let id = match settings.id.clone() {
-                    Some(id) => id,
-                    None => {
-                        let value = Template::primary_key(&table).with_context(|| place.clone())?;
-                        Placed { value, place: place.clone() }
-                    }
-                };
-                anyhow::Ok(Keys {
-                    prefixes: versions(prefix, settings.version),
-                    id: bind(&id)?,
-                    template: id.value,
-                    filters: filters(settings)?,
-                    shards: settings.shards,
-                })
-            });
-            let keys = keys.transpose()?;
-            let tags = settings.tags.iter().map(bind).collect::<Result<_>>()?;
-            caches.push(Cache { settings: settings.clone(), table: index, keys, tags });
+            caches.push(Arc::new(cache));
         }
         let feed =
-            Feed { name: config.name.clone(), tables, accepts_cascades: config.accepts_cascades };
-        Ok(Self { feed, caches })
+            Feed { name: config.name.clone(), sources, accepts_cascades: config.accepts_cascades };
+        let findings = database.examine(&feed)?;
+        lacks.extend(findings.lacks);
+        Ok(Self { feed, caches, definitions: findings.definitions, lacks, fingerprint })
     }
 
-    /// For each cache, a name that changes whenever it needs a repair that the log will not ask for.
-    pub fn signatures(&self, fingerprints: &[String]) -> Vec<String> {
-        let signature = |cache: &Cache| {
-            let keys = cache.keys.as_ref().map(|keys| {
-                (&cache.settings.prefix, keys.template.to_string(), &keys.filters, keys.shards)
-            });
-            let tags = Vec::from_iter(cache.settings.tags.iter().map(|tag| tag.value.to_string()));
-            let table = (self.feed.tables[cache.table].to_string(), &fingerprints[cache.table]);
-            format!(
-                "{:016x}",
-                xxh3_64(serde_json::json!([table, keys, tags]).to_string().as_bytes())
-            )
-        };
-        self.caches.iter().map(signature).collect()
+    /// Gives up each filter that is not its own. With `claims`, it takes those that are nobody's.
+    pub fn with_claims(mut self, redis: &mut Router, claims: bool) -> Result<Self> {
+        for (index, cache) in self.caches.iter_mut().enumerate() {
+            let Some(filter) = &cache.settings.filter else { continue };
+            let problem = match filters::wrong_type(redis, &cache.filters)? {
+                None => filters::other_owner(redis, filter, &self.feed.name, claims)?.map(|owner| {
+                    format!(
+                        "the filter {} is fed by the follower {}, and can have only one. Give this \
+                         cache another, or run that follower's command with --remove",
+                        printable(filter),
+                        printable(owner)
+                    )
+                }),
+                wrong => wrong,
+            };
+            if let Some(problem) = problem {
+                self.lacks.push(Lack::other(problem).of(index));
+                Arc::make_mut(cache).filters.clear();
+            }
+        }
+        Ok(self)
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        (&self.feed, &self.definitions, &self.lacks)
+            == (&other.feed, &other.definitions, &other.lacks)
+    }
+
+    /// With `None`, what all caches lack.
+    pub fn lacks_of(&self, cache: Option<usize>) -> impl Iterator<Item = &Lack> + Clone {
+        self.lacks.iter().filter(move |lack| lack.source == cache)
+    }
+
+    pub fn is_in_trouble(&self, cache: usize) -> bool {
+        self.lacks_of(Some(cache)).next().is_some()
     }
 }
 
-pub fn filters(settings: &config::Cache) -> Result<Vec<String>> {
-    let shards = settings.filter.as_ref().map(|filter| Shards::new(filter, settings.shards));
-    Ok(shards.transpose()?.map(|shards| shards.keys()).unwrap_or_default())
+impl Cache {
+    /// With what is wrong with its tables.
+    fn bind(settings: &config::Cache, database: &mut dyn Database) -> Result<(Self, Vec<String>)> {
+        let mut cache = Self {
+            settings: settings.clone(),
+            binding: Binding::Whole,
+            tables: Vec::new(),
+            keys: None,
+            tags: Vec::new(),
+            filters: settings.filters()?,
+        };
+        let (Placed { value: names, place }, mut problems) = (&settings.tables, Vec::new());
+        for name in names {
+            let tables = database.describe(name)?;
+            if tables.is_empty() {
+                problems.push(format!(
+                    "{place}: the database has no table {name} that the user may see"
+                ));
+                cache.binding = cache.binding.max(Binding::Missing);
+            }
+            for error in Vec::from_iter(tables.iter().filter_map(|table| cache.add(table).err())) {
+                problems.push(one_line(&error));
+                cache.binding = Binding::Broken;
+            }
+        }
+        Ok((cache, problems))
+    }
+
+    fn add(&mut self, table: &Table) -> Result<()> {
+        let (settings, mut selection) = (&self.settings, table.without_columns());
+        let mut bind = |Placed { value, place }: &Placed<Template>| {
+            value.bind(table, &mut selection).with_context(|| place.clone())
+        };
+        let place = &settings.tables.place;
+        let keys = settings.prefix.as_ref().map(|prefix| {
+            let by_default =
+                || Ok(Placed { value: Template::primary_key(table)?, place: place.clone() });
+            let id: Result<_> = settings.id.clone().map_or_else(by_default, Ok);
+            let id = id.with_context(|| place.clone())?;
+            let prefixes = versions(prefix, settings.version);
+            anyhow::Ok(Keys {
+                prefixes,
+                id: bind(&id)?,
+                template: id.value,
+                shards: settings.shards,
+            })
+        });
+        let keys = keys.transpose()?;
+        let tags = settings.tags.iter().map(bind).collect::<Result<Vec<_>>>()?;
+        match self.tables.first() {
+            None => (self.keys, self.tags) = (keys, tags),
+            Some(first) => ensure!(
+                keys.map(|it| it.id).as_ref() == self.keys.as_ref().map(|it| &it.id)
+                    && tags == self.tags,
+                "{place}: the ids or the tags of {table} are of another type than those of {first}"
+            ),
+        }
+        if !self.tables.contains(&selection) {
+            self.tables.push(selection);
+        }
+        Ok(())
+    }
+
+    /// For the log.
+    pub fn name(&self) -> String {
+        printable(self.settings.name())
+    }
+
+    pub fn filter_of(&self, id: &[u8]) -> Option<&String> {
+        self.filters.get(shard_of(id, self.filters.len()))
+    }
+
+    pub fn traits(&self) -> Traits {
+        let is_unique = |keys: &Keys| self.tables.iter().all(|table| keys.id.is_unique_in(table));
+        Traits {
+            has_tags: !self.settings.tags.is_empty(),
+            // Without all its tables, nothing can tell which rows are left.
+            has_shared_ids: self.binding != Binding::Whole
+                || !self.keys.as_ref().is_none_or(is_unique),
+            settle: self.settings.settle,
+        }
+    }
 }
 
 fn versions(prefix: &str, version: u32) -> Vec<String> {
@@ -100,26 +209,11 @@ fn versions(prefix: &str, version: u32) -> Vec<String> {
     }
 }
 
-impl Cache {
-    pub fn filters(&self) -> &[String] {
-        self.keys.as_ref().map_or(&[], |keys| &keys.filters)
-    }
-
-    /// For the log.
-    pub fn name(&self) -> String {
-        crate::text::printable(self.settings.prefix.as_ref().unwrap_or(&self.settings.table.value))
-    }
-}
-
 impl Keys {
     pub fn of<'a>(&'a self, id: &'a [u8]) -> impl Iterator<Item = Vec<u8>> + 'a {
         let tag = self.shards.map(|shards| format!("{{{}}}:", shard_of(id, shards.into())));
         let tag = tag.unwrap_or_default();
         self.prefixes.iter().map(move |prefix| [prefix.as_bytes(), tag.as_bytes(), id].concat())
-    }
-
-    pub fn filter_of(&self, id: &[u8]) -> Option<&String> {
-        self.filters.get(shard_of(id, self.filters.len()))
     }
 
     /// What follows the prefix in any of its keys. So a repair spares `order:sequence`.

@@ -1,39 +1,40 @@
-//! One unbroken stretch of following: the same connections, the same primaries, the same tables.
+//! One unbroken stretch of following: the same connections, and the same primaries.
 
+use super::caches::Caches;
+use super::context::{Context, Notice, View};
+use super::decisions::record::Record;
 use super::effects::Effects;
 use super::follower::Follower;
-use super::heartbeat::{Beat, Heartbeat, Sending};
-use super::ledger::{Ledger, Marks, Record};
-use super::plan::{Cache, Plan};
-use super::repairs::Repairs;
-use super::upkeep::{Outdated, Upkeep};
-use super::worker::Worker;
-use super::{filter_build, setup};
-use crate::nodes::{Directory, Router, keyed};
-use crate::text::one_line;
-use anyhow::{Context, Result};
-use dblog::{Database, Event, Log};
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use super::heartbeat::{Beat, Heartbeat};
+use super::ledger::{Ledger, Marks};
+use super::plan::Plan;
+use super::status::unix_ms;
+use super::{filters, inspector, leader, migration, setup, upkeep};
+use crate::nodes::{Directory, Router};
+use anyhow::{Context as _, Result};
+use dblog::{Database, Doubt, Event, Log};
+use std::sync::mpsc::{Receiver, channel};
+use std::sync::{Arc, Mutex};
 use std::thread;
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 const TICK: Duration = Duration::from_millis(50);
-const TRY_LEAD_EVERY: Duration = Duration::from_millis(250);
 /// While it catches up, and no beat comes back.
 const SAVE_EVERY: Duration = Duration::from_secs(1);
 const FIRST_VISIBILITY_WAIT: Duration = Duration::from_micros(100);
+const MOST_SETTLED_A_STEP: usize = 10_000;
 
 struct Session<'a> {
     follower: &'a Follower,
-    plan: &'a Plan,
-    /// By cache.
-    signatures: Vec<String>,
+    notices: Receiver<Notice>,
     log: Box<dyn Log>,
     redis: Router,
     ledger: Ledger,
     record: Record,
-    repairs: Repairs,
+    caches: Caches,
+    /// The last of a beat that is known to fit the plan.
+    fingerprint: String,
+    is_outdated: bool,
     saved_at: Instant,
     /// When the cluster's primaries were last compared; `None` once a tag has been sent since.
     compared_at: Option<Instant>,
@@ -43,61 +44,43 @@ struct Session<'a> {
 pub fn run(follower: &Follower, directory: &mut Directory) -> Result<()> {
     let (config, timeout) = (&follower.config, follower.target.timeout());
     let mut database = config.database.connect(timeout)?;
-    if !lead(follower, &mut *database)? {
+    if !leader::lead(follower, &mut *database, directory)? {
         return Ok(());
     }
-    let plan = Arc::new(Plan::bind(config, &mut *database)?);
-    setup::refuse(&database.lacks(&plan.feed)?)?;
-    let fingerprints = database.fingerprints(&plan.feed)?;
     let layout = directory.layout()?;
-    let redis = Router::pinned(layout.clone())?;
-    let mut session = Session::resume(follower, &plan, &fingerprints, &mut *database, redis)?;
-
-    let (name, status) = (session.record.session.clone(), &follower.status);
-    let sending = Sending {
-        database,
-        redis: Router::pinned(layout.clone())?,
-        plan: Arc::clone(&plan),
-        fingerprints,
-        status: Arc::clone(status),
-    };
-    let heartbeat = Heartbeat::start(&name, config.heartbeat, &follower.target, sending);
-    let upkeep = Upkeep::start(Worker {
+    let mut redis = Router::pinned(layout.clone())?;
+    let identity = database.identity()?;
+    leader::ensure_no_rival(config, &mut redis, &identity)?;
+    let plan = Arc::new(setup::survey_to_follow(config, (&mut redis, &mut *database), None)?);
+    let (sender, notices) = channel();
+    let context = Arc::new(Context {
         config: config.clone(),
-        plan: Arc::clone(&plan),
         layout,
-        session: name.clone(),
+        session: random_name(),
         timeout,
-        status: Arc::clone(status),
-        is_over: Arc::default(),
+        status: Arc::clone(&follower.status),
+        view: Mutex::new(View { fed: vec![None; plan.caches.len()], plan }),
+        notices: sender,
     });
+    let mut session =
+        Session::resume(follower, &context, notices, (redis, &mut *database), identity)?;
+
+    let heartbeat = Heartbeat::start(&context, &follower.target, database)?;
+    let _upkeep = upkeep::start(&context);
+    let _inspector =
+        (config.inspect_rate > 0).then(|| inspector::start(&context, follower.passes.clone()));
     eprintln!("following {}", config.database);
     while !follower.is_stopping() {
-        session.step(&heartbeat, &upkeep)?;
+        session.step(&heartbeat)?;
     }
-    drop(upkeep);
-    filter_build::abort(&mut session.redis, plan.caches.iter().flat_map(Cache::filters), &name)
+    let Session { caches, mut redis, .. } = session;
+    let plan = Arc::clone(&caches.plan);
+    drop(caches);
+    abort_builds(&mut redis, &plan, &context.session)
 }
 
-/// Stands by until the lock is free. False if it is told to stop first.
-fn lead(follower: &Follower, database: &mut dyn Database) -> Result<bool> {
-    // The lock of this process's last session takes a moment to end.
-    const TRIES_BEFORE_STANDING_BY: u32 = 4;
-    for tries in 0.. {
-        if follower.is_stopping() {
-            break;
-        }
-        if database.try_lead(&follower.config.name)? {
-            follower.status.set_leading(true);
-            return Ok(true);
-        }
-        if tries == TRIES_BEFORE_STANDING_BY {
-            eprintln!("standing by: another follower named {} is at work", follower.config.name);
-            follower.status.set_leading(false);
-        }
-        follower.pause(TRY_LEAD_EVERY);
-    }
-    Ok(false)
+fn abort_builds(redis: &mut Router, plan: &Plan, session: &str) -> Result<()> {
+    plan.caches.iter().try_for_each(|cache| filters::abort(redis, &cache.filters, session))
 }
 
 fn random_name() -> String {
@@ -107,98 +90,78 @@ fn random_name() -> String {
 impl<'a> Session<'a> {
     fn resume(
         follower: &'a Follower,
-        plan: &'a Plan,
-        fingerprints: &[String],
-        database: &mut dyn Database,
-        mut redis: Router,
+        context: &Arc<Context>,
+        notices: Receiver<Notice>,
+        (mut redis, database): (Router, &mut dyn Database),
+        identity: String,
     ) -> Result<Self> {
-        let filters = plan.caches.iter().enumerate().flat_map(|(index, cache)| {
-            cache.filters().iter().map(move |filter| (index, filter.clone()))
-        });
-        let (ledger, stored) = Ledger::open(&mut redis, &plan.feed.name, filters)?;
-        let resumed = match &stored {
-            Some(stored) => database.open(&plan.feed, Some(&stored.position))?,
-            None => None,
-        };
-        if let Some(stored) = &stored {
-            filter_build::abort(
-                &mut redis,
-                plan.caches.iter().flat_map(Cache::filters),
-                &stored.session,
-            )?;
+        let plan = context.view().plan.clone();
+        let (mut ledger, mut stored) = Ledger::open(&mut redis, &context.config)?;
+        if let Some(stored) = &mut stored {
+            abort_builds(&mut redis, &plan, &stored.session)?;
+            migration::migrate(stored, &plan, &mut redis, database)?;
+            follower.status.recall(&stored.condition);
         }
-        let cause = match (&stored, &resumed) {
-            (None, _) => "Redis has no position for this follower",
-            (_, None) => "the log no longer has the position that is in Redis",
-            _ => "its settings or its table have changed, or a repair was cut short",
+        let mut log = database.open(&plan.feed, stored.as_ref().map(|stored| &stored.position))?;
+        let mut caches = Caches::new(context, plan);
+        caches.resume(stored.as_ref(), &ledger, &mut redis, &mut *log)?;
+        // Nothing is saved over a position until the log has proved to go on from it.
+        let mut record = Record {
+            session: context.session.clone(),
+            database: identity,
+            trust_ms: context.config.trust.as_millis().try_into()?,
+            ..stored.unwrap_or_else(|| Record::new(log.position(), random_name()))
         };
-        let (log, history, whole, kept) = match stored.zip(resumed) {
-            Some((stored, log)) => (log, stored.history, stored.whole, stored.kept),
-            None => {
-                let log =
-                    database.open(&plan.feed, None)?.context("the log moved as it was opened")?;
-                (log, random_name(), BTreeSet::new(), Default::default())
-            }
-        };
-        let now = Instant::now();
-        let mut session = Self {
-            record: Record {
-                session: random_name(),
-                history,
-                position: log.position(),
-                whole,
-                kept,
-                repairing: 0,
-                current_at: None,
-                trust_ms: follower.config.trust.as_millis().try_into()?,
-                anchors: Vec::new(),
-            },
+        caches.describe(&mut record);
+        ledger.take_over(&mut redis, &record)?;
+        let (fingerprint, now) = (caches.plan.fingerprint.clone(), Instant::now());
+        let (is_outdated, saved_at, compared_at) = (false, now, Some(now));
+        Ok(Self {
             follower,
-            plan,
-            signatures: plan.signatures(fingerprints),
+            notices,
             log,
             redis,
             ledger,
-            repairs: Repairs::new(plan.caches.len(), now),
-            saved_at: now,
-            compared_at: Some(now),
-        };
-        for cache in 0..plan.caches.len() {
-            if !session.record.whole.contains(&session.signatures[cache]) {
-                session.note_gap(cache, cause)?;
-            }
-        }
-        session.update_record();
-        session.ledger.take_over(&mut session.redis, &session.record)?;
-        Ok(session)
+            record,
+            caches,
+            fingerprint,
+            is_outdated,
+            saved_at,
+            compared_at,
+        })
     }
 
     /// Applies what has arrived, and then says so in Redis.
-    fn step(&mut self, heartbeat: &Heartbeat, upkeep: &Upkeep) -> Result<()> {
-        heartbeat.ensure_alive()?;
+    fn step(&mut self, heartbeat: &Heartbeat) -> Result<()> {
         let events = self.log.read(TICK).context("reading the log failed")?;
-        if !self.await_visible(heartbeat)? {
+        if !self.await_visible()? {
             return Ok(());
         }
         let beat = self.apply(events, heartbeat)?;
-        if let Some(outcome) = upkeep.finished() {
-            self.finish_task(outcome)?;
+        self.take_notices()?;
+        if let Some(beat) = beat.as_ref().filter(|beat| beat.fingerprint != self.fingerprint) {
+            self.fingerprint.clone_from(&beat.fingerprint);
+            self.is_outdated |= beat.fingerprint != self.caches.plan.fingerprint;
         }
-        if beat.is_some() || self.saved_at.elapsed() >= SAVE_EVERY {
+        if std::mem::take(&mut self.is_outdated) {
+            self.survey()?;
+        }
+        if beat.is_some() || self.saved_at.elapsed() >= SAVE_EVERY + self.follower.config.heartbeat
+        {
             self.save(beat.as_ref())?;
         }
         // Only after a beat: a scan then sees all that lies before the position.
-        if let Some(task) = beat.and_then(|_| self.repairs.start(Instant::now())) {
-            upkeep.begin(task);
+        if beat.is_some() {
+            self.caches.start_jobs();
         }
         Ok(())
     }
 
     /// An early invalidation would let a reader cache the old row again. False if told to stop.
-    fn await_visible(&mut self, heartbeat: &Heartbeat) -> Result<bool> {
+    fn await_visible(&mut self) -> Result<bool> {
         let mut wait = FIRST_VISIBILITY_WAIT;
         while !self.log.is_visible()? {
-            heartbeat.ensure_alive()?;
+            self.take_notices()?;
             if self.follower.is_stopping() {
                 return Ok(false);
             }
@@ -208,27 +171,48 @@ impl<'a> Session<'a> {
         Ok(true)
     }
 
+    fn take_notices(&mut self) -> Result<()> {
+        for notice in self.notices.try_iter() {
+            match notice {
+                Notice::Failed(error) => return Err(error),
+                Notice::Outdated => self.is_outdated = true,
+                notice => self.caches.take(&mut self.redis, notice)?,
+            }
+        }
+        Ok(())
+    }
+
     /// Returns the last of its own beats among them.
     fn apply(&mut self, events: Vec<Event>, heartbeat: &Heartbeat) -> Result<Option<Beat>> {
-        let plan = self.plan;
-        let caches_of =
-            |table| plan.caches.iter().enumerate().filter(move |(_, it)| it.table == table);
-        let (mut effects, mut gaps) = (Effects::default(), BTreeSet::new());
-        let (mut beat, mut changes) = (None, 0);
+        let (plan, now) = (Arc::clone(&self.caches.plan), Instant::now());
+        let (mut effects, mut beat, mut changes) = (Effects::new(now), None, 0);
         for event in events {
             match event {
-                Event::Change { table, old, new } => {
-                    caches_of(table)
-                        .for_each(|(_, cache)| effects.add(cache, old.as_ref(), new.as_ref()));
+                Event::Change { source, old, new } => {
+                    let settling = &mut self.caches.states[source].settling;
+                    effects.add(&plan.caches[source], settling, [old.as_ref(), new.as_ref()]);
                     changes += 1;
                 }
-                Event::Gap { table, cause } => {
-                    gaps.extend(caches_of(table).map(|(it, _)| (it, cause)))
+                Event::Gap { source, gap } => {
+                    self.caches.note_gap(&mut self.redis, source, &gap)?
+                }
+                Event::Redefined => self.is_outdated = true,
+                Event::Lost(cause) => {
+                    (self.record.history, self.record.kept, beat) =
+                        (random_name(), Default::default(), None);
+                    let gap = Doubt::Anything.because(cause);
+                    (0..plan.caches.len())
+                        .try_for_each(|it| self.caches.note_gap(&mut self.redis, it, &gap))?;
+                    self.is_outdated = true;
                 }
                 Event::Beat(text) => beat = heartbeat.returned(&text).or(beat),
             }
         }
-        gaps.into_iter().try_for_each(|(cache, cause)| self.note_gap(cache, cause))?;
+        for (cache, state) in plan.caches.iter().zip(&mut self.caches.states) {
+            let due = state.settling.take_due(now, MOST_SETTLED_A_STEP);
+            due.iter().for_each(|(key, is_gone)| effects.invalidate(cache, key, *is_gone, None));
+        }
+        self.caches.note_overflows();
         if effects.has_tags() {
             self.compared_at = None;
         }
@@ -237,40 +221,11 @@ impl<'a> Session<'a> {
         Ok(beat)
     }
 
-    fn note_gap(&mut self, index: usize, cause: &str) -> Result<()> {
-        let cache = &self.plan.caches[index];
-        if self.repairs.note_gap(index, Instant::now()) {
-            eprintln!("{}: repairing: {cause}", cache.name());
-            self.follower.status.began_repair();
-        }
-        let suspend = |filter: &String| keyed("GUARD.BFSUSPEND", filter.as_bytes());
-        self.redis.route_all::<u64>(&Vec::from_iter(cache.filters().iter().map(suspend))).map(drop)
-    }
-
-    fn finish_task(&mut self, outcome: Result<()>) -> Result<()> {
-        if let Some(cache) = self.repairs.finish(outcome.is_ok(), Instant::now()) {
-            eprintln!("{}: up to date", self.plan.caches[cache].name());
-        }
-        match outcome {
-            Err(error) if error.is::<Outdated>() => return Err(error),
-            Err(error) => {
-                eprintln!("warning: {}; trying again", one_line(&error));
-                self.follower.status.count_error();
-            }
-            Ok(()) => {}
-        }
-        Ok(())
-    }
-
-    fn update_record(&mut self) {
-        let (whole, broken): (Vec<_>, Vec<_>) = self
-            .signatures
-            .iter()
-            .enumerate()
-            .partition(|(cache, _)| self.repairs.is_whole(*cache));
-        self.record.whole = whole.into_iter().map(|(_, signature)| signature.clone()).collect();
-        self.record.repairing = broken.len();
-        self.record.position = self.log.position();
+    fn survey(&mut self) -> Result<()> {
+        let connections = (&mut self.redis, self.log.database());
+        let plan =
+            setup::survey_to_follow(&self.follower.config, connections, Some(&self.caches.plan))?;
+        self.caches.adopt(plan, &self.ledger, &mut self.redis, &mut *self.log)
     }
 
     fn save(&mut self, beat: Option<&Beat>) -> Result<()> {
@@ -279,16 +234,20 @@ impl<'a> Session<'a> {
             self.redis.ensure_same_primaries()?;
             self.compared_at = Some(Instant::now());
         }
-        self.update_record();
-        let now = UNIX_EPOCH.elapsed()?.as_millis().try_into()?;
-        let keep = self.follower.config.keep_log.as_millis().try_into()?;
-        let release = self.record.kept.note(self.record.position.offset, now, keep);
-        let is_whole = &|cache| self.repairs.is_whole(cache);
-        let marks = beat.map(|beat| Marks { times: &beat.times, is_whole });
-        self.ledger.write(&mut self.redis, &self.record, marks)?;
+        let Self { record, caches, follower, .. } = self;
+        record.position = self.log.position();
+        follower.status.describe(&mut record.condition);
+        caches.describe(record);
+        let keep = follower.config.keep_log.as_millis().try_into()?;
+        let release = record.kept.note(record.position.offset, unix_ms(), keep);
+        let generation = &|cache, shard| caches.to_mark(cache, shard);
+        let marks = beat.map(|beat| Marks { times: &beat.times, generation });
+        for cache in self.ledger.write(&mut self.redis, record, marks)? {
+            caches.note_refusal(&mut self.redis, cache)?;
+            caches.describe(record);
+        }
         self.saved_at = Instant::now();
-        self.follower.status.saved(&self.record, beat.map(|beat| beat.sent_at));
-
+        follower.status.saved(record, beat.map(|beat| beat.sent_at));
         release.inspect(|offset| self.log.release(*offset));
         Ok(())
     }

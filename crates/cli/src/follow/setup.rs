@@ -1,49 +1,107 @@
-//! `--check`, `--setup` and `--remove`.
+//! `--check` and `--setup`, and the same checks at the start and while it runs.
 
 use super::config::Config;
-use super::ledger;
-use super::plan::{self, Plan};
-use crate::filter_info::FilterInfo;
-use crate::keyspace::FILTER_TYPE;
-use crate::nodes::{Layout, Router, accepted, is_refusal, keyed};
+use super::jobs::keys::{self, Which};
+use super::plan::{Cache, Plan};
+use super::{leader, ledger};
+use crate::nodes::{Layout, Router};
+use crate::report::counted;
 use crate::target::Target;
-use crate::text::printable;
+use crate::text::{one_line, printable};
 use anyhow::{Context, Result, bail, ensure};
 use dblog::{Database, Lack, Remedy};
 use redis::{Value, cmd};
-use std::thread;
-use std::time::Duration;
+use std::collections::BTreeSet;
 
-/// An error if there is any.
-pub fn refuse(lacks: &[Lack]) -> Result<()> {
-    let is_ours = |lack: &&Lack| matches!(lack.remedy, Remedy::Setup(_));
-    match (lacks.iter().find(|lack| !is_ours(lack)), lacks.first()) {
-        (Some(lack), _) => {
-            bail!("{}. Run the same command with --check for all that is lacking", lack.problem)
-        }
-        (_, Some(lack)) => {
-            bail!("{}. Run the same command with --setup, or --check for the SQL", lack.problem)
-        }
-        _ => Ok(()),
+const KEYS_NAMED: usize = 5;
+
+/// The worst of them, if there is any, with what to do.
+pub fn summary<'a>(lacks: impl Iterator<Item = &'a Lack>) -> Option<String> {
+    let lack = lacks.min_by_key(|lack| (lack.relief.is_none(), lack.is_for_setup()))?;
+    let advice = match lack.is_for_setup() {
+        true => "Run the same command with --setup, or --check for the SQL",
+        false => "Run the same command with --check for all that is lacking",
+    };
+    Some(format!("{}. {advice}", problem(lack)))
+}
+
+fn problem(lack: &Lack) -> String {
+    let urgent = lack
+        .relief
+        .as_ref()
+        .map(|sql| format!(". Those writes are failing now; {sql} lets them go on"));
+    (lack.problem.clone() + &urgent.unwrap_or_default()).replace(char::is_control, " ")
+}
+
+/// Acts on what cannot wait. An error if no cache can be followed.
+pub fn survey_to_follow(
+    config: &Config,
+    (redis, database): (&mut Router, &mut dyn Database),
+    earlier: Option<&Plan>,
+) -> Result<Plan> {
+    let mut plan = Plan::survey(config, database, earlier)?;
+    if relieve(&plan, database) {
+        plan = Plan::survey(config, database, earlier)?;
+    }
+    if plan.lacks.iter().any(|lack| lack.voids_position) {
+        ledger::forget(redis, &config.name)?;
+    }
+    match summary(plan.lacks_of(None)) {
+        Some(lack) => bail!(lack),
+        None => plan.with_claims(redis, true),
     }
 }
 
-fn survey(config: &Config, target: &Target) -> Result<(Box<dyn Database>, Vec<Lack>)> {
+/// The application's writes come before its cache. Returns whether it changed anything.
+fn relieve(plan: &Plan, database: &mut dyn Database) -> bool {
+    let mut has_acted = false;
+    for sql in BTreeSet::from_iter(plan.lacks.iter().filter_map(|lack| lack.relief.as_ref())) {
+        let (outcome, shown) = (database.execute(sql), printable(sql));
+        has_acted |= outcome.is_ok();
+        match outcome {
+            Ok(()) => {
+                eprintln!("warning: the application's writes were failing, so it has run {shown}")
+            }
+            Err(error) => eprintln!(
+                "warning: the application's writes are failing, and it cannot run {shown}: {}",
+                one_line(&error)
+            ),
+        }
+    }
+    has_acted
+}
+
+fn survey(config: &Config, target: &Target) -> Result<(Box<dyn Database>, Plan)> {
     let mut database = config.database.connect(target.timeout())?;
-    let plan = Plan::bind(config, &mut *database)?;
-    let lacks = database.lacks(&plan.feed)?;
-    Ok((database, lacks))
+    let mut plan = Plan::survey(config, &mut *database, None)?;
+    // Another lack of the server's would show here once more.
+    if plan.lacks_of(None).all(Lack::is_for_setup) {
+        plan.lacks.extend(database.try_log()?);
+    }
+    Ok((database, plan))
 }
 
+/// Once it has run, one cache's trouble does not keep it from starting again for the others.
 pub fn ensure_ready(config: &Config, target: &Target) -> Result<()> {
-    refuse(&survey(config, target)?.1)?;
-    check_redis(config, target)
+    let (mut database, plan) = survey(config, target)?;
+    relieve(&plan, &mut *database);
+    let mut redis = open_redis(target)?;
+    if plan.lacks.iter().any(|lack| lack.voids_position) {
+        ledger::forget(&mut redis, &config.name)?;
+    }
+    let plan = plan.with_claims(&mut redis, false)?;
+    let has_run = ledger::first_record(&mut redis, &config.name)?.is_some();
+    let has_work = plan.lacks_of(None).next().is_none()
+        && (0..plan.caches.len()).any(|it| !plan.is_in_trouble(it));
+    if let Some(lack) = summary(plan.lacks.iter()).filter(|_| !(has_run && has_work)) {
+        bail!(lack);
+    }
+    check_redis(config, &plan, (&mut redis, &mut *database))
 }
 
-fn check_redis(config: &Config, target: &Target) -> Result<()> {
+fn open_redis(target: &Target) -> Result<Router> {
     let mut redis = Router::pinned(Layout::read(target)?)?;
     redis.times()?;
-    ledger::stored_keys(&mut redis, &config.name)?;
     for node in redis.all() {
         let address = redis.address(node);
         let script = "#!lua flags=allow-oom\nreturn 1";
@@ -52,93 +110,114 @@ fn check_redis(config: &Config, target: &Target) -> Result<()> {
             format!("{address} must be a primary that runs the follower's scripts")
         })?;
     }
-    for filter in all_filters(config)? {
-        let kind = redis.route_all::<String>(&[keyed("TYPE", filter.as_bytes())])?.concat();
-        ensure!(
-            ["none", FILTER_TYPE].contains(&&*kind),
-            "{} holds a {kind}, not a filter",
-            printable(filter)
-        );
+    Ok(redis)
+}
+
+fn check_redis(
+    config: &Config,
+    plan: &Plan,
+    (redis, database): (&mut Router, &mut dyn Database),
+) -> Result<()> {
+    leader::ensure_no_rival(config, redis, &database.identity()?)?;
+    let stored = ledger::first_record(redis, &config.name)?;
+    for (index, cache) in plan.caches.iter().enumerate() {
+        let is_known = stored.as_ref().is_some_and(|stored| {
+            stored.caches.is_empty()
+                || stored.caches.iter().any(|it| it.name == cache.settings.name())
+        });
+        if !is_known && !plan.is_in_trouble(index) {
+            ensure_keys_are_cached(cache, (redis, database))?;
+        }
     }
     Ok(())
 }
 
-fn all_filters(config: &Config) -> Result<Vec<String>> {
-    Ok(config.caches.iter().map(plan::filters).collect::<Result<Vec<_>>>()?.concat())
+/// With a text id, any string under the prefix could be a row's, and a repair would remove it.
+fn ensure_keys_are_cached(
+    cache: &Cache,
+    connections: (&mut Router, &mut dyn Database),
+) -> Result<()> {
+    if cache.settings.owns_prefix
+        || !cache.keys.as_ref().is_some_and(|keys| keys.id.has_free_text())
+    {
+        return Ok(());
+    }
+    let (mut count, mut named) = (0, Vec::new());
+    keys::for_each_without_row(
+        connections,
+        (cache, Which::PlainRows),
+        &|| Ok(()),
+        &mut |_, keys| {
+            count += keys.len();
+            named.extend(keys.iter().take(KEYS_NAMED - named.len()).map(printable));
+            Ok(())
+        },
+    )?;
+    ensure!(
+        count == 0,
+        "under {}, a repair would remove {} that no row has, such as {}. Keep keys with --spare \
+         and their beginning, or let them go with --owns-prefix; in a file, spare and owns_prefix",
+        cache.name(),
+        counted(count, "key"),
+        named.join(", ")
+    );
+    Ok(())
 }
 
-/// As a script: each problem is a comment above its SQL.
-fn print(lack: &Lack) {
-    println!("-- {}", lack.problem.replace(char::is_control, " "));
-    match &lack.remedy {
-        Remedy::Setup(statements) => statements.iter().for_each(|sql| println!("{sql};")),
-        Remedy::Administer(sql) => println!("{sql};"),
-        Remedy::Other => {}
+/// As a script: each problem is a comment above its SQL. Two caches of one table may lack the same.
+fn print<'a>(lack: &'a Lack, printed: &mut Vec<&'a String>) -> Vec<&'a String> {
+    let statements = match &lack.remedy {
+        Remedy::Setup(statements) => &statements[..],
+        Remedy::Administer(sql) => std::slice::from_ref(sql),
+        Remedy::Other => &[],
+    };
+    if !printed.contains(&&lack.problem) {
+        println!("-- {}", problem(lack));
     }
+    let new = Vec::from_iter(statements.iter().filter(|sql| !printed.contains(sql)));
+    for sql in &new {
+        let escape = |it: char| {
+            if it.is_control() && it != '\n' { it.escape_debug().to_string() } else { it.into() }
+        };
+        println!("{};", String::from_iter(sql.chars().map(escape)));
+    }
+    printed.extend(new.iter().copied().chain([&lack.problem]));
+    new
 }
 
 pub fn check(config: &Config, target: &Target) -> Result<()> {
-    let (_, lacks) = survey(config, target)?;
-    lacks.iter().for_each(print);
-    ensure!(lacks.is_empty(), "the database is not ready: see above");
-    check_redis(config, target)?;
+    let ((mut database, plan), mut printed) = (survey(config, target)?, Vec::new());
+    plan.lacks.iter().for_each(|lack| drop(print(lack, &mut printed)));
+    ensure!(plan.lacks.is_empty(), "the database is not ready: see above");
+    let mut redis = open_redis(target)?;
+    let plan = plan.with_claims(&mut redis, false)?;
+    plan.lacks.first().map_or(Ok(()), |lack| bail!(problem(lack)))?;
+    check_redis(config, &plan, (&mut redis, &mut *database))?;
+    for table in plan.caches.iter().filter(|it| !it.filters.is_empty()).flat_map(|it| &it.tables) {
+        if table.index_to_walk().is_none() {
+            println!(
+                "-- {} has no index on its id, so the inspector will pass it over.",
+                printable(table.to_string())
+            );
+        }
+    }
     println!("-- The database and Redis are ready.");
     Ok(())
 }
 
 /// It makes nothing while anything else is lacking: a slot that nobody reads fills the disk.
 pub fn create(config: &Config, target: &Target) -> Result<()> {
-    let (mut database, lacks) = survey(config, target)?;
-    let (ours, others): (Vec<_>, Vec<_>) =
-        lacks.into_iter().partition(|lack| matches!(lack.remedy, Remedy::Setup(_)));
-    others.iter().for_each(print);
+    let ((mut database, plan), mut printed) = (survey(config, target)?, Vec::new());
+    let (ours, others): (Vec<_>, Vec<_>) = plan.lacks.iter().partition(|lack| lack.is_for_setup());
+    others.iter().for_each(|lack| drop(print(lack, &mut printed)));
     ensure!(
         others.is_empty(),
         "nothing was created: what is above is for an administrator to do first"
     );
-    for lack in &ours {
-        print(lack);
-        if let Remedy::Setup(statements) = &lack.remedy {
-            let done = statements.iter().try_for_each(|sql| database.execute(sql));
-            done.context("the last statement above failed; it is safe to run --setup again")?;
-        }
+    for lack in ours {
+        let done = print(lack, &mut printed).into_iter().try_for_each(|sql| database.execute(sql));
+        done.context("the last statement above failed; it is safe to run --setup again")?;
     }
     println!("-- The database is ready.");
-    Ok(())
-}
-
-/// The filters go too: their marks would keep them from gating under any other care.
-pub fn remove(config: &Config, target: &Target) -> Result<()> {
-    let mut database = config.database.connect(target.timeout())?;
-    // A follower that has just exited may hold the lock a moment longer.
-    let mut tries = 0..8;
-    while !database.try_lead(&config.name)? {
-        tries.next().with_context(|| {
-            format!("a follower named {} is running: stop it first", config.name)
-        })?;
-        thread::sleep(Duration::from_millis(250));
-    }
-    database.remove(&config.name)?;
-    println!("The database has nothing left of the follower {}.", config.name);
-    let mut redis = Router::pinned(Layout::read(target)?)?;
-    let mut keys = ledger::stored_keys(&mut redis, &config.name)?;
-    for filter in all_filters(config)? {
-        let reply = redis.route(&[keyed("GUARD.BFINFO", filter.as_bytes())])?.remove(0);
-        if is_refusal(&reply, "ERR") {
-            continue;
-        }
-        // A follower marks a filter as it commits it, so any other key is not its own.
-        if !is_refusal(&reply, "WRONGTYPE")
-            && FilterInfo::parse(accepted(reply)?)?.mark_age_ms.is_some()
-        {
-            keys.push(filter);
-        } else {
-            println!("{} is no follower's filter, and stays.", printable(filter));
-        }
-    }
-    redis.route_all::<u64>(&Vec::from_iter(
-        keys.iter().map(|key| keyed("UNLINK", key.as_bytes())),
-    ))?;
-    println!("Its position and its filters are gone from Redis.");
     Ok(())
 }

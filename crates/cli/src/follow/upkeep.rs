@@ -1,114 +1,59 @@
-//! Does the slow work, clearing caches and building filters, while the log goes on being applied.
+//! Keeps checking what no event announces: the prerequisites, the catalog, and the filters' fill.
 
-use super::filter_build::FilterBuild;
-use super::plan::Cache;
-use super::repairs::{Step, Task};
-use super::worker::Worker;
-use super::{clear, setup};
+use super::context::{Connections, Context, Notice};
+use super::filters;
+use super::plan::Plan;
 use crate::filter_info::FilterInfo;
-use crate::nodes::{Router, accepted, is_refusal, keyed};
-use anyhow::{Result, ensure};
+use crate::nodes::Router;
+use anyhow::Result;
 use dblog::Database;
 use guard_engine::filter::State;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{Receiver, Sender, channel};
-use std::thread;
+use std::sync::mpsc::Sender;
+use std::time::{Duration, Instant};
 
-/// Its thread gives up when it is dropped.
-pub struct Upkeep {
-    tasks: Sender<Task>,
-    outcomes: Receiver<Result<()>>,
-    is_over: Arc<AtomicBool>,
-}
+const EVERY: Duration = Duration::from_secs(1);
+/// A survey of many tables is slow, so the next waits so many times as long.
+const REST: u32 = 200;
+const LONGEST_REST: Duration = Duration::from_secs(30);
 
-/// The session's plan no longer fits the database, so the session must end.
-#[derive(Debug, thiserror::Error)]
-#[error("{0:#}")]
-pub struct Outdated(anyhow::Error);
-
-impl Upkeep {
-    pub fn start(worker: Worker) -> Self {
-        let ((tasks, received), (sender, outcomes)) = (channel(), channel());
-        let is_over = Arc::clone(&worker.is_over);
-        thread::spawn(move || {
-            let mut redis = None;
-            for task in received {
-                let outcome = work(&worker, task, &mut redis);
-                if outcome.is_err() {
-                    redis = None;
-                }
-                sender.send(outcome).ok();
-            }
+/// Its thread ends when what this returns is dropped.
+pub fn start(context: &Arc<Context>) -> Sender<()> {
+    let (mut connections, mut survey_at) = (Connections::default(), Instant::now() + EVERY);
+    context.repeat(move |context| {
+        let is_current = connections.with(context, |redis, database| {
+            check_filters(context, redis)?;
+            Ok(Instant::now() < survey_at || survey(context, (redis, database), &mut survey_at)?)
         });
-        Self { tasks, outcomes, is_over }
-    }
-
-    pub fn begin(&self, task: Task) {
-        self.tasks.send(task).ok();
-    }
-
-    pub fn finished(&self) -> Option<Result<()>> {
-        self.outcomes.try_recv().ok()
-    }
+        // After a failure the session looks for itself, with connections that it cannot do without.
+        if !is_current.unwrap_or(false) {
+            context.notify(Notice::Outdated);
+        }
+        Ok(EVERY)
+    })
 }
 
-impl Drop for Upkeep {
-    fn drop(&mut self) {
-        self.is_over.store(true, Ordering::SeqCst);
+fn survey(
+    context: &Context,
+    (redis, database): (&mut Router, &mut dyn Database),
+    next: &mut Instant,
+) -> Result<bool> {
+    let (start, plan) = (Instant::now(), context.view().plan.clone());
+    let found = Plan::survey(&context.config, database, Some(&plan))?.with_claims(redis, true)?;
+    *next = Instant::now() + LONGEST_REST.min(start.elapsed() * REST);
+    Ok(found.is_same(&plan))
+}
+
+fn check_filters(context: &Context, redis: &mut Router) -> Result<()> {
+    let view = context.view().clone();
+    for (cache, (it, fed)) in view.plan.caches.iter().zip(view.fed).enumerate() {
+        let Some(fed) = fed else { continue };
+        let shards = Vec::from_iter(filters::read(redis, &it.filters)?.into_iter().flatten());
+        // A commit would end an operator's suspension.
+        let is_suspended = shards.iter().any(|shard| shard.state == State::Suspended);
+        if shards.iter().any(FilterInfo::is_nearly_full) && !is_suspended {
+            context.notify(Notice::Crowded { cache, fed });
+        }
     }
-}
-
-fn work(worker: &Worker, task: Task, kept: &mut Option<Router>) -> Result<()> {
-    let cache = &worker.plan.caches[task.cache];
-    let redis = match kept {
-        Some(redis) => redis,
-        None => kept.insert(Router::pinned(worker.layout.clone())?),
-    };
-    if task.step == Step::Clear {
-        clear::run(worker, cache, redis)?;
-        return checked_database(worker, cache).map(drop);
-    }
-    let shards = inspect(cache, redis)?;
-    let is_unusable =
-        |shard: &Option<FilterInfo>| shard.as_ref().is_none_or(|it| it.state == State::Uncommitted);
-    // A commit would end an operator's suspension.
-    let is_crowded = shards.iter().flatten().any(FilterInfo::is_nearly_full)
-        && shards.iter().flatten().all(|shard| shard.state != State::Suspended);
-    let is_replaced = |shard: &FilterInfo| shard.inherited && shard.state != State::Suspended;
-    let cause = match task.step {
-        _ if shards.is_empty() => return Ok(()),
-        Step::Build => "for the repair",
-        _ if shards.iter().any(is_unusable) => "since it is missing",
-        _ if shards.iter().flatten().any(is_replaced) => "since another copy has replaced it",
-        _ if is_crowded => "since it is over 70% full",
-        _ => return Ok(()),
-    };
-    *kept = None;
-    let mut database = checked_database(worker, cache)?;
-    FilterBuild { worker, cache, old: shards.into_iter().flatten().next() }
-        .run(&mut *database, cause)
-}
-
-/// What caused a gap may also have changed a column, or made the set-up unsafe.
-fn checked_database(worker: &Worker, cache: &Cache) -> Result<Box<dyn Database>> {
-    let mut database = worker.config.database.connect(worker.timeout)?;
-    let mut check = || {
-        let planned = &worker.plan.feed.tables[cache.table];
-        let table = database.describe(&cache.settings.table.value)?;
-        ensure!(table.covers(planned), "the columns of {planned} have changed");
-        setup::refuse(&database.lacks(&worker.plan.feed)?)
-    };
-    check().map_err(Outdated)?;
-    Ok(database)
-}
-
-/// By shard; `None` for one that is missing.
-fn inspect(cache: &Cache, redis: &mut Router) -> Result<Vec<Option<FilterInfo>>> {
-    let commands = cache.filters().iter().map(|filter| keyed("GUARD.BFINFO", filter.as_bytes()));
-    let parse = |reply| match is_refusal(&reply, "ERR") {
-        true => Ok(None),
-        false => FilterInfo::parse(accepted(reply)?).map(Some),
-    };
-    redis.route(&Vec::from_iter(commands))?.into_iter().map(parse).collect()
+    Ok(())
 }

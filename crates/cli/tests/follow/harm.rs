@@ -86,7 +86,8 @@ fn psqls_variables_for_tls_are_honoured_or_refused() {
     };
     check("", "PGSSLMODE", "verify-full").failed("cannot connect");
     check("", "PGSSLMODE", "strict").failed("PGSSLMODE");
-    check("", "PGCHANNELBINDING", "require").failed("cannot honour");
+    check("", "PGCHANNELBINDING", "require").failed("does not support TLS");
+    check("", "PGSSLCRL", "revoked.pem").failed("cannot honour");
     check("?sslmode=disable", "PGSSLMODE", "verify-full").succeeded("ready");
 }
 

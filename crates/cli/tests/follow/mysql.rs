@@ -39,9 +39,9 @@ fn a_server_or_a_table_whose_log_would_mislead_is_refused() {
     stage.use_flags("--table recent --prefix r: --id id");
     stage.run("").failed("is a view");
 
-    stage.database.restart(&["binlog-ignore-db=shop"]);
+    stage.database.restart(&["binlog-do-db=shop"]);
     stage.use_flags(crate::stage::SIMPLE);
-    stage.run("").failed("leaves shop out");
+    stage.run("").failed("can lack a TRUNCATE or a RENAME");
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn a_session_that_logs_less_is_followed_or_repaired() {
     }
     assert_eq!(
         follower.repairs(),
-        if brand() == Brand::MariaDb { 8.0 } else { 6.0 },
+        if brand() == Brand::MariaDb { 7.0 } else { 5.0 },
         "{}",
         follower.log()
     );

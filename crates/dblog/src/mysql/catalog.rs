@@ -1,55 +1,196 @@
-//! What `information_schema` says of a table.
+//! What `information_schema` says of tables.
 
 use super::{HEARTBEAT, MySql};
-use crate::{Column, Kind, Table};
-use anyhow::{Context, Result};
+use crate::names::Part;
+use crate::{Column, Index, Kind, Table, TableName};
+use anyhow::Result;
+use mysql_async::prelude::FromRow;
+use std::collections::BTreeMap;
 
-pub fn describe(database: &mut MySql, name: &str) -> Result<Table> {
-    let bare = name.replace('`', "");
-    let current = database.address.database.clone();
-    let wanted = bare.split_once('.').unwrap_or((&current, &bare));
-    // As the server spells them, since the log does.
-    let sql = "SELECT table_schema, table_name FROM information_schema.tables
-        WHERE table_schema = ? AND table_name = ?";
-    let (schema, name): (String, String) = (database.query(sql, wanted)?.pop())
-        .with_context(|| format!("the database has no table {name} that the user may read"))?;
+/// By schema and name, as the server spells them.
+pub type Facts = BTreeMap<(String, String), TableFacts>;
 
-    let sql = "SELECT column_name, data_type, column_type, coalesce(collation_name, ''),
-            coalesce(character_octet_length, 0), extra
-        FROM information_schema.columns WHERE table_schema = ? AND table_name = ?
-        ORDER BY ordinal_position";
-    let columns = database.query(sql, (&schema, &name))?.into_iter().map(column).collect();
-
-    let sql = "SELECT column_name FROM information_schema.statistics
-        WHERE table_schema = ? AND table_name = ? AND index_name = 'PRIMARY' ORDER BY seq_in_index";
-    let primary_key = database.query(sql, (&schema, &name))?;
-    Ok(Table { schema, name, columns, primary_key })
+#[derive(Default)]
+pub struct TableFacts {
+    /// Such as `BASE TABLE` or `VIEW`.
+    pub kind: String,
+    pub engine: String,
+    pub columns: Vec<ColumnFacts>,
+    /// The foreign keys that may change its rows, each with whether that is known.
+    pub cascades: BTreeMap<String, bool>,
 }
 
-fn column(row: (String, String, String, String, usize, String)) -> Column {
-    let (name, base_type, full_type, collation, bytes, extra) = row;
-    let charset = collation.split('_').next().unwrap_or_default();
-    let kind = match &*base_type {
-        _ if full_type.contains("COMPRESSED") => Kind::Other(full_type),
-        "tinyint" | "smallint" | "mediumint" | "int" | "bigint" => {
-            Kind::Integer { is_unsigned: full_type.contains("unsigned") }
+pub struct ColumnFacts {
+    pub name: String,
+    pub base_type: String,
+    pub full_type: String,
+    pub collation: String,
+    pub bytes: u64,
+    pub is_nullable: bool,
+    /// Such as `auto_increment` or `VIRTUAL GENERATED`.
+    pub extra: String,
+    pub expression: String,
+}
+
+pub fn schema_of(database: &MySql, name: &TableName) -> Part {
+    name.schema.clone().unwrap_or_else(|| Part::exactly(&database.login.database))
+}
+
+/// The rows of a view for the tables that the name stands for. `schema` is its column for the
+/// schema, and `rest` may add conditions and an order.
+fn select<T: FromRow>(
+    database: &mut MySql,
+    name: &TableName,
+    (columns, view, schema): (&str, &str, &str),
+    rest: &str,
+) -> Result<Vec<((String, String), T)>> {
+    let parts = [schema_of(database, name), name.table.clone()];
+    // With `=`, MariaDB opens no other table.
+    let [(schema_is, first), (table_is, second)] =
+        parts.each_ref().map(|part| match part.is_pattern() {
+            true => ("LIKE", part.like()),
+            false => ("=", part.pieces.concat()),
+        });
+    let sql = format!(
+        "SELECT {columns}, {schema}, table_name FROM information_schema.{view}
+        WHERE {schema} {schema_is} ? AND table_name {table_is} ? {rest}"
+    );
+    let mut found = Vec::new();
+    for row in database.query::<mysql_async::Row>(&sql, (first, second))? {
+        let (columns, mut values) = (row.columns(), row.unwrap());
+        let own = values.len().saturating_sub(2);
+        let key = mysql_common::row::new_row(values.split_off(own), columns[own..].into());
+        let key = <(String, String)>::from_row_opt(key)?;
+        // The views' own collations ignore case where the server's names do not.
+        let is_it = |part: &Part, name| part.matches(name, database.ignores_case);
+        if is_it(&parts[0], &key.0) && is_it(&parts[1], &key.1) && key.1 != HEARTBEAT {
+            let row = mysql_common::row::new_row(values, columns[..own].into());
+            found.push((key, T::from_row_opt(row)?));
         }
-        "char" | "varchar" | "tinytext" | "text" | "mediumtext" | "longtext" => match charset {
-            "utf8" | "utf8mb3" | "utf8mb4" | "ascii" | "latin1" => Kind::Text {
-                is_padded: base_type == "char",
-                is_latin1: charset == "latin1",
-                ignores_case: collation.ends_with("_ci"),
-            },
-            _ => Kind::Other(format!("{full_type} in the character set {charset}")),
-        },
-        "uuid" => Kind::Uuid,
-        "binary" => Kind::Binary { fixed_length: Some(bytes) },
-        "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob" => {
-            Kind::Binary { fixed_length: None }
+    }
+    Ok(found)
+}
+
+/// With no foreign keys.
+pub fn tables(database: &mut MySql, name: &TableName) -> Result<Facts> {
+    let mut facts = Facts::new();
+    let view = ("table_type, coalesce(engine, '')", "tables", "table_schema");
+    let rest = if name.is_pattern() { "AND table_type NOT LIKE '%VIEW'" } else { "" };
+    for (key, (kind, engine)) in select(database, name, view, rest)? {
+        facts.insert(key, TableFacts { kind, engine, ..TableFacts::default() });
+    }
+    let columns = "column_name, data_type, column_type, coalesce(collation_name, ''),
+        coalesce(character_octet_length, 0), is_nullable = 'YES', extra,
+        coalesce(generation_expression, '')";
+    let view = (columns, "columns", "table_schema");
+    for (key, row) in select(database, name, view, "ORDER BY ordinal_position")? {
+        let (name, base_type, full_type, collation, bytes, is_nullable, extra, expression) = row;
+        let column = ColumnFacts {
+            name,
+            base_type,
+            full_type,
+            collation,
+            bytes,
+            is_nullable,
+            extra,
+            expression,
+        };
+        facts.entry(key).and_modify(|table| table.columns.push(column));
+    }
+    Ok(facts)
+}
+
+pub fn facts(database: &mut MySql, names: &[TableName]) -> Result<Facts> {
+    let mut all = Facts::new();
+    for name in names {
+        let mut facts = tables(database, name)?;
+        // MariaDB shows a key to a user who has only SELECT, but not its rules.
+        let view = ("constraint_name", "key_column_usage", "table_schema");
+        let keys = select(database, name, view, "AND referenced_table_name IS NOT NULL")?;
+        let view = (
+            "constraint_name, update_rule, delete_rule",
+            "referential_constraints",
+            "constraint_schema",
+        );
+        let rules: Vec<(_, (String, String, String))> =
+            if keys.is_empty() { Vec::new() } else { select(database, name, view, "")? };
+        for (table, key) in keys {
+            facts.entry(table).and_modify(|table| _ = table.cascades.insert(key, false));
         }
-        _ => Kind::Other(full_type),
+        for (table, (key, on_update, on_delete)) in rules {
+            let Some(table) = facts.get_mut(&table) else { continue };
+            match [on_update, on_delete].iter().all(|it| ["RESTRICT", "NO ACTION"].contains(&&**it))
+            {
+                true => table.cascades.remove(&key),
+                false => table.cascades.insert(key, true),
+            };
+        }
+        all.extend(facts);
+    }
+    Ok(all)
+}
+
+pub fn describe(database: &mut MySql, name: &TableName) -> Result<Vec<Table>> {
+    let table = |((schema, name), facts): ((String, String), TableFacts)| {
+        let columns = facts.columns.iter().map(ColumnFacts::column).collect();
+        ((schema.clone(), name.clone()), Table { schema, name, columns, indexes: Vec::new() })
     };
-    Column { name, kind, is_generated: extra.contains("VIRTUAL") }
+    let mut tables = BTreeMap::from_iter(self::tables(database, name)?.into_iter().map(table));
+    // A prefix or an expression gives no order, and an invisible index cannot be asked for.
+    let is_plain =
+        "sub_part IS NULL AND column_name IS NOT NULL AND index_type IN ('BTREE', 'LSMTREE')";
+    let is_visible = if database.is_mariadb { "" } else { "AND is_visible = 'YES'" };
+    let columns =
+        format!("index_name, coalesce(column_name, ''), non_unique = 0, {is_plain} {is_visible}");
+    let order = "ORDER BY index_name <> 'PRIMARY', non_unique, index_name, seq_in_index";
+    let mut unordered = Vec::new();
+    for (key, row) in select(database, name, (&columns, "statistics", "table_schema"), order)? {
+        let (name, column, is_unique, is_plain): (String, String, bool, bool) = row;
+        let Some(table) = tables.get_mut(&key) else { continue };
+        let is_primary = name == "PRIMARY";
+        unordered.extend((!is_plain && !is_primary).then(|| (key, name.clone())));
+        match table.indexes.last_mut().filter(|index| index.name == name) {
+            Some(index) => index.columns.push(column),
+            None => {
+                table.indexes.push(Index { name, columns: vec![column], is_primary, is_unique })
+            }
+        }
+    }
+    for (key, name) in unordered {
+        tables.entry(key).and_modify(|table| table.indexes.retain(|index| index.name != name));
+    }
+    Ok(tables.into_values().collect())
+}
+
+impl ColumnFacts {
+    pub fn charset(&self) -> &str {
+        self.collation.split('_').next().unwrap_or_default()
+    }
+
+    fn column(&self) -> Column {
+        let (full_type, charset) = (self.full_type.clone(), self.charset());
+        let kind = match &*self.base_type {
+            _ if full_type.contains("COMPRESSED") => Kind::Other(full_type),
+            "tinyint" | "smallint" | "mediumint" | "int" | "bigint" => {
+                Kind::Integer { is_unsigned: full_type.contains("unsigned") }
+            }
+            "char" | "varchar" | "tinytext" | "text" | "mediumtext" | "longtext" => match charset {
+                "utf8" | "utf8mb3" | "utf8mb4" | "ascii" | "latin1" => Kind::Text {
+                    is_padded: self.base_type == "char",
+                    is_latin1: charset == "latin1",
+                    ignores_case: self.collation.ends_with("_ci"),
+                },
+                _ => Kind::Other(format!("{full_type} in the character set {charset}")),
+            },
+            "uuid" => Kind::Uuid,
+            "binary" => Kind::Binary { fixed_length: Some(self.bytes as usize) },
+            "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob" => {
+                Kind::Binary { fixed_length: None }
+            }
+            _ => Kind::Other(full_type),
+        };
+        Column { name: self.name.clone(), kind, is_generated: self.extra.contains("VIRTUAL") }
+    }
 }
 
 /// False too if the user has no privilege on it.

@@ -3,15 +3,21 @@
 //! A position is a file and the start of a transaction in it. Files belong to one server, so a
 //! failover is a gap. That is right, since a promoted replica may lack commits that were cached.
 
-use super::transactions::Decoder;
-use super::{MySql, code};
+use super::side_effects::{Asking, Known};
+use super::transactions::{Decoder, is_plain};
+use super::verdicts::Followed;
+use super::{MySql, code, prerequisites};
+use crate::definition::Emptiness;
 use crate::runtime::{arrived, block, within};
-use crate::{BATCH, BATCH_BYTES, Event, Feed, Log, Position};
+use crate::{
+    BATCH, BATCH_BYTES, Database, Event, Feed, Log, OTHER_HISTORY, POSITION_GONE, Position,
+};
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt};
 use mysql_async::binlog::EventType;
 use mysql_async::binlog::events::{self, GtidEvent, RotateEvent};
 use mysql_async::{BinlogStream, BinlogStreamRequest};
+use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 use uuid::Uuid;
@@ -22,7 +28,7 @@ const MYSQL_GTID: u8 = EventType::GTID_EVENT as u8;
 const MYSQL_TAGGED_GTID: u8 = EventType::GTID_TAGGED_LOG_EVENT as u8;
 const MYSQL_NO_GTID: u8 = EventType::ANONYMOUS_GTID_EVENT as u8;
 const MARIADB_GTID: u8 = 162;
-/// The file has been purged, or is shorter than the position.
+/// The file has been purged or damaged, or has no event at the position.
 const CANNOT_READ_LOG: u16 = 1236;
 /// After a file's magic number.
 const FIRST_EVENT: u64 = 4;
@@ -30,16 +36,27 @@ const FIRST_EVENT: u64 = 4;
 const LONGEST_SILENCE: Duration = Duration::from_secs(120);
 
 pub struct Stream {
-    events: BinlogStream,
+    reading: Reading,
     database: MySql,
     decoder: Decoder,
+    side_effects: Known,
+    /// To be reported by the next read.
+    lost: Option<String>,
+    /// The last transaction read, unless it is known to be visible. Commits keep the log's order.
+    unseen: Option<Transaction>,
+}
+
+struct Reading {
+    events: BinlogStream,
+    /// Those that have arrived, and are not yet decoded.
+    pending: VecDeque<events::Event>,
     /// Its id, and the files' name without their number.
     server: String,
     position: Position,
+    /// The next event of the log must begin the position's own transaction.
+    awaits_witness: bool,
     /// The number of the file that comes next.
     next_file: u64,
-    /// The last transaction read, unless it is known to be visible. Commits keep the log's order.
-    unseen: Option<Transaction>,
     heard_at: Instant,
 }
 
@@ -60,7 +77,7 @@ fn split(file: &str) -> Result<(&str, u64)> {
 }
 
 fn request(database: &MySql, file: &str, place: u64) -> Result<BinlogStream> {
-    let mut reader = MySql::connect(&database.address, database.timeout)?;
+    let mut reader = MySql::connect(&database.login, database.timeout, database.timeout)?;
     if reader.is_mariadb {
         reader.run("SET @mariadb_slave_capability = 4", ())?;
     }
@@ -86,8 +103,9 @@ pub fn try_reading(database: &mut MySql) -> Result<()> {
     await_file(&mut request(database, &file, length)?, database.timeout).map(drop)
 }
 
-impl Stream {
-    pub fn open(mut database: MySql, feed: &Feed, from: Option<&Position>) -> Result<Option<Self>> {
+impl Reading {
+    /// From `from`, or else from the end. `None` if this log lacks `from`.
+    fn start(database: &mut MySql, from: Option<&Position>) -> Result<Option<Self>> {
         let (newest, length, ..) = database.log_status()?;
         let (base, newest) = split(&newest)?;
         let id = if database.is_mariadb { "@@server_id" } else { "@@server_uuid" };
@@ -98,47 +116,120 @@ impl Stream {
             return Ok(None);
         }
         let file = start >> 32;
-        let mut events = request(&database, &format!("{base}.{file:06}"), start & 0xffff_ffff)?;
+        let mut events = request(database, &format!("{base}.{file:06}"), start & 0xffff_ffff)?;
         let log = match await_file(&mut events, database.timeout) {
             Err(error) if from.is_some() && code(&error) == Some(CANNOT_READ_LOG) => {
                 return Ok(None);
             }
             made_at => format!("{server}/{}", made_at?),
         };
+        let witness = from.and_then(|from| from.witness.clone());
         Ok(from.is_none_or(|from| from.log == log).then(|| Self {
             events,
-            decoder: Decoder::new(feed, &database.address.database),
-            database,
+            pending: VecDeque::new(),
             server,
-            position: Position { offset: start, log },
+            awaits_witness: witness.is_some(),
+            position: Position { offset: start, log, witness },
             next_file: file,
-            unseen: None,
             heard_at: Instant::now(),
         }))
     }
 
+    fn at_end(database: &mut MySql) -> Result<Self> {
+        Self::start(database, None)?.context("the log moved as it was opened")
+    }
+
+    async fn receive(&mut self, wait: Duration) -> Result<()> {
+        let (mut wait, mut bytes) = (Some(wait), 0);
+        while self.pending.len() < BATCH && bytes < BATCH_BYTES {
+            let Some(event) = arrived(self.events.next(), wait.take()).await else { break };
+            let event = event.context("the database has ended the stream")??;
+            bytes += event.data().len();
+            self.pending.push_back(event);
+        }
+        if !self.pending.is_empty() {
+            self.heard_at = Instant::now();
+        }
+        ensure!(self.heard_at.elapsed() < LONGEST_SILENCE, "the log has gone silent");
+        Ok(())
+    }
+}
+
+/// Its time, and the start of its GTID event.
+fn witness(gtid: &events::Event) -> String {
+    let data = gtid.data();
+    format!("{} {}", gtid.header().timestamp(), hex::encode(data.get(..32).unwrap_or(data)))
+}
+
+/// Whether the same would happen each time that this part of the log is read.
+fn is_about_the_log(error: &anyhow::Error) -> bool {
+    const SAME_ID: &str = "same server_";
+    match error.downcast_ref() {
+        Some(mysql_async::Error::Server(error)) => {
+            error.code == CANNOT_READ_LOG && !error.message.contains(SAME_ID)
+        }
+        Some(mysql_async::Error::Io(mysql_async::IoError::Io(error))) => {
+            error.kind() == std::io::ErrorKind::InvalidData
+        }
+        _ => false,
+    }
+}
+
+impl Stream {
+    pub fn open(mut database: MySql, feed: &Feed, from: Option<&Position>) -> Result<Self> {
+        let resumed = Reading::start(&mut database, from)?;
+        let lost = resumed.is_none().then(|| POSITION_GONE.to_owned());
+        let reading = resumed.map_or_else(|| Reading::at_end(&mut database), Ok)?;
+        database.limit_waits()?;
+        let (decoder, side_effects) = (Decoder::new(&database.login.database), Known::default());
+        let mut stream = Self { reading, database, decoder, side_effects, lost, unseen: None };
+        stream.retarget(feed)?;
+        Ok(stream)
+    }
+
+    fn skip_to_end(&mut self, cause: String) -> Result<()> {
+        self.reading = Reading::at_end(&mut self.database)?;
+        (self.lost, self.unseen) = (Some(cause), None);
+        Ok(())
+    }
+
     fn take(&mut self, event: &events::Event, events: &mut Vec<Event>) -> Result<()> {
-        let header = event.header();
+        let (header, reading) = (event.header(), &mut self.reading);
         let kind = header.event_type_raw();
-        match kind {
-            ROTATE => self.next_file = split(&event.read_event::<RotateEvent>()?.name())?.1,
-            FORMAT_DESCRIPTION if self.next_file != self.position.offset >> 32 => {
-                let log = format!("{}/{}", self.server, header.timestamp());
-                self.position = Position { offset: offset(self.next_file, FIRST_EVENT), log };
+        let is_gtid = matches!(kind, MYSQL_GTID | MYSQL_TAGGED_GTID | MYSQL_NO_GTID | MARIADB_GTID);
+        // The server makes up a few events for each reader, which have no time or no place.
+        if reading.awaits_witness && header.timestamp() != 0 && header.log_pos() != 0 {
+            if !is_gtid || reading.position.witness != Some(witness(event)) {
+                return self.skip_to_end(OTHER_HISTORY.to_owned());
             }
-            MYSQL_GTID | MYSQL_TAGGED_GTID | MYSQL_NO_GTID | MARIADB_GTID => {
+            reading.awaits_witness = false;
+        }
+        match kind {
+            ROTATE => reading.next_file = split(&event.read_event::<RotateEvent>()?.name())?.1,
+            FORMAT_DESCRIPTION if reading.next_file != reading.position.offset >> 32 => {
+                let log = format!("{}/{}", reading.server, header.timestamp());
+                let offset = offset(reading.next_file, FIRST_EVENT);
+                reading.position = Position { offset, log, witness: None };
+            }
+            _ if is_gtid => {
                 let start = header.log_pos().checked_sub(header.event_size());
                 let start = start.context("a transaction has no place in the log")?;
-                self.position.offset = offset(self.position.offset >> 32, start.into());
+                let offset = offset(reading.position.offset >> 32, start.into());
+                (reading.position.offset, reading.position.witness) =
+                    (offset, Some(witness(event)));
                 self.unseen = match kind {
-                    MARIADB_GTID => Some(Transaction::MariaDb { offset: self.position.offset }),
+                    MARIADB_GTID => Some(Transaction::MariaDb { offset }),
                     // From before `gtid_mode` was turned on, and so long visible.
                     MYSQL_NO_GTID => None,
                     _ => Some(Transaction::MySql { gtid: gtid(event)? }),
                 };
                 self.decoder.begin(event);
             }
-            _ => self.decoder.decode(event, events)?,
+            _ => {
+                let mut catalog =
+                    Asking { database: &mut self.database, known: &mut self.side_effects };
+                self.decoder.decode(event, &mut catalog, events)?;
+            }
         }
         Ok(())
     }
@@ -172,23 +263,29 @@ fn gtid(event: &events::Event) -> Result<String> {
 
 impl Log for Stream {
     fn read(&mut self, wait: Duration) -> Result<Vec<Event>> {
-        block(async {
-            let (mut events, mut wait, mut bytes) = (Vec::new(), Some(wait), 0);
-            for _ in 0..BATCH {
-                let Some(event) = arrived(self.events.next(), wait.take()).await else {
-                    ensure!(self.heard_at.elapsed() < LONGEST_SILENCE, "the log has gone silent");
-                    return Ok(events);
-                };
-                let event = event.context("the database has ended the stream")??;
-                bytes += event.data().len();
-                self.take(&event, &mut events)?;
-                self.heard_at = Instant::now();
-                if events.len() >= BATCH || bytes >= BATCH_BYTES {
-                    break;
+        if self.reading.pending.is_empty() && self.lost.is_none() {
+            match block(self.reading.receive(wait)) {
+                Err(error) if is_about_the_log(&error) => {
+                    self.skip_to_end(format!("a record of the log cannot be read: {error}"))?;
                 }
+                outcome => outcome?,
             }
-            Ok(events)
-        })
+        }
+        let mut events = Vec::new();
+        while self.lost.is_none()
+            && events.len() < BATCH
+            && events.last() != Some(&Event::Redefined)
+        {
+            // SQL is judged by the catalog, which must show what it did.
+            let Some(event) = self.reading.pending.pop_front() else { break };
+            if self.unseen.is_some() && !is_plain(&event) {
+                self.reading.pending.push_front(event);
+                break;
+            }
+            self.take(&event, &mut events)?;
+        }
+        events.extend(self.lost.take().map(Event::Lost));
+        Ok(events)
     }
 
     fn is_visible(&mut self) -> Result<bool> {
@@ -206,10 +303,42 @@ impl Log for Stream {
         Ok(is_visible)
     }
 
+    fn database(&mut self) -> &mut dyn Database {
+        &mut self.database
+    }
+
+    fn retarget(&mut self, feed: &Feed) -> Result<()> {
+        let variables = prerequisites::variables(&mut self.database)?;
+        let MySql { login, ignores_case, is_mariadb, .. } = &self.database;
+        self.decoder.retarget(Followed {
+            sources: feed.sources.clone(),
+            schema: login.database.clone(),
+            ignores_case: *ignores_case,
+            is_mariadb: *is_mariadb,
+            forbids_cascades: variables.forbid_cascades(feed),
+        });
+        Ok(())
+    }
+
     fn position(&self) -> Position {
-        self.position.clone()
+        self.reading.position.clone()
     }
 
     /// The server purges its log by age, whoever reads it.
     fn release(&mut self, _: u64) {}
+}
+
+/// A part's key is its table's name, ready for SQL.
+impl Emptiness for Stream {
+    fn is_empty(&mut self, part: &str) -> Result<bool> {
+        if self.decoder.has_just_created(part) {
+            return Ok(true);
+        }
+        let found = self.database.query::<u8>(&format!("SELECT 1 FROM {part} LIMIT 1"), ());
+        Ok(found.is_ok_and(|rows| rows.is_empty()))
+    }
+
+    fn was_empty(&self, _: &str) -> bool {
+        false
+    }
 }

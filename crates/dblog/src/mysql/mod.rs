@@ -1,17 +1,25 @@
 //! MySQL 8 or later and MariaDB 10.5 or later, through the row binlog.
 
+mod alterations;
 mod catalog;
+mod definition;
 mod log;
 mod prerequisites;
 mod privileges;
 mod replica;
 pub mod rows;
+mod scan;
+mod side_effects;
 pub mod statements;
+mod tokens;
 mod transactions;
+pub mod verdicts;
 
+use crate::address::Login;
 use crate::runtime::{block, within};
 use crate::table::unpadded;
-use crate::{Address, Database, Feed, Kind, LEAD_SECONDS, Lack, Log, Position, Row, Table};
+use crate::{Database, Feed, Findings, Kind, LEAD_SECONDS, Lack, Log, Page, PageRead};
+use crate::{Position, Row, Table, TableName};
 use anyhow::{Context, Result, bail};
 use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, Params, SslOpts, Value};
@@ -22,33 +30,56 @@ use uuid::Uuid;
 /// The table through which beats reach the log. It has a row for each feed.
 const HEARTBEAT: &str = "redis_guard_heartbeat";
 
+/// The server's own defaults must not change what is read, cut it short, or hold a beat back.
+const SESSION: &str = "SET NAMES utf8mb4, autocommit = 1, sql_mode = '', net_write_timeout = 600,
+        sql_select_limit = 18446744073709551615, sql_big_selects = 1;
+    SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ";
+
 pub(crate) struct MySql {
-    address: Address,
+    /// With the database's name as the server spells it.
+    login: Login,
     timeout: Duration,
     connection: Conn,
     is_mariadb: bool,
+    /// Of the names of tables and schemas.
+    ignores_case: bool,
 }
 
 impl MySql {
-    pub fn connect(address: &Address, timeout: Duration) -> Result<Self> {
-        let connection = within(timeout, async {
-            let mut connection = match Conn::new(options(address, address.tls.mode)).await {
+    /// `patience` is for connecting, and `timeout` for each query.
+    pub fn connect(login: &Login, patience: Duration, timeout: Duration) -> Result<Self> {
+        let connection = within(patience, async {
+            match Conn::new(options(login, login.tls.mode)).await {
                 Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer))
-                    if address.tls.mode == SslMode::Prefer =>
+                    if login.tls.mode == SslMode::Prefer =>
                 {
-                    Conn::new(options(address, SslMode::Disable)).await?
+                    Conn::new(options(login, SslMode::Disable)).await
                 }
-                connection => connection?,
-            };
-            // The server's own defaults must not change what is read, or hold a beat back.
-            let session = "SET NAMES utf8mb4, autocommit = 1, sql_mode = '';
-                SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ";
-            connection.query_drop(session).await.map(|()| connection)
+                connection => connection,
+            }
         })?;
-        let mut database =
-            Self { address: address.clone(), timeout, connection, is_mariadb: false };
-        database.is_mariadb = database.one::<String>("SELECT version()", ())?.contains("MariaDB");
-        Ok(database)
+        let login = login.clone();
+        let mut it = Self { login, timeout, connection, is_mariadb: false, ignores_case: false };
+        it.run(SESSION, ())?;
+        let facts = "SELECT version() LIKE '%MariaDB%', @@lower_case_table_names <> 0, database()";
+        (it.is_mariadb, it.ignores_case, it.login.database) = it.one(facts, ())?;
+        it.limit_statements(0).map(|()| it)
+    }
+
+    /// Zero for no limit.
+    fn limit_statements(&mut self, seconds: u32) -> Result<()> {
+        match self.is_mariadb {
+            true => self.run(&format!("SET max_statement_time = {seconds}"), ()),
+            false => self.run(&format!("SET max_execution_time = {}", seconds * 1000), ()),
+        }
+    }
+
+    /// The server checks a statement's names and privileges when it prepares it.
+    fn try_preparing(&mut self, sql: &str) -> Result<()> {
+        within(self.timeout, async {
+            let statement = self.connection.prep(sql).await?;
+            self.connection.close(statement).await
+        })
     }
 
     /// With no parameters, it may be a statement that cannot be prepared.
@@ -91,7 +122,7 @@ impl MySql {
     }
 
     fn heartbeat_table(&self) -> String {
-        format!("{}.{HEARTBEAT}", quoted(&self.address.database))
+        format!("{}.{HEARTBEAT}", quoted(&self.login.database))
     }
 
     fn beat_statement(&self) -> String {
@@ -99,8 +130,8 @@ impl MySql {
     }
 }
 
-fn options(address: &Address, mode: SslMode) -> OptsBuilder {
-    let tls = &address.tls;
+fn options(login: &Login, mode: SslMode) -> OptsBuilder {
+    let tls = &login.tls;
     let identity = tls.client_cert_pem_path.clone().zip(tls.client_key_pem_path.clone());
     let ssl = SslOpts::default()
         .with_root_certs(tls.ca_pem_path.iter().map(|path| path.clone().into()).collect())
@@ -111,13 +142,13 @@ fn options(address: &Address, mode: SslMode) -> OptsBuilder {
         .with_danger_accept_invalid_certs(!mode.verifies_certificate())
         .with_danger_skip_domain_validation(!mode.verifies_hostname());
     OptsBuilder::default()
-        .ip_or_hostname(&address.host)
-        .tcp_port(address.port)
-        .socket(address.is_socket().then_some(&address.host))
+        .ip_or_hostname(&login.host)
+        .tcp_port(login.port)
+        .socket(login.is_socket().then_some(&login.host))
         .prefer_socket(false)
-        .user(Some(&address.user))
-        .pass(Some(&address.password))
-        .db_name(Some(&address.database))
+        .user(Some(&login.user))
+        .pass(Some(&login.password))
+        .db_name(Some(&login.database))
         // One event may be larger than any query: it has a row from before and after.
         .max_allowed_packet(Some(1 << 30))
         .ssl_opts((mode != SslMode::Disable).then_some(ssl))
@@ -168,7 +199,13 @@ fn value(kind: &Kind, stored: Value) -> Option<Vec<u8>> {
 }
 
 impl Database for MySql {
-    fn describe(&mut self, name: &str) -> Result<Table> {
+    fn identity(&mut self) -> Result<String> {
+        // Many a MariaDB server has the id 1.
+        let id = if self.is_mariadb { "@@server_id, @@hostname, @@port" } else { "@@server_uuid" };
+        self.one(&format!("SELECT concat_ws('/', {id}, database())"), ())
+    }
+
+    fn describe(&mut self, name: &TableName) -> Result<Vec<Table>> {
         catalog::describe(self, name)
     }
 
@@ -179,32 +216,50 @@ impl Database for MySql {
 
     fn scan(&mut self, table: &Table, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
         self.ensure_primary()?;
-        let stored = table.columns.iter().map(|column| match column.kind {
-            Kind::Integer { .. } => quoted(&column.name),
-            _ => format!("CAST({} AS BINARY)", quoted(&column.name)),
-        });
-        // The largest LIMIT overrides a server's `sql_select_limit`.
-        let (stored, all) = (Vec::from_iter(stored).join(", "), u64::MAX);
-        let sql = format!("SELECT {stored} FROM {} LIMIT {all}", qualified(table));
-        block(async {
-            let mut rows = self.connection.exec_iter(sql, ()).await?;
-            while let Some(row) = rows.next().await? {
-                let cells = row.unwrap().into_iter().zip(&table.columns).map(|cell| match cell {
-                    (Value::NULL, _) => Some(None),
-                    (stored, column) => value(&column.kind, stored).map(Some),
-                });
-                each(cells.collect::<Option<_>>().context("a column changed its type")?)?;
-            }
-            Ok(())
+        scan::all(self, table, each)
+    }
+
+    fn limit_waits(&mut self) -> Result<()> {
+        self.run("SET lock_wait_timeout = 1", ())?;
+        self.limit_statements(5)
+    }
+
+    fn page(&mut self, table: &Table, page: Page) -> Result<PageRead> {
+        scan::page(self, table, page)
+    }
+
+    fn examine(&mut self, feed: &Feed) -> Result<Findings> {
+        let variables = prerequisites::variables(self)?;
+        let facts = feed.sources.iter().map(|source| catalog::facts(self, &source.names));
+        let facts = facts.collect::<Result<Vec<_>>>()?;
+        Ok(Findings {
+            lacks: prerequisites::find(self, feed, &variables, &facts)?,
+            definitions: definition::read(self, feed, &variables, &facts)?,
         })
     }
 
-    fn lacks(&mut self, feed: &Feed) -> Result<Vec<Lack>> {
-        prerequisites::find(self, feed)
+    fn try_log(&mut self) -> Result<Option<Lack>> {
+        prerequisites::of_reading(self)
+    }
+
+    /// This log has the statements that change a table, and each brings an `Event::Redefined`.
+    fn fingerprint(&mut self, _: &[TableName]) -> Result<String> {
+        Ok(String::new())
+    }
+
+    fn first_format_fingerprint(&mut self, _: &str, _: &Table) -> Result<String> {
+        Ok(String::new())
     }
 
     fn execute(&mut self, sql: &str) -> Result<()> {
         self.run(sql, ())
+    }
+
+    fn feeds(&mut self) -> Result<Vec<String>> {
+        match catalog::has_heartbeat(self)? {
+            true => self.query(&format!("SELECT follower FROM {}", self.heartbeat_table()), ()),
+            false => Ok(Vec::new()),
+        }
     }
 
     fn remove(&mut self, name: &str) -> Result<()> {
@@ -222,22 +277,17 @@ impl Database for MySql {
     fn try_lead(&mut self, name: &str) -> Result<bool> {
         self.run(&format!("SET wait_timeout = {LEAD_SECONDS}"), ())?;
         // A lock belongs to the whole server, and its name has at most 64 characters.
-        let lock = format!("redis_guard:{name}:{}", self.address.database);
+        let lock = format!("redis_guard:{name}:{}", self.login.database);
         self.one("SELECT get_lock(left(?, 64), 0) <=> 1", (lock,))
     }
 
-    /// This log has every statement that changes a table's shape.
-    fn fingerprints(&mut self, feed: &Feed) -> Result<Vec<String>> {
-        Ok(vec![String::new(); feed.tables.len()])
-    }
-
-    fn beat(&mut self, feed: &Feed, text: &str) -> Result<Option<u64>> {
+    fn beat(&mut self, feed: &str, text: &str) -> Result<Option<u64>> {
         self.ensure_primary()?;
-        self.run(&self.beat_statement(), (&feed.name, text)).map(|()| None)
+        self.run(&self.beat_statement(), (feed, text)).map(|()| None)
     }
 
-    fn open(&mut self, feed: &Feed, from: Option<&Position>) -> Result<Option<Box<dyn Log>>> {
-        let log = log::Stream::open(Self::connect(&self.address, self.timeout)?, feed, from)?;
-        Ok(log.map(|log| Box::new(log) as _))
+    fn open(&mut self, feed: &Feed, from: Option<&Position>) -> Result<Box<dyn Log>> {
+        let database = Self::connect(&self.login, self.timeout, self.timeout)?;
+        Ok(Box::new(log::Stream::open(database, feed, from)?))
     }
 }

@@ -1,149 +1,148 @@
-//! Decides whether SQL text in the log may have changed the rows of a followed table.
+//! Reads what SQL in the log does, and to which tables. What is not listed here is not understood.
 
-use crate::Table;
-use regex::Regex;
-use std::sync::LazyLock;
+use super::alterations;
+use super::tokens::{Input, Token};
 
-/// A string or a comment, which is dropped; a quoted name; or a word. The server runs what is in
-/// `/*! … */`, so that is read.
-static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    let dropped = r"'(?:[^'\\]|\\.)*'|/\*M?!\d*|/\*.*?\*/|(?:--\s|#)[^\n]*";
-    let kept = r#"`((?:[^`]|``)*)`|"([^"]*)"|([\w$]+)"#;
-    Regex::new(&format!("(?s){dropped}|{kept}")).expect("a valid pattern")
-});
+pub use super::tokens::Name;
 
-/// With none of these, an ALTER TABLE leaves existing values as they are.
-const REWRITING: [&str; 11] = [
-    "modify",
-    "change",
-    "rename",
-    "convert",
-    "partition",
-    "partitioning",
-    "tablespace",
-    "ignore",
-    "primary",
-    "cascade",
-    "compressed",
-];
+/// To make, alter or drop one of these changes no table's rows.
+const OTHER_OBJECTS: &str = "view trigger procedure function event package user role server \
+    sequence tablespace logfile instance resource reference library";
+const TABLE_OBJECTS: &str = "table tables index database schema";
+/// Their statements change no rows.
+const HARMLESS: &str = "grant revoke flush optimize savepoint release rollback commit begin \
+    install uninstall";
 
 #[derive(Debug, PartialEq)]
 pub enum Statement {
-    /// The indexes of the tables, and the cause.
-    Changes(Vec<usize>, &'static str),
-    XaStart,
-    XaCommit(Vec<u8>),
-    XaRollback(Vec<u8>),
-    Other,
+    /// With no entry, it is harmless.
+    Defines(Vec<(Name, Action)>),
+    DropsSchema(String),
+    /// It changes rows, in a session that logs statements.
+    Writes {
+        targets: Vec<Name>,
+        read: Vec<Name>,
+        calls: Vec<Vec<String>>,
+    },
+    /// DDL that is not understood. It can change only a table that it names.
+    Unclear,
+    Unknown,
 }
 
-/// `schema` is the session's current database.
-pub fn classify(sql: &str, schema: &str, tables: &[Table]) -> Statement {
-    match sql.splitn(3, ' ').collect::<Vec<_>>()[..] {
-        ["BEGIN" | "COMMIT"] => return Statement::Other,
-        ["XA", "START", _] => return Statement::XaStart,
-        ["XA", "COMMIT", id] => return Statement::XaCommit(xa_id(id)),
-        ["XA", "ROLLBACK", id] => return Statement::XaRollback(xa_id(id)),
-        _ => {}
-    }
-    let word = |found: regex::Captures| {
-        found
-            .iter()
-            .skip(1)
-            .flatten()
-            .next()
-            .map(|it| it.as_str().replace("``", "`").to_lowercase())
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Creates,
+    /// In a way that keeps every row as it is.
+    Alters,
+    /// Gives a column this type, such as `varchar(20)`.
+    Retypes(String, String),
+    /// Drops a column, or gives its name to another.
+    ReplacesColumn(String),
+    /// Adds a foreign key that changes rows.
+    Cascades,
+    RemovesSome,
+    Empties,
+    Replaces,
+}
+
+pub(super) fn parse(mut input: Input) -> Statement {
+    let harmless = Statement::Defines(Vec::new());
+    let Some(Token::Word(verb)) = input.next() else { return Statement::Unknown };
+    let defined = match &*verb.to_lowercase() {
+        verb if HARMLESS.split(' ').any(|it| it == verb) => return harmless,
+        // MariaDB's ANALYZE UPDATE runs the update.
+        "analyze" if input.take("table tables local no_write_to_binlog") => return harmless,
+        "analyze" => return parse(input),
+        "set" if input.take("password default") => return harmless,
+        "set" if input.take("statement") => {
+            let settings = input.split(|token| token.is("for"))[0].rest.len();
+            input.rest = input.rest.get(settings + 1..).unwrap_or_default();
+            return parse(input);
+        }
+        "rename" if input.take("user") => return harmless,
+        "rename" | "repair" => Some(each(input.names(), Action::Replaces)),
+        "truncate" => {
+            input.take("table");
+            input.name().map(|name| each([name], Action::Empties))
+        }
+        verb @ ("create" | "alter" | "drop") => definition(verb, input),
+        verb @ ("insert" | "replace" | "update" | "delete" | "with" | "select" | "do") => {
+            return write(verb, input);
+        }
+        _ => return Statement::Unknown,
     };
-    let words: Vec<String> = TOKEN.captures_iter(sql).filter_map(word).collect();
-    let words: Vec<&str> = words.iter().map(String::as_str).collect();
-    let is_named = |table: &Table| {
-        let (name, home) = (table.name.to_lowercase(), table.schema.to_lowercase());
-        let is_home = schema.to_lowercase() == home;
-        match words[..] {
-            ["drop", "database" | "schema", ..] => words.contains(&&*home),
-            _ => words.windows(2).any(|pair| {
-                let is_only_cited = matches!(pair[0], "references" | "like");
-                pair[1] == name && !is_only_cited && (is_home || pair[0] == home)
-            }),
+    defined.unwrap_or(Statement::Unclear)
+}
+
+fn each(names: impl IntoIterator<Item = Name>, action: Action) -> Statement {
+    Statement::Defines(names.into_iter().map(|name| (name, action.clone())).collect())
+}
+
+fn definition(verb: &str, mut input: Input) -> Option<Statement> {
+    let at =
+        input.rest.iter().position(|token| token.is(TABLE_OBJECTS) || token.is(OTHER_OBJECTS))?;
+    let modifiers = Input { rest: input.rest.split_off(..at)?, ..input };
+    let object = input.next()?;
+    if object.is(OTHER_OBJECTS) || modifiers.has("temporary") {
+        return Some(Statement::Defines(Vec::new()));
+    }
+    input.skip("if not exists");
+    let destroys = verb == "drop" || modifiers.has("replace");
+    if object.is("index") {
+        return Some(each(input.names_after("on"), Action::Alters));
+    }
+    if object.is("database schema") {
+        return Some(match destroys {
+            true => Statement::DropsSchema(input.word()?.to_owned()),
+            false => Statement::Defines(Vec::new()),
+        });
+    }
+    if verb == "drop" {
+        let names =
+            input.split(|token| *token == Token::Mark(',')).into_iter().map(|mut it| it.name());
+        return Some(each(names.collect::<Option<Vec<_>>>()?, Action::Empties));
+    }
+    let table = input.name()?;
+    Some(match verb {
+        // IGNORE drops the rows that do not fit.
+        _ if destroys || modifiers.has("ignore") => {
+            each(input.names_after("table").into_iter().chain([table]), Action::Replaces)
+        }
+        "alter" => Statement::Defines(alterations::parse(&table, input)),
+        _ if input.has("select as") && input.has("select table values") => {
+            each([table], Action::Replaces)
+        }
+        _ => {
+            let cascades = alterations::cascades(input).then(|| (table.clone(), Action::Cascades));
+            Statement::Defines([(table, Action::Creates)].into_iter().chain(cascades).collect())
+        }
+    })
+}
+
+fn write(verb: &str, mut input: Input) -> Statement {
+    let whole = input;
+    input.skip("low_priority high_priority delayed quick ignore into");
+    let only_target = match verb {
+        "insert" | "replace" => input.name(),
+        "update" => input.name().filter(|_| input.take("set")),
+        "delete" if input.take("from") => {
+            input.name().filter(|_| input.rest.is_empty() || input.take("where order limit"))
+        }
+        _ => None,
+    };
+    let (targets, read) = match only_target {
+        Some(target) => (vec![target], input.names_after("from join")),
+        None => {
+            input = whole;
+            (whole.names(), Vec::new())
         }
     };
-    let named = Vec::from_iter((0..tables.len()).filter(|index| is_named(&tables[*index])));
-    match cause(&words) {
-        Some(cause) if !named.is_empty() => Statement::Changes(named, cause),
-        _ => Statement::Other,
-    }
-}
-
-fn cause(words: &[&str]) -> Option<&'static str> {
-    match words {
-        ["truncate", ..] => Some("TRUNCATE"),
-        ["alter", ..] => words.iter().any(|word| REWRITING.contains(word)).then_some("ALTER TABLE"),
-        ["rename" | "repair", ..]
-        | ["drop", "table" | "tables" | "database" | "schema", ..]
-        | ["create", "or", "replace", "table", ..] => Some("the table was replaced"),
-        ["create" | "drop" | "analyze" | "optimize" | "flush" | "grant" | "revoke", ..] => None,
-        ["savepoint" | "rollback" | "xa", ..] => None,
-        _ => Some("a session logged SQL, not rows"),
-    }
-}
-
-/// The server logs it as `X'…',X'…',format`. XA RECOVER joins the two parts.
-fn xa_id(text: &str) -> Vec<u8> {
-    text.split('\'').skip(1).step_by(2).flat_map(hex::decode).flatten().collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn is_a_gap(sql: &str, schema: &str) -> bool {
-        let (name, columns) = ("Orders".into(), Vec::new());
-        let table = Table { schema: "shop".into(), name, columns, primary_key: Vec::new() };
-        matches!(classify(sql, schema, &[table]), Statement::Changes(..))
-    }
-
-    #[test]
-    fn what_may_change_rows_is_a_gap() {
-        for sql in [
-            "truncate orders",
-            "/* app */ TRUNCATE TABLE `Orders`",
-            "# note\nUPDATE orders SET note = 'it''s'",
-            "WITH x AS (SELECT 1) DELETE FROM \"orders\"",
-            "RENAME TABLE orders TO old, _orders_new TO orders",
-            "DROP TABLE `orders` /* generated by server */",
-            "/*!50100 ALTER TABLE orders DROP PARTITION p1 */",
-            "ALTER TABLE staging EXCHANGE PARTITION p WITH TABLE orders",
-            "ALTER TABLE orders MODIFY id BIGINT",
-            "CREATE OR REPLACE TABLE orders (id INT)",
-            "DROP DATABASE IF EXISTS shop",
-        ] {
-            assert!(is_a_gap(sql, "shop"), "{sql}");
-        }
-        assert!(is_a_gap("TRUNCATE `shop`.`orders`", "other"));
-    }
-
-    #[test]
-    fn everyday_statements_are_not() {
-        for sql in [
-            "BEGIN",
-            "TRUNCATE orders_archive",
-            "UPDATE notes SET text = 'orders' -- orders",
-            "ALTER TABLE orders ADD INDEX (user_id), ADD note TEXT COMMENT 'may change'",
-            "CREATE INDEX by_user ON orders (user_id)",
-            "DROP INDEX by_user ON orders",
-            "CREATE TABLE copy LIKE orders",
-            "ALTER TABLE lines ADD FOREIGN KEY (id) REFERENCES orders (id) ON DELETE CASCADE",
-            "ANALYZE TABLE orders",
-            "GRANT SELECT ON orders TO reader",
-        ] {
-            assert!(!is_a_gap(sql, "shop"), "{sql}");
-        }
-        assert!(!is_a_gap("TRUNCATE orders", "staging"));
-    }
-
-    #[test]
-    fn an_xa_id_is_both_its_parts() {
-        let commit = classify("XA COMMIT X'6162',X'63',1", "", &[]);
-        assert_eq!(commit, Statement::XaCommit(b"abc".to_vec()));
-    }
+    let call = |at: usize| match &input.rest[..at] {
+        [.., schema, Token::Mark('.'), function] => Some(vec![schema.name()?, function.name()?]),
+        [.., function] => Some(vec![function.name()?]),
+        [] => None,
+    };
+    let brackets = (0..input.rest.len()).filter(|at| input.rest[*at] == Token::Mark('('));
+    let calls = brackets.filter_map(call).map(|it| it.into_iter().map(String::from).collect());
+    Statement::Writes { targets, read, calls: calls.collect() }
 }

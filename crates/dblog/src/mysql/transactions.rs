@@ -1,28 +1,59 @@
 //! Turns the events inside transactions into changes, gaps and beats.
 
-use super::HEARTBEAT;
 use super::rows::Layout;
-use super::statements::{Statement, classify};
-use crate::{Column, Event, Feed, Kind, Table};
+use super::verdicts::{Catalog, Followed};
+use super::{HEARTBEAT, quoted};
+use crate::{Column, Doubt, Event, Kind, Table};
 use anyhow::Result;
 use bytes::Buf;
-use mysql_async::binlog::EventType;
-use mysql_async::binlog::events::{self, EventData, RowsEventData, TableMapEvent};
-use std::collections::HashMap;
+use mysql_async::binlog::EventType::{self, *};
+use mysql_async::binlog::events::{self, EventData, QueryEvent, RowsEventData, TableMapEvent};
+use std::collections::{HashMap, HashSet};
 
-const XA_PREPARE: u8 = EventType::XA_PREPARE_LOG_EVENT as u8;
+const XA_PREPARE: u8 = XA_PREPARE_LOG_EVENT as u8;
 const MARIADB_GTID_FLAGS_AT: usize = 12;
 const MARIADB_PREPARES_XA: u8 = 64;
-/// MariaDB's compressed statements and rows.
-const COMPRESSED: std::ops::RangeInclusive<u8> = 165..=171;
 /// An XA transaction's changes wait in memory for its commit. Past so many, it is a gap.
 const MOST_HELD: usize = 100_000;
 
+/// They change no row, or only with an event that follows.
+const HARMLESS: [EventType; 15] = [
+    XID_EVENT,
+    STOP_EVENT,
+    FORMAT_DESCRIPTION_EVENT,
+    PREVIOUS_GTIDS_EVENT,
+    HEARTBEAT_EVENT,
+    IGNORABLE_EVENT,
+    ROWS_QUERY_EVENT,
+    TRANSACTION_PAYLOAD_EVENT,
+    TRANSACTION_CONTEXT_EVENT,
+    VIEW_CHANGE_EVENT,
+    INTVAR_EVENT,
+    RAND_EVENT,
+    USER_VAR_EVENT,
+    BEGIN_LOAD_QUERY_EVENT,
+    APPEND_BLOCK_EVENT,
+];
+/// MySQL's newer heartbeat; and MariaDB's annotation, checkpoint, GTID list and start of encryption.
+const HARMLESS_BY_NUMBER: [u8; 5] = [41, 160, 161, 163, 164];
+
+#[derive(Clone, Copy)]
+enum Reader {
+    Source(usize),
+    Heartbeat,
+}
+
 pub struct Decoder {
-    /// The feed's, then the heartbeat's.
-    tables: Vec<Table>,
+    followed: Followed,
+    heartbeat: Table,
+    /// The followed tables, by their schemas and names: the index of a source, and of its table.
+    tables: HashMap<(String, String), Vec<(usize, usize)>>,
     /// For the tables of this transaction, by the log's id for them.
-    layouts: HashMap<u64, (usize, Option<Layout>)>,
+    layouts: HashMap<u64, Vec<(Reader, Option<Layout>)>>,
+    /// Those that a source's names match, and that the catalog has been asked for in vain.
+    strangers: HashSet<(String, String)>,
+    /// The table that this transaction has made, ready for SQL.
+    created: Option<String>,
     /// The changes of the XA transaction that is being read, which are not yet committed.
     held: Option<Vec<Event>>,
     /// By XA id.
@@ -30,22 +61,50 @@ pub struct Decoder {
     committed: Vec<Vec<u8>>,
 }
 
+/// Whether it can be decoded without the catalog.
+pub fn is_plain(event: &events::Event) -> bool {
+    let is_framing = |query: QueryEvent| {
+        matches!(query.query_raw(), b"BEGIN" | b"COMMIT" | [b'X', b'A', b' ', ..])
+    };
+    event.header().event_type_raw() != QUERY_EVENT as u8 || event.read_event().is_ok_and(is_framing)
+}
+
 impl Decoder {
-    pub fn new(feed: &Feed, database: &str) -> Self {
+    pub fn new(database: &str) -> Self {
         let kind = Kind::Binary { fixed_length: None };
         let heartbeat = Table {
             schema: database.to_owned(),
             name: HEARTBEAT.to_owned(),
             columns: vec![Column { name: "beat".to_owned(), kind, is_generated: false }],
-            primary_key: Vec::new(),
+            indexes: Vec::new(),
         };
         Self {
-            tables: feed.tables.iter().cloned().chain([heartbeat]).collect(),
+            followed: Followed::default(),
+            heartbeat,
+            tables: HashMap::new(),
             layouts: HashMap::new(),
+            strangers: HashSet::new(),
+            created: None,
             held: None,
             prepared: HashMap::new(),
             committed: Vec::new(),
         }
+    }
+
+    pub fn retarget(&mut self, followed: Followed) {
+        self.tables.clear();
+        for (source, tables) in followed.sources.iter().map(|it| &it.tables).enumerate() {
+            for (index, table) in tables.iter().enumerate() {
+                let key = followed.key(&table.schema, &table.name);
+                self.tables.entry(key).or_default().push((source, index));
+            }
+        }
+        self.followed = followed;
+    }
+
+    /// If so, all its rows are still to be read.
+    pub fn has_just_created(&self, table: &str) -> bool {
+        self.created.as_ref().is_some_and(|created| self.followed.is_same(created, table))
     }
 
     /// The ids of XA transactions whose commits have been read, until the caller clears them.
@@ -56,23 +115,37 @@ impl Decoder {
     /// Takes the GTID event that starts a transaction.
     pub fn begin(&mut self, gtid: &events::Event) {
         self.layouts.clear();
+        self.created = None;
         let is_mariadb = gtid.header().event_type().is_err();
         let flags = gtid.data().get(MARIADB_GTID_FLAGS_AT).filter(|_| is_mariadb);
         self.held = flags.is_some_and(|flags| flags & MARIADB_PREPARES_XA != 0).then(Vec::new);
     }
 
-    pub fn decode(&mut self, event: &events::Event, events: &mut Vec<Event>) -> Result<()> {
+    pub fn decode(
+        &mut self,
+        event: &events::Event,
+        catalog: &mut dyn Catalog,
+        events: &mut Vec<Event>,
+    ) -> Result<()> {
         let kind = event.header().event_type_raw();
-        let found = match event.read_data()? {
-            _ if kind == XA_PREPARE => self.prepare(event.data())?,
-            _ if COMPRESSED.contains(&kind) => self.gaps("log_bin_compress was on"),
-            Some(EventData::TableMapEvent(map)) => return self.map(&map),
-            Some(EventData::RowsEvent(rows)) => self.rows(&rows),
-            Some(EventData::QueryEvent(query)) => self.statement(&query.schema(), &query.query()),
-            Some(EventData::ExecuteLoadQueryEvent(_)) => self.gaps("LOAD DATA was logged as SQL"),
-            Some(EventData::IncidentEvent(_)) => self.gaps("the server failed to log a change"),
-            _ => return Ok(()),
+        if HARMLESS.iter().any(|it| *it as u8 == kind) || HARMLESS_BY_NUMBER.contains(&kind) {
+            return Ok(());
+        }
+        let found = match event.read_data() {
+            _ if kind == XA_PREPARE => self.prepare(event.data()).ok(),
+            Ok(Some(EventData::TableMapEvent(map))) => Some(self.map(&map)),
+            Ok(Some(EventData::RowsEvent(rows))) => Some(self.rows(&rows)),
+            Ok(Some(EventData::QueryEvent(query))) => Some(self.statement(&query, catalog)?),
+            _ => None,
         };
+        let found = found.unwrap_or_else(|| {
+            self.followed.gaps(match kind {
+                18 => "LOAD DATA was logged as SQL".to_owned(),
+                26 => "the server failed to log a change".to_owned(),
+                165..=171 => "log_bin_compress was on".to_owned(),
+                _ => format!("an event of type {kind} cannot be read"),
+            })
+        });
         match &mut self.held {
             Some(held) if held.len() > MOST_HELD => {}
             Some(held) => held.extend(found),
@@ -81,55 +154,80 @@ impl Decoder {
         Ok(())
     }
 
-    fn followed(&self) -> &[Table] {
-        &self.tables[..self.tables.len() - 1]
-    }
-
-    fn gaps(&self, cause: &'static str) -> Vec<Event> {
-        (0..self.followed().len()).map(|table| Event::Gap { table, cause }).collect()
-    }
-
-    fn map(&mut self, map: &TableMapEvent) -> Result<()> {
-        let is_it =
-            |table: &Table| table.name == map.table_name() && table.schema == map.database_name();
-        match self.tables.iter().position(is_it) {
-            Some(index) => {
-                self.layouts.insert(map.table_id(), (index, Layout::of(map, &self.tables[index])))
-            }
-            None => self.layouts.remove(&map.table_id()),
+    fn map(&mut self, map: &TableMapEvent) -> Vec<Event> {
+        let key = self.followed.key(&map.database_name(), &map.table_name());
+        let known = self.tables.get(&key).map_or(&[][..], |known| known);
+        let layout = |(source, table): &(usize, usize)| {
+            (
+                Reader::Source(*source),
+                Layout::of(map, &self.followed.sources[*source].tables[*table]),
+            )
         };
-        Ok(())
+        let mut layouts = Vec::from_iter(known.iter().map(layout));
+        if key.1 == HEARTBEAT && self.followed.is_same(&key.0, &self.heartbeat.schema) {
+            layouts = vec![(Reader::Heartbeat, Layout::of(map, &self.heartbeat))];
+        }
+        self.layouts.insert(map.table_id(), layouts);
+
+        // It has gone since, or came with nothing in the log.
+        let named = self.followed.sources_named(&key.0, Some(&key.1));
+        let unaware =
+            named.filter(|source| key.1 != HEARTBEAT && known.iter().all(|it| it.0 != *source));
+        let gap =
+            || Doubt::Anything.because(format!("{}.{} changed, and is not followed", key.0, key.1));
+        let mut events = Vec::from_iter(unaware.map(|source| Event::Gap { source, gap: gap() }));
+        if !events.is_empty() && self.strangers.insert(key) {
+            events.push(Event::Redefined);
+        }
+        events
     }
 
     fn rows(&self, rows: &RowsEventData) -> Vec<Event> {
-        let Some((table, layout)) = self.layouts.get(&rows.table_id()) else { return Vec::new() };
-        let (table, changes) = (*table, layout.as_ref().and_then(|layout| layout.changes(rows)));
-        if table == self.followed().len() {
-            let beats = changes.into_iter().flatten().filter_map(|(_, new)| new?.pop()?);
-            return beats.map(|beat| Event::Beat(String::from_utf8_lossy(&beat).into())).collect();
-        }
-        let Some(changes) = changes else {
-            let cause = "a change was logged without the columns that are needed";
-            return vec![Event::Gap { table, cause }];
+        let Some(layouts) = self.layouts.get(&rows.table_id()) else {
+            return self.followed.gaps("rows were logged with no table".to_owned());
         };
-        changes.into_iter().map(|(old, new)| Event::Change { table, old, new }).collect()
+        let mut events = Vec::new();
+        for (reader, layout) in layouts {
+            match (*reader, layout.as_ref().and_then(|layout| layout.changes(rows))) {
+                (Reader::Heartbeat, changes) => {
+                    let beats = changes.into_iter().flatten().filter_map(|(_, new)| new?.pop()?);
+                    events.extend(beats.map(|it| Event::Beat(String::from_utf8_lossy(&it).into())));
+                }
+                (Reader::Source(source), Some(changes)) => {
+                    events.extend(changes.into_iter().map(|(old, new)| Event::Change {
+                        source,
+                        old,
+                        new,
+                    }));
+                }
+                (Reader::Source(source), None) => {
+                    let cause = "a change was logged without the columns that are needed";
+                    events.push(Event::Gap { source, gap: Doubt::Anything.because(cause) });
+                }
+            }
+        }
+        events
     }
 
-    fn statement(&mut self, schema: &str, sql: &str) -> Vec<Event> {
-        match classify(sql, schema, self.followed()) {
-            Statement::Changes(tables, cause) => {
-                return tables.into_iter().map(|table| Event::Gap { table, cause }).collect();
+    fn statement(&mut self, query: &QueryEvent, catalog: &mut dyn Catalog) -> Result<Vec<Event>> {
+        match query.query().splitn(3, ' ').collect::<Vec<_>>()[..] {
+            ["BEGIN" | "COMMIT"] | ["XA", "END", _] => {}
+            ["XA", "START", _] => self.held = Some(Vec::new()),
+            ["XA", "ROLLBACK", id] => drop(self.prepared.remove(&xa_id(id))),
+            ["XA", "COMMIT", id] => {
+                let changes = self.prepared.remove(&xa_id(id));
+                self.committed.push(xa_id(id));
+                return Ok(self.commit(changes));
             }
-            Statement::XaStart => self.held = Some(Vec::new()),
-            Statement::XaRollback(id) => drop(self.prepared.remove(&id)),
-            Statement::XaCommit(id) => {
-                let changes = self.prepared.remove(&id);
-                self.committed.push(id);
-                return self.commit(changes);
+            _ => {
+                let verdict = self.followed.judge(query.query_raw(), &query.schema(), catalog)?;
+                self.created = verdict
+                    .created
+                    .map(|it| format!("{}.{}", quoted(&it.schema), quoted(&it.table)));
+                return Ok(verdict.events);
             }
-            Statement::Other => {}
         }
-        Vec::new()
+        Ok(Vec::new())
     }
 
     fn prepare(&mut self, mut event: &[u8]) -> Result<Vec<Event>> {
@@ -147,6 +245,13 @@ impl Decoder {
 
     fn commit(&self, changes: Option<Vec<Event>>) -> Vec<Event> {
         let cause = "an XA transaction was too large, or was prepared before this reading began";
-        changes.filter(|changes| changes.len() <= MOST_HELD).unwrap_or_else(|| self.gaps(cause))
+        changes
+            .filter(|changes| changes.len() <= MOST_HELD)
+            .unwrap_or_else(|| self.followed.gaps(cause.to_owned()))
     }
+}
+
+/// The server logs it as `X'…',X'…',format`. XA RECOVER joins the two parts.
+fn xa_id(text: &str) -> Vec<u8> {
+    text.split('\'').skip(1).step_by(2).flat_map(hex::decode).flatten().collect()
 }

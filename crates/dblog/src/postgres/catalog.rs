@@ -1,138 +1,185 @@
-//! What the system catalogs say of a table. None of it takes a lock on the table.
+//! What the system catalogs say of tables. None of it takes a lock on one.
 
-use super::{Postgres, object_name, qualified};
-use crate::{Column, Feed, Kind, Table};
-use anyhow::{Context, Result};
+use super::{Postgres, object_name};
+use crate::definition::Part;
+use crate::{Column, Feed, Index, Kind, Table, TableName};
+use anyhow::Result;
+use postgres_protocol::escape::escape_literal;
+use std::collections::{BTreeMap, HashMap};
 
-/// The table `$1`, and all its partitions or children.
-macro_rules! with_family {
-    ($query:literal) => {
-        concat!(
-            "WITH RECURSIVE family(oid) AS (SELECT to_regclass($1::text)::oid
-                UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid) ",
-            $query
-        )
-    };
-}
-
-/// One of a table's family.
+/// A table, or one of its partitions or children.
+#[derive(Clone)]
 pub struct Member {
     pub oid: u32,
     /// Ready for SQL.
     pub name: String,
-    pub is_root: bool,
     /// `relkind`: `r` holds rows, and `p` has partitions.
     pub kind: String,
+    pub is_partition: bool,
     pub is_logged: bool,
     pub logs_whole_rows: bool,
     /// Otherwise, the columns whose old values are logged.
     pub identity: Vec<String>,
     pub is_published: bool,
+    /// Those of its ancestors, or itself, that the publication lists.
+    pub listed: Vec<String>,
     /// Some publication takes only some of its columns.
     pub has_column_list: bool,
-    /// The generated columns that PostgreSQL, from version 18, will not publish in a replica identity.
-    pub generated: Vec<String>,
+    /// From version 18, a replica identity may have these only if they are published, and the
+    /// virtual ones never are.
+    pub stored_columns: Vec<String>,
+    pub virtual_columns: Vec<String>,
+    pub part: Part,
+    /// Changes when it is renamed, though it gets its name back, and when the publication is altered.
+    pub version: String,
 }
 
-pub fn describe(database: &mut Postgres, name: &str) -> Result<Table> {
-    let table = "SELECT c.oid, nspname::text, relname::text, ARRAY(
-            SELECT attname::text FROM pg_index, unnest(indkey) WITH ORDINALITY key(number, place)
-            JOIN pg_attribute ON attrelid = c.oid AND attnum = number
-            WHERE indrelid = c.oid AND indisprimary AND place <= indnkeyatts ORDER BY place)
-        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-        WHERE c.oid = to_regclass($1::text)";
+/// By source and table: the table, and then the rest of its family. Empty for one that has gone.
+pub type Families = Vec<Vec<Vec<Member>>>;
+
+/// A query for the oids of the tables that a name stands for. `to_regclass` would fail for a schema
+/// that the user may not use, and with it every other source.
+pub fn oids(name: &TableName) -> String {
+    let is = |column: &str, part: &crate::names::Part| match part.folded() {
+        part if part.is_pattern() => format!("{column} LIKE {}", escape_literal(&part.like())),
+        part => format!("{column} = {}", escape_literal(&part.pieces.concat())),
+    };
+    let only_tables = "AND relkind IN ('r', 'p', 'f') AND nspname !~ '^(pg_|information_schema$)'";
+    format!(
+        "SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE {} AND {} {}",
+        is("relname", &name.table),
+        name.schema.as_ref().map_or("pg_table_is_visible(c.oid)".into(), |it| is("nspname", it)),
+        if name.is_pattern() { only_tables } else { "" }
+    )
+}
+
+pub fn describe(database: &mut Postgres, name: &TableName) -> Result<Vec<Table>> {
+    let sql = format!(
+        "SELECT c.oid, nspname::text, relname::text FROM pg_class c
+        JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = ANY (ARRAY({}))",
+        oids(name)
+    );
+    let mut tables = BTreeMap::new();
+    for row in database.query(&sql, &[])? {
+        let table = Table { schema: row.try_get(1)?, name: row.try_get(2)?, ..Table::default() };
+        tables.insert(row.try_get::<_, u32>(0)?, table);
+    }
+    let oids = Vec::from_iter(tables.keys().copied());
     // A domain counts as the type that it is built on.
-    let columns = "WITH RECURSIVE typed(number, type) AS (
-            SELECT attnum, atttypid FROM pg_attribute WHERE attrelid = $1 AND attnum > 0
-            UNION SELECT number, typbasetype FROM typed JOIN pg_type t ON t.oid = type
-            WHERE typtype = 'd')
-        SELECT attname::text, CASE typtype WHEN 'e' THEN 'text' ELSE typname::text END,
-            format_type(atttypid, atttypmod), collisdeterministic IS FALSE, attgenerated <> ''
+    let sql = "WITH RECURSIVE typed AS (
+            SELECT attrelid, attnum, attname, attcollation, attgenerated, atttypid AS type,
+                format_type(atttypid, atttypmod) AS declared
+            FROM pg_attribute WHERE attrelid = ANY ($1) AND attnum > 0
+            UNION SELECT attrelid, attnum, attname, attcollation, attgenerated, typbasetype, declared
+            FROM typed JOIN pg_type t ON t.oid = type WHERE typtype = 'd')
+        SELECT attrelid, attname::text, CASE typtype WHEN 'e' THEN 'text' ELSE typname::text END,
+            declared, collisdeterministic IS FALSE, attgenerated <> ''
         FROM typed JOIN pg_type t ON t.oid = type AND typtype <> 'd'
-        JOIN pg_attribute ON attrelid = $1 AND attnum = number
-        LEFT JOIN pg_collation c ON c.oid = attcollation ORDER BY number";
-    let found = database.query(table, &[&name])?.pop();
-    let table = found.with_context(|| format!("the database has no table {name}"))?;
-    let column = |row: tokio_postgres::Row| {
-        let text =
-            |is_padded, ignores_case| Kind::Text { is_padded, is_latin1: false, ignores_case };
-        let kind = match row.try_get(1)? {
-            "int2" | "int4" | "int8" => Kind::Integer { is_unsigned: false },
-            "text" | "varchar" => text(false, row.try_get(3)?),
-            "bpchar" => text(true, row.try_get(3)?),
-            "citext" => text(false, true),
-            "uuid" => Kind::Uuid,
-            "bytea" => Kind::Binary { fixed_length: None },
-            _ => Kind::Other(row.try_get(2)?),
-        };
-        Ok(Column { name: row.try_get(0)?, kind, is_generated: row.try_get(4)? })
-    };
-    let columns = database.query(columns, &[&table.try_get::<_, u32>(0)?])?;
-    Ok(Table {
-        schema: table.try_get(1)?,
-        name: table.try_get(2)?,
-        columns: columns.into_iter().map(column).collect::<Result<_>>()?,
-        primary_key: table.try_get(3)?,
-    })
-}
-
-pub fn family(database: &mut Postgres, feed: &Feed, table: &Table) -> Result<Vec<Member>> {
-    // `to_jsonb` reads a catalog column that only later versions have.
-    let sql = with_family!(
-        "SELECT c.oid, format('%I.%I', nspname, relname), c.oid = to_regclass($1::text),
-            relkind::text, relpersistence = 'p', relreplident = 'f',
-            ARRAY(SELECT attname::text FROM pg_index JOIN pg_attribute ON attrelid = indrelid
-                    AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1])
-                WHERE indrelid = c.oid AND indimmediate AND indisvalid AND CASE
-                    WHEN relkind = 'p' OR relreplident = 'd' THEN indisprimary
-                    ELSE relreplident = 'i' AND indisreplident END),
-            EXISTS (SELECT FROM pg_publication p WHERE pubname = $2 AND (puballtables OR EXISTS (
-                SELECT FROM pg_publication_rel WHERE prpubid = p.oid AND (prrelid = c.oid
-                    OR prrelid IN (SELECT relid FROM pg_partition_ancestors(c.oid)))))),
-            EXISTS (SELECT FROM pg_publication_rel r JOIN family ON family.oid = prrelid
-                WHERE to_jsonb(r) ->> 'prattrs' IS NOT NULL),
-            ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> ''
-                AND NOT attisdropped AND current_setting('server_version_num')::int >= 180000)
-        FROM family JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace
-        ORDER BY 3 DESC, 2"
-    );
-    let member = |row: tokio_postgres::Row| {
-        Ok(Member {
-            oid: row.try_get(0)?,
+        LEFT JOIN pg_collation c ON c.oid = attcollation ORDER BY attnum";
+    for row in database.query(sql, &[&oids])? {
+        tables.entry(row.try_get(0)?).or_default().columns.push(column(&row)?);
+    }
+    // Plain ones only: ascending, over whole columns, in their own collations and default orders.
+    let sql = "SELECT indrelid, relname::text, array_agg(attname::text ORDER BY place),
+            indisprimary, indisunique
+        FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+        CROSS JOIN unnest(indkey::int2[], indoption::int2[], indclass::oid[], indcollation::oid[])
+            WITH ORDINALITY key(number, option, class, collator, place)
+        LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number
+        LEFT JOIN pg_opclass o ON o.oid = class
+        WHERE indrelid = ANY ($1) AND place <= indnkeyatts AND (indisprimary OR (indisvalid
+            AND indpred IS NULL AND relam = (SELECT oid FROM pg_am WHERE amname = 'btree')))
+        GROUP BY indrelid, relname, indisprimary, indisunique
+        HAVING indisprimary OR bool_and((option = 0 AND opcdefault AND collator = attcollation) IS TRUE)
+        ORDER BY indisprimary DESC, indisunique DESC, relname";
+    for row in database.query(sql, &[&oids])? {
+        tables.entry(row.try_get(0)?).or_default().indexes.push(Index {
             name: row.try_get(1)?,
-            is_root: row.try_get(2)?,
-            kind: row.try_get(3)?,
-            is_logged: row.try_get(4)?,
-            logs_whole_rows: row.try_get(5)?,
-            identity: row.try_get(6)?,
-            is_published: row.try_get(7)?,
-            has_column_list: row.try_get(8)?,
-            generated: row.try_get(9)?,
-        })
-    };
-    let rows = database.query(sql, &[&qualified(table), &object_name(&feed.name)])?;
-    rows.into_iter().map(member).collect()
+            columns: row.try_get(2)?,
+            is_primary: row.try_get(3)?,
+            is_unique: row.try_get(4)?,
+        });
+    }
+    Ok(tables.into_values().collect())
 }
 
-/// The log is silent on ATTACH and DETACH, a swap by renaming, a rewrite such as `ALTER … USING`,
-/// and a change to the publication. Each changes one of these, and so does a generated column that
-/// makes the table's writes fail.
-pub fn fingerprint(database: &mut Postgres, feed: &Feed, table: &Table) -> Result<String> {
-    let sql = with_family!(
-        "SELECT md5(concat_ws('/',
-            (SELECT string_agg(oid || ':' || relfilenode, ',' ORDER BY oid)
-                FROM family JOIN pg_class USING (oid)),
-            (SELECT string_agg(attnum || ':' || atttypid, ',' ORDER BY attname) FROM pg_attribute
-                WHERE attrelid = to_regclass($1::text) AND attname = ANY ($3::text[])),
-            (SELECT min(attname::text) FROM family JOIN pg_class c USING (oid)
-                JOIN pg_attribute ON attrelid = c.oid AND attgenerated <> '' AND NOT attisdropped
-                WHERE relreplident = 'f' AND current_setting('server_version_num')::int >= 180000),
-            (SELECT concat_ws(':', p.oid, p.xmin, (SELECT string_agg(r.oid::text, ',' ORDER BY r.oid)
-                    FROM pg_publication_rel r WHERE prpubid = p.oid AND (
-                        prrelid IN (SELECT oid FROM family) OR prrelid IN (
-                            SELECT relid FROM pg_partition_ancestors(to_regclass($1::text))))))
-                FROM pg_publication p WHERE pubname = $2)))"
-    );
-    let columns: Vec<_> = table.columns.iter().map(|column| &column.name).collect();
-    Ok(database.one(sql, &[&qualified(table), &object_name(&feed.name), &columns])?.try_get(0)?)
+fn column(row: &tokio_postgres::Row) -> Result<Column> {
+    let text = |is_padded, ignores_case| Kind::Text { is_padded, is_latin1: false, ignores_case };
+    let kind = match row.try_get(2)? {
+        "int2" | "int4" | "int8" => Kind::Integer { is_unsigned: false },
+        "text" | "varchar" => text(false, row.try_get(4)?),
+        "bpchar" => text(true, row.try_get(4)?),
+        "citext" => text(false, true),
+        "uuid" => Kind::Uuid,
+        "bytea" => Kind::Binary { fixed_length: None },
+        _ => Kind::Other(row.try_get(3)?),
+    };
+    Ok(Column { name: row.try_get(1)?, kind, is_generated: row.try_get(5)? })
+}
+
+/// A row's `xmin` changes with each update of it, so it shows a change that was undone. A table that
+/// a publication lists cannot be made unlogged, but its partition can; that gives it a new TOAST
+/// table, which VACUUM FULL, CLUSTER and TRUNCATE do not. `to_jsonb` reads a catalog column that
+/// only later versions have.
+const MEMBERS: &str = "WITH RECURSIVE family(root, oid, path) AS (
+        SELECT place, c.oid, '' FROM unnest($1::name[], $3::name[]) WITH ORDINALITY t(schema, name, place)
+        JOIN pg_namespace n ON nspname = schema JOIN pg_class c ON relnamespace = n.oid AND relname = name
+        UNION SELECT root, inhrelid, concat(path, '/', i.xmin)
+        FROM pg_inherits i JOIN family ON inhparent = family.oid),
+    ours AS (SELECT oid, xmin, puballtables FROM pg_publication WHERE pubname = $2),
+    narrowed AS (SELECT prrelid FROM pg_publication_rel r WHERE to_jsonb(r) ->> 'prattrs' IS NOT NULL)
+    SELECT root, c.oid, format('%I.%I', nspname, relname), relkind::text, relispartition,
+        relpersistence = 'p', relreplident = 'f',
+        ARRAY(SELECT attname::text FROM pg_index JOIN pg_attribute ON attrelid = indrelid
+                AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1])
+            WHERE indrelid = c.oid AND indimmediate AND indisvalid AND CASE
+                WHEN relkind = 'p' OR relreplident = 'd' THEN indisprimary
+                ELSE relreplident = 'i' AND indisreplident END),
+        (puballtables OR listing.names IS NOT NULL) IS TRUE, coalesce(listing.names, '{}'),
+        root IN (SELECT root FROM family JOIN narrowed ON prrelid = family.oid),
+        coalesce(generated.stored, '{}'), coalesce(generated.virtual, '{}'),
+        concat_ws(' ', path, listing.oids, relpersistence), relfilenode::text,
+        CASE WHEN listing.is_direct THEN 'listed' ELSE nullif(reltoastrelid, 0)::text END,
+        concat_ws(' ', c.oid, (SELECT xmin FROM pg_type WHERE oid = reltype), ours.oid, ours.xmin)
+    FROM family JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace
+    LEFT JOIN ours ON true
+    CROSS JOIN LATERAL (SELECT array_agg(format('%s.%I', l.relnamespace::regnamespace, l.relname) ORDER BY r.oid) AS names,
+            array_agg(r.oid ORDER BY r.oid) AS oids, bool_or(prrelid = c.oid) AS is_direct
+        FROM pg_publication_rel r JOIN pg_class l ON l.oid = prrelid WHERE prpubid = ours.oid
+            AND prrelid = ANY (c.oid || ARRAY(SELECT relid::oid FROM pg_partition_ancestors(c.oid)))) listing
+    CROSS JOIN LATERAL (SELECT array_agg(attname::text) FILTER (WHERE attgenerated = 's') AS stored,
+            array_agg(attname::text) FILTER (WHERE attgenerated <> 's') AS virtual
+        FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> '' AND NOT attisdropped
+            AND current_setting('server_version_num')::int >= 180000) generated
+    ORDER BY path <> '', 3";
+
+pub fn families(database: &mut Postgres, feed: &Feed) -> Result<Families> {
+    let tables = feed.sources.iter().flat_map(|source| &source.tables);
+    let (schemas, names): (Vec<_>, Vec<_>) = tables.map(|it| (&it.schema, &it.name)).unzip();
+    let mut by_root = HashMap::<i64, Vec<Member>>::new();
+    for row in database.query(MEMBERS, &[&schemas, &object_name(&feed.name), &names])? {
+        by_root.entry(row.try_get(0)?).or_default().push(Member {
+            oid: row.try_get(1)?,
+            name: row.try_get(2)?,
+            kind: row.try_get(3)?,
+            is_partition: row.try_get(4)?,
+            is_logged: row.try_get(5)?,
+            logs_whole_rows: row.try_get(6)?,
+            identity: row.try_get(7)?,
+            is_published: row.try_get(8)?,
+            listed: row.try_get(9)?,
+            has_column_list: row.try_get(10)?,
+            stored_columns: row.try_get(11)?,
+            virtual_columns: row.try_get(12)?,
+            part: Part {
+                name: row.try_get(2)?,
+                link: row.try_get(13)?,
+                file: row.try_get(14)?,
+                lineage: row.try_get(15)?,
+            },
+            version: row.try_get(16)?,
+        });
+    }
+    let mut families = (1..).map(|place| by_root.remove(&place).unwrap_or_default());
+    Ok(feed.sources.iter().map(|it| families.by_ref().take(it.tables.len()).collect()).collect())
 }

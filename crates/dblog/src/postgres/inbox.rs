@@ -50,11 +50,15 @@ impl Inbox {
     pub fn release(&self, offset: u64) {
         self.released.send_replace(Lsn(offset));
     }
+
+    pub fn close(&self) {
+        self.reader.abort();
+    }
 }
 
 impl Drop for Inbox {
     fn drop(&mut self) {
-        self.reader.abort();
+        self.close();
     }
 }
 

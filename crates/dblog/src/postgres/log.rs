@@ -1,90 +1,35 @@
 //! The replication stream of a slot.
 
-use super::inbox::{Inbox, MESSAGES_BUFFERED};
-use super::pgoutput::Decoder;
+use super::emptiness::{self, EmptyParts};
+use super::inbox::Inbox;
+use super::pgoutput::{Decoder, Targets};
 use super::snapshot::Snapshot;
-use super::{APPLICATION, BEAT_PREFIX, Postgres, catalog, object_name};
+use super::{BEAT_PREFIX, Postgres, catalog, object_name, replication};
+use crate::definition::Emptiness;
 use crate::runtime::{block, within};
-use crate::{BATCH, BATCH_BYTES, Event, Feed, LEAD_SECONDS, Log, Position};
+use crate::{
+    BATCH, BATCH_BYTES, Database, Event, Feed, Log, OTHER_HISTORY, POSITION_GONE, Position,
+};
 use anyhow::{Context, Result};
-use pgwire_replication::{Lsn, ReplicationClient, ReplicationConfig, ReplicationEvent};
+use pgwire_replication::{Lsn, PgWireError, ReplicationEvent};
 use std::time::Duration;
+
+/// The classes of SQLSTATE that say nothing of the log: of the connection, a conflict, resources,
+/// the slot's state, an operator's command and the system.
+const PASSING_FAULTS: [&str; 6] = ["08", "40", "53", "55", "57", "58"];
 
 pub struct Stream {
     inbox: Inbox,
     database: Postgres,
+    slot: String,
     decoder: Decoder,
     position: Position,
-    /// The transactions that have been read, and are not yet known to be visible.
+    /// The next transaction must be the position's own.
+    awaits_witness: bool,
+    /// To be reported by the next read.
+    lost: Option<String>,
+    /// The transactions that have been read or skipped, and are not yet known to be visible.
     unseen: Vec<u32>,
-}
-
-impl Stream {
-    pub fn open(
-        mut database: Postgres,
-        feed: &Feed,
-        from: Option<&Position>,
-    ) -> Result<Option<Self>> {
-        let name = object_name(&feed.name);
-        let mut members = Vec::new();
-        for (index, table) in feed.tables.iter().enumerate() {
-            let family = catalog::family(&mut database, feed, table)?;
-            members.extend(family.iter().map(|member| (member.oid, index)));
-        }
-        let released = released_to(&mut database, &name)?;
-        let start = from.map_or(released, |from| Lsn(from.offset));
-        let address = &database.address;
-        let (user, password) = (&address.user, &address.password);
-        let config =
-            ReplicationConfig::new(&address.host, user, password, &address.database, &name, &*name)
-                .with_port(address.port)
-                .with_tls(address.tls.clone())
-                .with_application_name(APPLICATION)
-                .with_options(format!("-c bytea_output=hex -c wal_sender_timeout={LEAD_SECONDS}s"))
-                .with_start_lsn(start)
-                // Otherwise the driver releases the log up to the start.
-                .with_ack_lsn(released)
-                .with_status_interval(Duration::from_secs(1))
-                .with_wakeup_interval(Duration::from_secs(1))
-                .with_buffer_size(MESSAGES_BUFFERED);
-        let mut replication = within(database.timeout, ReplicationClient::connect_gated(config))?;
-        let server = within(database.timeout, replication.identify_system())?;
-        // A promoted standby has a new timeline, and may lack commits that were cached.
-        let log = format!("{}/{}/{}", server.system_id, server.timeline, address.database);
-        if from.is_some_and(|from| from.log != log || start > server.xlogpos) {
-            return Ok(None);
-        }
-        within(database.timeout, async {
-            replication.start().await?;
-            replication.wait_started().await
-        })?;
-        // The server skips ahead to this without a word. Nobody else can move it now.
-        if start < released_to(&mut database, &name)? {
-            return Ok(None);
-        }
-        Ok(Some(Self {
-            inbox: Inbox::new(replication),
-            database,
-            decoder: Decoder::new(feed.tables.clone(), members),
-            position: Position { offset: start.0, log },
-            unseen: Vec::new(),
-        }))
-    }
-
-    fn take(&mut self, message: ReplicationEvent, events: &mut Vec<Event>) -> Result<()> {
-        match message {
-            ReplicationEvent::Begin { xid, .. } => self.unseen.push(xid),
-            ReplicationEvent::XLogData { data, .. } => self.decoder.decode(&data, events)?,
-            ReplicationEvent::Commit { end_lsn, .. } => self.position.offset = end_lsn.0,
-            ReplicationEvent::Message { transactional: true, prefix, content, .. }
-                if prefix == BEAT_PREFIX =>
-            {
-                events.push(Event::Beat(String::from_utf8_lossy(&content).into_owned()));
-            }
-            _ => {}
-        }
-        Ok(())
-    }
 }
 
 fn released_to(database: &mut Postgres, slot: &str) -> Result<Lsn> {
@@ -93,32 +38,170 @@ fn released_to(database: &mut Postgres, slot: &str) -> Result<Lsn> {
     Ok(row.try_get::<_, Option<&str>>(0)?.context("the slot is still being made")?.parse()?)
 }
 
+/// From `from`, or else from as far back as the slot reaches. `None` if this log lacks `from`.
+fn start(
+    database: &mut Postgres,
+    slot: &str,
+    from: Option<&Position>,
+) -> Result<Option<(Inbox, Position)>> {
+    let released = released_to(database, slot)?;
+    let offset = from.map_or(released, |from| Lsn(from.offset));
+    let mut client = replication::connect(database, slot, Some((offset, released)))?;
+    let server = replication::identify(&mut client, database)?;
+    // A promoted standby has a new timeline, and may lack commits that were cached.
+    let log = format!("{}/{}/{}", server.system_id, server.timeline, database.login.database);
+    // The server would skip ahead to what is released, without a word.
+    if from.is_some_and(|from| from.log != log || !(released..=server.xlogpos).contains(&offset)) {
+        return Ok(None);
+    }
+    within(database.timeout, async {
+        client.start().await?;
+        client.wait_started().await
+    })?;
+    let inbox = Inbox::new(client);
+    // Nobody else can move it now.
+    anyhow::ensure!(released == released_to(database, slot)?, "the slot moved as it was opened");
+    let witness = from.and_then(|from| from.witness.clone());
+    Ok(Some((inbox, Position { offset: offset.0, log, witness })))
+}
+
+impl Stream {
+    pub fn open(mut database: Postgres, feed: &Feed, from: Option<&Position>) -> Result<Self> {
+        let slot = object_name(&feed.name);
+        let resumed = start(&mut database, &slot, from)?;
+        let lost = resumed.is_none().then(|| POSITION_GONE.to_owned());
+        let (inbox, position) = match resumed {
+            Some(resumed) => resumed,
+            None => start(&mut database, &slot, None)?.context("the slot cannot be read")?,
+        };
+        database.limit_waits()?;
+        let awaits_witness = position.witness.is_some();
+        let (decoder, unseen) = (Decoder::default(), Vec::new());
+        let mut stream =
+            Self { inbox, database, slot, decoder, position, awaits_witness, lost, unseen };
+        stream.retarget(feed)?;
+        Ok(stream)
+    }
+
+    fn take(&mut self, message: ReplicationEvent, events: &mut Vec<Event>) {
+        match message {
+            ReplicationEvent::Begin { final_lsn, xid, commit_time_micros } => {
+                let witness = Some(format!("{xid} {commit_time_micros}"));
+                if std::mem::take(&mut self.awaits_witness) && witness != self.position.witness {
+                    self.lost = Some(OTHER_HISTORY.to_owned());
+                }
+                (self.position.offset, self.position.witness) = (final_lsn.0, witness);
+                self.unseen.push(xid);
+            }
+            ReplicationEvent::XLogData { data, .. } => {
+                self.decoder.decode(&data, self.position.offset, events);
+            }
+            ReplicationEvent::Message { transactional: true, prefix, content, .. }
+                if prefix == BEAT_PREFIX =>
+            {
+                events.push(Event::Beat(String::from_utf8_lossy(&content).into_owned()));
+            }
+            _ => {}
+        }
+    }
+
+    /// The server would fail on the same record each time, so that is left behind.
+    fn skip_to_end(&mut self) -> Result<()> {
+        let end = self.database.one("SELECT pg_current_wal_flush_lsn()::text", &[])?;
+        let offset = end.try_get::<_, &str>(0)?.parse::<Lsn>()?.0;
+        let end = Position { offset, witness: None, ..self.position.clone() };
+        self.inbox.close();
+        let is_active = "SELECT FROM pg_replication_slots WHERE slot_name = $1 AND active";
+        for _ in 0..100 {
+            if self.database.query(is_active, &[&self.slot])?.is_empty() {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        let started = start(&mut self.database, &self.slot, Some(&end))?;
+        (self.inbox, self.position) = started.context("the log moved as it was opened")?;
+        self.awaits_witness = false;
+        // One of those that are running may have committed in what was skipped. A snapshot lists
+        // only those that began before one that has ended.
+        self.database.one("SELECT pg_current_xact_id()::text", &[])?;
+        self.unseen = self.snapshot()?.running().collect();
+        Ok(())
+    }
+
+    fn snapshot(&mut self) -> Result<Snapshot> {
+        Snapshot::parse(self.database.one("SELECT pg_current_snapshot()::text", &[])?.try_get(0)?)
+    }
+}
+
+fn is_about_the_log(error: &PgWireError) -> bool {
+    match error {
+        PgWireError::Server(text) => {
+            !PASSING_FAULTS.iter().any(|class| text.contains(&format!("(SQLSTATE {class}")))
+        }
+        PgWireError::Protocol(_) | PgWireError::MessageTooLarge { .. } => true,
+        _ => false,
+    }
+}
+
 impl Log for Stream {
     fn read(&mut self, wait: Duration) -> Result<Vec<Event>> {
-        block(async {
-            let (mut events, mut wait, mut bytes) = (Vec::new(), Some(wait), 0);
+        let (mut events, mut wait, mut bytes) = (Vec::new(), Some(wait), 0);
+        let read = block(async {
             for _ in 0..BATCH {
+                let is_redefined = matches!(events.last(), Some(Event::Redefined));
+                if self.lost.is_some() || is_redefined || bytes >= BATCH_BYTES {
+                    break;
+                }
                 let Some(message) = self.inbox.next(wait.take()).await else { break };
-                let message = message?.context("the database has ended the stream")?;
+                let Some(message) = message? else { return Ok(false) };
                 if let ReplicationEvent::XLogData { data, .. } = &message {
                     bytes += data.len();
                 }
-                self.take(message, &mut events)?;
-                if bytes >= BATCH_BYTES {
-                    break;
-                }
+                self.take(message, &mut events);
             }
-            Ok(events)
-        })
+            Ok(true)
+        });
+        match read {
+            Ok(is_open) => anyhow::ensure!(is_open, "the database has ended the stream"),
+            Err(error) if is_about_the_log(&error) => {
+                self.skip_to_end()?;
+                self.lost = Some(format!("a record of the log cannot be read: {error}"));
+            }
+            Err(error) => return Err(error.into()),
+        }
+        events.extend(self.lost.take().map(Event::Lost));
+        Ok(events)
     }
 
     fn is_visible(&mut self) -> Result<bool> {
         if !self.unseen.is_empty() {
-            let row = self.database.one("SELECT pg_current_snapshot()::text", &[])?;
-            let snapshot = Snapshot::parse(row.try_get(0)?)?;
+            let snapshot = self.snapshot()?;
             self.unseen.retain(|xid| !snapshot.sees(*xid));
         }
         Ok(self.unseen.is_empty())
+    }
+
+    fn database(&mut self) -> &mut dyn Database {
+        &mut self.database
+    }
+
+    fn retarget(&mut self, feed: &Feed) -> Result<()> {
+        let families = catalog::families(&mut self.database, feed)?;
+        let published = "SELECT ARRAY(SELECT relid FROM pg_get_publication_tables($1))";
+        let published: Vec<u32> = self.database.one(published, &[&self.slot])?.try_get(0)?;
+        let mut targets = Targets::new(feed.sources.len(), published);
+        for (index, (source, families)) in feed.sources.iter().zip(&families).enumerate() {
+            for (table, family) in source.tables.iter().zip(families) {
+                let holders = family.iter().filter(|member| member.kind != "p");
+                holders.for_each(|member| targets.add(member.oid, index, table));
+            }
+        }
+        self.decoder.retarget(targets);
+        let members = Vec::from_iter(families.iter().flatten().flatten());
+        if self.decoder.empty.update(&mut self.database, &members).is_err() {
+            self.decoder.empty = EmptyParts::default();
+        }
+        Ok(())
     }
 
     fn position(&self) -> Position {
@@ -126,6 +209,20 @@ impl Log for Stream {
     }
 
     fn release(&mut self, offset: u64) {
-        self.inbox.release(offset);
+        if !self.awaits_witness {
+            self.inbox.release(offset.min(self.position.offset));
+        }
+    }
+}
+
+impl Emptiness for Stream {
+    fn is_empty(&mut self, part: &str) -> Result<bool> {
+        let measured = emptiness::measure(&mut self.database, &[part.parse()?]);
+        Ok(measured.is_ok_and(|(empty, _)| !empty.is_empty()))
+    }
+
+    /// If rows came since, their changes are still to be read, and will then be gaps.
+    fn was_empty(&self, part: &str) -> bool {
+        part.parse().is_ok_and(|oid| self.decoder.empty.was_empty_at(oid, u64::MAX))
     }
 }

@@ -1,46 +1,40 @@
 //! What a PostgreSQL server must have before it is followed, in the order in which to mend it.
 
-use super::catalog::{self, Member};
-use super::{APPLICATION, Postgres, object_name, qualified};
-use crate::{Feed, Lack, Table};
+use super::catalog::{Families, Member};
+use super::{Postgres, object_name, table_prerequisites};
+use crate::{Feed, Lack};
 use anyhow::Result;
 use postgres_protocol::escape::escape_identifier;
+use std::collections::BTreeMap;
+use table_prerequisites::{Publication, proof_of_writes};
 
 pub const SYNCHRONOUS_STANDBY: &str = "synchronous_standby_names matches any standby, so the \
     follower would become one and every commit would wait for it: list the real standbys by name";
 
-pub fn would_wait_for_us(standby_names: &str) -> bool {
-    let mut names = standby_names.split([',', '(', ')', '"', ' ', '\t']);
-    names.any(|name| name == "*" || name.eq_ignore_ascii_case(APPLICATION))
+pub fn would_wait_for(application: &str, standby_names: &str) -> bool {
+    let names = || standby_names.split([',', '(', ')', '"', ' ', '\t']);
+    let is_listed = |word: &str| names().any(|name| name.eq_ignore_ascii_case(word));
+    is_listed("*") || (!application.is_empty() && application.split([',', ' ']).all(is_listed))
 }
 
-pub fn find(database: &mut Postgres, feed: &Feed) -> Result<Vec<Lack>> {
+pub fn find(database: &mut Postgres, feed: &Feed, families: &Families) -> Result<Vec<Lack>> {
     let mut lacks = of_server(database)?;
     let name = object_name(&feed.name);
-    let (mut unpublished, mut proof) = (Vec::new(), String::new());
-    for table in &feed.tables {
-        let family = catalog::family(database, feed, table)?;
-        lacks.extend(of_table(database, table, &family)?);
-        // Partitions follow their root into a publication, those made later too.
-        let has_partitions = family.first().is_some_and(|root| root.kind == "p");
-        let lacking =
-            family.iter().filter(|it| !it.is_published && (it.is_root || !has_partitions));
-        for member in lacking {
-            unpublished.push(format!("ONLY {}", member.name));
-            proof += &proof_of_writes(member);
-        }
+    let sql = "SELECT pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT pubviaroot,
+            EXISTS (SELECT FROM pg_publication_rel r WHERE prpubid = p.oid AND coalesce(
+                to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL),
+            to_jsonb(p) ->> 'pubgencols' IS NOT DISTINCT FROM 's'
+        FROM pg_publication p WHERE pubname = $1";
+    let found = database.query(sql, &[&name])?.pop();
+    let has_stored_columns = found.as_ref().map_or(Ok(true), |found| found.try_get(2))?;
+    let publication = Publication { name: &name, has_stored_columns };
+    lacks.extend(table_prerequisites::find(database, feed, families, &publication)?);
+    match &found {
+        None => lacks.push(no_publication(database, &name, families)?),
+        Some(found) => lacks.extend(of_publication(&name, found, families)?),
     }
-    unpublished.sort();
-    unpublished.dedup();
-    let is_new = of_publication(database, &name, &(unpublished.join(", ") + &proof), &mut lacks)?;
-    lacks.extend(of_slot(database, &name, is_new)?);
+    lacks.extend(of_slot(database, &name, found.is_none())?);
     Ok(lacks)
-}
-
-/// Sent behind a statement, it runs in the same transaction, and undoes one after which the table's
-/// UPDATEs and DELETEs would fail. It deletes nothing, and fires no trigger.
-fn proof_of_writes(member: &Member) -> String {
-    format!("; EXPLAIN DELETE FROM {}", member.name)
 }
 
 fn of_server(database: &mut Postgres) -> Result<Vec<Lack>> {
@@ -62,111 +56,45 @@ fn of_server(database: &mut Postgres) -> Result<Vec<Lack>> {
         let problem = "wal_level is not logical; the change needs a restart of the server";
         lacks.push(Lack::administer(problem, "ALTER SYSTEM SET wal_level = logical"));
     }
-    if would_wait_for_us(server.try_get(2)?) {
+    if would_wait_for(&database.login.application, server.try_get(2)?) {
         lacks.push(Lack::other(SYNCHRONOUS_STANDBY));
     }
     if !server.try_get::<_, bool>(3)? {
-        let grant = format!("ALTER ROLE {} REPLICATION", escape_identifier(&database.address.user));
+        let grant = format!("ALTER ROLE {} REPLICATION", escape_identifier(&database.login.user));
         lacks.push(Lack::administer("the user may not read the log", grant));
     }
     Ok(lacks)
 }
 
-fn of_table(database: &mut Postgres, table: &Table, family: &[Member]) -> Result<Vec<Lack>> {
-    let Some(root) = family.first() else {
-        return Ok(vec![Lack::other(format!("the database has no table {table}"))]);
-    };
-    let mut lacks = Vec::new();
-    let user = escape_identifier(&database.address.user);
-    let columns: Vec<_> = table.columns.iter().map(|column| &column.name).collect();
-    let access = "SELECT row_security_active($1::oid), (SELECT bool_and(
-        has_column_privilege($1::oid, name, 'select')) FROM unnest($2::text[]) name) IS NOT FALSE";
-    let access = database.one(access, &[&root.oid, &columns])?;
-    if access.try_get(0)? {
-        let problem = format!("row-level security may hide rows of {table} from the user");
-        lacks.push(Lack::administer(problem, format!("ALTER ROLE {user} BYPASSRLS")));
-    }
-    if !access.try_get::<_, bool>(1)? {
-        let grant = format!("GRANT SELECT ON {} TO {user}", qualified(table));
-        lacks.push(Lack::administer(format!("the user may not read {table}"), grant));
-    }
-    for column in table.columns.iter().filter(|column| column.is_generated) {
-        lacks.push(Lack::other(format!(
-            "the log leaves out the generated column {} of {table}: use those that it is made from",
-            column.name
-        )));
-    }
-    if root.kind == "p" && root.identity.is_empty() {
-        lacks.push(Lack::other(format!(
-            "{table} has partitions and no primary key, so once it is published every UPDATE \
-             of a new partition would fail: give it one"
-        )));
-    }
-    lacks.extend(family.iter().filter_map(|member| of_member(member, &columns)));
-    Ok(lacks)
+/// What must follow `FOR TABLE` or `ADD TABLE` for these families, with its proof.
+fn unpublished<'a>(families: impl Iterator<Item = &'a Vec<Member>>) -> Option<String> {
+    // Partitions follow their root into a publication, those made later too.
+    let members = families.flat_map(|family| family.iter().enumerate());
+    let lacking = members.filter(|(at, it)| !it.is_published && (*at == 0 || !it.is_partition));
+    let lacking = BTreeMap::from_iter(lacking.map(|(_, member)| (&member.name, member)));
+    let list = Vec::from_iter(lacking.keys().map(|name| format!("ONLY {name}"))).join(", ");
+    (!lacking.is_empty())
+        .then(|| list + &String::from_iter(lacking.into_values().map(proof_of_writes)))
 }
 
-fn of_member(member: &Member, columns: &[&String]) -> Option<Lack> {
-    let name = &member.name;
-    match &*member.kind {
-        "p" => return None,
-        "r" if member.is_logged => {}
-        _ => {
-            let kinds = "a view, or a foreign, unlogged or temporary table";
-            return Some(Lack::other(format!(
-                "{name} is {kinds}, so the log has none of its rows"
-            )));
-        }
-    }
-    let unlogged = columns.iter().find(|column| !member.identity.contains(column));
-    let takes_whole_rows =
-        member.logs_whole_rows || member.identity.is_empty() || unlogged.is_some();
-    let is_in_identity = |column: &&String| takes_whole_rows || member.identity.contains(column);
-    if let Some(column) = member.generated.iter().find(is_in_identity) {
-        let needed = Vec::from_iter(columns.iter().map(|column| column.as_str())).join(", ");
-        return Some(Lack::other(format!(
-            "a published table's UPDATEs and DELETEs fail while its replica identity has a \
-             generated column, as {name}'s would have {column}. Give it a unique index on NOT NULL \
-             columns that include {needed} and no generated one, and set REPLICA IDENTITY USING INDEX"
-        )));
-    }
-    let problem = match unlogged {
-        _ if member.logs_whole_rows => return None,
-        _ if member.identity.is_empty() => {
-            format!("{name} has no replica identity, without which publishing it fails its UPDATEs")
-        }
-        Some(column) => format!("{name} does not log the old value of {column}"),
-        None => return None,
-    };
-    Some(match member.has_column_list {
-        true => Lack::other(format!(
-            "{problem}; and while a publication lists its columns, REPLICA IDENTITY FULL would \
-             fail its UPDATEs"
-        )),
-        false => {
-            let alter = format!("ALTER TABLE {name} REPLICA IDENTITY FULL");
-            Lack::setup(problem, [alter + &proof_of_writes(member)])
-        }
-    })
+fn no_publication(database: &mut Postgres, name: &str, families: &Families) -> Result<Lack> {
+    let is_18 = "SELECT current_setting('server_version_num')::int >= 180000";
+    let mut create = vec![match database.one(is_18, &[])?.try_get(0)? {
+        true => format!("CREATE PUBLICATION {name} WITH (publish_generated_columns = stored)"),
+        false => format!("CREATE PUBLICATION {name}"),
+    }];
+    let tables = unpublished(families.iter().flatten());
+    create.extend(tables.map(|tables| format!("ALTER PUBLICATION {name} ADD TABLE {tables}")));
+    Ok(Lack::setup(format!("there is no publication {name}"), [create.join("; ")]))
 }
 
-/// Returns whether it has yet to be made. `unpublished` ends the statement that adds those tables.
 fn of_publication(
-    database: &mut Postgres,
     name: &str,
-    unpublished: &str,
-    lacks: &mut Vec<Lack>,
-) -> Result<bool> {
-    let sql = "SELECT pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT pubviaroot,
-            EXISTS (SELECT FROM pg_publication_rel r WHERE prpubid = p.oid AND coalesce(
-                to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL)
-        FROM pg_publication p WHERE pubname = $1";
-    let Some(publication) = database.query(sql, &[&name])?.pop() else {
-        let create = format!("CREATE PUBLICATION {name} FOR TABLE {unpublished}");
-        lacks.push(Lack::setup(format!("there is no publication {name}"), [create]));
-        return Ok(true);
-    };
-    if !publication.try_get::<_, bool>(0)? {
+    found: &tokio_postgres::Row,
+    families: &Families,
+) -> Result<Vec<Lack>> {
+    let mut lacks = Vec::new();
+    if !found.try_get::<_, bool>(0)? {
         lacks.push(Lack::setup(
             format!("{name} hides some changes (publish_via_partition_root hides a TRUNCATE)"),
             [format!(
@@ -175,21 +103,26 @@ fn of_publication(
             )],
         ));
     }
-    if publication.try_get(1)? {
+    if found.try_get(1)? {
         let problem = format!("{name} has a row filter or a column list, which hides changes");
         lacks.push(Lack::administer(problem, format!("DROP PUBLICATION {name}")));
     }
-    if !unpublished.is_empty() {
-        let add = format!("ALTER PUBLICATION {name} ADD TABLE {unpublished}");
-        lacks.push(Lack::setup(format!("the publication {name} lacks a table"), [add]));
+    // One statement serves them all, since two sources may share a table.
+    let add = unpublished(families.iter().flatten())
+        .map(|tables| format!("ALTER PUBLICATION {name} ADD TABLE {tables}"));
+    for (source, families) in families.iter().enumerate() {
+        if let Some(member) = families.iter().flatten().find(|member| !member.is_published) {
+            let problem = format!("the publication {name} lacks a table, {}", member.name);
+            lacks.push(Lack::setup(problem, add.clone()).of(source));
+        }
     }
-    Ok(false)
+    Ok(lacks)
 }
 
 fn of_slot(database: &mut Postgres, name: &str, is_publication_new: bool) -> Result<Option<Lack>> {
     let sql = "SELECT (database = current_database() AND plugin = 'pgoutput') IS TRUE,
-            wal_status IS NOT DISTINCT FROM 'lost'
-        FROM pg_replication_slots WHERE slot_name = $1";
+            coalesce(to_jsonb(s) ->> 'invalidation_reason', CASE wal_status WHEN 'lost' THEN 'wal_removed' END)
+        FROM pg_replication_slots s WHERE slot_name = $1";
     let create = format!("SELECT pg_create_logical_replication_slot('{name}', 'pgoutput')");
     let Some(slot) = database.query(sql, &[&name])?.pop() else {
         let problem = format!(
@@ -201,8 +134,13 @@ fn of_slot(database: &mut Postgres, name: &str, is_publication_new: bool) -> Res
     let problem = if !slot.try_get::<_, bool>(0)? {
         let problem = format!("the slot {name} is another database's: give this follower a name");
         return Ok(Some(Lack::other(problem)));
-    } else if slot.try_get(1)? {
-        format!("the slot {name} is lost: it fell more than max_slot_wal_keep_size behind")
+    } else if let Some(reason) = slot.try_get(1)? {
+        let reason = match reason {
+            "wal_removed" => "it fell more than max_slot_wal_keep_size behind",
+            "idle_timeout" => "nothing read it within idle_replication_slot_timeout",
+            other => other,
+        };
+        format!("the slot {name} is lost: {reason}")
     } else if is_publication_new {
         format!("the slot {name} cannot read the log from before its publication was made")
     } else {

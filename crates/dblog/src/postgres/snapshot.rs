@@ -16,10 +16,14 @@ impl Snapshot {
         Ok(Self { first_unseen, running: numbers.collect::<Result<_, _>>()? })
     }
 
+    pub fn running(&self) -> impl Iterator<Item = u32> {
+        self.running.iter().map(|xid| *xid as u32)
+    }
+
     /// The log gives 32 bits of the id. The server keeps all live ids within 2^31 of each other.
     pub fn sees(&self, xid: u32) -> bool {
         let distance = xid.wrapping_sub(self.first_unseen as u32) as i32;
-        distance < 0 && !self.running.iter().any(|running| *running as u32 == xid)
+        distance < 0 && !self.running().any(|running| running == xid)
     }
 }
 
