@@ -55,6 +55,15 @@ pub struct Position {
     pub witness: Option<String>,
 }
 
+/// Tells a database from others that the same Redis may serve.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Identity {
+    /// A clone has the same, and so may two MariaDB servers.
+    pub database: String,
+    /// No other running server has it. A restart may change it.
+    pub server: String,
+}
+
 /// A source is named by its index in the feed.
 #[derive(Debug, PartialEq)]
 pub enum Event {
@@ -103,8 +112,7 @@ pub type PageRead = (Vec<Row>, Option<(Cursor, Cursor)>);
 
 /// One connection.
 pub trait Database: Send {
-    /// Tells this database from others that the same Redis may serve.
-    fn identity(&mut self) -> Result<String>;
+    fn identity(&mut self) -> Result<Identity>;
 
     /// The tables that the name stands for, if any, in a fixed order.
     fn describe(&mut self, name: &TableName) -> Result<Vec<Table>>;

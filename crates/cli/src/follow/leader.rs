@@ -6,7 +6,7 @@ use super::follower::Follower;
 use super::ledger;
 use crate::nodes::{Directory, Router};
 use anyhow::{Result, bail};
-use dblog::{Database, LEAD_SECONDS};
+use dblog::{Database, Identity, LEAD_SECONDS};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -67,7 +67,7 @@ pub fn lead(
 }
 
 /// An error if the position of this name in Redis is another follower's.
-pub fn ensure_no_rival(config: &Config, redis: &mut Router, identity: &str) -> Result<()> {
+pub fn ensure_no_rival(config: &Config, redis: &mut Router, identity: &Identity) -> Result<()> {
     let Some(stored) = ledger::first_record(redis, &config.name)? else { return Ok(()) };
     let caches = Vec::from_iter(config.caches.iter().map(|cache| cache.name()));
     let rival = resumption::rival(&stored, (identity, &caches), || {

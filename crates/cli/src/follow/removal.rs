@@ -32,8 +32,7 @@ pub fn run(config: &Config, target: &Target) -> Result<()> {
         "there is no follower named {name}, so nothing was removed. The database has {}: give one as --name",
         printable(feeds.join(", "))
     );
-    // It needs no more than the right to drop things, and a server that has lost its log is left.
-    let identity = database.identity().unwrap_or_default();
+    let identity = database.identity()?;
     leader::ensure_no_rival(config, &mut redis, &identity).context("Redis was left as it is")?;
     let mut keys = Vec::new();
     for cache in &config.caches {

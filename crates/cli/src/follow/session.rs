@@ -12,7 +12,7 @@ use super::status::unix_ms;
 use super::{filters, inspector, leader, migration, setup, upkeep};
 use crate::nodes::{Directory, Router};
 use anyhow::{Context as _, Result};
-use dblog::{Database, Doubt, Event, Log};
+use dblog::{Database, Doubt, Event, Identity, Log};
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -93,7 +93,7 @@ impl<'a> Session<'a> {
         context: &Arc<Context>,
         notices: Receiver<Notice>,
         (mut redis, database): (Router, &mut dyn Database),
-        identity: String,
+        identity: Identity,
     ) -> Result<Self> {
         let plan = context.view().plan.clone();
         let (mut ledger, mut stored) = Ledger::open(&mut redis, &context.config)?;
@@ -108,7 +108,7 @@ impl<'a> Session<'a> {
         // Nothing is saved over a position until the log has proved to go on from it.
         let mut record = Record {
             session: context.session.clone(),
-            database: identity,
+            identity,
             trust_ms: context.config.trust.as_millis().try_into()?,
             ..stored.unwrap_or_else(|| Record::new(log.position(), random_name()))
         };

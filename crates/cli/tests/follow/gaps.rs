@@ -146,7 +146,9 @@ fn a_filter_that_cannot_be_built_holds_up_no_invalidation() {
 fn a_repair_spares_a_position_under_its_prefix() {
     let server = Server::start();
     let mut stage = Stage::new(&server, &[], "CREATE TABLE users (id varchar(40) PRIMARY KEY)");
-    stage.use_file("[[cache]]\ntable = 'users'\nprefix = 'r'\nid = '${id:exact}'\nowns_prefix = true");
+    stage.use_file(
+        "[[cache]]\ntable = 'users'\nprefix = 'r'\nid = '${id:exact}'\nowns_prefix = true",
+    );
     stage.redis.fill("row redis-guard:follow:other");
     let follower = stage.set_up_and_follow();
     follower.catch_up();

@@ -20,14 +20,12 @@ fn stage_on_postgres_18(server: &Server) -> Option<Stage> {
 }
 
 #[test]
-fn a_generated_column_is_kept_out_of_the_replica_identity() {
+fn a_virtual_column_is_kept_out_of_the_replica_identity() {
     let server = Server::start();
     let Some(mut stage) = stage_on_postgres_18(&server) else { return };
-    for kind in ["STORED", "VIRTUAL"] {
-        stage.sql.run(format!("ALTER TABLE orders DROP IF EXISTS twice; {GENERATED} {kind}"));
-        stage.run_as_admin("--setup").failed("USING INDEX").failed("nothing was created");
-        stage.sql.run(WRITES);
-    }
+    stage.sql.run(GENERATED);
+    stage.run_as_admin("--setup").failed("USING INDEX").failed("nothing was created");
+    stage.sql.run(WRITES);
     stage.sql.run(
         "ALTER TABLE orders ALTER user_id SET NOT NULL;
          CREATE UNIQUE INDEX logged ON orders (id, user_id);
@@ -43,14 +41,40 @@ fn a_generated_column_is_kept_out_of_the_replica_identity() {
 }
 
 #[test]
-fn a_generated_column_that_is_added_later_is_reported() {
+fn a_stored_column_fails_no_write_whenever_it_is_added() {
     let server = Server::start();
     let Some(mut stage) = stage_on_postgres_18(&server) else { return };
+    stage.sql.run(format!("{GENERATED} STORED"));
     let follower = stage.set_up_and_follow();
+    stage.sql.run(format!("{} STORED; {WRITES}", GENERATED.replace("twice", "again")));
     follower.catch_up();
-    stage.sql.run(GENERATED);
-    follower.await_log("UPDATEs and DELETEs fail");
-    stage.run("--check").failed("twice");
+
+    // As after an upgrade to 18.
+    stage.sql.run("ALTER PUBLICATION redis_guard_orders SET (publish_generated_columns = none)");
+    follower.await_log("writes are failing");
+    stage.set_up();
+    stage.sql.run(WRITES);
+}
+
+#[test]
+fn a_table_whose_writes_have_come_to_fail_is_taken_out_of_the_publication() {
+    if !runs_on(&[Brand::Postgres]) {
+        return;
+    }
+    let server = Server::start();
+    let mut stage = Stage::new(&server, &[], ORDERS);
+    stage.use_flags(BY_USER);
+    let follower = stage.set_up_and_follow();
+    let is_18 = stage.sql.value("SHOW server_version_num").as_str() >= "18";
+    stage.sql.run(if is_18 { GENERATED } else { "ALTER TABLE orders REPLICA IDENTITY NOTHING" });
+    follower
+        .await_log("ALTER PUBLICATION redis_guard_orders DROP TABLE ONLY public.orders lets them");
+    assert!(stage.sql.try_rows(WRITES).is_err());
+
+    stage.sql.run("GRANT CREATE ON DATABASE shop TO guard; ALTER PUBLICATION redis_guard_orders OWNER TO guard");
+    follower.await_log("so it has run");
+    stage.sql.run(WRITES);
+    assert!(!follower.catches_up());
 }
 
 /// The trigger stands for any cause that the follower's own checks do not foresee.

@@ -304,11 +304,24 @@ impl Follower {
     #[track_caller]
     pub fn catch_up(&self) {
         let start = Instant::now();
-        self.wait("it catches up", || {
-            let (waited, metrics) = (start.elapsed().as_secs_f64(), self.metrics());
-            metrics["active"] == 1.0
-                && metrics["lag_seconds"] < waited
-                && metrics["repairing"] == 0.0
+        self.wait("it catches up", || self.state_since(start) == Some(true));
+    }
+
+    /// The same, or false once it says that it cannot.
+    #[track_caller]
+    pub fn catches_up(&self) -> bool {
+        let (start, mut state) = (Instant::now(), None);
+        self.wait("it catches up, or says that it cannot", || {
+            state = self.state_since(start);
+            state.is_some()
         });
+        state == Some(true)
+    }
+
+    fn state_since(&self, start: Instant) -> Option<bool> {
+        let (waited, metrics) = (start.elapsed().as_secs_f64(), self.metrics());
+        let is_current = metrics["active"] == 1.0 && metrics["lag_seconds"] < waited;
+        let is_well = metrics.get("troubles").is_none_or(|count| *count == 0.0);
+        (is_current && (!is_well || metrics["repairing"] == 0.0)).then_some(is_well)
     }
 }

@@ -108,7 +108,7 @@ impl Reading {
     fn start(database: &mut MySql, from: Option<&Position>) -> Result<Option<Self>> {
         let (newest, length, ..) = database.log_status()?;
         let (base, newest) = split(&newest)?;
-        let id = if database.is_mariadb { "@@server_id" } else { "@@server_uuid" };
+        let id = database.server_id();
         let server = format!("{}/{base}", database.one::<String>(&format!("SELECT {id}"), ())?);
         let end = offset(newest, length);
         let start = from.map_or(end, |from| from.offset);

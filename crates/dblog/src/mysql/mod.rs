@@ -18,7 +18,7 @@ pub mod verdicts;
 use crate::address::Login;
 use crate::runtime::{block, within};
 use crate::table::unpadded;
-use crate::{Database, Feed, Findings, Kind, LEAD_SECONDS, Lack, Log, Page, PageRead};
+use crate::{Database, Feed, Findings, Identity, Kind, LEAD_SECONDS, Lack, Log, Page, PageRead};
 use crate::{Position, Row, Table, TableName};
 use anyhow::{Context, Result, bail};
 use mysql_async::prelude::{FromRow, Queryable};
@@ -121,6 +121,10 @@ impl MySql {
         Ok((text(0)?, text(1)?.parse()?, text(2)?, text(3)?))
     }
 
+    fn server_id(&self) -> &'static str {
+        if self.is_mariadb { "@@server_id" } else { "@@server_uuid" }
+    }
+
     fn heartbeat_table(&self) -> String {
         format!("{}.{HEARTBEAT}", quoted(&self.login.database))
     }
@@ -199,10 +203,12 @@ fn value(kind: &Kind, stored: Value) -> Option<Vec<u8>> {
 }
 
 impl Database for MySql {
-    fn identity(&mut self) -> Result<String> {
-        // Many a MariaDB server has the id 1.
-        let id = if self.is_mariadb { "@@server_id, @@hostname, @@port" } else { "@@server_uuid" };
-        self.one(&format!("SELECT concat_ws('/', {id}, database())"), ())
+    fn identity(&mut self) -> Result<Identity> {
+        let sql = format!(
+            "SELECT concat({}, '/', database()), concat(@@hostname, ':', @@port)",
+            self.server_id()
+        );
+        self.one(&sql, ()).map(|(database, server)| Identity { database, server })
     }
 
     fn describe(&mut self, name: &TableName) -> Result<Vec<Table>> {

@@ -15,7 +15,7 @@ mod table_prerequisites;
 use crate::address::Login;
 use crate::runtime::{block, within};
 use crate::table::unpadded;
-use crate::{Database, Feed, Findings, Kind, LEAD_SECONDS, Lack, Log, Page, PageRead};
+use crate::{Database, Feed, Findings, Identity, Kind, LEAD_SECONDS, Lack, Log, Page, PageRead};
 use crate::{Position, Row, Table, TableName};
 use anyhow::{Context, Result, ensure};
 use pgwire_replication::tls::rustls::maybe_upgrade_to_tls;
@@ -133,9 +133,14 @@ fn value(kind: &Kind, text: &[u8]) -> Option<Vec<u8>> {
 }
 
 impl Database for Postgres {
-    fn identity(&mut self) -> Result<String> {
+    fn identity(&mut self) -> Result<Identity> {
         let server = replication::identify(&mut replication::connect(self, "", None)?, self)?;
-        Ok(format!("{}/{}", server.system_id, self.login.database))
+        let started =
+            self.one("SELECT extract(epoch FROM pg_postmaster_start_time())::text", &[])?;
+        Ok(Identity {
+            database: format!("{}/{}", server.system_id, self.login.database),
+            server: started.try_get(0)?,
+        })
     }
 
     fn describe(&mut self, name: &TableName) -> Result<Vec<Table>> {

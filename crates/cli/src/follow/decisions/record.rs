@@ -1,7 +1,7 @@
 //! What a follower keeps in Redis, as JSON.
 
 use super::retention::Retention;
-use dblog::Position;
+use dblog::{Identity, Position};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use xxhash_rust::xxh3::xxh3_64;
@@ -15,7 +15,7 @@ pub struct Record {
     pub position: Position,
     /// Empty in the first format, as is the next.
     #[serde(default)]
-    pub database: String,
+    pub identity: Identity,
     #[serde(default)]
     pub caches: Vec<CacheRecord>,
     /// Only in the first format: the signatures of the caches that needed no repair.
@@ -74,7 +74,7 @@ impl Record {
             session: String::new(),
             history,
             position,
-            database: String::new(),
+            identity: Identity::default(),
             caches: Vec::new(),
             whole: BTreeSet::new(),
             current_at: None,

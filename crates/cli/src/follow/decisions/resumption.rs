@@ -2,6 +2,7 @@
 
 use super::record::{Record, digest};
 use crate::text::printable;
+use dblog::Identity;
 
 /// What is known of one shard of a filter.
 #[derive(Clone, Copy)]
@@ -32,23 +33,18 @@ pub fn still_fed(fed: &str, shards: &[Option<Shard>]) -> Option<Vec<u64>> {
 /// One of the same database and other caches is too, from before its settings were changed.
 pub fn rival<E>(
     stored: &Record,
-    (database, caches): (&str, &[String]),
+    (identity, caches): (&Identity, &[String]),
     is_at_work: impl FnOnce() -> Result<bool, E>,
 ) -> Result<Option<String>, E> {
-    let is_same_database = stored.database == database;
     let shares_a_cache = stored.caches.iter().any(|cache| caches.contains(&cache.name));
-    let is_rival = match (is_same_database, shares_a_cache) {
+    let is_rival = match shares_a_cache {
         _ if stored.caches.is_empty() => false,
-        (true, true) => false,
-        (false, false) => true,
+        true if stored.identity == *identity => false,
+        false if stored.identity.database != identity.database => true,
         _ => is_at_work()?,
     };
-    let names = Vec::from_iter(stored.caches.iter().map(|cache| printable(&cache.name))).join(", ");
-    let whose = if is_same_database {
-        "this".into()
-    } else {
-        format!("the other ({})", printable(&stored.database))
-    };
+    let names = Vec::from_iter(stored.caches.iter().map(|it| printable(&it.name))).join(", ");
+    let whose = if stored.identity == *identity { "this" } else { "another" };
     let remedy = match shares_a_cache {
         true => "One cache and its filter are fed from one server",
         false => "Give this one a name of its own",
@@ -88,17 +84,25 @@ mod tests {
     fn a_failover_or_a_new_setting_makes_no_rival_unless_the_other_is_at_work() {
         let position = Position { offset: 0, log: String::new(), witness: None };
         let caches = vec![CacheRecord { name: "a:".into(), ..Default::default() }];
-        let stored =
-            Record { database: "one".into(), caches, ..Record::new(position, String::new()) };
-        let is_rival = |database, cache: &str| {
+        let identity = |database: &str, server: &str| Identity {
+            database: database.into(),
+            server: server.into(),
+        };
+        let stored = Record {
+            identity: identity("one", "1"),
+            caches,
+            ..Record::new(position, String::new())
+        };
+        let is_rival = |identity: Identity, cache: &str| {
             let found = |is_at_work| {
-                rival(&stored, (database, &[cache.into()]), || Ok::<_, ()>(is_at_work))
+                rival(&stored, (&identity, &[cache.into()]), || Ok::<_, ()>(is_at_work))
             };
             [false, true].map(|is_at_work| found(is_at_work).unwrap().is_some())
         };
-        assert_eq!(is_rival("one", "a:"), [false, false]);
-        assert_eq!(is_rival("one", "b:"), [false, true]);
-        assert_eq!(is_rival("two", "a:"), [false, true]);
-        assert_eq!(is_rival("two", "b:"), [true, true]);
+        assert_eq!(is_rival(identity("one", "1"), "a:"), [false, false]);
+        assert_eq!(is_rival(identity("one", "1"), "b:"), [false, true]);
+        assert_eq!(is_rival(identity("one", "clone"), "a:"), [false, true]);
+        assert_eq!(is_rival(identity("two", "2"), "a:"), [false, true]);
+        assert_eq!(is_rival(identity("two", "2"), "b:"), [true, true]);
     }
 }

@@ -7,11 +7,10 @@
 //! | no harm | a write fails while the database is up |
 
 mod application;
-mod proxy;
 
+use crate::proxy::Proxy;
 use crate::stage::{Follower, Redis, Stage, runs_on};
 use application::Application;
-use proxy::Proxy;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
@@ -47,6 +46,10 @@ impl Run {
         let (replica, proxy) = (primary.replica(&[]), Proxy::to(primary.port));
         let mut stage = Stage::new(&primary, &[], application::SCHEMA);
         stage.url = proxy.url();
+        // It would mend what a fault has broken.
+        stage.use_file(
+            "inspect_rate = 0\n[[cache]]\ntable = 'orders'\nprefix = 'order:'\nfilter = 'orders'",
+        );
         plant(&mut stage, &proxy);
         let follower = Some(stage.set_up_and_follow());
         let application = Application::start(seed, stage.database.admin_url(), &proxy.url());
