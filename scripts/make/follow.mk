@@ -11,6 +11,6 @@ test-follow-alerts:
 	@scripts/need.sh promtool
 	promtool test rules deploy/follow-alerts.test.yml
 
-bench-follow: build cli ## Measure the follower's latency, rate and memory (DATABASES picks some)
+bench-follow: build cli ## Measure the follower's latency, rate and memory (DATABASES and PARTS pick some)
 	GUARD_MODULE=$(MODULE) GUARD_CLI=$(CLI) scripts/databases.sh '$(DATABASES)' \
-		cargo run --locked --quiet --package test-databases --example bench-follow
+		cargo run --locked --quiet --package test-databases --example bench-follow -- $(PARTS)

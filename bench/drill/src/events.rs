@@ -79,6 +79,7 @@ pub enum Event {
     Lists,
     Unannounced,
     LocalFilter,
+    Repair,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -99,6 +100,7 @@ impl Event {
             "lists",
             "unannounced",
             "local-filter",
+            "repair",
         ][self as usize]
     }
 
@@ -112,11 +114,12 @@ impl Event {
             Self::Lists => "Lists of orders are invalidated by tag",
             Self::Unannounced => "Writers never call the cache",
             Self::LocalFilter => "The flood, with a filter in the application",
+            Self::Repair => "Maintenance, and a repair",
         }
     }
 
     pub fn length(self) -> u64 {
-        [19_000, 17_000, 66_000, 18_000, 5_000, 15_000, 10_000, 19_000][self as usize]
+        [19_000, 17_000, 66_000, 18_000, 5_000, 15_000, 10_000, 19_000, 80_000][self as usize]
     }
 
     pub fn strategies(self) -> &'static [Strategy] {
@@ -184,7 +187,7 @@ impl Event {
             }
             Self::Race => traffic.race(0, 0, &mut random),
             // It has a table and traffic of its own.
-            Self::Unannounced => {}
+            Self::Unannounced | Self::Repair => {}
             Self::Lists => {
                 traffic.read(lists::READS_PER_SECOND, 0..lists::RACE_AT, |_| {
                     real_id(random.random_range(0..lists::CACHED))

@@ -7,6 +7,7 @@ mod lists;
 mod local_filter;
 mod orders;
 mod postgres;
+mod repair;
 mod report;
 mod run;
 mod schedule;
@@ -64,6 +65,10 @@ async fn drill(Arguments { events, charts, .. }: &Arguments) -> Result<()> {
         }
         if event == Event::Unannounced {
             tokio::task::spawn_blocking(unannounced::run).await??;
+            continue;
+        }
+        if event == Event::Repair {
+            tokio::task::spawn_blocking(repair::run).await??;
             continue;
         }
         if event == Event::LocalFilter {

@@ -49,7 +49,11 @@ pub fn print_event(event: Event, runs: &[Run]) {
             ("Queries after the tax rise", |run| grouped(run.queries_during(0..lists::RACE_AT))),
             ("Reads over 10 ms, outside the race", |run| grouped(slow_list_reads(run))),
         ],
-        Event::HotKey | Event::MassExpiry | Event::Unannounced | Event::LocalFilter => &[],
+        Event::HotKey
+        | Event::MassExpiry
+        | Event::Unannounced
+        | Event::LocalFilter
+        | Event::Repair => &[],
     };
     let print_row = |(name, cell): &Row| {
         println!("| {name} | {} |", runs.iter().map(cell).collect::<Vec<_>>().join(" | "));

@@ -166,6 +166,7 @@ impl<'a> Round<'a> {
 
     fn find_missing(mut self, redis: &mut Router, fed: &Fed) -> Result<Option<String>> {
         let read_at = Instant::now();
+        self.context.status.inspected(self.ids.len());
         self.keep_lacking(redis)?;
         if self.ids.is_empty() {
             return Ok(None);

@@ -32,6 +32,7 @@ struct Figures {
     condition: Condition,
     /// Every row that was committed before it has been compared with its filter.
     inspected_at: Option<Instant>,
+    inspected: u64,
     misses: u64,
     beats: u64,
     changes: u64,
@@ -82,6 +83,10 @@ impl Status {
             eprintln!("warning: the inspector cannot check {problem}");
         }
         (figures.inspected_at, figures.condition.uninspected) = (inspected_at, problems);
+    }
+
+    pub fn inspected(&self, rows: usize) {
+        self.figures().inspected += rows as u64;
     }
 
     pub fn missed(&self, finding: String) {
@@ -206,6 +211,7 @@ impl Status {
                 "Times that the inspector has found a row that its filter lacked.",
                 count(it.misses),
             ),
+            ("inspected_rows_total", "Rows that the inspector has checked.", count(it.inspected)),
             ("changes_total", "Changed rows applied, once for each cache.", count(it.changes)),
             ("repairs_total", "Repairs begun, one for each cache.", count(it.repairs)),
             ("filter_builds_total", "Filters built.", count(it.builds)),

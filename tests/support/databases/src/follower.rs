@@ -2,33 +2,52 @@
 
 use crate::Database;
 use crate::programs::run;
+use std::io::{Write, read_to_string};
+use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs};
-use testkit::{Reply, Server, sleep_ms};
+use testkit::{Reply, Server, free_port, sleep_ms};
 
 /// Long enough for millions of rows on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(1800);
 
 /// Killed when dropped. `GUARD_CLI` names the program.
-pub struct Follower(Child);
+pub struct Follower {
+    process: Child,
+    port: u16,
+}
 
+/// It follows what `set_up` last wrote to the file.
 fn command(database: &Database, redis: &Server) -> Command {
     let mut command = Command::new(env::var_os("GUARD_CLI").unwrap_or("redis-guard".into()));
-    command.args(["--url", &redis.url(), "follow", &database.admin_url()]);
-    command.args(["--table", "orders", "--prefix", "order:", "--filter", "orders"]);
+    command.args(["--url", &redis.url(), "follow"]).arg(database.dir().join("follow.toml"));
     command
 }
 
 impl Follower {
     pub fn set_up(database: &Database, redis: &Server) {
+        Self::set_up_with(database, redis, "orders", "");
+    }
+
+    /// `settings` are for the top of the file.
+    pub fn set_up_with(database: &Database, redis: &Server, table: &str, settings: &str) {
+        let file = format!(
+            "name = 'orders'\ndatabase = '{}'\n{settings}
+             [[cache]]\ntable = '{table}'\nprefix = 'order:'\nfilter = 'orders'",
+            database.admin_url()
+        );
+        fs::write(database.dir().join("follow.toml"), file).expect("the file is written");
         run(command(database, redis).arg("--setup"));
     }
 
     /// Returns once it has applied all that was committed before.
     pub fn start(database: &Database, redis: &Server) -> Self {
-        let process = command(database, redis).stderr(Stdio::null()).spawn();
-        let mut follower = Self(process.expect("GUARD_CLI names the redis-guard command"));
+        let (mut command, port) = (command(database, redis), free_port());
+        let process =
+            command.arg(format!("--listen=127.0.0.1:{port}")).stderr(Stdio::null()).spawn();
+        let mut follower =
+            Self { process: process.expect("GUARD_CLI names the redis-guard command"), port };
         follower.catch_up(redis);
         follower
     }
@@ -42,14 +61,22 @@ impl Follower {
             record["repairing"] == 0 && record["current_at"].as_i64().is_some_and(|at| at > now)
         };
         while !is_current(redis.call("GET redis-guard:follow:orders")) {
-            let is_running = matches!(self.0.try_wait(), Ok(None));
+            let is_running = matches!(self.process.try_wait(), Ok(None));
             assert!(is_running && start.elapsed() < PATIENCE, "the follower has failed");
             sleep_ms(10);
         }
     }
 
+    /// By its name without `guard_follow_`.
+    pub fn metric(&self, name: &str) -> Option<f64> {
+        let mut socket = TcpStream::connect(("127.0.0.1", self.port)).ok()?;
+        socket.write_all(b"GET /metrics HTTP/1.0\r\nHost: localhost\r\n\r\n").ok()?;
+        let (page, start) = (read_to_string(socket).ok()?, format!("guard_follow_{name}{{"));
+        page.lines().find(|line| line.starts_with(&start))?.rsplit(' ').next()?.parse().ok()
+    }
+
     pub fn peak_mib(&self) -> Option<f64> {
-        peak_mib(&self.0)
+        peak_mib(&self.process)
     }
 }
 
@@ -63,7 +90,7 @@ pub fn peak_mib(process: &Child) -> Option<f64> {
 impl Drop for Follower {
     fn drop(&mut self) {
         // Both fail only when the process is already gone.
-        self.0.kill().ok();
-        self.0.wait().ok();
+        self.process.kill().ok();
+        self.process.wait().ok();
     }
 }

@@ -5,6 +5,7 @@ use crate::{Brand, Programs, Sql};
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Child, Command};
+use std::time::Duration;
 use tempfile::TempDir;
 use testkit::{eventually, free_port};
 
@@ -98,6 +99,25 @@ impl Database {
 
     pub fn dir(&self) -> &Path {
         self.dir.path()
+    }
+
+    /// What its running processes have used. Linux only.
+    pub fn cpu_time(&self) -> Option<Duration> {
+        let id = self.process.as_ref()?.id().to_string();
+        let stats = fs::read_dir("/proc")
+            .ok()?
+            .filter_map(|it| fs::read_to_string(it.ok()?.path().join("stat")).ok());
+        let ticks = |stat: String| {
+            let fields = Vec::from_iter(stat.rsplit_once(')')?.1.split(' '));
+            let is_ours = stat.starts_with(&format!("{id} ")) || *fields.get(2)? == id;
+            fields
+                .get(12..14)
+                .filter(|_| is_ours)?
+                .iter()
+                .map(|it| it.parse::<u64>().ok())
+                .sum::<Option<u64>>()
+        };
+        Some(Duration::from_millis(stats.filter_map(ticks).sum::<u64>() * 10))
     }
 
     /// `login` is `user` or `user:password`.
