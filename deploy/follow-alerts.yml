@@ -26,6 +26,32 @@ groups:
           summary: 'Follower {{ $labels.follower }} is {{ $value | humanizeDuration }} behind'
           description: Its filters are open until it catches up. Look for a bulk change, or a synchronous standby that is down.
 
+      - alert: GuardFollowerInTrouble
+        expr: guard_follow_troubles > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Follower {{ $labels.follower }} cannot follow a cache'
+          description: That filter is open, and old values may be served. Its /health and its log say what is lacking.
+
+      - alert: GuardFollowerMissedRow
+        expr: increase(guard_follow_missed_rows_total[1h]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Follower {{ $labels.follower }} has found a row that the log never had'
+          description: It has begun a repair. Find what wrote the row that its log names, since that writer's updates and deletes cannot be found.
+
+      - alert: GuardFollowerNotInspecting
+        expr: guard_follow_uninspected > 0 or guard_follow_pass_age_seconds > 7 * 86400
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The inspector of follower {{ $labels.follower }} is not checking every row'
+          description: Its /health gives the cause. If a pass is only slow, raise inspect_rate.
+
       - alert: GuardFollowerRepairing
         expr: guard_follow_repairing > 0 or increase(guard_follow_repairs_total[30m]) > 10
         for: 30m
@@ -33,7 +59,7 @@ groups:
           severity: warning
         annotations:
           summary: 'Follower {{ $labels.follower }} keeps repairing'
-          description: Each repair empties a cache and opens its filter. Its log gives the cause.
+          description: Each repair reloads a cache, and may open its filter. Its log gives the cause.
 
       - alert: GuardFollowerRetainsWal
         expr: guard_follow_retained_wal_bytes > 10 * 2^30

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: build-release.sh COMMIT LIBRARY
-# Builds the module as it was at that commit, and leaves nothing but the library.
+# Builds that commit, and leaves nothing but the module and, beside it, the command.
 set -euo pipefail
 
 commit=$1 library=$2
@@ -14,6 +14,7 @@ mkdir -p "$(dirname "$library")"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 git -C "$root" archive "$commit" | tar --extract --directory "$work"
-cargo build --locked --release --package redis-guard --manifest-path "$work/Cargo.toml" \
-  --target-dir "$work/target"
+cargo build --locked --release --package redis-guard --package redis-guard-cli \
+  --manifest-path "$work/Cargo.toml" --target-dir "$work/target"
+cp "$work/target/release/redis-guard" "$(dirname "$library")"
 cp "$work/target/release/$(basename "$library")" "$library"

@@ -35,8 +35,10 @@ $(LAST_MODULE): | tools
 	scripts/build-release.sh $(LAST_RELEASE) $@
 
 test-upgrade: export GUARD_LAST_RELEASE := $(LAST_MODULE)
+test-upgrade: export GUARD_LAST_CLI := $(dir $(LAST_MODULE))redis-guard
 test-upgrade: build $(LAST_MODULE) ## Check that this build follows the last release, and takes over
 	$(TEST_RELEASE_MODULE) --test faults -- --ignored upgrade::
+	scripts/databases.sh 'postgresql mariadb' $(TEST_RELEASE_MODULE) --test follow -- --ignored last_release
 
 soak: build ## Run ten minutes of load and faults, with 10,000 waiters (SEED=1)
 	$(TEST_RELEASE_MODULE) --test faults -- --ignored --nocapture soak

@@ -119,7 +119,7 @@ impl Event {
     }
 
     pub fn length(self) -> u64 {
-        [19_000, 17_000, 66_000, 18_000, 5_000, 15_000, 10_000, 19_000, 80_000][self as usize]
+        [19_000, 17_000, 66_000, 18_000, 5_000, 15_000, 10_000, 19_000, 95_000][self as usize]
     }
 
     pub fn strategies(self) -> &'static [Strategy] {

@@ -139,9 +139,10 @@ impl Reading {
         Self::start(database, None)?.context("the log moved as it was opened")
     }
 
-    async fn receive(&mut self, wait: Duration) -> Result<()> {
-        let (mut wait, mut bytes) = (Some(wait), 0);
-        while self.pending.len() < BATCH && bytes < BATCH_BYTES {
+    /// A few at a time, which keeps them in the processor's cache.
+    async fn receive(&mut self, mut wait: Option<Duration>) -> Result<()> {
+        let mut bytes = 0;
+        while self.pending.len() < 32 && bytes < BATCH_BYTES {
             let Some(event) = arrived(self.events.next(), wait.take()).await else { break };
             let event = event.context("the database has ended the stream")??;
             bytes += event.data().len();
@@ -263,25 +264,28 @@ fn gtid(event: &events::Event) -> Result<String> {
 
 impl Log for Stream {
     fn read(&mut self, wait: Duration) -> Result<Vec<Event>> {
-        if self.reading.pending.is_empty() && self.lost.is_none() {
-            match block(self.reading.receive(wait)) {
-                Err(error) if is_about_the_log(&error) => {
-                    self.skip_to_end(format!("a record of the log cannot be read: {error}"))?;
-                }
-                outcome => outcome?,
+        let (mut events, mut wait, mut bytes) = (Vec::new(), Some(wait), 0);
+        for _ in 0..BATCH {
+            let is_full = events.len() >= BATCH || bytes >= BATCH_BYTES;
+            if is_full || self.lost.is_some() || matches!(events.last(), Some(Event::Redefined)) {
+                break;
             }
-        }
-        let mut events = Vec::new();
-        while self.lost.is_none()
-            && events.len() < BATCH
-            && events.last() != Some(&Event::Redefined)
-        {
-            // SQL is judged by the catalog, which must show what it did.
+            let wait = wait.take();
+            if self.reading.pending.is_empty() {
+                match block(self.reading.receive(wait)) {
+                    Err(error) if is_about_the_log(&error) => {
+                        self.skip_to_end(format!("a record of the log cannot be read: {error}"))?;
+                    }
+                    outcome => outcome?,
+                }
+            }
             let Some(event) = self.reading.pending.pop_front() else { break };
+            // SQL is judged by the catalog, which must first show what it did.
             if self.unseen.is_some() && !is_plain(&event) {
                 self.reading.pending.push_front(event);
                 break;
             }
+            bytes += event.data().len();
             self.take(&event, &mut events)?;
         }
         events.extend(self.lost.take().map(Event::Lost));

@@ -53,18 +53,14 @@ pub fn read(database: &mut Postgres, feed: &Feed, families: &Families) -> Result
         .collect())
 }
 
-/// The versions of the catalog rows that definitions and prerequisites are read from.
+/// The versions of the catalog rows that definitions are read from.
 pub fn fingerprint(database: &mut Postgres, names: &[TableName]) -> Result<String> {
     let roots = Vec::from_iter(names.iter().map(catalog::oids)).join(" UNION ");
     let (of_roots, of_all) = ("= ANY (ARRAY(TABLE roots))", "= ANY (ARRAY(TABLE family))");
     let catalogs = [
         format!("pg_class WHERE oid {of_all}"),
         format!("pg_inherits WHERE inhrelid {of_all}"),
-        format!("pg_index WHERE indrelid {of_all}"),
         format!("pg_attribute WHERE attrelid {of_roots} AND attnum > 0"),
-        format!(
-            "pg_namespace WHERE oid IN (SELECT relnamespace FROM pg_class WHERE oid {of_roots})"
-        ),
         "pg_enum".to_owned(),
         "pg_publication".to_owned(),
         "pg_publication_rel".to_owned(),

@@ -10,7 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 /// Keys a second, unless `clear_rate` is set.
-const LEAST_RATE: u32 = 300;
+const LEAST_RATE: u32 = 250;
 /// The default TTL. A cache with that TTL reloads itself as fast in any case.
 const LONGEST_SECONDS: u64 = 300;
 const BATCHES_A_SECOND: u32 = 50;
