@@ -18,7 +18,7 @@ pub use address::Address;
 pub use gap::{Doubt, Gap};
 pub use lack::{Lack, Remedy};
 pub use names::TableName;
-pub use table::{Column, Index, Kind, Row, Table};
+pub use table::{Column, Index, Kind, Paging, Row, Table};
 pub use template::{Spelling, Template};
 
 use anyhow::Result;
@@ -122,6 +122,31 @@ pub trait Database: Send {
     /// Every row that was visible when the call began. Refused on a replica, which may lack some.
     fn scan(&mut self, table: &Table, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()>;
 
+    fn ensure_primary(&mut self) -> Result<()>;
+
+    /// As `scan`, in short queries if it can. A long one would hold up a schema change, and the
+    /// application's queries would wait behind that. A row whose key is updated may be left out.
+    fn scan_in_pages(
+        &mut self,
+        table: &Table,
+        each: &mut dyn FnMut(Row) -> Result<()>,
+    ) -> Result<()> {
+        let Some(index) = table.exact_index() else { return self.scan(table, each) };
+        self.ensure_primary()?;
+        let mut above = None;
+        loop {
+            let page =
+                Page { index, above: above.as_ref(), highest_first: false, limit: PAGE_ROWS };
+            let (rows, ends) = self.page(table, page)?;
+            let is_last = rows.len() < PAGE_ROWS;
+            rows.into_iter().try_for_each(&mut *each)?;
+            if is_last {
+                return Ok(());
+            }
+            above = ends.map(|(_, last)| last);
+        }
+    }
+
     /// From now on, a query that waits for a lock or runs for seconds fails.
     fn limit_waits(&mut self) -> Result<()>;
 
@@ -185,6 +210,9 @@ pub trait Log: Emptiness {
 const BATCH: usize = 4096;
 /// And about how many bytes of rows they come from.
 const BATCH_BYTES: usize = 2 << 20;
+const PAGE_ROWS: usize = 20_000;
+/// A page may have to wait for a schema change.
+const PAGE_TIMEOUT: Duration = Duration::from_secs(600);
 /// A leader that is silent for so long loses its lock.
 pub const LEAD_SECONDS: u32 = 15;
 const POSITION_GONE: &str = "the log no longer has the position that is in Redis";

@@ -11,7 +11,7 @@ pub struct Table {
     pub schema: String,
     pub name: String,
     pub columns: Vec<Column>,
-    /// Those that can be read in order. The primary key is first.
+    /// The primary key is first.
     pub indexes: Vec<Index>,
 }
 
@@ -21,6 +21,17 @@ pub struct Index {
     pub columns: Vec<String>,
     pub is_primary: bool,
     pub is_unique: bool,
+    pub paging: Paging,
+}
+
+/// How well an index can be read a page at a time.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Paging {
+    /// Each page would take a sort.
+    None,
+    /// Rows may be passed over, since they share a place, have none, or have one that SQL cannot spell.
+    Rough,
+    Exact,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,7 +74,11 @@ impl Table {
     pub fn index_to_walk(&self) -> Option<&Index> {
         let has_all =
             |index: &Index| self.columns.iter().all(|it| index.columns.contains(&it.name));
-        self.indexes.iter().find(|index| index.is_unique || has_all(index))
+        self.indexes.iter().find(|it| it.paging > Paging::None && (it.is_unique || has_all(it)))
+    }
+
+    pub(crate) fn exact_index(&self) -> Option<&Index> {
+        self.indexes.iter().find(|index| index.paging == Paging::Exact)
     }
 
     /// For `TableDefinition::read`. These words are stored.

@@ -2,7 +2,7 @@
 //!
 //! Scans and logged changes both go through here, so they cannot disagree.
 
-use crate::{Column, Index, Kind, Row, Table};
+use crate::{Column, Kind, Row, Table};
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
 use std::sync::LazyLock;
@@ -199,13 +199,19 @@ impl Spelling {
 
     /// Whether no two rows of `selection` can have the same result.
     pub fn is_unique_in(&self, selection: &Table) -> bool {
+        selection
+            .indexes
+            .iter()
+            .any(|index| index.is_unique && self.uses_all(selection, &index.columns))
+    }
+
+    pub fn uses_all(&self, selection: &Table, columns: &[String]) -> bool {
         let name = |piece: &Piece<(usize, Form)>| match piece {
             Piece::Column((index, _)) => selection.columns.get(*index).map(|it| &it.name),
             Piece::Text(_) => None,
         };
         let used = Vec::from_iter(self.pieces.iter().filter_map(name));
-        let is_covered = |index: &Index| index.columns.iter().all(|it| used.contains(&it));
-        selection.indexes.iter().any(|index| index.is_unique && is_covered(index))
+        columns.iter().all(|column| used.contains(&column))
     }
 
     /// A regular expression, over bytes, that all its results match.

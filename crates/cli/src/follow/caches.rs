@@ -154,12 +154,10 @@ impl Caches {
                 _ if trouble == state.trouble => {}
                 Some(trouble) => {
                     eprintln!("warning: cannot follow {trouble}");
-                    let found = filters::read(redis, &cache.filters)?;
-                    filters::lapse(
-                        redis,
-                        &cache.filters,
-                        if state.fed.is_some() { &found } else { &[] },
-                    )?;
+                    let mut found = filters::read(redis, &cache.filters)?;
+                    // One that has been replaced is open already, and must not be adopted.
+                    found.iter_mut().for_each(|shard| _ = shard.take_if(|it| it.inherited));
+                    filters::lapse(redis, &cache.filters, &found)?;
                 }
                 None => eprintln!("{}: it lacks nothing now", cache.name()),
             }

@@ -63,7 +63,8 @@ impl<'a> Effects<'a> {
                         settings.settle.filter(|it| settling.admit(&key, is_gone, *it, self.now));
                     self.invalidate(cache, &key, is_gone, settle);
                 }
-                if let Some(filter) = cache.filter_of(&id).filter(|_| !is_same && !is_gone) {
+                let is_added = !is_gone && (!is_same || cache.has_moving_rows);
+                if let Some(filter) = cache.filter_of(&id).filter(|_| is_added) {
                     let add = || keyed("GUARD.BFADD", filter.as_bytes());
                     self.adds.entry(filter).or_insert_with(add).1.arg(id);
                 }

@@ -32,6 +32,8 @@ pub struct Cache {
     /// While no table can be bound, as they last were.
     pub keys: Option<Keys>,
     pub tags: Vec<Spelling>,
+    /// An update can move a row past a scan and leave its id as it is, so that id is added again.
+    pub has_moving_rows: bool,
     /// One for each shard. None if it has no filter, or that is not its own.
     pub filters: Vec<String>,
 }
@@ -126,6 +128,7 @@ impl Cache {
             tables: Vec::new(),
             keys: None,
             tags: Vec::new(),
+            has_moving_rows: false,
             filters: settings.filters()?,
         };
         let (Placed { value: names, place }, mut problems) = (&settings.tables, Vec::new());
@@ -174,6 +177,8 @@ impl Cache {
                 "{place}: the ids or the tags of {table} are of another type than those of {first}"
             ),
         }
+        let is_fixed = |keys: &Keys| keys.id.uses_all(&selection, selection.primary_key());
+        self.has_moving_rows |= !self.keys.as_ref().is_none_or(is_fixed);
         if !self.tables.contains(&selection) {
             self.tables.push(selection);
         }

@@ -83,10 +83,13 @@ fn survey(config: &Config, target: &Target) -> Result<(Box<dyn Database>, Plan)>
 
 /// Once it has run, one cache's trouble does not keep it from starting again for the others.
 pub fn ensure_ready(config: &Config, target: &Target) -> Result<()> {
-    let (mut database, plan) = survey(config, target)?;
-    relieve(&plan, &mut *database);
+    let (mut database, mut plan) = survey(config, target)?;
+    if relieve(&plan, &mut *database) {
+        (database, plan) = survey(config, target)?;
+    }
     let mut redis = open_redis(target)?;
     if plan.lacks.iter().any(|lack| lack.voids_position) {
+        leader::ensure_no_rival(config, &mut redis, &database.identity()?)?;
         ledger::forget(&mut redis, &config.name)?;
     }
     let plan = plan.with_claims(&mut redis, false)?;

@@ -1,6 +1,6 @@
 //! What the follower must never do to a database, a key or a connection that is not its own.
 
-use crate::stage::{ORDERS, Stage, either, runs_on};
+use crate::stage::{ORDERS, Stage, either, numbers, runs_on};
 use crate::support::run;
 use test_databases::Brand;
 use testkit::{Server, eventually, skip, sleep_ms};
@@ -200,4 +200,28 @@ fn wide_rows_do_not_pile_up_while_redis_is_paused() {
         Some((after, before)) => assert!(after - before < 60.0, "{before} MiB, then {after}"),
         None => skip("the memory", "it needs /proc"),
     }
+}
+
+#[test]
+fn a_build_holds_up_no_schema_change_and_misses_no_row_that_moves() {
+    let server = Server::start();
+    let table = "CREATE TABLE orders (day date, place int, id int, PRIMARY KEY (day, place))";
+    let mut stage = Stage::new(&server, &[], &format!("{table}; {}", numbers(500)));
+    stage.sql.run("INSERT INTO orders SELECT '2026-01-02', a.n * 500 + b.n, a.n * 500 + b.n FROM numbers a, numbers b");
+    stage.use_flags("--table orders --prefix order: --filter orders --id id");
+    let follower = stage.set_up_and_follow();
+    let mut monitor = server.connect();
+    monitor.call("MONITOR");
+    stage.redis.call(&["DEL", "orders"]);
+    while !monitor.receive().to_string().contains("BFLOAD") {}
+    // The scan stands still with Redis, and the follower's own session outlasts that.
+    stage.redis.call(&["CLIENT", "PAUSE", "60000", "WRITE"]);
+    drop(monitor);
+
+    stage.sql.run(either("SET lock_timeout = '3s'", "SET lock_wait_timeout = 3"));
+    stage.sql.run("ALTER TABLE orders ADD extra int; UPDATE orders SET day = '2026-01-01' WHERE place = 249999");
+    stage.redis.call(&["CLIENT", "UNPAUSE"]);
+    follower.catch_up();
+    assert_eq!(stage.redis.call(&["GUARD.BFEXISTS", "orders", "249999"]), "1");
+    assert!((0..250_000).step_by(997).all(|id| stage.redis.passes("orders", &id.to_string())));
 }

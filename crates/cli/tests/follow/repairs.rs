@@ -1,6 +1,6 @@
 //! What starts a repair, and what a repair costs the database.
 
-use crate::stage::{ORDERS, Stage, either};
+use crate::stage::{ORDERS, Stage, either, numbers};
 use testkit::Server;
 
 const PARTITIONED: [&str; 2] = [
@@ -120,9 +120,7 @@ fn a_repair_paces_only_the_values_of_rows_that_exist() {
 #[test]
 fn a_bulk_insert_leaves_few_settle_windows_and_is_settled_all_the_same() {
     let server = Server::start();
-    let mut stage = Stage::new(&server, &[], &format!("{ORDERS}; CREATE TABLE numbers (n int)"));
-    let numbers = Vec::from_iter((0..150).map(|n| format!("({n})"))).join(", ");
-    stage.sql.run(format!("INSERT INTO numbers VALUES {numbers}"));
+    let mut stage = Stage::new(&server, &[], &format!("{ORDERS}; {}", numbers(150)));
     stage.use_file("[[cache]]\ntable = 'orders'\nprefix = 'order:'\nsettle = '1h'");
     let follower = stage.set_up_and_follow();
     stage.sql.run("INSERT INTO orders (id) SELECT a.n * 150 + b.n FROM numbers a, numbers b");

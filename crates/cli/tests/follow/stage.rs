@@ -32,6 +32,12 @@ pub fn either<T>(postgres: T, mysql: T) -> T {
     if brand() == Brand::Postgres { postgres } else { mysql }
 }
 
+/// Makes the table `numbers`, whose `n` goes from 0 to under `count`.
+pub fn numbers(count: u32) -> String {
+    let rows = Vec::from_iter((0..count).map(|n| format!("({n})"))).join(", ");
+    format!("CREATE TABLE numbers (n int); INSERT INTO numbers VALUES {rows}")
+}
+
 pub struct Stage {
     pub sql: Sql,
     pub database: Database,

@@ -1,6 +1,6 @@
 //! Nothing keeps a follower stuck: it goes on, or says which cache it cannot follow.
 
-use crate::stage::{Follower, ORDERS, Stage, brand, either, runs_on};
+use crate::stage::{Follower, ORDERS, Stage, brand, either, numbers, runs_on};
 use crate::support::{cli, run};
 use test_databases::{Brand, PASSWORD};
 use testkit::Server;
@@ -84,9 +84,7 @@ fn bytes_that_are_not_utf8_are_followed_or_are_a_gap() {
 #[test]
 fn the_users_time_limits_and_odd_passwords_stop_nothing() {
     let server = Server::start();
-    let mut stage = Stage::new(&server, &[], &format!("{ORDERS}; CREATE TABLE numbers (n int)"));
-    let numbers = Vec::from_iter((0..400).map(|n| format!("({n})"))).join(", ");
-    stage.sql.run(format!("INSERT INTO numbers VALUES {numbers}"));
+    let mut stage = Stage::new(&server, &[], &format!("{ORDERS}; {}", numbers(400)));
     stage.sql.run("INSERT INTO orders (id) SELECT a.n * 400 + b.n FROM numbers a, numbers b");
     stage.set_up();
     let password = "密码，a+b！";

@@ -2,8 +2,8 @@
 
 use super::{HEARTBEAT, MySql};
 use crate::names::Part;
-use crate::{Column, Index, Kind, Table, TableName};
-use anyhow::Result;
+use crate::{Column, Index, Kind, Paging, Table, TableName};
+use anyhow::{Result, ensure};
 use mysql_async::prelude::FromRow;
 use std::collections::BTreeMap;
 
@@ -55,8 +55,10 @@ fn select<T: FromRow>(
         "SELECT {columns}, {schema}, table_name FROM information_schema.{view}
         WHERE {schema} {schema_is} ? AND table_name {table_is} ? {rest}"
     );
-    let mut found = Vec::new();
-    for row in database.query::<mysql_async::Row>(&sql, (first, second))? {
+    let (rows, mut found) =
+        (database.query::<mysql_async::Row>(&sql, (first, second))?, Vec::new());
+    ensure_complete(database)?;
+    for row in rows {
         let (columns, mut values) = (row.columns(), row.unwrap());
         let own = values.len().saturating_sub(2);
         let key = mysql_common::row::new_row(values.split_off(own), columns[own..].into());
@@ -69,6 +71,17 @@ fn select<T: FromRow>(
         }
     }
     Ok(found)
+}
+
+/// MariaDB leaves out a table that it has waited too long for, with only a warning.
+fn ensure_complete(database: &mut MySql) -> Result<()> {
+    const CUT_SHORT: [u16; 5] = [1205, 1213, 1317, 1931, 1969];
+    if database.connection.get_warnings() > 0 {
+        for (_, code, message) in database.query::<(String, u16, String)>("SHOW WARNINGS", ())? {
+            ensure!(!CUT_SHORT.contains(&code), "the catalog cannot be read: {message}");
+        }
+    }
+    Ok(())
 }
 
 /// With no foreign keys.
@@ -131,40 +144,55 @@ pub fn facts(database: &mut MySql, names: &[TableName]) -> Result<Facts> {
 }
 
 pub fn describe(database: &mut MySql, name: &TableName) -> Result<Vec<Table>> {
-    let table = |((schema, name), facts): ((String, String), TableFacts)| {
-        let columns = facts.columns.iter().map(ColumnFacts::column).collect();
-        ((schema.clone(), name.clone()), Table { schema, name, columns, indexes: Vec::new() })
-    };
-    let mut tables = BTreeMap::from_iter(self::tables(database, name)?.into_iter().map(table));
+    let facts = tables(database, name)?;
     // A prefix or an expression gives no order, and an invisible index cannot be asked for.
-    let is_plain =
-        "sub_part IS NULL AND column_name IS NOT NULL AND index_type IN ('BTREE', 'LSMTREE')";
+    let is_plain = "sub_part IS NULL AND column_name IS NOT NULL AND collation <=> 'A'";
     let is_visible = if database.is_mariadb { "" } else { "AND is_visible = 'YES'" };
     let columns =
         format!("index_name, coalesce(column_name, ''), non_unique = 0, {is_plain} {is_visible}");
     let order = "ORDER BY index_name <> 'PRIMARY', non_unique, index_name, seq_in_index";
-    let mut unordered = Vec::new();
+    let mut all = BTreeMap::<_, Vec<Index>>::new();
     for (key, row) in select(database, name, (&columns, "statistics", "table_schema"), order)? {
         let (name, column, is_unique, is_plain): (String, String, bool, bool) = row;
-        let Some(table) = tables.get_mut(&key) else { continue };
         let is_primary = name == "PRIMARY";
-        unordered.extend((!is_plain && !is_primary).then(|| (key, name.clone())));
-        match table.indexes.last_mut().filter(|index| index.name == name) {
-            Some(index) => index.columns.push(column),
+        let mut columns = facts.get(&key).into_iter().flat_map(|facts| &facts.columns);
+        let paging = match columns.find(|it| it.name == column).filter(|_| is_plain) {
+            Some(column) if is_primary && column.can_be_spelt() => Paging::Exact,
+            Some(_) => Paging::Rough,
+            None => Paging::None,
+        };
+        let indexes = all.entry(key).or_default();
+        match indexes.last_mut().filter(|index| index.name == name) {
+            Some(index) => {
+                index.columns.push(column);
+                index.paging = index.paging.min(paging);
+            }
             None => {
-                table.indexes.push(Index { name, columns: vec![column], is_primary, is_unique })
+                indexes.push(Index { name, columns: vec![column], is_primary, is_unique, paging })
             }
         }
     }
-    for (key, name) in unordered {
-        tables.entry(key).and_modify(|table| table.indexes.retain(|index| index.name != name));
-    }
-    Ok(tables.into_values().collect())
+    let table = |(key, facts): ((String, String), TableFacts)| {
+        let (indexes, (schema, name)) = (all.remove(&key).unwrap_or_default(), key);
+        Table {
+            schema,
+            name,
+            columns: facts.columns.iter().map(ColumnFacts::column).collect(),
+            indexes,
+        }
+    };
+    Ok(facts.into_iter().map(table).collect())
 }
 
 impl ColumnFacts {
     pub fn charset(&self) -> &str {
         self.collation.split('_').next().unwrap_or_default()
+    }
+
+    /// Whether a literal of its value compares as the value does. An enum's or a float's does not.
+    fn can_be_spelt(&self) -> bool {
+        !matches!(self.column().kind, Kind::Other(_))
+            || ["date", "datetime", "timestamp"].contains(&&*self.base_type)
     }
 
     fn column(&self) -> Column {

@@ -32,7 +32,7 @@ const HEARTBEAT: &str = "redis_guard_heartbeat";
 
 /// The server's own defaults must not change what is read, cut it short, or hold a beat back.
 const SESSION: &str = "SET NAMES utf8mb4, autocommit = 1, sql_mode = '', net_write_timeout = 600,
-        sql_select_limit = 18446744073709551615, sql_big_selects = 1;
+        sql_select_limit = 18446744073709551615, sql_big_selects = 1, time_zone = '+00:00';
     SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ";
 
 pub(crate) struct MySql {
@@ -104,10 +104,6 @@ impl MySql {
 
     fn run(&mut self, sql: &str, params: impl Into<Params>) -> Result<()> {
         self.query::<mysql_async::Row>(sql, params).map(drop)
-    }
-
-    fn ensure_primary(&mut self) -> Result<()> {
-        replica::lack(self)?.map_or(Ok(()), |lack| bail!(lack.problem))
     }
 
     /// The log's file and length, and the databases that it takes and leaves out.
@@ -223,6 +219,10 @@ impl Database for MySql {
     fn scan(&mut self, table: &Table, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
         self.ensure_primary()?;
         scan::all(self, table, each)
+    }
+
+    fn ensure_primary(&mut self) -> Result<()> {
+        replica::lack(self)?.map_or(Ok(()), |lack| bail!(lack.problem))
     }
 
     fn limit_waits(&mut self) -> Result<()> {

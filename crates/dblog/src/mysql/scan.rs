@@ -1,8 +1,8 @@
 //! Reads a table's rows: all of them, or a page of an index.
 
 use super::{MySql, qualified, quoted, value};
-use crate::runtime::block;
-use crate::{Cursor, Kind, Page, PageRead, Row, Table};
+use crate::runtime::{block, within};
+use crate::{Cursor, Kind, PAGE_TIMEOUT, Page, PageRead, Row, Table};
 use anyhow::{Context, Result};
 use mysql_async::Value;
 use mysql_async::prelude::Queryable;
@@ -58,7 +58,7 @@ pub fn page(database: &mut MySql, table: &Table, page: Page) -> Result<PageRead>
         key.join(if page.highest_first { " DESC, " } else { ", " })
             + if page.highest_first { " DESC" } else { "" },
     );
-    let rows: Vec<mysql_async::Row> = crate::runtime::within(database.timeout, async {
+    let rows: Vec<mysql_async::Row> = within(PAGE_TIMEOUT, async {
         let statement = database.connection.prep(sql).await?;
         let rows = database.connection.exec(&statement, (page.limit,)).await?;
         database.connection.close(statement).await.map(|()| rows)

@@ -2,7 +2,7 @@
 
 use super::{Postgres, object_name};
 use crate::definition::Part;
-use crate::{Column, Feed, Index, Kind, Table, TableName};
+use crate::{Column, Feed, Index, Kind, Paging, Table, TableName};
 use anyhow::Result;
 use postgres_protocol::escape::escape_literal;
 use std::collections::{BTreeMap, HashMap};
@@ -80,8 +80,10 @@ pub fn describe(database: &mut Postgres, name: &TableName) -> Result<Vec<Table>>
         tables.entry(row.try_get(0)?).or_default().columns.push(column(&row)?);
     }
     // Plain ones only: ascending, over whole columns, in their own collations and default orders.
+    // A primary key does not cover the table's children.
     let sql = "SELECT indrelid, relname::text, array_agg(attname::text ORDER BY place),
-            indisprimary, indisunique
+            indisprimary, indisunique, bool_and(indisprimary AND indisvalid AND (
+                SELECT relkind = 'p' OR NOT relhassubclass FROM pg_class WHERE oid = indrelid))
         FROM pg_index JOIN pg_class c ON c.oid = indexrelid
         CROSS JOIN unnest(indkey::int2[], indoption::int2[], indclass::oid[], indcollation::oid[])
             WITH ORDINALITY key(number, option, class, collator, place)
@@ -98,6 +100,7 @@ pub fn describe(database: &mut Postgres, name: &TableName) -> Result<Vec<Table>>
             columns: row.try_get(2)?,
             is_primary: row.try_get(3)?,
             is_unique: row.try_get(4)?,
+            paging: if row.try_get(5)? { Paging::Exact } else { Paging::Rough },
         });
     }
     Ok(tables.into_values().collect())

@@ -37,6 +37,7 @@ const BEAT_PREFIX: &str = "redis-guard";
 const SESSION: &str = "SELECT set_config(name, value, false) FROM pg_settings JOIN (VALUES
         ('bytea_output', 'hex'), ('row_security', 'off'), ('synchronous_commit', 'local'),
         ('default_transaction_isolation', 'read committed'), ('jit', 'off'),
+        ('extra_float_digits', '1'), ('DateStyle', 'ISO, YMD'),
         ('statement_timeout', '0'), ('transaction_timeout', '0'), ('lock_timeout', '0'),
         ('idle_session_timeout', '0'), ('idle_in_transaction_session_timeout', '0'),
         ('client_encoding', CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END)
@@ -153,8 +154,13 @@ impl Database for Postgres {
     }
 
     fn scan(&mut self, table: &Table, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
-        ensure!(!self.is_standby()?, "it is a standby, which may lack new rows: name the primary");
+        self.ensure_primary()?;
         rows::scan(self, table, each)
+    }
+
+    fn ensure_primary(&mut self) -> Result<()> {
+        ensure!(!self.is_standby()?, "it is a standby, which may lack new rows: name the primary");
+        Ok(())
     }
 
     fn limit_waits(&mut self) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use super::{Postgres, qualified, value};
 use crate::runtime::{block, within};
-use crate::{Cursor, Page, PageRead, Row, Table};
+use crate::{Cursor, PAGE_TIMEOUT, Page, PageRead, Row, Table};
 use anyhow::{Context, Result};
 use futures_util::TryStreamExt;
 use postgres_protocol::escape::{escape_identifier, escape_literal};
@@ -68,7 +68,7 @@ pub fn page(database: &mut Postgres, table: &Table, page: Page) -> Result<PageRe
         list(key.iter(), if page.highest_first { " DESC" } else { "" }),
         page.limit
     );
-    let rows = within(database.timeout, database.client.query_typed(&sql, &[]))?;
+    let rows = within(PAGE_TIMEOUT, database.client.query_typed(&sql, &[]))?;
     let cursor = |row: &tokio_postgres::Row| {
         let places = key.iter().filter_map(|column| names.iter().position(|name| *name == column));
         places.map(|place| Ok(literal(row.try_get(place)?))).collect::<Result<_>>().map(Cursor)

@@ -36,9 +36,9 @@ pub fn run(worker: &Worker, reason: Build) -> Result<Option<Fed>> {
     let held =
         old.iter().map(|shard| Some(shard.as_ref().filter(|it| it.mark_time.is_some())?.items));
     let rows = match held.sum::<Option<u64>>() {
-        // An open gate does not wait for a count.
-        Some(held) if reason == Build::Untrusted => held,
-        _ => cache.tables.iter().map(|table| database.count(table)).sum::<Result<_>>()?,
+        // A crowded filter may be full of ids that have gone. Otherwise a count is not worth a scan.
+        Some(held) if reason != Build::Crowded => held,
+        _ => count(worker, &mut *database)?,
     };
     let cause = match reason {
         Build::Crowded => "since it is over 70% full",
@@ -60,6 +60,17 @@ pub fn run(worker: &Worker, reason: Build) -> Result<Option<Fed>> {
     context.status.built();
     eprintln!("{name}: built with {} ids in {:.1} s", grouped(ids), start.elapsed().as_secs_f64());
     Ok(Some(fed))
+}
+
+fn count(worker: &Worker, database: &mut dyn Database) -> Result<u64> {
+    let mut rows = 0;
+    for table in &worker.cache.tables {
+        database.scan_in_pages(table, &mut |_| {
+            rows += 1;
+            worker.ensure_wanted()
+        })?;
+    }
+    Ok(rows)
 }
 
 /// `old` is a shard of the filter that it replaces, whose error rate and layout it keeps.
@@ -103,7 +114,7 @@ fn load(
         anyhow::Ok(())
     };
     for table in &cache.tables {
-        database.scan(table, &mut |row| {
+        database.scan_in_pages(table, &mut |row| {
             keys.id.of(&row).and_then(|id| batcher.push(&id)).map_or(Ok(()), &mut send)
         })?;
     }

@@ -97,7 +97,7 @@ pub fn for_each_without_row(
         hashes.dedup();
         let mut has_row = vec![false; hashes.len()];
         for table in cache.tables.iter().filter(|_| !hashes.is_empty()) {
-            database.scan(table, &mut |row| {
+            database.scan_in_pages(table, &mut |row| {
                 for key in spelling.id.of(&row).iter().flat_map(|id| spelling.of(id)) {
                     hashes
                         .binary_search(&xxh3_64(&key))
@@ -107,6 +107,8 @@ pub fn for_each_without_row(
                 go_on()
             })?;
         }
+        // The server may have closed a connection that idled through the scans.
+        *redis = Router::pinned(redis.layout.clone())?;
         if has_row.contains(&false) {
             let has_none =
                 |key: &&Vec<u8>| hashes.binary_search(&xxh3_64(key)).is_ok_and(|at| !has_row[at]);
