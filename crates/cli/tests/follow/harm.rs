@@ -205,10 +205,14 @@ fn wide_rows_do_not_pile_up_while_redis_is_paused() {
 #[test]
 fn a_build_holds_up_no_schema_change_and_misses_no_row_that_moves() {
     let server = Server::start();
-    let table = "CREATE TABLE orders (day date, place int, id int, PRIMARY KEY (day, place))";
-    let mut stage = Stage::new(&server, &[], &format!("{table}; {}", numbers(500)));
-    stage.sql.run("INSERT INTO orders SELECT '2026-01-02', a.n * 500 + b.n, a.n * 500 + b.n FROM numbers a, numbers b");
-    stage.use_flags("--table orders --prefix order: --filter orders --id id");
+    let table = "CREATE TABLE orders (day date, place int, id text, PRIMARY KEY (day, place))";
+    let mut stage = Stage::new(&server, &[], &format!("{table}; {}", numbers(300)));
+    // More than the sockets' buffers hold.
+    stage.sql.run(
+        "INSERT INTO orders SELECT '2026-01-02', a.n * 300 + b.n, concat(repeat('x', 300), a.n * 300 + b.n)
+         FROM numbers a, numbers b",
+    );
+    stage.use_flags("--table orders --prefix order: --filter orders --id ${id:exact}");
     let follower = stage.set_up_and_follow();
     let mut monitor = server.connect();
     monitor.call("MONITOR");
@@ -219,9 +223,11 @@ fn a_build_holds_up_no_schema_change_and_misses_no_row_that_moves() {
     drop(monitor);
 
     stage.sql.run(either("SET lock_timeout = '3s'", "SET lock_wait_timeout = 3"));
-    stage.sql.run("ALTER TABLE orders ADD extra int; UPDATE orders SET day = '2026-01-01' WHERE place = 249999");
+    stage.sql.run("ALTER TABLE orders ADD extra int; UPDATE orders SET day = '2026-01-01' WHERE place = 89999");
     stage.redis.call(&["CLIENT", "UNPAUSE"]);
     follower.catch_up();
-    assert_eq!(stage.redis.call(&["GUARD.BFEXISTS", "orders", "249999"]), "1");
-    assert!((0..250_000).step_by(997).all(|id| stage.redis.passes("orders", &id.to_string())));
+    let mut places = (0..90_000).step_by(997).chain([19_999, 20_000, 89_999]);
+    assert!(
+        places.all(|place| stage.redis.passes("orders", &format!("{}{place}", "x".repeat(300))))
+    );
 }

@@ -95,13 +95,16 @@ impl Run {
 
 fn draw_and_check(shape: Shape) {
     let number = |name| env::var(name).map_or(1, |text| text.parse().expect(name));
-    for seed in (number("SEED")..).take(number("ROUNDS") as usize) {
+    let seeds = (number("SEED")..).take(number("ROUNDS") as usize);
+    // Singly too, since the repair for one change would hide a miss of another.
+    for (seed, most) in seeds.flat_map(|seed| [(seed, 1), (seed, 3)]) {
         // The rules must do without the inspector.
         let (mut run, mut rng) = (Run::start(seed, shape, 0), StdRng::seed_from_u64(seed));
         let mut changes = shape.changes();
         changes.shuffle(&mut rng);
         let (mut rest, mut taken) = (&changes[..], 0);
-        while let Some(drawn) = rest.split_off(..rng.random_range(1..=3).min(rest.len().max(1))) {
+        while let Some(drawn) = rest.split_off(..rng.random_range(1..=most).min(rest.len().max(1)))
+        {
             let meanwhile =
                 [Meanwhile::Runs, Meanwhile::Runs, Meanwhile::IsFrozen, Meanwhile::IsDead]
                     [rng.random_range(0..4)];
