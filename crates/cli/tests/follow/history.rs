@@ -1,7 +1,6 @@
 //! A position belongs to one history of the log, and a filter to the follower that fed it.
 
 use crate::stage::{Follower, ORDERS, Stage, either, runs_on};
-use crate::support::run;
 use std::process::Command;
 use test_databases::Brand;
 use testkit::Server;
@@ -176,7 +175,7 @@ fn the_last_releases_follower_is_taken_over_with_no_repair() {
         old.args(stage.command(&stage.database.admin_url(), flags).get_args());
         old
     };
-    run(&mut old("--setup"), "").succeeded("ready");
+    assert!(old("--setup").output().unwrap().status.success());
     Follower::start(old("--listen 127.0.0.1:0")).catch_up();
     assert_resumes_whole(&mut stage);
 }

@@ -192,3 +192,52 @@ fn asynchronous_and_two_phase_commits_are_followed() {
     follower.catch_up();
     assert!(stage.redis.passes("orders", "2"));
 }
+
+#[test]
+fn a_slot_that_was_idle_for_too_long_is_blamed_on_that() {
+    if !runs_on(ONLY) {
+        return;
+    }
+    let server = Server::start();
+    let mut stage = Stage::new(&server, &[], ORDERS);
+    stage.set_up();
+    if stage.sql.try_rows("ALTER SYSTEM SET idle_replication_slot_timeout = 1").is_err() {
+        return testkit::skip("all", "it needs PostgreSQL 18");
+    }
+    eventually("the slot is lost", || {
+        stage.sql.run("SELECT pg_reload_conf(); CHECKPOINT");
+        stage.sql.value("SELECT invalidation_reason FROM pg_replication_slots") != "NULL"
+    });
+    stage.run("").failed("within idle_replication_slot_timeout");
+    stage.sql.run("ALTER SYSTEM RESET idle_replication_slot_timeout");
+    stage.sql.run("SELECT pg_reload_conf()");
+    stage.set_up_and_follow();
+}
+
+#[test]
+fn a_restore_of_a_clean_dump_is_repaired() {
+    if !runs_on(ONLY) {
+        return;
+    }
+    let server = Server::start();
+    let (mut stage, follower) = Stage::simple(&server);
+    let (url, dump) = (stage.database.admin_url(), stage.database.dir().join("dump"));
+    let tool = |name, args: &[&str]| {
+        let program = test_databases::Programs::current().tool(name);
+        let mut tool = std::process::Command::new(program);
+        assert!(tool.args(args).arg("-f").arg(&dump).arg(&url).output().unwrap().status.success());
+    };
+    tool("pg_dump", &["--clean"]);
+    stage.sql.run("DELETE FROM orders WHERE id = 1; INSERT INTO orders (id) VALUES (4)");
+    follower.catch_up();
+    stage.redis.fill("order:4");
+    stage.redis.call(&["GUARD.SETNULL", "order:1", "DELETED"]);
+    drop(follower);
+    tool("psql", &["-X"]);
+
+    let follower = stage.follow();
+    stage.sql.run("INSERT INTO orders (id) VALUES (5)");
+    follower.catch_up();
+    assert_eq!(stage.redis.cached("order:1 order:4"), "");
+    assert!(stage.redis.passes("orders", "1") && stage.redis.passes("orders", "5"));
+}

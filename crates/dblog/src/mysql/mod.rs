@@ -269,6 +269,7 @@ impl Database for MySql {
     }
 
     fn remove(&mut self, name: &str) -> Result<()> {
+        self.ensure_primary()?;
         if catalog::has_heartbeat(self)? {
             let table = self.heartbeat_table();
             let others = format!("SELECT count(*) FROM {table} WHERE follower <> ?");
