@@ -6,6 +6,7 @@ mod definition;
 mod log;
 mod prerequisites;
 mod privileges;
+mod reading;
 mod replica;
 pub mod rows;
 mod scan;

@@ -2,7 +2,7 @@
 
 use super::catalog::{self, Facts, TableFacts};
 use super::privileges::{NO_SUCH_TABLE, grant, if_allowed};
-use super::{MySql, code, log, quoted, replica};
+use super::{MySql, code, quoted, reading, replica};
 use crate::{Feed, Lack, Table, TableName};
 use anyhow::Result;
 use std::collections::HashMap;
@@ -129,7 +129,7 @@ fn of_log(database: &mut MySql) -> Result<Option<Lack>> {
 }
 
 pub fn of_reading(database: &mut MySql) -> Result<Option<Lack>> {
-    if_allowed(log::try_reading(database))?
+    if_allowed(reading::try_reading(database))?
         .map_or_else(|| may_not_read(database).map(Some), |()| Ok(None))
 }
 
