@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 const CASES_PER_COMMAND: usize = 150;
 
 /// Sound calls with every option. `@` stands for a specimen's key.
-const CALLS: [&str; 37] = [
+const CALLS: [&str; 38] = [
     "GUARD.GET @ FILTER @ 1 WAIT 1ms LEASE 3s FRESH CALLER me BRIEF",
     "GUARD.GET @ GATE ABSENT",
     "GUARD.EXPLAIN @ FILTER @ 1 CALLER me",

@@ -14,6 +14,10 @@ pub type Definition = BTreeMap<String, TableDefinition>;
 pub struct TableDefinition {
     /// Which table it is, and how its changes reach the log.
     pub identity: String,
+    /// Changes when its name may have stood for another table, but with harmless things too.
+    pub schema_version: String,
+    /// Another table can join it and leave again, with no trace in the catalog or the log.
+    pub admits_strays: bool,
     /// The columns that ids and tags are made from, in order, each with how it is spelt.
     pub read: Vec<(String, String)>,
     pub columns: BTreeMap<String, ColumnDefinition>,
@@ -40,8 +44,19 @@ pub struct Part {
     pub link: String,
     /// Changes when its rows are written anew.
     pub file: String,
-    /// Stays the same only through rewrites during which it was logged. `None` if nothing shows that.
-    pub lineage: Option<String>,
+    /// Its TOAST table, if it has one. VACUUM FULL, CLUSTER and TRUNCATE keep that, and no ALTER does.
+    pub toast: Option<String>,
+    /// The server would not let it be made unlogged.
+    pub stays_logged: bool,
+    /// It was made as a partition, and has never been out of the log.
+    pub is_logged_from_birth: bool,
+}
+
+impl Part {
+    /// Whether an ALTER may have written its rows anew since it was `old`.
+    fn was_altered(&self, old: &Self) -> bool {
+        self.file != old.file && (self.toast.is_none() || self.toast != old.toast)
+    }
 }
 
 /// What a reader of the log knows of a part, by its key in the definition.
@@ -62,12 +77,31 @@ pub fn compare(
     for table in BTreeSet::from_iter(before.keys().chain(after.keys())) {
         let (old, new) = (before.get(table), after.get(table));
         gaps.extend(old.zip(new).into_iter().flat_map(|(old, new)| of_table(table, old, new)));
+        let is_old_table = old.is_some();
         let (old, new) = (&old.unwrap_or(&none).parts, &new.unwrap_or(&none).parts);
         for key in BTreeSet::from_iter(old.keys().chain(new.keys())) {
-            gaps.extend(of_part(key, old.get(key), new.get(key), log)?);
+            let (old, new) = (old.get(key), new.get(key));
+            if !(is_old_table && old.is_none() && new.is_some_and(|it| it.is_logged_from_birth)) {
+                gaps.extend(of_part(key, old, new, log)?);
+            }
         }
     }
     Ok(gaps)
+}
+
+/// What else may have happened, and been undone, while nobody was reading the catalog.
+pub fn while_unwatched(before: &Definition, after: &Definition) -> Vec<Gap> {
+    let gap = |(table, new): (&String, &TableDefinition)| {
+        let old = before.get(table)?;
+        if old.schema_version != new.schema_version {
+            return Some(
+                Doubt::Anything.because(format!("the schema of {table} may have been swapped")),
+            );
+        }
+        (old.admits_strays || new.admits_strays)
+            .then(|| Doubt::Strays.because("no follower was at work"))
+    };
+    after.iter().filter_map(gap).collect()
 }
 
 fn of_table(table: &str, old: &TableDefinition, new: &TableDefinition) -> Vec<Gap> {
@@ -78,7 +112,7 @@ fn of_table(table: &str, old: &TableDefinition, new: &TableDefinition) -> Vec<Ga
         return vec![Doubt::Anything.because(format!("the ids of {table} are spelt another way"))];
     }
     let has_moved =
-        |(key, old): (_, &Part)| new.parts.get(key).is_some_and(|it| it.file != old.file);
+        |(key, old): (_, &Part)| new.parts.get(key).is_some_and(|it| it.was_altered(old));
     let was_rewritten = old.parts.iter().any(has_moved);
     let is_kept = |name: &String, old: &ColumnDefinition| {
         new.columns.get(name).is_some_and(|new| {
@@ -107,11 +141,8 @@ fn of_part(
         (Some(old), None) => (&old.name, "has gone", !log.was_empty(key)),
         (None, Some(new)) => (&new.name, "has come", false),
         (Some(old), Some(new)) if old.link != new.link => (&new.name, "was out of the log", true),
-        (Some(old), Some(new)) if old.file == new.file => return Ok(None),
-        // A TRUNCATE is in the log, and an ALTER shows in the columns.
-        (Some(old), Some(new)) if old.lineage.is_some() && old.lineage == new.lineage => {
-            return Ok(None);
-        }
+        // A TRUNCATE is in the log, and any other ALTER shows in the columns.
+        (Some(old), Some(new)) if !new.was_altered(old) || new.stays_logged => return Ok(None),
         (_, Some(new)) => (&new.name, "was rewritten", !log.was_empty(key)),
     };
     let doubt = match new.is_some() && !log.is_empty(key)? {
@@ -142,15 +173,15 @@ mod tests {
     fn orders() -> TableDefinition {
         let admits = BTreeSet::from(["new".to_owned()]);
         let column = ColumnDefinition { room: 10, admits, ..Default::default() };
-        let part =
-            |lineage: Option<&str>| Part { lineage: lineage.map(Into::into), ..Part::default() };
+        let part = |toast: Option<&str>| Part { toast: toast.map(Into::into), ..Part::default() };
         TableDefinition {
             identity: "7".into(),
             read: vec![("id".into(), "integer".into())],
             columns: ["id", "note"].map(|name| (name.into(), column.clone())).into(),
             parts: [("full", Some("a")), ("bare", None), ("empty", None)]
-                .map(|(key, lineage)| (key.into(), part(lineage)))
+                .map(|(key, toast)| (key.into(), part(toast)))
                 .into(),
+            ..TableDefinition::default()
         }
     }
 
@@ -171,7 +202,7 @@ mod tests {
 
     #[test]
     fn maintenance_is_harmless() {
-        let harmless: [fn(&mut TableDefinition); 8] = [
+        let harmless: [fn(&mut TableDefinition); 10] = [
             |it| column(it, "added").room = 1,
             |it| column(it, "id").room = 20,
             |it| column(it, "id").version = "a new default".into(),
@@ -180,6 +211,11 @@ mod tests {
             |it| part(it, "empty").file = "truncated".into(),
             |it| part(it, "empty too").name = "added".into(),
             |it| drop(it.parts.remove("empty")),
+            |it| part(it, "filled at once").is_logged_from_birth = true,
+            |it| {
+                (column(it, "id").version, part(it, "full").file) =
+                    ("granted".into(), "vacuumed".into())
+            },
         ];
         for (index, change) in harmless.into_iter().enumerate() {
             assert_eq!(doubts(change), [], "{index}");
@@ -195,7 +231,8 @@ mod tests {
             assert_eq!(doubts(|it| column(it, name).admits = ["renamed".into()].into()), [doubt]);
             let altered = doubts(|it| {
                 column(it, name).version = "altered".into();
-                part(it, "full").file = "rewritten".into();
+                *part(it, "full") =
+                    Part { file: "2".into(), stays_logged: true, ..Part::default() };
             });
             assert_eq!(altered, [doubt]);
         }
@@ -210,8 +247,8 @@ mod tests {
         assert_eq!(doubts(|it| part(it, "empty").link = "again".into()), [Removed]);
         assert_eq!(doubts(|it| part(it, "bare").file = "unlogged?".into()), [Anything]);
         assert_eq!(doubts(|it| drop(it.parts.remove("full"))), [Removed]);
-        let other_lineage = Part { file: "2".into(), lineage: Some("b".into()), ..Part::default() };
-        assert_eq!(doubts(|it| *part(it, "full") = other_lineage), [Anything]);
+        let altered = Part { file: "2".into(), toast: Some("b".into()), ..Part::default() };
+        assert_eq!(doubts(|it| *part(it, "full") = altered), [Anything]);
     }
 
     #[test]
@@ -222,5 +259,16 @@ mod tests {
         };
         assert_eq!(doubts(&none, &one), [Anything; 2]);
         assert_eq!(doubts(&one, &none), [Removed; 2]);
+    }
+
+    #[test]
+    fn more_is_in_doubt_after_a_time_with_no_follower() {
+        let doubts = |after| {
+            let [before, after] = [orders(), after].map(|it| Definition::from([("t".into(), it)]));
+            Vec::from_iter(while_unwatched(&before, &after).iter().map(|gap| gap.doubt))
+        };
+        assert_eq!(doubts(orders()), []);
+        assert_eq!(doubts(TableDefinition { admits_strays: true, ..orders() }), [Strays]);
+        assert_eq!(doubts(TableDefinition { schema_version: "2".into(), ..orders() }), [Anything]);
     }
 }

@@ -5,6 +5,8 @@ use std::borrow::Cow;
 /// The most that may have happened.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Doubt {
+    /// Nothing shows a change, but rows could have come and gone again, and have been cached meanwhile.
+    Strays,
     /// Some rows have gone. The others are as they were.
     Removed,
     /// Every row has gone.

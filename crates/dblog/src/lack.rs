@@ -6,8 +6,6 @@ pub struct Lack {
     pub source: Option<usize>,
     pub problem: String,
     pub remedy: Remedy,
-    /// The application's writes are failing, and this SQL lets them go on.
-    pub relief: Option<String>,
     /// The server leaves changes out of its log, and nothing will show that once it is mended.
     pub voids_position: bool,
 }
@@ -25,7 +23,7 @@ pub enum Remedy {
 impl Lack {
     pub fn other(problem: impl Into<String>) -> Self {
         let (problem, remedy) = (problem.into(), Remedy::Other);
-        Self { source: None, problem, remedy, relief: None, voids_position: false }
+        Self { source: None, problem, remedy, voids_position: false }
     }
 
     pub(crate) fn setup(problem: impl Into<String>, sql: impl IntoIterator<Item = String>) -> Self {
@@ -42,5 +40,29 @@ impl Lack {
 
     pub fn is_for_setup(&self) -> bool {
         matches!(self.remedy, Remedy::Setup(_))
+    }
+}
+
+/// A table whose changes the database logs for the feed's sake.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listed {
+    pub table: String,
+    /// The SQL that ends that.
+    pub unlist: String,
+    pub is_followed: bool,
+    /// Until then, the application's UPDATEs and DELETEs of it fail.
+    pub fails_writes: bool,
+}
+
+impl Listed {
+    pub fn as_lack(&self) -> Lack {
+        let Self { table, unlist, .. } = self;
+        let problem = match self.fails_writes {
+            true => format!(
+                "writes to {table} are failing, since it is published and cannot be logged; {unlist} lets them go on"
+            ),
+            false => format!("{table} is published, and no longer followed"),
+        };
+        Lack::setup(problem, [unlist.clone()])
     }
 }

@@ -16,7 +16,7 @@ mod template;
 
 pub use address::Address;
 pub use gap::{Doubt, Gap};
-pub use lack::{Lack, Remedy};
+pub use lack::{Lack, Listed, Remedy};
 pub use names::TableName;
 pub use table::{Column, Index, Kind, Paging, Row, Table};
 pub use template::{Spelling, Template};
@@ -92,6 +92,7 @@ pub struct Findings {
     pub lacks: Vec<Lack>,
     /// By source.
     pub definitions: Vec<Definition>,
+    pub listed: Vec<Listed>,
 }
 
 /// A place in a table's index: SQL for the value of each of its columns.

@@ -92,7 +92,7 @@ impl Template {
         }
     }
 
-    fn column(name: &str) -> Self {
+    pub fn column(name: &str) -> Self {
         Self { text: format!("${name}"), pieces: vec![Piece::Column((name.to_owned(), None))] }
     }
 
@@ -166,7 +166,7 @@ impl Form {
                  '${{{name}:upper}}', or '${{{name}:exact}}' for the stored one"
             ),
             (Kind::Text { .. }, _) => ANY_TEXT,
-            (Kind::Integer { .. }, _) => "-?[0-9]+",
+            (Kind::Integer { .. }, _) => "(?:0|-?[1-9][0-9]{0,19})",
             (Kind::Uuid, _) => UUID,
         };
         Ok((form, shape))

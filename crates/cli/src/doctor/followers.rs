@@ -87,7 +87,7 @@ pub fn check(nodes: &[Facts], named: &[String], found: &mut Findings) -> usize {
         for trouble in &record.condition.troubles {
             found.error(
                 "follower-in-trouble",
-                format!("The follower {name} cannot follow {}.", printable(trouble)),
+                format!("The follower {name} is in trouble: {}.", printable(trouble)),
                 "Mend that, and it goes on by itself. Until then that filter is open, and old values may be served.",
             );
         }

@@ -8,7 +8,7 @@ use super::decisions::settling::Settling;
 use super::jobs::{self, Running};
 use super::ledger::Ledger;
 use super::plan::{Binding, Plan};
-use super::{filters, setup};
+use super::{filters, readiness};
 use crate::nodes::Router;
 use crate::text::one_line;
 use anyhow::Result;
@@ -37,6 +37,7 @@ pub struct State {
     /// Its settings and its definition, as they are stored.
     record: CacheRecord,
     trouble: Option<String>,
+    last_error: Option<String>,
     missing_since: Option<Instant>,
     /// The log has told of a gap that is not yet made good, and whether that is more than a check.
     announced: Option<bool>,
@@ -99,6 +100,9 @@ impl Caches {
                 self.repairs.want_sweeps(index, Doubt::Anything, cache.traits(), Instant::now());
             }
             self.judge(redis, index, before, log)?;
+            for gap in definition::while_unwatched(before, now) {
+                self.note_gap(redis, index, &gap)?;
+            }
         }
         self.note_plan(redis, ledger)
     }
@@ -114,6 +118,9 @@ impl Caches {
         let old = std::mem::replace(&mut self.plan, Arc::new(plan));
         for (index, before) in old.definitions.iter().enumerate() {
             self.judge(redis, index, before, log)?;
+            if old.caches[index].is_denied && !self.plan.caches[index].is_denied {
+                self.note_gap(redis, index, &Doubt::Anything.because("its changes were dropped"))?;
+            }
             match (old.caches[index].filters.is_empty(), self.plan.caches[index].filters.is_empty())
             {
                 (true, false) => self.distrust_filter(redis, index, "it has been another's")?,
@@ -148,7 +155,7 @@ impl Caches {
             let is_missing = cache.binding == Binding::Missing;
             state.missing_since =
                 is_missing.then(|| state.missing_since.unwrap_or_else(Instant::now));
-            let trouble = setup::summary(plan.lacks_of(Some(index)))
+            let trouble = readiness::summary(plan.lacks_of(Some(index)))
                 .map(|it| format!("{}: {it}", cache.name()));
             match &trouble {
                 _ if trouble == state.trouble => {}
@@ -168,7 +175,9 @@ impl Caches {
     }
 
     pub fn note_gap(&mut self, redis: &mut Router, index: usize, gap: &Gap) -> Result<()> {
-        self.announce(index, gap);
+        if gap.doubt != Doubt::Strays {
+            self.announce(index, gap);
+        }
         self.repairs.want_sweeps(
             index,
             gap.doubt,
@@ -178,7 +187,7 @@ impl Caches {
         match gap.doubt {
             Doubt::Anything => return self.open_gate(redis, index),
             Doubt::Removed | Doubt::Emptied => self.want_build(index, Build::Shrunk),
-            Doubt::Values => {}
+            Doubt::Strays | Doubt::Values => {}
         }
         Ok(())
     }
@@ -250,6 +259,7 @@ impl Caches {
 
     pub fn start_jobs(&mut self) {
         let possible = |index: usize, job: Job| match (job, self.plan.caches[index].binding) {
+            _ if self.plan.caches[index].is_denied => false,
             (Job::Build(_), _) => !self.plan.is_in_trouble(index),
             (_, Binding::Missing) if job.scans() => {
                 self.states[index].missing_since.is_some_and(|since| since.elapsed() >= MISSING_FOR)
@@ -302,6 +312,7 @@ impl Caches {
             Err(error) => {
                 eprintln!("warning: {}; trying again", one_line(&error));
                 self.context.status.count_error();
+                self.states[index].last_error = Some(one_line(&error));
             }
         }
         let state = &mut self.states[index];
@@ -318,15 +329,26 @@ impl Caches {
     }
 
     pub fn describe(&self, record: &mut Record) {
+        let is_denied = |index: usize| self.plan.caches[index].is_denied;
         let describe = |(index, state): (usize, &State)| CacheRecord {
-            is_whole: self.repairs.is_whole(index) && state.settling.is_idle(),
-            fed: state.fed.as_ref().map(|fed| digest(&&fed[..])),
+            is_whole: self.repairs.is_whole(index) && state.settling.is_idle() && !is_denied(index),
+            fed: state.fed.as_ref().filter(|_| !is_denied(index)).map(|fed| digest(&&fed[..])),
             ..state.record.clone()
         };
         record.caches = self.states.iter().enumerate().map(describe).collect();
         record.condition.repairing =
             (0..self.states.len()).filter(|it| self.repairs.is_repairing(*it)).count();
+        let failing = |(index, state): (usize, &State)| {
+            let error = state.last_error.as_ref().filter(|_| self.repairs.keeps_failing(index))?;
+            Some(format!("{}: its repair keeps failing: {error}", self.plan.caches[index].name()))
+        };
+        let troubles = self
+            .states
+            .iter()
+            .enumerate()
+            .filter_map(|it| it.1.trouble.clone().or_else(|| failing(it)));
+        let harm = self.plan.listed.iter().filter(|it| it.fails_writes).map(|it| it.as_lack());
         record.condition.troubles =
-            self.states.iter().filter_map(|it| it.trouble.clone()).collect();
+            harm.filter_map(|it| readiness::summary([&it].into_iter())).chain(troubles).collect();
     }
 }

@@ -53,6 +53,9 @@ impl<'a> Effects<'a> {
     pub fn add(&mut self, cache: &'a Cache, settling: &mut Settling, rows: [Option<&Row>; 2]) {
         let spell = |spelling: &Spelling| rows.map(|row| spelling.of(row?));
         let settings = &cache.settings;
+        if cache.is_denied {
+            return;
+        }
         if let Some(keys) = &cache.keys {
             let [old, new] = spell(&keys.id);
             let is_same = old == new;

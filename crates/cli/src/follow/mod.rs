@@ -3,6 +3,7 @@
 //! The work is done in sessions. Any failure, of Redis or of the database, ends the session, and the
 //! next one starts from what Redis still has of the position. So there is one way to recover.
 
+mod access;
 mod caches;
 mod config;
 mod context;
@@ -17,6 +18,7 @@ mod leader;
 pub mod ledger;
 mod migration;
 mod plan;
+mod readiness;
 mod removal;
 mod session;
 mod setup;
@@ -64,20 +66,20 @@ pub struct Args {
 
 pub fn run(target: Target, args: &Args) -> Result<()> {
     limit_driver_buffers()?;
-    let config = if args.source.contains("://") {
+    let mut config = if args.source.contains("://") {
         Config::simple(&args.source, &args.simple)?
     } else {
         ensure!(args.simple == SimpleArgs::default(), "with a file, --table and the like go in it");
         Config::read(&args.source)?
     };
     if args.check {
-        setup::check(&config, &target)
+        setup::check(&mut config, &target)
     } else if args.setup {
         setup::create(&config, &target)
     } else if args.remove {
         removal::run(&config, &target)
     } else {
-        setup::ensure_ready(&config, &target)?;
+        readiness::ensure_ready(&mut config, &target)?;
         let status = Arc::new(Status::new(&config));
         if let Some(address) = &args.listen {
             status::serve(Arc::clone(&status), address)?;

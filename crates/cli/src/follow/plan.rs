@@ -1,15 +1,15 @@
 //! The configuration, bound to the tables as they are now: which keys and tags a row stands for, and
 //! what is lacking.
 
+use super::access;
 use super::config::{self, Config, Placed};
 use super::decisions::repairs::Traits;
-use super::filters;
 use crate::nodes::Router;
 use crate::shards::shard_of;
 use crate::text::{one_line, printable};
 use anyhow::{Context, Result, ensure};
 use dblog::definition::Definition;
-use dblog::{Database, Feed, Lack, Source, Spelling, Table, Template};
+use dblog::{Database, Feed, Lack, Listed, Source, Spelling, Table, Template};
 use regex::bytes::Regex;
 use std::sync::Arc;
 
@@ -19,6 +19,7 @@ pub struct Plan {
     pub caches: Vec<Arc<Cache>>,
     pub definitions: Vec<Definition>,
     pub lacks: Vec<Lack>,
+    pub listed: Vec<Listed>,
     /// Of the catalog, from before the rest was read.
     pub fingerprint: String,
 }
@@ -34,6 +35,8 @@ pub struct Cache {
     pub tags: Vec<Spelling>,
     /// An update can move a row past a scan and leave its id as it is, so that id is added again.
     pub has_moving_rows: bool,
+    /// Redis does not let the user touch its keys, so its changes are dropped.
+    pub is_denied: bool,
     /// One for each shard. None if it has no filter, or that is not its own.
     pub filters: Vec<String>,
 }
@@ -53,6 +56,8 @@ pub struct Keys {
     pub prefixes: Vec<String>,
     pub id: Spelling,
     pub template: Template,
+    /// Of the ids whose keys a repair may remove. `None` for no key.
+    pattern: Option<String>,
     shards: Option<u16>,
 }
 
@@ -78,25 +83,24 @@ impl Plan {
             Feed { name: config.name.clone(), sources, accepts_cascades: config.accepts_cascades };
         let findings = database.examine(&feed)?;
         lacks.extend(findings.lacks);
-        Ok(Self { feed, caches, definitions: findings.definitions, lacks, fingerprint })
+        Ok(Self {
+            feed,
+            caches,
+            definitions: findings.definitions,
+            lacks,
+            listed: findings.listed,
+            fingerprint,
+        })
     }
 
-    /// Gives up each filter that is not its own. With `claims`, it takes those that are nobody's.
+    /// Gives up what it may not touch in Redis. With `claims`, it takes the filters that are nobody's.
     pub fn with_claims(mut self, redis: &mut Router, claims: bool) -> Result<Self> {
         for (index, cache) in self.caches.iter_mut().enumerate() {
-            let Some(filter) = &cache.settings.filter else { continue };
-            let problem = match filters::wrong_type(redis, &cache.filters)? {
-                None => filters::other_owner(redis, filter, &self.feed.name, claims)?.map(|owner| {
-                    format!(
-                        "the filter {} is fed by the follower {}, and can have only one. Give this \
-                         cache another, or run that follower's command with --remove",
-                        printable(filter),
-                        printable(owner)
-                    )
-                }),
-                wrong => wrong,
-            };
-            if let Some(problem) = problem {
+            if let Some(problem) = access::to_keys(redis, cache)? {
+                self.lacks.push(Lack::other(problem).of(index));
+                Arc::make_mut(cache).is_denied = true;
+            }
+            if let Some(problem) = access::to_filter(redis, cache, &self.feed.name, claims)? {
                 self.lacks.push(Lack::other(problem).of(index));
                 Arc::make_mut(cache).filters.clear();
             }
@@ -105,8 +109,8 @@ impl Plan {
     }
 
     pub fn is_same(&self, other: &Self) -> bool {
-        (&self.feed, &self.definitions, &self.lacks)
-            == (&other.feed, &other.definitions, &other.lacks)
+        (&self.feed, &self.definitions, &self.lacks, &self.listed)
+            == (&other.feed, &other.definitions, &other.lacks, &other.listed)
     }
 
     /// With `None`, what all caches lack.
@@ -129,6 +133,7 @@ impl Cache {
             keys: None,
             tags: Vec::new(),
             has_moving_rows: false,
+            is_denied: false,
             filters: settings.filters()?,
         };
         let (Placed { value: names, place }, mut problems) = (&settings.tables, Vec::new());
@@ -145,7 +150,27 @@ impl Cache {
                 cache.binding = Binding::Broken;
             }
         }
+        problems.extend(cache.check_ids().map(|problem| format!("{place}: {problem}")));
         Ok((cache, problems))
+    }
+
+    /// What the follower cannot know, once a migration has changed the ids.
+    fn check_ids(&mut self) -> Option<String> {
+        let (settings, keys) = (&self.settings, self.keys.as_mut()?);
+        if let Some(shape) = settings.id_shape.as_ref().filter(|shape| !shape.is_text)
+            && keys.id.has_free_text()
+            && !settings.owns_prefix
+        {
+            keys.pattern.clone_from(&shape.pattern);
+            let problem = "the ids are now text, so any string under the prefix could be a row's. \
+                Start the follower again, and it checks the keys that are there";
+            return Some(problem.to_owned());
+        }
+        let column = settings.id_column.as_ref()?;
+        let table = self.tables.iter().find(|table| table.primary_key() != [column.as_str()])?;
+        Some(format!(
+            "the primary key of {table} is no longer {column}: name the id's column, as readers spell it"
+        ))
     }
 
     fn add(&mut self, table: &Table) -> Result<()> {
@@ -155,15 +180,24 @@ impl Cache {
         };
         let place = &settings.tables.place;
         let keys = settings.prefix.as_ref().map(|prefix| {
-            let by_default =
-                || Ok(Placed { value: Template::primary_key(table)?, place: place.clone() });
-            let id: Result<_> = settings.id.clone().map_or_else(by_default, Ok);
-            let id = id.with_context(|| place.clone())?;
-            let prefixes = versions(prefix, settings.version);
+            let by_default = |column: &String| Ok(Template::column(column));
+            let template = match &settings.id {
+                Some(id) => id.clone(),
+                None => {
+                    let value = settings
+                        .id_column
+                        .as_ref()
+                        .map_or_else(|| Template::primary_key(table), by_default);
+                    Placed { value: value.with_context(|| place.clone())?, place: place.clone() }
+                }
+            };
+            let (id, prefixes) = (bind(&template)?, versions(prefix, settings.version));
+            let pattern = Some(id.pattern().to_owned());
             anyhow::Ok(Keys {
                 prefixes,
-                id: bind(&id)?,
-                template: id.value,
+                id,
+                template: template.value,
+                pattern,
                 shards: settings.shards,
             })
         });
@@ -222,8 +256,8 @@ impl Keys {
     }
 
     /// What follows the prefix in any of its keys. So a repair spares `order:sequence`.
-    pub fn rest_pattern(&self) -> Result<Regex> {
+    pub fn rest_pattern(&self) -> Result<Option<Regex>> {
         let tag = if self.shards.is_some() { r"\{[0-9]+\}:" } else { "" };
-        Ok(Regex::new(&format!("^{tag}{}$", self.id.pattern()))?)
+        Ok(self.pattern.as_ref().map(|id| Regex::new(&format!("^{tag}{id}$"))).transpose()?)
     }
 }

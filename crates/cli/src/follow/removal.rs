@@ -1,7 +1,7 @@
 //! `--remove`.
 
 use super::config::Config;
-use super::{filters, leader, ledger};
+use super::{access, filters, leader, ledger};
 use crate::nodes::{Layout, Router};
 use crate::target::Target;
 use crate::text::printable;
@@ -37,7 +37,7 @@ pub fn run(config: &Config, target: &Target) -> Result<()> {
     let mut keys = Vec::new();
     for cache in &config.caches {
         let (Some(filter), shards) = (&cache.filter, cache.filters()?) else { continue };
-        if let Some(owner) = filters::other_owner(&mut redis, filter, name, false)? {
+        if let Some(owner) = access::other_owner(&mut redis, filter, name, false)? {
             println!(
                 "{} is the filter of the follower {}, and stays.",
                 printable(filter),
@@ -45,7 +45,7 @@ pub fn run(config: &Config, target: &Target) -> Result<()> {
             );
             continue;
         }
-        keys.push(filters::owner_key(filter));
+        keys.push(access::owner_key(filter));
         for (shard, info) in shards.iter().zip(filters::read(&mut redis, &shards)?) {
             // A follower marks a filter as it commits it, so any other key is not its own.
             match info.map(|info| info.mark_time) {

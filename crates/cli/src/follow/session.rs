@@ -9,7 +9,7 @@ use super::heartbeat::{Beat, Heartbeat};
 use super::ledger::{Ledger, Marks};
 use super::plan::Plan;
 use super::status::unix_ms;
-use super::{filters, inspector, leader, migration, setup, upkeep};
+use super::{filters, inspector, leader, migration, readiness, upkeep};
 use crate::nodes::{Directory, Router};
 use anyhow::{Context as _, Result};
 use dblog::{Database, Doubt, Event, Identity, Log};
@@ -51,7 +51,7 @@ pub fn run(follower: &Follower, directory: &mut Directory) -> Result<()> {
     let mut redis = Router::pinned(layout.clone())?;
     let identity = database.identity()?;
     leader::ensure_no_rival(config, &mut redis, &identity)?;
-    let plan = Arc::new(setup::survey_to_follow(config, (&mut redis, &mut *database), None)?);
+    let plan = Arc::new(readiness::survey(config, (&mut redis, &mut *database), None)?);
     let (sender, notices) = channel();
     let context = Arc::new(Context {
         config: config.clone(),
@@ -209,7 +209,8 @@ impl<'a> Session<'a> {
             }
         }
         for (cache, state) in plan.caches.iter().zip(&mut self.caches.states) {
-            let due = state.settling.take_due(now, MOST_SETTLED_A_STEP);
+            let due =
+                state.settling.take_due(now, if cache.is_denied { 0 } else { MOST_SETTLED_A_STEP });
             due.iter().for_each(|(key, is_gone)| effects.invalidate(cache, key, *is_gone, None));
         }
         self.caches.note_overflows();
@@ -223,8 +224,7 @@ impl<'a> Session<'a> {
 
     fn survey(&mut self) -> Result<()> {
         let connections = (&mut self.redis, self.log.database());
-        let plan =
-            setup::survey_to_follow(&self.follower.config, connections, Some(&self.caches.plan))?;
+        let plan = readiness::survey(&self.follower.config, connections, Some(&self.caches.plan))?;
         self.caches.adopt(plan, &self.ledger, &mut self.redis, &mut *self.log)
     }
 

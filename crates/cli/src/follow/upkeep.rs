@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 const EVERY: Duration = Duration::from_secs(1);
 /// A survey of many tables is slow, so the next waits so many times as long.
 const REST: u32 = 200;
-const LONGEST_REST: Duration = Duration::from_secs(30);
+const LONGEST_REST: Duration = Duration::from_secs(10);
 
 /// Its thread ends when what this returns is dropped.
 pub fn start(context: &Arc<Context>) -> Sender<()> {

@@ -1,6 +1,6 @@
 //! Changes that the log does not spell out, on every database.
 
-use crate::stage::{ORDERS, Stage, either};
+use crate::stage::{ORDERS, SIMPLE, Stage, either};
 use testkit::Server;
 
 #[test]
@@ -51,7 +51,10 @@ fn a_table_swapped_by_renaming_is_repaired_even_if_no_follower_ran() {
 #[test]
 fn a_column_that_is_rewritten_is_repaired_and_everyday_ddl_is_not() {
     let server = Server::start();
-    let (mut stage, follower) = Stage::simple(&server);
+    let mut stage =
+        Stage::new(&server, &[], &format!("{ORDERS}; INSERT INTO orders (id) VALUES (1), (2)"));
+    stage.use_flags(&format!("{SIMPLE} --owns-prefix"));
+    let follower = stage.set_up_and_follow();
     stage.redis.fill("order:1 order:2");
     stage.sql.run("CREATE INDEX by_user ON orders (user_id); CREATE TABLE other (id int)");
     stage.sql.run(format!("ALTER TABLE orders ADD extra int {}", either("", "FIRST")));
@@ -135,6 +138,7 @@ fn a_filter_that_cannot_be_built_holds_up_no_invalidation() {
 
     stage.sql.run("INSERT INTO orders (id) VALUES (1)");
     follower.wait("the invalidation", || stage.redis.status("order:1") == "MISS");
+    follower.wait("health says so", || follower.get("/health").contains("keeps failing"));
     stage.redis.call(&["CONFIG", "SET", "guard.filter-max-bytes", "512mb"]);
     follower.catch_up();
 

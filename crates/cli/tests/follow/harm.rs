@@ -51,7 +51,7 @@ fn a_stored_column_fails_no_write_whenever_it_is_added() {
 
     // As after an upgrade to 18.
     stage.sql.run("ALTER PUBLICATION redis_guard_orders SET (publish_generated_columns = none)");
-    follower.await_log("writes are failing");
+    follower.await_log("writes to public.orders are failing");
     stage.set_up();
     stage.sql.run(WRITES);
 }
@@ -67,8 +67,9 @@ fn a_table_whose_writes_have_come_to_fail_is_taken_out_of_the_publication() {
     let follower = stage.set_up_and_follow();
     let is_18 = stage.sql.value("SHOW server_version_num").as_str() >= "18";
     stage.sql.run(if is_18 { GENERATED } else { "ALTER TABLE orders REPLICA IDENTITY NOTHING" });
-    follower
-        .await_log("ALTER PUBLICATION redis_guard_orders DROP TABLE ONLY public.orders lets them");
+    follower.wait("health says so", || {
+        follower.get("/health").contains("DROP TABLE ONLY public.orders lets them")
+    });
     assert!(stage.sql.try_rows(WRITES).is_err());
 
     stage.sql.run("GRANT CREATE ON DATABASE shop TO guard; ALTER PUBLICATION redis_guard_orders OWNER TO guard");
@@ -230,4 +231,27 @@ fn a_build_holds_up_no_schema_change_and_misses_no_row_that_moves() {
     assert!(
         places.all(|place| stage.redis.passes("orders", &format!("{}{place}", "x".repeat(300))))
     );
+}
+
+#[test]
+fn no_published_table_fails_its_writes_though_it_has_no_id_or_is_no_longer_followed() {
+    if !runs_on(&[Brand::Postgres]) {
+        return;
+    }
+    let server = Server::start();
+    let (mut stage, follower) = Stage::simple(&server);
+    stage.sql.run(
+        "ALTER PUBLICATION redis_guard_orders OWNER TO guard;
+         CREATE TABLE old (id int PRIMARY KEY); CREATE TABLE older (id int PRIMARY KEY);
+         ALTER PUBLICATION redis_guard_orders ADD TABLE old",
+    );
+    for table in ["old", "orders"] {
+        stage.sql.run(format!("ALTER TABLE {table} DROP CONSTRAINT {table}_pkey"));
+        follower.await_log(&format!("writes to public.{table} were failing"));
+        stage.sql.run(format!("DELETE FROM {table}"));
+    }
+    stage.sql.run("ALTER TABLE orders ADD PRIMARY KEY (id); ALTER PUBLICATION redis_guard_orders ADD TABLE older");
+    stage.set_up();
+    assert_eq!(stage.sql.run("SELECT tablename FROM pg_publication_tables"), [["orders"]]);
+    follower.catch_up();
 }

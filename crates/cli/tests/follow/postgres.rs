@@ -241,3 +241,50 @@ fn a_restore_of_a_clean_dump_is_repaired() {
     assert_eq!(stage.redis.cached("order:1 order:4"), "");
     assert!(stage.redis.passes("orders", "1") && stage.redis.passes("orders", "5"));
 }
+
+#[test]
+fn what_is_done_and_undone_while_no_follower_runs_leaves_nothing_cached() {
+    if !runs_on(ONLY) {
+        return;
+    }
+    let server = Server::start();
+    let schema = "CREATE TABLE orders (id int PRIMARY KEY) PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF orders DEFAULT; INSERT INTO orders VALUES (1);
+        CREATE TABLE visitor (LIKE orders); INSERT INTO visitor VALUES (7)";
+    let mut stage = Stage::new(&server, &[], schema);
+    drop(stage.set_up_and_follow());
+    for (sql, left) in [
+        (
+            "ALTER TABLE orders ATTACH PARTITION visitor FOR VALUES FROM (7) TO (8); DROP TABLE visitor",
+            "order:1",
+        ),
+        ("ALTER SCHEMA public RENAME TO away; ALTER SCHEMA away RENAME TO public", ""),
+    ] {
+        stage.redis.fill("order:1 order:7");
+        stage.sql.run(sql);
+        stage.follow().catch_up();
+        assert_eq!(stage.redis.cached("order:1 order:7"), left);
+    }
+}
+
+#[test]
+fn a_type_that_prints_another_way_is_repaired_though_no_row_is_rewritten() {
+    if !runs_on(ONLY) {
+        return;
+    }
+    let server = Server::start();
+    let schema = "CREATE TYPE place AS (x int, y int); SET timezone = 'UTC';
+        CREATE TABLE orders (id int PRIMARY KEY, at timestamp, route place[]); INSERT INTO orders VALUES (1)";
+    let mut stage = Stage::new(&server, &[], schema);
+    let follower = stage.set_up_and_follow();
+    for sql in [
+        "ALTER TABLE orders ALTER at TYPE timestamptz",
+        "ALTER TYPE place RENAME ATTRIBUTE x TO z",
+        "ALTER TYPE place DROP ATTRIBUTE y",
+    ] {
+        stage.redis.fill("order:1");
+        stage.sql.run(sql);
+        follower.wait(sql, || stage.redis.status("order:1") == "MISS");
+        follower.catch_up();
+    }
+}

@@ -27,6 +27,7 @@ fn maintenance_starts_no_repair_whether_the_follower_runs_or_not() {
         "CREATE TABLE later PARTITION OF orders FOR VALUES FROM (20) TO (30)
          TRUNCATE later
          DROP TABLE later
+         ALTER TABLE orders ALTER note SET STATISTICS 10
          VACUUM FULL orders
          CLUSTER orders USING orders_pkey
          REINDEX TABLE orders
@@ -63,6 +64,14 @@ fn maintenance_starts_no_repair_whether_the_follower_runs_or_not() {
         "{}",
         follower.log()
     );
+
+    let on_demand = either(
+        "CREATE TABLE first PARTITION OF orders FOR VALUES FROM (-9) TO (0); INSERT INTO orders VALUES (-1)",
+        "INSERT INTO orders (id) VALUES (-1)",
+    );
+    stage.sql.run(on_demand);
+    follower.catch_up();
+    assert!(stage.redis.passes("orders", "-1") && follower.repairs() == 1.0, "{}", follower.log());
 
     drop(follower);
     maintenance.lines().for_each(|sql| drop(stage.sql.run(sql)));

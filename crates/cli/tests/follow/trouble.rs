@@ -1,6 +1,6 @@
 //! Nothing keeps a follower stuck: it goes on, or says which cache it cannot follow.
 
-use crate::stage::{Follower, ORDERS, Stage, brand, either, numbers, runs_on};
+use crate::stage::{Follower, ORDERS, SIMPLE, Stage, brand, either, numbers, runs_on};
 use crate::support::{cli, run};
 use test_databases::{Brand, PASSWORD};
 use testkit::Server;
@@ -176,4 +176,80 @@ fn a_name_cannot_steer_the_terminal() {
         stage.use_flags(&format!("--table orders_* --prefix order: {id}"));
         assert!(!stage.run("--check").failed("not ready").text.contains('\x1b'));
     }
+}
+
+#[test]
+fn a_primary_key_that_moves_does_not_change_the_ids() {
+    let server = Server::start();
+    let (mut stage, follower) = Stage::simple(&server);
+    let drop_key = either("DROP CONSTRAINT orders_pkey", "DROP PRIMARY KEY");
+    stage.sql.run(format!("UPDATE orders SET user_id = id + 10; ALTER TABLE orders {drop_key}, ADD PRIMARY KEY (user_id)"));
+    follower.await_log("is no longer id");
+    assert_eq!(stage.redis.gate("orders", "1"), "OPEN");
+    drop(follower);
+    for mode in ["", "--check"] {
+        stage.run(mode).failed("is no longer id: name the id's column");
+    }
+    stage.use_flags(&format!("{SIMPLE} --id id"));
+    let _follower = stage.set_up_and_follow();
+    assert!(stage.redis.passes("orders", "1") && !stage.redis.passes("orders", "11"));
+}
+
+#[test]
+fn ids_that_become_text_cost_no_other_key_under_the_prefix() {
+    let server = Server::start();
+    let (mut stage, follower) = Stage::simple(&server);
+    stage.redis.fill("order:1 order:007 order:next_id");
+    stage.sql.run(either(
+        "ALTER TABLE orders ALTER id TYPE text",
+        "ALTER TABLE orders MODIFY id varchar(9) COLLATE utf8mb4_bin",
+    ));
+    follower.await_log("the ids are now text");
+    follower.wait("the old value goes", || stage.redis.status("order:1") == "MISS");
+    drop(follower);
+    stage.run("").failed("2 keys that no row has");
+
+    stage.use_flags(&format!("{SIMPLE} --spare order:next_id --spare order:007"));
+    stage.follow().catch_up();
+    assert_eq!(stage.redis.cached("order:007 order:next_id"), "order:007 order:next_id");
+}
+
+#[test]
+fn a_prefix_that_the_acl_denies_is_one_caches_trouble() {
+    let server = Server::start();
+    let mut stage = Stage::new(&server, &[], ORDERS);
+    let mut admin = server.connect();
+    admin.call("ACL SETUSER follower on >secret ~* +@all");
+    stage.url = server.url().replace("://", "://follower:secret@");
+    stage.use_file("[[cache]]\ntable = 'orders'\nprefix = 'order:'\n[[cache]]\ntable = 'orders'\nprefix = 'copy:'");
+    stage.sql.run("INSERT INTO orders (id) VALUES (1)");
+    let follower = stage.set_up_and_follow();
+    stage.redis.fill("order:1 copy:1");
+    admin.call("ACL SETUSER follower resetkeys ~order:* ~redis-guard:follow:*");
+    stage.sql.run("UPDATE orders SET note = 'new'");
+    follower.await_log("cannot follow copy:: Redis's ACL");
+    follower.wait("the other cache", || stage.redis.status("order:1") == "MISS");
+    stage.run("--check").failed("keys under copy:");
+
+    admin.call("ACL SETUSER follower ~copy:*");
+    follower.catch_up();
+    assert_eq!(stage.redis.status("copy:1"), "MISS");
+}
+
+#[test]
+fn a_table_that_is_locked_stops_no_other_even_at_a_restart() {
+    let server = Server::start();
+    let mut stage =
+        Stage::new(&server, &[], &format!("{ORDERS}; CREATE TABLE users (id int PRIMARY KEY)"));
+    let cache =
+        |table| format!("[[cache]]\ntable = '{table}'\nprefix = '{table}:'\nfilter = '{table}'\n");
+    stage.use_file(&(cache("orders") + &cache("users")));
+    drop(stage.set_up_and_follow());
+    let mut migration = stage.database.connect();
+    migration.run(either("BEGIN; ALTER TABLE users ADD extra int", "LOCK TABLES users WRITE"));
+
+    let follower = stage.follow();
+    stage.sql.run("ALTER TABLE orders ADD extra int; INSERT INTO orders (id) VALUES (1)");
+    follower.catch_up();
+    assert!(stage.redis.passes("orders", "1"));
 }

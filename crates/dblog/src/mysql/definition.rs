@@ -26,6 +26,7 @@ pub fn read(
             read: table.read_columns(),
             columns: facts.columns.iter().map(|it| (it.name.to_lowercase(), column(it))).collect(),
             parts: [(qualified(table), Part { name: table.to_string(), ..Part::default() })].into(),
+            ..TableDefinition::default()
         };
         Some((table.to_string(), definition))
     };

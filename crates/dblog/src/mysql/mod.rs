@@ -242,6 +242,7 @@ impl Database for MySql {
         Ok(Findings {
             lacks: prerequisites::find(self, feed, &variables, &facts)?,
             definitions: definition::read(self, feed, &variables, &facts)?,
+            listed: Vec::new(),
         })
     }
 

@@ -29,9 +29,15 @@ pub struct Member {
     /// virtual ones never are.
     pub stored_columns: Vec<String>,
     pub virtual_columns: Vec<String>,
+    /// Or will, once the publication is made.
+    pub publishes_stored_columns: bool,
     pub part: Part,
     /// Changes when it is renamed, though it gets its name back, and when the publication is altered.
     pub version: String,
+    /// Changes when its schema is renamed, and with a grant on that.
+    pub schema_version: String,
+    /// It has partitions or children, or has had since it was last analyzed.
+    pub has_family: bool,
 }
 
 /// By source and table: the table, and then the rest of its family. Empty for one that has gone.
@@ -121,15 +127,19 @@ fn column(row: &tokio_postgres::Row) -> Result<Column> {
 }
 
 /// A row's `xmin` changes with each update of it, so it shows a change that was undone. A table that
-/// a publication lists cannot be made unlogged, but its partition can; that gives it a new TOAST
-/// table, which VACUUM FULL, CLUSTER and TRUNCATE do not. `to_jsonb` reads a catalog column that
-/// only later versions have.
-const MEMBERS: &str = "WITH RECURSIVE family(root, oid, path) AS (
-        SELECT place, c.oid, '' FROM unnest($1::name[], $3::name[]) WITH ORDINALITY t(schema, name, place)
+/// has been attached has had all its columns' rows updated, while one that was made as a partition has
+/// some that are as old as a system column's. `to_jsonb` reads a catalog column that only later
+/// versions have.
+const MEMBERS: &str = "WITH RECURSIVE family(root, oid, path, was_born_in) AS (
+        SELECT place, c.oid, '', true FROM unnest($1::name[], $3::name[]) WITH ORDINALITY t(schema, name, place)
         JOIN pg_namespace n ON nspname = schema JOIN pg_class c ON relnamespace = n.oid AND relname = name
-        UNION SELECT root, inhrelid, concat(path, '/', i.xmin)
+        UNION SELECT root, inhrelid, concat(path, '/', i.xmin), was_born_in AND EXISTS (
+            SELECT FROM pg_attribute own JOIN pg_attribute system USING (attrelid)
+            WHERE attrelid = inhrelid AND system.attnum = -1 AND own.attnum > 0 AND NOT own.attislocal
+                AND own.xmin = system.xmin AND own.cmin = system.cmin)
         FROM pg_inherits i JOIN family ON inhparent = family.oid),
-    ours AS (SELECT oid, xmin, puballtables FROM pg_publication WHERE pubname = $2),
+    ours AS (SELECT oid, xmin, puballtables, to_jsonb(p) ->> 'pubgencols' AS generated_columns
+        FROM pg_publication p WHERE pubname = $2),
     narrowed AS (SELECT prrelid FROM pg_publication_rel r WHERE to_jsonb(r) ->> 'prattrs' IS NOT NULL)
     SELECT root, c.oid, format('%I.%I', nspname, relname), relkind::text, relispartition,
         relpersistence = 'p', relreplident = 'f',
@@ -142,8 +152,13 @@ const MEMBERS: &str = "WITH RECURSIVE family(root, oid, path) AS (
         root IN (SELECT root FROM family JOIN narrowed ON prrelid = family.oid),
         coalesce(generated.stored, '{}'), coalesce(generated.virtual, '{}'),
         concat_ws(' ', path, listing.oids, relpersistence), relfilenode::text,
-        CASE WHEN listing.is_direct THEN 'listed' ELSE nullif(reltoastrelid, 0)::text END,
-        concat_ws(' ', c.oid, (SELECT xmin FROM pg_type WHERE oid = reltype), ours.oid, ours.xmin)
+        nullif(reltoastrelid, 0)::text,
+        concat_ws(' ', c.oid, (SELECT xmin FROM pg_type WHERE oid = reltype), ours.oid, ours.xmin,
+            CASE relkind WHEN 'p' THEN listing.oids END),
+        listing.is_direct IS TRUE,
+        (was_born_in AND relispartition AND relfilenode = c.oid AND relpersistence = 'p'),
+        ours.oid IS NULL OR generated_columns IS NOT DISTINCT FROM 's',
+        n.xmin::text, relkind = 'p' OR relhassubclass
     FROM family JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace
     LEFT JOIN ours ON true
     CROSS JOIN LATERAL (SELECT array_agg(format('%s.%I', l.relnamespace::regnamespace, l.relname) ORDER BY r.oid) AS names,
@@ -157,8 +172,18 @@ const MEMBERS: &str = "WITH RECURSIVE family(root, oid, path) AS (
     ORDER BY path <> '', 3";
 
 pub fn families(database: &mut Postgres, feed: &Feed) -> Result<Families> {
-    let tables = feed.sources.iter().flat_map(|source| &source.tables);
-    let (schemas, names): (Vec<_>, Vec<_>) = tables.map(|it| (&it.schema, &it.name)).unzip();
+    let tables = Vec::from_iter(feed.sources.iter().flat_map(|source| &source.tables));
+    let mut families = members(database, feed, &tables)?.into_iter();
+    Ok(feed.sources.iter().map(|it| families.by_ref().take(it.tables.len()).collect()).collect())
+}
+
+/// The family of each table.
+pub fn members(
+    database: &mut Postgres,
+    feed: &Feed,
+    tables: &[&Table],
+) -> Result<Vec<Vec<Member>>> {
+    let (schemas, names): (Vec<_>, Vec<_>) = tables.iter().map(|it| (&it.schema, &it.name)).unzip();
     let mut by_root = HashMap::<i64, Vec<Member>>::new();
     for row in database.query(MEMBERS, &[&schemas, &object_name(&feed.name), &names])? {
         by_root.entry(row.try_get(0)?).or_default().push(Member {
@@ -178,11 +203,15 @@ pub fn families(database: &mut Postgres, feed: &Feed) -> Result<Families> {
                 name: row.try_get(2)?,
                 link: row.try_get(13)?,
                 file: row.try_get(14)?,
-                lineage: row.try_get(15)?,
+                toast: row.try_get(15)?,
+                stays_logged: row.try_get(17)?,
+                is_logged_from_birth: row.try_get(18)?,
             },
             version: row.try_get(16)?,
+            publishes_stored_columns: row.try_get(19)?,
+            schema_version: row.try_get(20)?,
+            has_family: row.try_get(21)?,
         });
     }
-    let mut families = (1..).map(|place| by_root.remove(&place).unwrap_or_default());
-    Ok(feed.sources.iter().map(|it| families.by_ref().take(it.tables.len()).collect()).collect())
+    Ok((1..).take(tables.len()).map(|place| by_root.remove(&place).unwrap_or_default()).collect())
 }

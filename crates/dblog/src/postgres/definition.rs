@@ -3,7 +3,7 @@
 use super::catalog::{self, Families, Member};
 use super::{Postgres, object_name, qualified};
 use crate::definition::{ColumnDefinition, Definition, TableDefinition};
-use crate::{Feed, Table, TableName};
+use crate::{Feed, Source, Table, TableName};
 use anyhow::Result;
 use std::collections::{BTreeMap, HashMap};
 
@@ -19,7 +19,8 @@ const COLUMNS: &str = "WITH RECURSIVE uses(top, type) AS (
             UNION ALL SELECT concat(type, ':', attnum, ':', attname) FROM pg_type t
             JOIN pg_attribute ON attrelid = typrelid AND attnum > 0 WHERE t.oid = type
         ) found(label) GROUP BY top)
-    SELECT attrelid, attname::text, concat_ws(' ', attnum, (SELECT oid FROM pg_attrdef
+    SELECT attrelid, attname::text, concat_ws(' ', attnum,
+        CASE atttypid WHEN 'varchar'::regtype THEN 'text'::regtype::oid ELSE atttypid END, (SELECT oid FROM pg_attrdef
             WHERE adrelid = attrelid AND adnum = attnum AND attgenerated <> '')),
         coalesce(labels, '{}'), a.xmin::text
     FROM pg_attribute a LEFT JOIN labels ON top = atttypid
@@ -37,10 +38,12 @@ pub fn read(database: &mut Postgres, feed: &Feed, families: &Families) -> Result
         };
         columns.entry(row.try_get(0)?).or_default().insert(row.try_get(1)?, column);
     }
-    let of_table = |(table, family): (&Table, &Vec<Member>)| {
+    let of_table = |source: &Source, table: &Table, family: &[Member]| {
         let (root, holders) = (family.first()?, family.iter().filter(|it| it.kind != "p"));
         let definition = TableDefinition {
             identity: root.version.clone(),
+            schema_version: root.schema_version.clone(),
+            admits_strays: root.has_family || source.names.iter().any(TableName::is_pattern),
             read: table.read_columns(),
             columns: columns.get(&root.oid).cloned().unwrap_or_default(),
             parts: holders.map(|member| (member.oid.to_string(), member.part.clone())).collect(),
@@ -49,11 +52,17 @@ pub fn read(database: &mut Postgres, feed: &Feed, families: &Families) -> Result
     };
     let sources = feed.sources.iter().zip(families);
     Ok(sources
-        .map(|(it, families)| it.tables.iter().zip(families).filter_map(of_table).collect())
+        .map(|(it, families)| {
+            it.tables
+                .iter()
+                .zip(families)
+                .filter_map(|(table, family)| of_table(it, table, family))
+                .collect()
+        })
         .collect())
 }
 
-/// The versions of the catalog rows that definitions are read from.
+/// The versions of the catalog rows that definitions and replica identities are read from.
 pub fn fingerprint(database: &mut Postgres, names: &[TableName]) -> Result<String> {
     let roots = Vec::from_iter(names.iter().map(catalog::oids)).join(" UNION ");
     let (of_roots, of_all) = ("= ANY (ARRAY(TABLE roots))", "= ANY (ARRAY(TABLE family))");
@@ -61,6 +70,8 @@ pub fn fingerprint(database: &mut Postgres, names: &[TableName]) -> Result<Strin
         format!("pg_class WHERE oid {of_all}"),
         format!("pg_inherits WHERE inhrelid {of_all}"),
         format!("pg_attribute WHERE attrelid {of_roots} AND attnum > 0"),
+        format!("pg_index WHERE indrelid {of_all}"),
+        "pg_namespace".to_owned(),
         "pg_enum".to_owned(),
         "pg_publication".to_owned(),
         "pg_publication_rel".to_owned(),

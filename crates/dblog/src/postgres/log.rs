@@ -186,9 +186,16 @@ impl Log for Stream {
     }
 
     fn retarget(&mut self, feed: &Feed) -> Result<()> {
-        let families = catalog::families(&mut self.database, feed)?;
-        let published = "SELECT ARRAY(SELECT relid FROM pg_get_publication_tables($1))";
+        // `pg_get_publication_tables` would lock them. With a whole schema in it, any table may be.
+        let published = "WITH RECURSIVE ours AS (SELECT oid, puballtables OR EXISTS (SELECT FROM pg_depend
+                    WHERE classid = to_regclass('pg_publication_namespace') AND refobjid = p.oid) AS is_wide
+                FROM pg_publication p WHERE pubname = $1),
+            published(oid) AS (SELECT prrelid FROM pg_publication_rel JOIN ours ON prpubid = ours.oid
+                UNION SELECT inhrelid FROM pg_inherits JOIN published ON inhparent = published.oid)
+            SELECT ARRAY(TABLE published UNION SELECT c.oid FROM pg_class c, ours WHERE is_wide AND relkind = 'r')";
         let published: Vec<u32> = self.database.one(published, &[&self.slot])?.try_get(0)?;
+        // Only now, or a partition that is made in between would be taken for another's.
+        let families = catalog::families(&mut self.database, feed)?;
         let mut targets = Targets::new(feed.sources.len(), published);
         for (index, (source, families)) in feed.sources.iter().zip(&families).enumerate() {
             for (table, family) in source.tables.iter().zip(families) {

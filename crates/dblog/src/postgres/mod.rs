@@ -4,6 +4,7 @@ mod catalog;
 mod definition;
 mod emptiness;
 mod inbox;
+mod listed;
 mod log;
 pub mod pgoutput;
 mod prerequisites;
@@ -176,7 +177,8 @@ impl Database for Postgres {
         self.run("BEGIN ISOLATION LEVEL REPEATABLE READ")?;
         let findings = catalog::families(self, feed).and_then(|families| {
             let lacks = prerequisites::find(self, feed, &families)?;
-            Ok(Findings { lacks, definitions: definition::read(self, feed, &families)? })
+            let definitions = definition::read(self, feed, &families)?;
+            Ok(Findings { lacks, definitions, listed: listed::find(self, feed, &families)? })
         });
         let ended = self.run("ROLLBACK");
         findings.and_then(|findings| ended.map(|()| findings))

@@ -6,7 +6,7 @@ use crate::{Feed, Lack};
 use anyhow::Result;
 use postgres_protocol::escape::escape_identifier;
 use std::collections::BTreeMap;
-use table_prerequisites::{Publication, proof_of_writes};
+use table_prerequisites::proof_of_writes;
 
 pub const SYNCHRONOUS_STANDBY: &str = "synchronous_standby_names matches any standby, so the \
     follower would become one and every commit would wait for it: list the real standbys by name";
@@ -22,13 +22,10 @@ pub fn find(database: &mut Postgres, feed: &Feed, families: &Families) -> Result
     let name = object_name(&feed.name);
     let sql = "SELECT pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT pubviaroot,
             EXISTS (SELECT FROM pg_publication_rel r WHERE prpubid = p.oid AND coalesce(
-                to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL),
-            to_jsonb(p) ->> 'pubgencols' IS NOT DISTINCT FROM 's'
+                to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL)
         FROM pg_publication p WHERE pubname = $1";
     let found = database.query(sql, &[&name])?.pop();
-    let has_stored_columns = found.as_ref().map_or(Ok(true), |found| found.try_get(2))?;
-    let publication = Publication { name: &name, has_stored_columns };
-    lacks.extend(table_prerequisites::find(database, feed, families, &publication)?);
+    lacks.extend(table_prerequisites::find(database, feed, families, &name)?);
     match &found {
         None => lacks.push(no_publication(database, &name, families)?),
         Some(found) => lacks.extend(of_publication(&name, found, families)?),

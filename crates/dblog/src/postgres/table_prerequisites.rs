@@ -1,17 +1,12 @@
 //! What each table must have, so that its changes can be read and publishing it fails no write.
 
 use super::catalog::{Families, Member};
+use super::listed::unpublished_columns;
 use super::{Postgres, qualified};
 use crate::{Feed, Lack, Table};
 use anyhow::Result;
 use postgres_protocol::escape::escape_identifier;
 use std::collections::HashMap;
-
-pub struct Publication<'a> {
-    pub name: &'a str,
-    /// It takes stored generated columns, or will once it is made.
-    pub has_stored_columns: bool,
-}
 
 /// Sent behind a statement, it runs in the same transaction, and undoes one after which the table's
 /// UPDATEs and DELETEs would fail. It deletes nothing, and fires no trigger.
@@ -23,7 +18,7 @@ pub fn find(
     database: &mut Postgres,
     feed: &Feed,
     families: &Families,
-    publication: &Publication,
+    publication: &str,
 ) -> Result<Vec<Lack>> {
     let user = escape_identifier(&database.login.user);
     let roots = Vec::from_iter(families.iter().flatten().filter_map(|it| Some(it.first()?.oid)));
@@ -60,14 +55,12 @@ pub fn find(
     Ok(all)
 }
 
-fn of_table(table: &Table, family: &[Member], publication: &Publication) -> Vec<Lack> {
+fn of_table(table: &Table, family: &[Member], publication: &str) -> Vec<Lack> {
     let Some(root) = family.first() else {
         return vec![Lack::other(format!("the database has no table {table}"))];
     };
-    let mut lacks = Vec::from_iter(family.iter().filter_map(|member| {
-        let lack = of_member(member, table, publication)?;
-        Some(with_relief(lack, member, publication))
-    }));
+    let mut lacks =
+        Vec::from_iter(family.iter().filter_map(|it| of_member(it, table, publication)));
     for column in table.columns.iter().filter(|column| column.is_generated) {
         lacks.push(Lack::other(format!(
             "the log leaves out the generated column {} of {table}: use those that it is made from",
@@ -83,29 +76,7 @@ fn of_table(table: &Table, family: &[Member], publication: &Publication) -> Vec<
     lacks
 }
 
-/// Those of its generated columns that no replica identity may have.
-fn unpublished<'a>(member: &'a Member, publication: &Publication) -> Vec<&'a String> {
-    let stored = member.stored_columns.iter().filter(|_| !publication.has_stored_columns);
-    member.virtual_columns.iter().chain(stored).collect()
-}
-
-fn with_relief(lack: Lack, member: &Member, publication: &Publication) -> Lack {
-    let unpublished = unpublished(member, publication);
-    let is_refused = match member.logs_whole_rows {
-        true => !unpublished.is_empty(),
-        false => {
-            member.identity.is_empty() || member.identity.iter().any(|it| unpublished.contains(&it))
-        }
-    };
-    if !is_refused || member.listed.is_empty() || member.kind != "r" || !member.is_logged {
-        return lack;
-    }
-    let tables = member.listed.join(", ONLY ");
-    let relief = format!("ALTER PUBLICATION {} DROP TABLE ONLY {tables}", publication.name);
-    Lack { relief: Some(relief), ..lack }
-}
-
-fn of_member(member: &Member, table: &Table, publication: &Publication) -> Option<Lack> {
+fn of_member(member: &Member, table: &Table, publication: &str) -> Option<Lack> {
     let name = &member.name;
     match &*member.kind {
         "p" => return None,
@@ -122,16 +93,14 @@ fn of_member(member: &Member, table: &Table, publication: &Publication) -> Optio
     let needs_whole_rows =
         member.logs_whole_rows || member.identity.is_empty() || unlogged.is_some();
     let is_in_identity = |column: &&String| needs_whole_rows || member.identity.contains(column);
-    if let Some(column) = unpublished(member, publication).into_iter().find(is_in_identity) {
+    if let Some(column) = unpublished_columns(member).into_iter().find(is_in_identity) {
         let problem = format!(
             "a published table's UPDATEs and DELETEs fail while its replica identity has an \
              unpublished generated column, as {name}'s would have {column}"
         );
         if member.stored_columns.contains(column) {
-            let alter = format!(
-                "ALTER PUBLICATION {} SET (publish_generated_columns = stored)",
-                publication.name
-            );
+            let alter =
+                format!("ALTER PUBLICATION {publication} SET (publish_generated_columns = stored)");
             return Some(Lack::setup(problem, [alter]));
         }
         return Some(Lack::other(format!(

@@ -223,6 +223,7 @@ impl Source<'_> {
             settle: self.duration(&section.settle)?,
             spare: section.spare.iter().map(|it| self.check(it, |it| not_empty(it))).collect::<Result<_>>()?,
             owns_prefix: section.owns_prefix,
+            ..Cache::default()
         })
     }
 }

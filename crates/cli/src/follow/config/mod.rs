@@ -74,6 +74,17 @@ pub struct Cache {
     pub settle: Option<Duration>,
     pub spare: Vec<String>,
     pub owns_prefix: bool,
+    /// Filled in at the start. With no `id`: the primary key that readers have gone by.
+    pub id_column: Option<String>,
+    pub id_shape: Option<IdShape>,
+}
+
+/// What the ids looked like when the keys under the prefix were checked.
+#[derive(Clone)]
+pub struct IdShape {
+    /// `None` if that is not known.
+    pub pattern: Option<String>,
+    pub is_text: bool,
 }
 
 /// A setting that can prove wrong only against the database, and where the user wrote it.
@@ -151,10 +162,13 @@ impl Cache {
         let templates =
             |it: &[Placed<Template>]| Vec::from_iter(it.iter().map(|it| it.value.to_string()));
         let (id, tags) = (templates(self.id.as_slice()), templates(&self.tags));
-        let settings = digest(&(self.name(), id, &self.filter, self.shards, tags));
+        let has_text_ids = self.id_shape.as_ref().is_some_and(|shape| shape.is_text);
+        let settings = digest(&(self.name(), id, &self.filter, self.shards, tags, has_text_ids));
         CacheRecord {
             name: self.name(),
             filter: self.filter.clone(),
+            id_column: self.id_column.clone(),
+            has_text_ids,
             settings,
             ..CacheRecord::default()
         }

@@ -41,6 +41,10 @@ pub struct CacheRecord {
     /// Its prefix or, with none, its table.
     pub name: String,
     pub filter: Option<String>,
+    /// With no `id` in the settings: the primary key that readers go by.
+    pub id_column: Option<String>,
+    /// Any string under the prefix is known to be the cache's, unless it is spared.
+    pub has_text_ids: bool,
     /// Digests: of what decides its keys, and of the definition of its tables.
     pub settings: String,
     pub definition: String,
@@ -92,6 +96,10 @@ impl Record {
 
     pub fn cache(&self, settings: &str) -> Option<&CacheRecord> {
         self.caches.iter().find(|cache| cache.settings == settings)
+    }
+
+    pub fn named(&self, name: &str) -> Option<&CacheRecord> {
+        self.caches.iter().find(|cache| cache.name == name)
     }
 
     /// The earliest position, and only what holds in them all.

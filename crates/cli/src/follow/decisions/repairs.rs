@@ -33,6 +33,8 @@ pub enum Build {
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Purge {
+    /// As the next. Each session asks for it anew, so it need not be remembered.
+    Strays,
     GoneRows,
     MarkersToo,
     Everything,
@@ -86,6 +88,7 @@ impl Job {
 /// For what may be cached wrongly.
 pub fn sweeps(doubt: Doubt, traits: Traits) -> Vec<Job> {
     let (purge, refresh) = match doubt {
+        Doubt::Strays => (Some(Purge::Strays), None),
         Doubt::Removed if traits.has_shared_ids => {
             (Some(Purge::GoneRows), Some(Refresh::Everything))
         }
@@ -127,7 +130,7 @@ impl Repairs {
     pub fn want_sweeps(&mut self, cache: usize, doubt: Doubt, traits: Traits, now: Instant) {
         for job in sweeps(doubt, traits) {
             self.want(cache, job);
-            if let Some(settle) = traits.settle {
+            if let Some(settle) = traits.settle.filter(|_| doubt != Doubt::Strays) {
                 self.want_later(cache, job, now + settle);
             }
         }
@@ -143,9 +146,12 @@ impl Repairs {
 
     /// Whether nothing that it holds may be out of date.
     pub fn is_whole(&self, cache: usize) -> bool {
-        self.caches[cache][1..]
-            .iter()
-            .all(|slot| slot.jobs().next().is_none() && slot.later.is_empty())
+        let is_idle = |slot: &Slot| slot.jobs().all(|job| job == Job::Purge(Purge::Strays));
+        self.caches[cache][1..].iter().all(|slot| is_idle(slot) && slot.later.is_empty())
+    }
+
+    pub fn keeps_failing(&self, cache: usize) -> bool {
+        self.caches[cache].iter().any(|slot| slot.failures >= 3)
     }
 
     /// The jobs to begin now, of those that are `possible`.

@@ -28,11 +28,10 @@ pub fn for_each(redis: &mut Router, cache: &Cache, which: Which, each: Page) -> 
     let (prefixes, rest, kind) = match (which, &cache.keys) {
         (Which::Tagged, _) => (&cache.settings.tagged_prefixes, None, Some(ENTRY_TYPE)),
         (_, None) => return Ok(()),
-        (_, Some(keys)) => (
-            &keys.prefixes,
-            Some(keys.rest_pattern()?),
-            (which == Which::PlainRows).then_some("string"),
-        ),
+        (_, Some(keys)) => {
+            let Some(rest) = keys.rest_pattern()? else { return Ok(()) };
+            (&keys.prefixes, Some(rest), (which == Which::PlainRows).then_some("string"))
+        }
     };
     let is_spared = |key: &[u8]| {
         is_position(key) || cache.settings.spare.iter().any(|it| key.starts_with(it.as_bytes()))

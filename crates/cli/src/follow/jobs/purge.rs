@@ -22,7 +22,7 @@ pub fn run(worker: &Worker, what: Purge) -> Result<()> {
                 worker.ensure_wanted()?;
                 keys::invalidate(redis, keys, "KEEPVALUE").map(drop)
             })?,
-            Purge::GoneRows => {}
+            Purge::Strays | Purge::GoneRows => {}
         }
     }
     if what != Purge::Everything {
