@@ -51,7 +51,7 @@ fn a_pattern_feeds_one_filter_across_schemas_and_takes_in_later_tables() {
     assert_eq!(follower.repairs(), either(2.0, 1.0), "{}", follower.log());
 
     stage.sql.run("CREATE TABLE part_b.orders_notes (name char(1))");
-    follower.await_log("part_b.orders_notes has no primary key");
+    follower.await_log("part_b.orders_notes has no column id");
     stage.sql.run(
         "DROP TABLE part_b.orders_notes; ALTER TABLE part_b.other RENAME TO ".to_owned()
             + either("orders_2", "part_b.orders_2"),
