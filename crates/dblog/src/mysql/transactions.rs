@@ -15,6 +15,8 @@ const MARIADB_GTID_FLAGS_AT: usize = 12;
 const MARIADB_PREPARES_XA: u8 = 64;
 /// An XA transaction's changes wait in memory for its commit. Past so many, it is a gap.
 const MOST_HELD: usize = 100_000;
+/// A table gets a new id each time that the server opens it.
+const MOST_LAYOUTS: usize = 4096;
 
 /// They change no row, or only with an event that follows.
 const HARMLESS: [EventType; 15] = [
@@ -48,8 +50,10 @@ pub struct Decoder {
     heartbeat: Table,
     /// The followed tables, by their schemas and names: the index of a source, and of its table.
     tables: HashMap<(String, String), Vec<(usize, usize)>>,
-    /// For the tables of this transaction, by the log's id for them.
+    /// By the log's id for a table.
     layouts: HashMap<u64, Vec<(Reader, Option<Layout>)>>,
+    /// The TABLE_MAP events that those are from. Each transaction repeats them.
+    maps: HashMap<u64, Vec<u8>>,
     /// Those that a source's names match, and that the catalog has been asked for in vain.
     strangers: HashSet<(String, String)>,
     /// The table that this transaction has made, ready for SQL.
@@ -83,6 +87,7 @@ impl Decoder {
             heartbeat,
             tables: HashMap::new(),
             layouts: HashMap::new(),
+            maps: HashMap::new(),
             strangers: HashSet::new(),
             created: None,
             held: None,
@@ -93,6 +98,7 @@ impl Decoder {
 
     pub fn retarget(&mut self, followed: Followed) {
         self.tables.clear();
+        self.maps.clear();
         for (source, tables) in followed.sources.iter().map(|it| &it.tables).enumerate() {
             for (index, table) in tables.iter().enumerate() {
                 let key = followed.key(&table.schema, &table.name);
@@ -114,7 +120,9 @@ impl Decoder {
 
     /// Takes the GTID event that starts a transaction.
     pub fn begin(&mut self, gtid: &events::Event) {
-        self.layouts.clear();
+        if self.layouts.len() > MOST_LAYOUTS {
+            (self.layouts, self.maps) = Default::default();
+        }
         self.created = None;
         let is_mariadb = gtid.header().event_type().is_err();
         let flags = gtid.data().get(MARIADB_GTID_FLAGS_AT).filter(|_| is_mariadb);
@@ -131,9 +139,12 @@ impl Decoder {
         if HARMLESS.iter().any(|it| *it as u8 == kind) || HARMLESS_BY_NUMBER.contains(&kind) {
             return Ok(());
         }
+        if kind == TABLE_MAP_EVENT as u8 && self.is_known_map(event.data()) {
+            return Ok(());
+        }
         let found = match event.read_data() {
             _ if kind == XA_PREPARE => self.prepare(event.data()).ok(),
-            Ok(Some(EventData::TableMapEvent(map))) => Some(self.map(&map)),
+            Ok(Some(EventData::TableMapEvent(map))) => Some(self.map(&map, event.data())),
             Ok(Some(EventData::RowsEvent(rows))) => Some(self.rows(&rows)),
             Ok(Some(EventData::QueryEvent(query))) => Some(self.statement(&query, catalog)?),
             _ => None,
@@ -154,7 +165,12 @@ impl Decoder {
         Ok(())
     }
 
-    fn map(&mut self, map: &TableMapEvent) -> Vec<Event> {
+    fn is_known_map(&self, bytes: &[u8]) -> bool {
+        let id = (&mut &bytes[..]).try_get_uint_le(6);
+        id.is_ok_and(|id| self.maps.get(&id).is_some_and(|known| known == bytes))
+    }
+
+    fn map(&mut self, map: &TableMapEvent, bytes: &[u8]) -> Vec<Event> {
         let key = self.followed.key(&map.database_name(), &map.table_name());
         let known = self.tables.get(&key).map_or(&[][..], |known| known);
         let layout = |(source, table): &(usize, usize)| {
@@ -176,6 +192,10 @@ impl Decoder {
         let gap =
             || Doubt::Anything.because(format!("{}.{} changed, and is not followed", key.0, key.1));
         let mut events = Vec::from_iter(unaware.map(|source| Event::Gap { source, gap: gap() }));
+        match events.is_empty() {
+            true => self.maps.insert(map.table_id(), bytes.to_vec()),
+            false => self.maps.remove(&map.table_id()),
+        };
         if !events.is_empty() && self.strangers.insert(key) {
             events.push(Event::Redefined);
         }
