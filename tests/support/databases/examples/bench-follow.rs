@@ -52,7 +52,7 @@ fn main() {
     if is_picked("inspector") {
         let mut bench = Bench::empty();
         bench.sql.run(format!("CREATE TABLE orders {COLUMNS}"));
-        bench.insert(0, INSPECTED_ROWS);
+        (0..INSPECTED_ROWS).step_by(100_000).for_each(|first| bench.insert(first, 100_000));
         bench.sql.try_rows("VACUUM ANALYZE").ok();
         let [(with, rate), (without, _)] =
             ["", "inspect_rate = 0"].map(|settings| bench.idle(settings));
