@@ -307,7 +307,7 @@ fn marking_needs_write_access_and_has_hints() {
     let server = Server::start();
     let mut script = Script::on(&server);
     let arguments = script.call("COMMAND DOCS guard.bfmark").at(1).field("arguments").items();
-    assert_eq!((arguments.len(), arguments[2].field("token").to_string().as_str()), (4, "TRUST"));
+    assert_eq!((arguments.len(), arguments[2].field("token").to_string().as_str()), (5, "TRUST"));
     script.run(
         "
         ACL SETUSER feed on nopass +guard.bfmark ~f %R~readable
