@@ -160,11 +160,11 @@ impl Caches {
             match &trouble {
                 _ if trouble == state.trouble => {}
                 Some(trouble) => {
-                    eprintln!("warning: cannot follow {trouble}");
                     let mut found = filters::read(redis, &cache.filters)?;
                     // One that has been replaced is open already, and must not be adopted.
                     found.iter_mut().for_each(|shard| _ = shard.take_if(|it| it.inherited));
                     filters::lapse(redis, &cache.filters, &found)?;
+                    eprintln!("warning: cannot follow {trouble}");
                 }
                 None => eprintln!("{}: it lacks nothing now", cache.name()),
             }
@@ -175,9 +175,6 @@ impl Caches {
     }
 
     pub fn note_gap(&mut self, redis: &mut Router, index: usize, gap: &Gap) -> Result<()> {
-        if gap.doubt != Doubt::Strays {
-            self.announce(index, gap);
-        }
         self.repairs.want_sweeps(
             index,
             gap.doubt,
@@ -185,9 +182,13 @@ impl Caches {
             Instant::now(),
         );
         match gap.doubt {
-            Doubt::Anything => return self.open_gate(redis, index),
+            Doubt::Anything => self.open_gate(redis, index)?,
             Doubt::Removed | Doubt::Emptied => self.want_build(index, Build::Shrunk),
             Doubt::Strays | Doubt::Values => {}
+        }
+        // Last, so that whoever reads the line finds the gate open.
+        if gap.doubt != Doubt::Strays {
+            self.announce(index, gap);
         }
         Ok(())
     }
@@ -220,8 +221,9 @@ impl Caches {
     }
 
     fn distrust_filter(&mut self, redis: &mut Router, index: usize, cause: &str) -> Result<()> {
+        self.open_gate(redis, index)?;
         eprintln!("{}: its filter is to be built again: {cause}", self.plan.caches[index].name());
-        self.open_gate(redis, index)
+        Ok(())
     }
 
     fn open_gate(&mut self, redis: &mut Router, index: usize) -> Result<()> {
@@ -284,8 +286,9 @@ impl Caches {
                 self.want_build(cache, Build::Crowded);
             }
             Notice::Missed { cache, fed, finding } if is_current(cache, fed.clone()) => {
+                self.open_gate(redis, cache)?;
+                self.context.status.missed(finding.clone());
                 eprintln!("warning: the inspector has found that {finding}");
-                self.context.status.missed(finding);
                 self.note_gap(redis, cache, &Doubt::Anything.because("the log has missed a row"))?;
             }
             Notice::Finished { cache, job, outcome } => self.finish(redis, cache, job, outcome)?,
