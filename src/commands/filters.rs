@@ -3,7 +3,7 @@
 use super::args::{Arg, duration, leading, one, options, whole};
 use crate::host::{Context, Str};
 use crate::ops::cpu::ThisCpu;
-use crate::ops::filters;
+use crate::ops::{feeds, filters};
 use guard_engine::duration::Bounds;
 use guard_engine::filter::{Filter, Gate, LAST_GENERATION, Layout, Marking};
 use guard_engine::{Error, FOREVER};
@@ -39,9 +39,14 @@ pub(super) fn exists_each(ctx: &mut Context, args: &[&Str]) -> Result<(), Error>
 
 pub(super) fn check(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let ([name, id], rest) = leading(args)?;
-    let [as_word, with_age] = options(rest, &[("GATE", 0), ("AGE", 0)])?;
+    let [as_word, with_age, after] = options(rest, &[("GATE", 0), ("AGE", 0), ("AFTER", 1)])?;
     let now = filters::now(ctx);
-    let gate = filters::gate(ctx, name, id.bytes(), now)?;
+    let mut gate = filters::gate(ctx, name, id.bytes(), now)?;
+    if let (Gate::Absent(mark_age), Some(proof)) = (gate, one(after))
+        && !filters::confirms_absent(ctx, name, mark_age, proof.bytes())
+    {
+        gate = Gate::Open;
+    }
     if with_age.is_some() {
         ctx.reply_array(2);
         ctx.reply_status(gate.name());
@@ -70,6 +75,7 @@ pub fn parse_mark<A: Arg>(args: &[A]) -> Result<(A, Marking), Error> {
 pub(super) fn mark(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let (name, marking) = parse_mark(args)?;
     let outcome = filters::mark(ctx, name, marking)?;
+    feeds::filter_marked(ctx, name);
     ctx.reply_integer(outcome);
     Ok(())
 }

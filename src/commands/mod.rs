@@ -4,6 +4,7 @@
 
 pub mod args;
 pub mod builds;
+pub mod feeds;
 pub mod filters;
 pub mod locks;
 pub mod read;
@@ -68,7 +69,7 @@ macro_rules! table {
 }
 
 const TABLE: &[Command] = table! {
-    "guard.get" "key [FILTER filter id] [WAIT duration] [LEASE duration] [FRESH] [CALLER name] [BRIEF] [GATE answer]",
+    "guard.get" "key [FILTER filter id] [WAIT duration] [LEASE duration] [FRESH] [CALLER name] [BRIEF] [GATE answer] [AFTER proof] [MAXSTALE duration]",
         READ_THROUGH, BOTH_AND_FILTER, read::get,
         "Returns a cached value, or a lease to load it, or the reason for neither.";
     "guard.get_ro" "key [FILTER filter id] [FRESH] [BRIEF] [GATE answer]",
@@ -77,6 +78,9 @@ const TABLE: &[Command] = table! {
     "guard.explain" "key [FILTER filter id] [CALLER name] [GATE answer]",
         READ, READS_AND_FILTER, read::explain,
         "Says what GUARD.GET would answer and why, and changes nothing.";
+    "guard.await" "key timeout",
+        AS_WRITE, READS, feeds::await_feed,
+        "Waits until the key's follower has applied all that the database has committed.";
     "guard.setjitter" "key value [ttl [jitter]] [STALE duration|FOREVER] [EARLY duration] [TOKEN token] [TAGS count tag [tag ...]]",
         STORE, WRITES, write::set_jitter,
         "Caches a value for its TTL plus a random part.";
@@ -110,7 +114,7 @@ const TABLE: &[Command] = table! {
     "guard.bfmexists" "filter id [id ...]",
         READ, READS, filters::exists_each,
         "Tells whether a filter may hold each of several ids.";
-    "guard.bfcheck" "filter id [GATE] [AGE]",
+    "guard.bfcheck" "filter id [GATE] [AGE] [AFTER proof]",
         READ, READS, filters::check,
         "Returns 0 only where GUARD.GET would say ABSENT.";
     "guard.bfreserve" "filter error-rate capacity [EXPANSION n] [NONSCALING] [COMPACT] [TOKEN token]",
@@ -143,6 +147,21 @@ const TABLE: &[Command] = table! {
     "guard.bfsync" "filter cursor [MAXBYTES n] [PREFIX prefix]",
         AS_WRITE, READS, sync::sync,
         "Brings a client's copy of a filter up to date.";
+    "guard.feedset" "key declaration",
+        WRITE, WRITES, feeds::set,
+        "For a follower: stores which keys it keeps current.";
+    "guard.feedopen" "declaration [SESSION n]",
+        WRITE, Keys::AllShards, feeds::open,
+        "For a follower: tells this node which keys it keeps current, and begins a session.";
+    "guard.feedwait" "key name session after timeout",
+        AS_WRITE, READS, feeds::wait,
+        "For a follower: waits until a barrier needs a round.";
+    "guard.feedmark" "name session standings [MARK time trust] [ROUND n]",
+        WRITE, Keys::AllShards, feeds::mark,
+        "For a follower: says how far it has come, and releases the barriers of a round.";
+    "guard.feeddel" "name",
+        WRITE, Keys::AllShards, feeds::delete,
+        "Makes this node forget a follower.";
     "guard.throttle" "key limit window [COST n]",
         WRITE, BOTH, throttle::throttle,
         "Counts a call against a sliding window.";

@@ -11,7 +11,7 @@ use guard_engine::duration::Bounds;
 use guard_engine::filter::Gate;
 use std::ffi::CStr;
 
-const GET: [Keyword; 7] = [
+const GET: [Keyword; 9] = [
     ("FILTER", 2),
     ("BRIEF", 0),
     ("WAIT", 1),
@@ -19,6 +19,8 @@ const GET: [Keyword; 7] = [
     ("FRESH", 0),
     ("CALLER", 1),
     ("GATE", 1),
+    ("AFTER", 1),
+    ("MAXSTALE", 1),
 ];
 const GET_RO: [Keyword; 4] = [("FILTER", 2), ("BRIEF", 0), ("FRESH", 0), ("GATE", 1)];
 const EXPLAIN: [Keyword; 3] = [("FILTER", 2), ("CALLER", 1), ("GATE", 1)];
@@ -48,7 +50,8 @@ fn parse_gate<A: Arg>(
 #[inline(always)]
 pub fn parse_get<A: Arg>(args: &[A]) -> Result<(A, Read<A>), Error> {
     let ([key], rest) = leading(args)?;
-    let [filter, brief, wait, lease, fresh, caller, gate] = options(rest, &GET)?;
+    let [filter, brief, wait, lease, fresh, caller, gate, after, max_staleness] =
+        options(rest, &GET)?;
     let read = Read {
         gate: parse_gate(two(filter), one(gate))?,
         wait: some_duration("WAIT", one(wait), Bounds::WAIT)?.unwrap_or(0),
@@ -56,6 +59,8 @@ pub fn parse_get<A: Arg>(args: &[A]) -> Result<(A, Read<A>), Error> {
         fresh_only: fresh.is_some(),
         caller: one(caller),
         is_brief: brief.is_some(),
+        after: one(after),
+        max_staleness: some_duration("MAXSTALE", one(max_staleness), Bounds::ANY)?,
     };
     Ok((key, read))
 }
@@ -69,7 +74,7 @@ fn check_filter(
 ) -> Result<(), Error> {
     match read.gate {
         Some(GateSource::Filter { name, .. }) => {
-            second_key::check_access(ctx, command, key, name, read.caller)
+            second_key::check_access(ctx, command, key, name, [read.caller, read.after])
         }
         _ => Ok(()),
     }
@@ -83,6 +88,10 @@ fn reply(key: &mut CacheKey, reading: Reading, is_brief: bool) -> Result<Option<
         Reading::Waiting(wait) => Ok(Some(wait)),
         Reading::NeedsGate => {
             replies::array(key.ctx(), UNCHECKED, None, Answer::new(Rule::Free, 0));
+            Ok(None)
+        }
+        Reading::NeedsBarrier => {
+            key.reply_without_value(c"UNCONFIRMED", Answer::new(Rule::Free, 0));
             Ok(None)
         }
     }

@@ -29,10 +29,10 @@ pub fn parse_sync<A: Arg>(args: &[A]) -> Result<SyncCall<A>, Error> {
 pub(super) fn sync(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     let SyncCall { filter, cursor, most_bytes, prefix } = parse_sync(args)?;
     let request = SyncRequest { cursor, most_bytes, prefix: prefix.map_or(b"", Str::bytes) };
-    filters::sync(ctx, filter, request, reply)
+    filters::sync(ctx, filter, request, |ctx, outcome| reply(ctx, filter, outcome))
 }
 
-fn reply(ctx: &Context, outcome: Result<Update<&[u8]>, NoCopy>) {
+fn reply(ctx: &Context, filter: &Str, outcome: Result<Update<&[u8]>, NoCopy>) {
     let update = match outcome {
         Ok(update) => update,
         Err(why) => {
@@ -41,12 +41,15 @@ fn reply(ctx: &Context, outcome: Result<Update<&[u8]>, NoCopy>) {
             return words.iter().for_each(|word| ctx.reply_bytes(word.as_bytes()));
         }
     };
+    let (barrier, feed) = filters::barrier(ctx, filter);
     let strings = [
         ("state", update.state.name().as_bytes()),
         ("cursor", update.cursor.as_bytes()),
         ("layers", &update.layers),
         ("adds", &update.adds),
         ("bits", update.bits),
+        ("barrier", &barrier),
+        ("feed", feed.as_bytes()),
     ];
     let numbers = [
         ("layer", update.layer as i64),

@@ -55,6 +55,12 @@ impl TypeHandle {
 pub struct Dump(*mut raw::RedisModuleIO);
 
 impl Dump {
+    /// That of the key which is being loaded.
+    pub fn database(&self) -> i32 {
+        // SAFETY: the dump is being read.
+        unsafe { api!(RedisModule_GetDbIdFromIO)(self.0) }
+    }
+
     /// Lends the next byte string to `read`.
     pub fn next<R, E: ToString>(
         &mut self,

@@ -50,10 +50,20 @@ impl Context {
 
     /// Sends `command bytes` to replicas, and not to the AOF.
     pub fn tell_replicas(&self, command: &CStr, bytes: &[u8]) {
-        // SAFETY: the arguments match the format: the flag for no AOF, and a buffer.
+        self.send_keyless(command, bytes, false);
+    }
+
+    /// Sends `command bytes`.
+    pub fn replicate_keyless(&self, command: &CStr, bytes: &[u8]) {
+        self.send_keyless(command, bytes, true);
+    }
+
+    fn send_keyless(&self, command: &CStr, bytes: &[u8], to_aof: bool) {
+        let format = if to_aof { c"b" } else { c"Ab" };
+        // SAFETY: the arguments match the format: perhaps the flag for no AOF, and a buffer.
         let status = unsafe {
             let replicate = api!(RedisModule_Replicate);
-            let (format, start, length) = (c"Ab".as_ptr(), bytes.as_ptr(), bytes.len());
+            let (format, start, length) = (format.as_ptr(), bytes.as_ptr(), bytes.len());
             let (ctx, command) = (self.raw(), command.as_ptr());
             clear_stack_for_keyless();
             replicate(ctx, command, format, start, length)

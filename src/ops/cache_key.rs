@@ -3,7 +3,7 @@
 //! Writes are replicated at once, and announced by `close`: listeners may run any command.
 
 use super::types::{EntryType, count_lapse, lease_in};
-use super::{APPLY, filters, memory_limits, replies, second_key};
+use super::{APPLY, filters, memory_limits, replies, second_key, state};
 use crate::host::{self, Blob, Context, Key, KeyEvent, OpenKey, OwnedStr, Str, blocking, server};
 use guard_engine::answer::Answer;
 use guard_engine::entry::{Content, Entry};
@@ -14,6 +14,7 @@ use guard_engine::memory_limits::Memory;
 use guard_engine::record::{PREAMBLE_BYTES, Record};
 use guard_engine::{Error, FOREVER, Millis};
 use smallvec::SmallVec;
+use std::ffi::CStr;
 
 pub struct CacheKey<'a> {
     key: Key<'a>,
@@ -44,7 +45,7 @@ impl<'a> CacheKey<'a> {
     #[inline(always)]
     pub fn reply(&mut self, answer: Answer, is_brief: bool) -> Result<(), Error> {
         if !answer.status().has_value() {
-            replies::answer(self.ctx(), answer, None, is_brief);
+            self.reply_without_value(answer.status().name(), answer);
             return Ok(());
         }
         let key = &*self.key.open(host::Access::Consult);
@@ -54,6 +55,15 @@ impl<'a> CacheKey<'a> {
         };
         replies::answer(key.ctx(), answer, Some(value), is_brief);
         Ok(())
+    }
+
+    /// `status` stands in for the answer's own.
+    #[inline(never)]
+    pub fn reply_without_value(&self, status: &CStr, answer: Answer) {
+        match state::with(|cache| cache.feeds.barrier_after_miss(|| self.database(), self.name)) {
+            Some(barrier) => replies::with_barrier(self.ctx(), status, answer, &barrier),
+            None => replies::array(self.ctx(), status, None, answer),
+        }
     }
 
     /// The part of `set_entry` that a replica repeats. `record` is `entry`, encoded.

@@ -16,7 +16,9 @@ pub fn subscribe(ctx: &Context) -> Result<(), String> {
     on_server_event(ctx, ServerEvent::Tick, tick)?;
     on_server_event(ctx, ServerEvent::RoleChanged, |ctx| role_changed(ctx))?;
     on_server_event(ctx, ServerEvent::ReplicaChanged, |_| state::with(Cache::replicas_changed))?;
-    on_server_event(ctx, ServerEvent::Loading, |_| state::with(Cache::dataset_replaced))?;
+    on_server_event(ctx, ServerEvent::Loading, |ctx| {
+        operation::on_cache(ctx, Cache::dataset_replaced)
+    })?;
     on_server_event(ctx, ServerEvent::ConfigChanged, |ctx| {
         options::declare(ctx);
         memory_limits::follow_settings(ctx);

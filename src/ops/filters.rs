@@ -6,6 +6,7 @@ use super::types::FilterType;
 use super::{journals, state};
 use crate::host::{Access, Context, Key, Str};
 use guard_engine::duration::SECOND;
+use guard_engine::feeds::session_text;
 use guard_engine::filter::{
     Claim, Filter, Gate, Generation, Marking, NoBuild, Now, Opening, Recipe, Role,
 };
@@ -36,6 +37,19 @@ pub fn gate(ctx: &mut Context, name: &Str, id: &[u8], now: Now) -> Result<Gate, 
 #[inline]
 pub fn now(ctx: &Context) -> Now {
     state::with(|cache| cache.now(|| ctx.database()))
+}
+
+pub fn confirms_absent(ctx: &Context, name: &Str, mark_age: Millis, proof: &[u8]) -> bool {
+    let (place, now) = ((ctx.database(), name.bytes()), now(ctx));
+    state::with(|cache| cache.feeds.confirms_absent(place, mark_age, proof, now))
+}
+
+/// The key to await, and what the proof must then contain. That is empty if none can do.
+pub fn barrier(ctx: &Context, name: &Str) -> (Vec<u8>, String) {
+    let now = now(ctx);
+    let (key, session) =
+        state::with(|cache| cache.feeds.barrier_of_filter(ctx.database(), name.bytes(), now));
+    (key, session.map(session_text).unwrap_or_default())
 }
 
 pub fn promotion_wait() -> Millis {

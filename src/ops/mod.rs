@@ -23,6 +23,7 @@ pub mod operation;
 
 pub mod apply;
 pub mod blocked_clients;
+pub mod feeds;
 pub mod settings;
 pub mod stats;
 

@@ -31,6 +31,15 @@ pub fn array(ctx: &Context, status: &CStr, value: Option<&[u8]>, answer: Answer)
     first_four(ctx, status, value, answer);
 }
 
+/// For a followed key with no value to serve.
+pub fn with_barrier(ctx: &Context, status: &CStr, answer: Answer, barrier: &str) {
+    ctx.reply_array(7);
+    first_four(ctx, status, None, answer);
+    ctx.reply_integer(answer.tags);
+    ctx.reply_count(if answer.token.is_some() { answer.ms } else { 0 });
+    ctx.reply_bytes(barrier.as_bytes());
+}
+
 #[inline(always)]
 fn long_array(ctx: &Context, status: &CStr, value: Option<&[u8]>, answer: Answer) {
     ctx.reply_array(if answer.refresh_lease > 0 { 6 } else { 5 });

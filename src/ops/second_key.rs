@@ -1,6 +1,6 @@
 //! The checks on the key after `FILTER` that the server may have missed.
 //!
-//! It finds that key by searching for the word, so a caller named `filter` misleads its ACL check.
+//! It finds that key by searching for the word, so a caller or a proof named `filter` misleads its ACL check.
 //! Redis 7 and Valkey also route a command by its first key alone.
 
 use crate::host::{Access, Context, Key, Kind, OwnedStr, Str, server};
@@ -16,17 +16,20 @@ pub fn check_access(
     command: &CStr,
     key: &Str,
     filter: &Str,
-    caller: Option<&Str>,
+    free_texts: [Option<&Str>; 2],
 ) -> Result<(), Error> {
-    if caller.is_some_and(|caller| is_denied_behind(caller, ctx, command, [key, filter])) {
+    let mut is_denied = |text: Option<&Str>| {
+        text.is_some_and(|it| is_denied_behind(it, ctx, command, [key, filter]))
+    };
+    if is_denied(free_texts[0]) || is_denied(free_texts[1]) {
         return Err(Error::NoPermission);
     }
     check_slot(key, filter)
 }
 
-fn is_denied_behind(caller: &Str, ctx: &mut Context, command: &CStr, keys: [&Str; 2]) -> bool {
+fn is_denied_behind(text: &Str, ctx: &mut Context, command: &CStr, keys: [&Str; 2]) -> bool {
     // The server's comparison ends at a NUL, so the start of a name is enough to mislead it.
-    let start = caller.bytes().get(..KEYWORD.len());
+    let start = text.bytes().get(..KEYWORD.len());
     // Without its id, the call ends in our own parser.
     start.is_some_and(|start| start.eq_ignore_ascii_case(KEYWORD))
         && !ctx.acl_allows(command, &[keys[0], &OwnedStr::new(KEYWORD), keys[1]], NO_ID)

@@ -4,6 +4,7 @@ use super::types::{FILTER_BYTES, NULL_MARKERS, TAGGED_ENTRIES};
 use super::{journals, operation, state};
 use crate::host::Context;
 use guard_engine::cache::Cache;
+use guard_engine::feeds::{FedCache, Feed};
 use guard_engine::policy::PolicyState;
 use serde_json::{Map, Value, json};
 
@@ -20,6 +21,7 @@ pub fn totals(cache: &mut Cache) -> Vec<(String, u64)> {
     let breakers = cache.policies.configured().iter().map(|state| is_breaker_open(cache, state));
     let gauges = [
         ("waiters", cache.waiters() as u64),
+        ("barrier_waiters", cache.feeds.waiters() as u64),
         ("null_markers", NULL_MARKERS.get()),
         ("null_marker_bytes", NULL_MARKERS.get() * NULL_MARKER_BYTES),
         ("filter_bytes", FILTER_BYTES.get()),
@@ -53,7 +55,30 @@ pub fn stats(ctx: &Context) -> String {
             )
         };
         let policies: Map<_, _> = cache.policies.configured().iter().map(describe).collect();
-        json!({ "total": total, "policies": policies }).to_string()
+        let feeds = Vec::from_iter(cache.feeds.all().iter().map(|feed| describe_feed(cache, feed)));
+        json!({ "total": total, "policies": policies, "feeds": feeds }).to_string()
+    })
+}
+
+fn describe_feed(cache: &Cache, feed: &Feed) -> Value {
+    let now = cache.now(|| feed.database);
+    let describe = |(index, it): (usize, &FedCache)| {
+        json!({
+            "prefixes": Vec::from_iter(it.prefixes.iter().chain(&it.tagged_prefixes)),
+            "filter": it.filter,
+            "state": feed.state(index, now),
+            "misses": feed.misses[index],
+        })
+    };
+    json!({
+        "name": feed.declaration.name,
+        "database": feed.database,
+        "age_ms": feed.age(now),
+        "caches": Vec::from_iter(feed.declaration.caches.iter().enumerate().map(describe)),
+        "barriers": feed.barriers.passed,
+        "barriers_failed": feed.barriers.failed,
+        "barrier_ms": feed.barriers.total_ms,
+        "longest_barrier_ms": feed.barriers.longest_ms,
     })
 }
 
@@ -61,6 +86,7 @@ pub fn reset() {
     state::with(|cache| {
         state::count_lapses(cache);
         cache.policies.reset_counters();
+        cache.feeds.reset_counters();
         cache.tag_invalidations = 0;
         cache.tags_forgotten = 0;
     });

@@ -1,4 +1,4 @@
-//! The three stored types, and the gauges that follow them.
+//! The stored types, and the gauges that follow them.
 
 use super::{APPLY, state};
 use crate::host::data_type::{self, Aof, DataType, Dump, TypeHandle};
@@ -6,6 +6,7 @@ use crate::host::{Blob, Context, memory, server};
 use guard_engine::codec::{Damaged, VERSION, Writer, ensure};
 use guard_engine::entry::Entry;
 use guard_engine::entry_codec::{is_null_marker, is_tagged};
+use guard_engine::feeds::Declaration;
 use guard_engine::filter::{Filter, Outline};
 use guard_engine::lease::Lease;
 use guard_engine::record::Record;
@@ -34,6 +35,7 @@ impl Gauge {
 pub fn register(ctx: &Context) -> Result<(), String> {
     data_type::register::<EntryType, VERSION>(ctx)?;
     data_type::register::<FilterType, VERSION>(ctx)?;
+    data_type::register::<FeedType, VERSION>(ctx)?;
     data_type::register::<WindowType, VERSION>(ctx)
 }
 
@@ -196,5 +198,46 @@ impl DataType for WindowType {
 
     fn copy(window: &Window) -> Option<Box<Window>> {
         Some(Box::new(window.clone()))
+    }
+}
+
+/// A follower's declaration. The key exists so that a restart, a replica or a slot's new owner learns it.
+pub struct FeedType;
+
+impl DataType for FeedType {
+    type Storage = Blob;
+    const NAME: &CStr = c"guard-fed";
+
+    fn handle() -> &'static TypeHandle {
+        static HANDLE: TypeHandle = TypeHandle::new();
+        &HANDLE
+    }
+
+    fn save(bytes: &[u8], mut piece: impl FnMut(&[u8])) {
+        piece(bytes);
+    }
+
+    fn load(dump: &mut Dump) -> Result<Blob, String> {
+        let database = dump.database();
+        dump.next(|text| {
+            Declaration::parse(text)?;
+            // A node with too many feeds still loads its data.
+            if let Err(error) = state::with(|cache| cache.feeds.declare(database, text, true)) {
+                server::warn(&error.to_string());
+            }
+            Self::copy(text).ok_or_else(|| "it is too long".to_owned())
+        })
+    }
+
+    fn rewrite(bytes: &[u8], aof: &Aof) {
+        aof.emit(c"GUARD.FEEDSET", bytes, &[]);
+    }
+
+    fn bytes(bytes: &[u8]) -> usize {
+        Blob::size_with(bytes.len())
+    }
+
+    fn copy(bytes: &[u8]) -> Option<Blob> {
+        Blob::concat(&[bytes])
     }
 }

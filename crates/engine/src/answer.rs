@@ -17,11 +17,12 @@ pub enum Status {
     Invalid,
     Limited,
     Challenge,
+    Bypass,
 }
 
 impl Status {
     /// As replies spell them, in the order of the variants.
-    pub const NAMES: [&CStr; 10] = [
+    pub const NAMES: [&CStr; 11] = [
         c"HIT",
         c"STALE",
         c"NULL",
@@ -32,6 +33,7 @@ impl Status {
         c"INVALID",
         c"LIMITED",
         c"CHALLENGE",
+        c"BYPASS",
     ];
 
     pub fn name(self) -> &'static CStr {
@@ -60,6 +62,8 @@ pub enum Rule {
     LeaseEvicted,
     NoMemory,
     Budget,
+    /// No feed vouches for what the key holds.
+    Unvouched,
     /// Nothing stands in the way of a load.
     Free,
 }
@@ -96,6 +100,7 @@ impl Answer {
             Rule::CallerRate | Rule::StrictPattern | Rule::NoMemory | Rule::Budget => {
                 Status::Limited
             }
+            Rule::Unvouched => Status::Bypass,
             Rule::Free => Status::Miss,
         }
     }

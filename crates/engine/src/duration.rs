@@ -39,6 +39,7 @@ impl Bounds {
     pub const ANY: Self = Self::between(0, LONGEST);
     pub const POSITIVE: Self = Self::between(1, LONGEST);
     pub const WAIT: Self = Self::between(0, MINUTE);
+    pub const TIMEOUT: Self = Self::between(1, MINUTE);
     pub const LEASE: Self = Self::between(1, HOUR);
     pub const BACKOFF: Self = Self::between(0, 5 * MINUTE);
 

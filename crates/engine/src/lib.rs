@@ -13,6 +13,7 @@ pub mod duration;
 pub mod entry;
 pub mod entry_codec;
 mod error;
+pub mod feeds;
 pub mod filter;
 pub mod hot_keys;
 pub mod in_memory;

@@ -67,9 +67,9 @@ impl GuardBuilder {
             background_refreshes: 8,
             pending_writes: 10_000,
             confirm: ConfirmSettings {
-                permits: 64,
+                permits: 10_000,
                 wait: Duration::from_secs(1),
-                interval: Duration::from_millis(10),
+                interval: Duration::from_millis(1),
             },
         }
     }
@@ -129,18 +129,18 @@ impl GuardBuilder {
         Self { pending_writes, ..self }
     }
 
-    /// How many reads may wait at once for a marked filter to confirm an ABSENT. Past that, the
-    /// ABSENT stands. Zero turns confirming off. 64.
+    /// How many reads may wait for a barrier at once. Past that, a read loads. With zero, "no such
+    /// row" is never confirmed. 10,000.
     pub fn confirmations(self, permits: u16) -> Self {
         Self { confirm: ConfirmSettings { permits, ..self.confirm }, ..self }
     }
 
-    /// How long such a read waits for a new mark before it loads. 1 s.
+    /// How long a barrier may take, up to a minute. Its reads then load. 1 s.
     pub fn confirm_wait(self, wait: Duration) -> Self {
         Self { confirm: ConfirmSettings { wait, ..self.confirm }, ..self }
     }
 
-    /// The pause between its questions to the filter. 10 ms.
+    /// The least time between two barriers of one cache. 1 ms.
     pub fn confirm_interval(self, interval: Duration) -> Self {
         Self { confirm: ConfirmSettings { interval, ..self.confirm }, ..self }
     }

@@ -10,6 +10,7 @@ use futures_util::{Stream, TryStreamExt};
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::Duration;
 
 const BUSY: Outcome = Outcome::Refused(Refusal::Busy);
 
@@ -24,6 +25,14 @@ impl Cache {
     /// The same cache, for reads that never take a stale value, nor one from the local cache.
     pub fn fresh(&self) -> Self {
         Self { view: View { is_fresh: true, ..self.view.clone() }, keeper: self.keeper.clone() }
+    }
+
+    /// The same cache, for reads with another [`max_staleness`](crate::CacheBuilder::max_staleness).
+    pub fn max_staleness(&self, most: Duration) -> Self {
+        Self {
+            view: View { max_staleness: Some(most), ..self.view.clone() },
+            keeper: self.keeper.clone(),
+        }
     }
 
     /// The same cache, for reads by a caller whom the policy's defence should watch.

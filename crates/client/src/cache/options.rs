@@ -3,9 +3,11 @@
 use super::guard::Guard;
 use super::handle::Cache;
 use super::keeper::{Keeper, Scan, Source};
-use crate::commands::{FilterSize, KeySpace, Table, Times};
+use crate::commands::{FilterSize, Followed, KeySpace, Table, Times};
 use crate::error::{BoxError, Error, Result, require, require_span};
-use crate::loading::{Counters, LocalFilterSettings, Probe, Reader, Rules, Shared, View};
+use crate::loading::{
+    Counters, LocalFilterSettings, Probe, Reader, Rules, Shared, View, check_staleness,
+};
 use futures_util::{Stream, StreamExt};
 use std::fmt::Display;
 use std::num::NonZeroU16;
@@ -29,6 +31,7 @@ impl Guard {
             has_local_filter: false,
             local_filter: LocalFilterSettings::default(),
             times: Times::default(),
+            max_staleness: None,
             rules: Rules {
                 max_wait: Duration::from_secs(5),
                 backoff: Duration::from_secs(1),
@@ -53,6 +56,7 @@ pub struct CacheBuilder {
     has_local_filter: bool,
     local_filter: LocalFilterSettings,
     times: Times,
+    max_staleness: Option<Duration>,
     rules: Rules,
 }
 
@@ -177,6 +181,13 @@ impl CacheBuilder {
         self
     }
 
+    /// On a followed cache: no read returns anything that a commit had replaced this long before it
+    /// began. Zero is as consistent as the database. With no follower, every read loads.
+    pub fn max_staleness(mut self, most: Duration) -> Self {
+        self.max_staleness = Some(most);
+        self
+    }
+
     /// How long a read waits for another caller's load before it is refused as busy. 5 s.
     pub fn max_wait(mut self, time: Duration) -> Self {
         self.rules.max_wait = time;
@@ -237,17 +248,36 @@ impl CacheBuilder {
     pub fn build(self) -> Result<Cache> {
         self.check()?;
         let copy_settings = self.has_local_filter.then_some(self.local_filter);
-        let Self { shared, prefix, version, filter, shards, source, times, rules, .. } = self;
+        let Self {
+            shared,
+            prefix,
+            version,
+            filter,
+            shards,
+            source,
+            times,
+            rules,
+            max_staleness,
+            ..
+        } = self;
         let keys =
             KeySpace::new(&prefix, version, filter.clone(), shards.and_then(NonZeroU16::new));
-        let table = Arc::new(Table { link: shared.link.clone(), keys, times });
+        let table = Arc::new(Table {
+            link: shared.link.clone(),
+            keys,
+            times,
+            followed: Followed::default(),
+        });
         shared.register(&table);
         let keep = |(name, source)| Arc::new(Keeper::start(table.clone(), name, source));
         let keeper = filter.zip(source).map(keep);
         let local_filter = copy_settings.map(|it| shared.local_filter(table.clone(), it));
         let counters = Counters::default();
         let reader = Reader { shared, table, rules, counters, local_filter };
-        Ok(Cache { view: View { reader: Arc::new(reader), is_fresh: false, caller: None }, keeper })
+        Ok(Cache {
+            view: View { reader: Arc::new(reader), is_fresh: false, max_staleness, caller: None },
+            keeper,
+        })
     }
 
     fn check(&self) -> Result<()> {
@@ -255,6 +285,7 @@ impl CacheBuilder {
         require(self.filter.as_deref() != Some(""), "filter must not be empty")?;
         require(self.shards != Some(0), "shards must be at least 1")?;
         self.times.check()?;
+        check_staleness(self.max_staleness, &self.rules)?;
         require(self.rules.backoff <= LONGEST_BACKOFF, "backoff must be at most 5 min")?;
         let settles = self.times.settle.is_some_and(|window| !window.is_zero());
         require(self.rules.probe.is_none() || settles, "probe needs settle: a replica can lag")?;

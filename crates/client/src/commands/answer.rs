@@ -16,8 +16,8 @@ pub(crate) enum Answer {
     },
     Miss(Lease),
     Busy,
-    /// ABSENT as of a mark, which may be older than the read.
-    Unconfirmed,
+    /// To be read again after a barrier on this key.
+    Unconfirmed(String),
     /// Nothing to serve, and Redis cannot grant a lease.
     Unguarded,
     /// What Redis holds must not be served: load, and keep nothing.
@@ -33,7 +33,7 @@ impl Answer {
     };
 }
 
-/// `[status, value, token, ms, tags, lease]`, of which the last two may be left out. Further elements
+/// `[status, value, token, ms, tags, lease, barrier]`, of which the last three may be left out. Further elements
 /// are a newer server's. With BRIEF, most hits are the bare value.
 pub(crate) struct Reply {
     status: String,
@@ -43,6 +43,7 @@ pub(crate) struct Reply {
     is_tagged: bool,
     /// Of the lease that the token holds.
     lease: Duration,
+    barrier: Option<String>,
 }
 
 impl FromRedisValue for Reply {
@@ -58,12 +59,14 @@ impl FromRedisValue for Reply {
                     time: Duration::ZERO,
                     is_tagged: false,
                     lease: Duration::ZERO,
+                    barrier: None,
                 });
             }
             _ => return Err("a read's reply is neither an array nor a value".into()),
         };
         let is_tagged = matches!(items.get(4), Some(Value::Int(1..)));
         let lease = items.get(5).map(u64::from_redis_value_ref).transpose()?;
+        let barrier = items.get(6).map(String::from_redis_value_ref).transpose()?;
         items.truncate(4);
         let (status, value, token, ms): (_, _, _, i64) =
             redis::from_redis_value(Value::Array(items))?;
@@ -75,6 +78,7 @@ impl FromRedisValue for Reply {
             time,
             is_tagged,
             lease: lease.map_or(time, Duration::from_millis),
+            barrier,
         })
     }
 }
@@ -85,14 +89,22 @@ impl Reply {
         self.status == "UNCHECKED"
     }
 
-    /// For ABSENT from a marked filter.
-    pub fn has_mark_age(&self) -> bool {
-        self.status == "ABSENT" && !self.time.is_zero()
+    pub fn has_value(&self) -> bool {
+        self.value.is_some()
     }
 
-    /// For a read whose filter was asked by itself.
-    pub fn with_mark_age(self, age: Duration) -> Self {
-        if self.status == "ABSENT" { Self { time: self.time.max(age), ..self } } else { self }
+    pub fn needs_barrier(&self) -> bool {
+        self.status == "UNCONFIRMED"
+    }
+
+    pub fn says_no_row(&self) -> bool {
+        matches!(&*self.status, "NULL" | "ABSENT")
+    }
+
+    /// The key to await. For the ABSENT of a marked filter under no followed prefix, that is the filter.
+    pub fn barrier<'a>(&'a self, filter: Option<&'a str>, is_by_mark: bool) -> Option<&'a str> {
+        let is_marked = self.status == "ABSENT" && (is_by_mark || !self.time.is_zero());
+        self.barrier.as_deref().or(filter.filter(|_| is_marked))
     }
 
     pub fn into_answer(self, hold: impl FnOnce(Bytes, Duration) -> Lease) -> Answer {
@@ -107,6 +119,7 @@ impl Reply {
             ("FAILED", _) => Outcome::Refused(Refusal::Failed { retry_after: time }),
             ("LIMITED", _) => Outcome::Refused(Refusal::Limited { retry_after: time }),
             ("CHALLENGE", _) => Outcome::Refused(Refusal::Challenge),
+            ("BYPASS", _) => return Answer::Bypassed,
             _ => return lease.map_or(Answer::Busy, Answer::Miss),
         };
         Answer::Ready { outcome, time_left: time, is_tagged: self.is_tagged, refresh: lease }

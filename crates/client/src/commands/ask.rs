@@ -13,7 +13,9 @@ pub(crate) struct Question<'a> {
     pub table: &'a Table,
     pub is_fresh: bool,
     pub caller: Option<&'a str>,
-    pub uses_filter: bool,
+    pub max_staleness: Option<Duration>,
+    /// What its barrier gave, once it has waited for one.
+    pub after: Option<&'a str>,
     pub confirms: bool,
     /// False where a hit's time left is needed.
     pub is_brief: bool,
@@ -30,9 +32,13 @@ impl Question<'_> {
     /// Never blocks on the server. An outage is [`Answer::Unguarded`].
     pub async fn ask(&self, id: &str) -> Result<Answer> {
         let answer = match self.get(id, Manner::AtOnce).await {
+            // Nothing is known to be current on a server that takes no writes.
+            Err(error) if error.is_write_refusal() && self.max_staleness.is_some() => {
+                Ok(Answer::Unguarded)
+            }
             Err(error) if error.is_write_refusal() => match self.get(id, Manner::ReadOnly).await {
                 // A server that refuses writes takes no fill and no mark, so there is none to wait for.
-                Ok(Answer::Busy | Answer::Unconfirmed) => Ok(Answer::Unguarded),
+                Ok(Answer::Busy | Answer::Unconfirmed(_)) => Ok(Answer::Unguarded),
                 answer => answer,
             },
             answer => answer,
@@ -49,13 +55,21 @@ impl Question<'_> {
     }
 
     async fn get(&self, id: &str, manner: Manner) -> Result<Answer> {
-        let key = self.table.keys.key(id);
-        let Some(filter) = self.table.keys.filter_for(id).filter(|_| self.uses_filter) else {
-            return self.send(&key, &[], Duration::ZERO, manner).await;
+        let (key, filter) = (self.table.keys.key(id), self.table.keys.filter_for(id));
+        let send = async |gate: &[&str], is_by_mark| {
+            let reply = self.send(&key, gate, manner).await?;
+            let answer_of =
+                |reply| self.answer_of(reply, (&key, filter.as_deref()), is_by_mark, manner);
+            let Some(answer) = reply.map(answer_of) else { return Ok(Answer::Busy) };
+            if let (Answer::Busy, Manner::Waiting(deadline)) = (&answer, manner) {
+                deadline.pause().await;
+            }
+            Result::Ok(answer)
         };
+        let Some(filter) = filter.as_deref() else { return send(&[], false).await };
         // A key and its filter cannot share a command across slots, nor while their slot moves.
-        if self.table.link.can_share_command(&key, &filter) {
-            match self.send(&key, &["FILTER", &filter, id], Duration::ZERO, manner).await {
+        if self.table.link.can_share_command(&key, filter) {
+            match send(&["FILTER", filter, id], false).await {
                 Err(error) if error.code() == Some("TRYAGAIN") => {}
                 answer => return answer,
             }
@@ -65,11 +79,11 @@ impl Question<'_> {
             let unchecked = self.command(&key, &["GATE", "UNCHECKED"], manner);
             let reply: Reply = self.table.link.call(&unchecked).await?;
             if !reply.is_unchecked() {
-                return Ok(self.answer_of(&key, reply));
+                return Ok(self.answer_of(reply, (&key, None), false, manner));
             }
         }
-        let gate = self.table.gate(&filter, id).await;
-        self.send(&key, &["GATE", &gate.word], gate.mark_age, manner).await
+        let gate = self.table.gate(filter, id, self.after).await;
+        send(&["GATE", &gate.word], gate.is_by_mark).await
     }
 
     /// CALLER goes last: Redis takes the word after a caller named `filter` for a key.
@@ -82,13 +96,29 @@ impl Question<'_> {
             Manner::ReadOnly => read("GUARD.GET_RO"),
             _ => read("GUARD.GET")
                 .timed("LEASE", self.table.times.lease)
+                .option("AFTER", self.after)
+                .option("MAXSTALE", self.max_staleness.map(|it| format!("{}ms", it.as_millis())))
                 .option("CALLER", self.caller),
         }
     }
 
-    fn answer_of(&self, key: &str, reply: Reply) -> Answer {
-        if self.confirms && reply.has_mark_age() {
-            return Answer::Unconfirmed;
+    /// `is_by_mark` comes with a GATE, since the key's node cannot know it.
+    fn answer_of(
+        &self,
+        reply: Reply,
+        (key, filter): (&str, Option<&str>),
+        is_by_mark: bool,
+        manner: Manner,
+    ) -> Answer {
+        if !reply.has_value() {
+            let barrier = reply.barrier(filter, is_by_mark);
+            self.table.followed.note(barrier.is_some());
+            let is_checked = self.after.is_some() && !matches!(manner, Manner::ReadOnly);
+            let is_doubted =
+                self.confirms && !is_checked && reply.says_no_row() && barrier.is_some();
+            if is_doubted || reply.needs_barrier() {
+                return Answer::Unconfirmed(barrier.unwrap_or(&self.table.keys.prefix).to_owned());
+            }
         }
         reply.into_answer(|token, length| {
             let mut lease = Lease::new(self.table.link.clone(), key.to_owned(), token);
@@ -97,27 +127,13 @@ impl Question<'_> {
         })
     }
 
-    /// `mark_age` comes with a GATE, since the key's node cannot know it.
-    async fn send(
-        &self,
-        key: &str,
-        gate: &[&str],
-        mark_age: Duration,
-        manner: Manner,
-    ) -> Result<Answer> {
-        let answer_of = |reply: Reply| self.answer_of(key, reply.with_mark_age(mark_age));
+    /// `None` for a waiter that has had no connection.
+    async fn send(&self, key: &str, gate: &[&str], manner: Manner) -> Result<Option<Reply>> {
         let Manner::Waiting(deadline) = manner else {
-            return Ok(answer_of(self.table.link.call(&self.command(key, gate, manner)).await?));
+            return self.table.link.call(&self.command(key, gate, manner)).await.map(Some);
         };
         let get =
             |wait| self.command(key, &[gate, &["WAIT", &milliseconds(wait)]].concat(), manner);
-        let answer = match self.table.link.call_waiting(get, deadline).await? {
-            Some(reply) => answer_of(reply),
-            None => return Ok(Answer::Busy),
-        };
-        if matches!(answer, Answer::Busy) {
-            deadline.pause().await;
-        }
-        Ok(answer)
+        self.table.link.call_waiting(get, deadline).await
     }
 }

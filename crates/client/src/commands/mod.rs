@@ -2,6 +2,7 @@
 
 mod answer;
 mod ask;
+mod barrier;
 mod clear;
 mod gate;
 mod keys;
@@ -24,9 +25,10 @@ pub use throttle::Throttle;
 
 pub(crate) use answer::Answer;
 pub(crate) use ask::Question;
+pub(crate) use barrier::{NO_PROOF, Passage, Proof, await_feed};
 pub(crate) use keys::KeySpace;
 pub(crate) use lease::{Lease, random_token};
 pub(crate) use row::Row;
-pub(crate) use sync::SyncReply;
-pub(crate) use table::{Table, Times};
+pub(crate) use sync::{Feed, SyncReply};
+pub(crate) use table::{Followed, Table, Times};
 pub(crate) use writes::Change;

@@ -9,8 +9,16 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 pub(crate) enum SyncReply {
-    Update(Update<Vec<u8>>),
+    Update(Update<Vec<u8>>, Feed),
     NoCopy { reason: String },
+}
+
+/// How to confirm that a marked filter lacks an id.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Feed {
+    pub barrier: String,
+    /// That barrier's proof must contain it. Empty if no proof will do.
+    pub session: String,
 }
 
 impl Table {
@@ -37,20 +45,24 @@ impl FromRedisValue for SyncReply {
             return Ok(Self::NoCopy { reason: fields.take("reason")? });
         };
         let gating_ms = u64::try_from(fields.take::<i64>("gating_ms")?);
-        Ok(Self::Update(Update {
-            state,
-            cursor: fields.take("cursor")?,
-            seed: fields.take::<i64>("seed")? as u64,
-            layers: fields.take("layers")?,
-            adds: fields.take("adds")?,
-            layer: fields.take("layer")?,
-            offset: fields.take("offset")?,
-            bits: fields.take("bits")?,
-            gate: GateState {
-                gating_for: gating_ms.map_or(Duration::MAX, Duration::from_millis),
-                mark_age: Duration::from_millis(fields.take("mark_age")?),
-                is_dry_run: fields.take("dry_run")?,
+        let feed = Feed { barrier: fields.take("barrier")?, session: fields.take("feed")? };
+        Ok(Self::Update(
+            Update {
+                state,
+                cursor: fields.take("cursor")?,
+                seed: fields.take::<i64>("seed")? as u64,
+                layers: fields.take("layers")?,
+                adds: fields.take("adds")?,
+                layer: fields.take("layer")?,
+                offset: fields.take("offset")?,
+                bits: fields.take("bits")?,
+                gate: GateState {
+                    gating_for: gating_ms.map_or(Duration::MAX, Duration::from_millis),
+                    mark_age: Duration::from_millis(fields.take("mark_age")?),
+                    is_dry_run: fields.take("dry_run")?,
+                },
             },
-        }))
+            feed,
+        ))
     }
 }

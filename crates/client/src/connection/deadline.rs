@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
-pub(super) const LONGEST_SERVER_WAIT: Duration = Duration::from_secs(60);
+pub(crate) const LONGEST_SERVER_WAIT: Duration = Duration::from_secs(60);
 pub(crate) const POLL: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy)]

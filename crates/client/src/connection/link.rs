@@ -6,7 +6,7 @@ use super::pool::Pool;
 use super::primaries::Primaries;
 use super::settings::Settings;
 use super::watch::{Listener, Watch};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use futures_util::future::BoxFuture;
 use redis::cluster_routing::Slot;
 use redis::{Cmd, FromRedisValue};
@@ -69,32 +69,39 @@ impl Link {
         else {
             return Ok(None);
         };
-        let attempt = async {
-            let idle = self.pool.idle.lock().pop();
-            // Dropped on failure or cancellation, which takes it out of the server's queue.
-            let mut connection = match idle {
-                Some(connection) => connection,
-                None => match Box::pin(self.connector.open_for_waiting()).await {
-                    Ok(connection) => connection,
-                    // Whatever the cause, such as `maxclients`, the shared connection may work.
-                    Err(error) => {
-                        log::debug!("{error}");
-                        deadline.pause().await;
-                        return Ok(None);
-                    }
-                },
-            };
-            let wait = deadline.left().min(LONGEST_SERVER_WAIT);
-            let reply = connection.call(&command(wait), wait.saturating_add(self.timeout)).await?;
-            self.pool.idle.lock().push(connection);
-            Ok::<_, Error>(Some(reply))
+        let wait = deadline.left().min(LONGEST_SERVER_WAIT);
+        let reply = self.call_apart(&command(wait), wait).await?;
+        if reply.is_none() {
+            deadline.pause().await;
+        }
+        Ok(reply)
+    }
+
+    /// Runs a command that may block for `wait` on a connection of its own. `None` if that fails.
+    pub async fn call_apart<T: FromRedisValue>(
+        &self,
+        command: &Cmd,
+        wait: Duration,
+    ) -> Result<Option<T>> {
+        let idle = self.pool.idle.lock().pop();
+        // Dropped on failure or cancellation, which takes it out of the server's queue.
+        let mut connection = match idle {
+            Some(connection) => connection,
+            None => match Box::pin(self.connector.open_for_waiting()).await {
+                Ok(connection) => connection,
+                // Whatever the cause, such as `maxclients`, the shared connection may work.
+                Err(error) => {
+                    log::debug!("{error}");
+                    return Ok(None);
+                }
+            },
         };
-        match attempt.await {
-            Err(error) if error.is_unavailable() => {
-                deadline.pause().await;
-                Ok(None)
+        match connection.call(command, wait.saturating_add(self.timeout)).await {
+            Err(error) if error.is_unavailable() => Ok(None),
+            reply => {
+                self.pool.idle.lock().push(connection);
+                reply.map(Some)
             }
-            reply => reply,
         }
     }
 

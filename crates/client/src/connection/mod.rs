@@ -15,7 +15,7 @@ mod watch;
 mod wire;
 
 pub(crate) use arguments::{Arguments, command, milliseconds};
-pub(crate) use deadline::{Deadline, POLL};
+pub(crate) use deadline::{Deadline, LONGEST_SERVER_WAIT, POLL};
 pub(crate) use link::Link;
 pub(crate) use settings::{Settings, Target};
 pub(crate) use watch::Listener;

@@ -20,7 +20,7 @@ pub struct Counts {
     pub failed: u64,
     pub limited: u64,
     pub challenge: u64,
-    /// ABSENT answers from a marked filter that stood because no place was free to confirm them.
+    /// Reads that needed a barrier and passed none, and so were treated as misses.
     pub unconfirmed: u64,
     /// Calls of a loader. A batch is one.
     pub loads: u64,

@@ -8,8 +8,15 @@ use std::collections::hash_map::Entry;
 use std::time::{Duration, Instant};
 use tokio::sync::watch;
 
-/// The key, and whether the read wants a fresh value.
-type Route = (String, bool);
+/// Reads share a request only if they ask the same of it.
+#[derive(Clone, Copy, Eq, Hash, PartialEq)]
+pub(crate) enum Freshness {
+    Any,
+    Fresh,
+    Within(Duration),
+}
+
+type Route = (String, Freshness);
 
 /// What makes some outcomes good for one read and not for another.
 #[derive(Clone, Copy)]
@@ -23,8 +30,7 @@ pub(crate) struct Asker<Name> {
 struct Landing {
     result: Result<Outcome>,
     asker: Asker<String>,
-    /// Set if the row changed during the load, or a marked or copied filter lacked it: whoever asked later
-    /// may have seen a newer row.
+    /// Set where a caller who asked later may know of a newer row, and must not get this one.
     good_if_asked_by: Option<Instant>,
 }
 
@@ -41,7 +47,7 @@ impl Flights {
     pub fn join<'a>(
         &'a self,
         key: String,
-        fresh: bool,
+        fresh: Freshness,
         asker: Asker<&'a str>,
         limit: Duration,
     ) -> Role<'a> {
@@ -61,7 +67,7 @@ impl Flights {
     }
 
     /// A flight that nobody can join.
-    pub fn alone<'a>(&'a self, key: String, fresh: bool, asker: Asker<&'a str>) -> Leader<'a> {
+    pub fn alone<'a>(&'a self, key: String, fresh: Freshness, asker: Asker<&'a str>) -> Leader<'a> {
         let landing = watch::Sender::new(None);
         Leader { flights: self, route: (key, fresh), asker, begun: Instant::now(), landing }
     }
@@ -69,7 +75,8 @@ impl Flights {
     /// After a write, later callers must not join a read that began before it.
     pub fn detach(&self, key: &str) {
         let mut flying = self.0.lock();
-        for fresh in [false, true] {
+        // No later caller takes the outcome of a read with `max_staleness` in any case.
+        for fresh in [Freshness::Any, Freshness::Fresh] {
             flying.remove(&(key.to_owned(), fresh));
         }
     }

@@ -1,6 +1,6 @@
 //! Reading through the cache: who loads, who waits, and what this process keeps.
 
-mod confirming;
+mod barriers;
 mod counts;
 mod flights;
 mod loader;
@@ -16,7 +16,7 @@ mod shared;
 
 pub use counts::Counts;
 
-pub(crate) use confirming::ConfirmSettings;
+pub(crate) use barriers::ConfirmSettings;
 pub(crate) use counts::Counters;
 pub(crate) use loader::Loader;
 pub(crate) use local::LocalCache;
@@ -24,5 +24,5 @@ pub(crate) use local_filter::LocalFilterSettings;
 pub(crate) use pending::{Pending, Write};
 pub(crate) use probe::Probe;
 pub(crate) use read::Read;
-pub(crate) use reader::{Reader, Rules, View};
+pub(crate) use reader::{Reader, Rules, View, check_staleness};
 pub(crate) use shared::Shared;

@@ -1,12 +1,12 @@
 //! One call of `get` or `get_many`. It leads the keys that nobody in this process is reading, then
 //! follows the others. It never waits while it holds a lease, so batches cannot deadlock.
 
-use super::flights::{Leader, Role};
+use super::flights::{Freshness, Leader, Role};
 use super::loader::Loader;
 use super::loads::{Failure, Loaded, Loads, Turn};
 use super::nesting;
-use super::reader::View;
-use crate::commands::{Answer, Lease, Row};
+use super::reader::{View, check_staleness};
+use crate::commands::{Answer, Lease, NO_PROOF, Proof, Row};
 use crate::connection::Deadline;
 use crate::error::Result;
 use crate::outcome::{Outcome, Refusal};
@@ -23,22 +23,31 @@ struct Led<'a> {
     leader: Leader<'a>,
     /// Whether an undecodable value may still be removed.
     may_remove: bool,
-    /// Its ABSENT was not confirmed, so it is read past the filter.
-    is_admitted: bool,
-    /// The local filter has said ABSENT.
+    /// What its barrier gave, and when.
+    after: Option<(Proof, Instant)>,
+    /// The last to be asked was the local filter.
     is_rejected_locally: bool,
 }
 
 impl Led<'_> {
+    fn proof(&self) -> Option<&Proof> {
+        self.after.as_ref().map(|(proof, _)| proof)
+    }
+
     async fn ask(&mut self, view: &View) -> Result<Answer> {
         let (id, key) = (&self.id, self.leader.key());
-        if !self.is_admitted
-            && let Some(answer) = view.ask_copy(id, key, self.leader.begun()).await
+        let (proof, begun) = match &self.after {
+            Some((proof, at)) => (Some(proof), *at),
+            None => (None, self.leader.begun()),
+        };
+        if proof.is_none_or(|proof| self.is_rejected_locally && **proof != *NO_PROOF)
+            && let Some(answer) = view.ask_copy(id, key, begun, proof.map(|it| &**it)).await
         {
             self.is_rejected_locally = true;
             return Ok(answer);
         }
-        view.ask(id, key, self.is_admitted, &mut self.may_remove).await
+        self.is_rejected_locally = false;
+        view.ask(id, key, proof, &mut self.may_remove).await
     }
 }
 
@@ -59,8 +68,8 @@ pub(crate) struct Read<'a> {
     deadline: Deadline,
     /// Led, and being loaded by another process.
     busy: Vec<Led<'a>>,
-    /// Led, and turned away by a marked filter.
-    unconfirmed: Vec<Led<'a>>,
+    /// Led, and in need of a barrier on that key.
+    unconfirmed: Vec<(Led<'a>, String)>,
     outcomes: HashMap<String, Outcome>,
 }
 
@@ -79,6 +88,7 @@ impl<'a> Read<'a> {
 
     /// The ids must differ. Each gets an outcome.
     pub async fn run(mut self, mut open: Vec<String>) -> Result<HashMap<String, Outcome>> {
+        check_staleness(self.view.max_staleness, &self.view.reader.rules)?;
         let asker = self.view.asker();
         while !open.is_empty() {
             let (mut led, mut followed) = (Vec::new(), Vec::new());
@@ -88,7 +98,7 @@ impl<'a> Read<'a> {
                         id,
                         leader,
                         may_remove: true,
-                        is_admitted: false,
+                        after: None,
                         is_rejected_locally: false,
                     }),
                     Role::Follower(follower) => followed.push((id, follower)),
@@ -113,26 +123,30 @@ impl<'a> Read<'a> {
     }
 
     fn join_flight(&self, id: &str) -> Role<'a> {
-        let View { reader, is_fresh, .. } = self.view;
+        let (reader, fresh) = (&self.view.reader, self.view.freshness());
         let (flights, key) = (&reader.shared.flights, reader.table.keys.key(id));
         // The flight's leader may be waiting for the loader that we are in, or for its turn.
         if nesting::holds_key(&key) || nesting::holds_outage_turn() {
-            Role::Leader(flights.alone(key, *is_fresh, self.view.asker()))
+            Role::Leader(flights.alone(key, fresh, self.view.asker()))
         } else {
-            flights.join(key, *is_fresh, self.view.asker(), reader.table.times.load_limit())
+            flights.join(key, fresh, self.view.asker(), reader.table.times.load_limit())
         }
     }
 
     async fn lead(&mut self, led: Vec<Led<'a>>) -> Result<()> {
-        self.ask_and_settle(led).await?;
+        if self.view.max_staleness == Some(Duration::ZERO) {
+            let prefix = &self.view.reader.table.keys.prefix;
+            self.unconfirmed.extend(led.into_iter().map(|led| (led, prefix.clone())));
+        } else {
+            self.ask_and_settle(led).await?;
+        }
         loop {
             let next = if !self.unconfirmed.is_empty() {
                 self.confirm().await
             } else if !self.deadline.has_passed()
                 && let Some(first) = self.busy.pop()
             {
-                let answer =
-                    self.view.await_fill(&first.id, first.is_admitted, self.deadline).await?;
+                let answer = self.view.await_fill(&first.id, first.proof(), self.deadline).await?;
                 self.settle(vec![(first, answer)]).await?;
                 std::mem::take(&mut self.busy)
             } else {
@@ -146,27 +160,20 @@ impl<'a> Read<'a> {
         Ok(())
     }
 
-    /// Finishes the reads whose ABSENT stands, and returns the others.
+    /// Returns the reads that needed a barrier, each with its proof or with none.
     async fn confirm(&mut self) -> Vec<Led<'a>> {
         let reader = &self.view.reader;
         let doubted = std::mem::take(&mut self.unconfirmed);
-        let reads: Vec<_> =
-            doubted.iter().map(|led| (led.id.as_str(), led.leader.begun())).collect();
-        let ask = |id| reader.mark_age_if_absent(id);
-        let verdicts = reader.shared.confirming.confirm(&reads, &ask).await;
-        let verdicts = verdicts.unwrap_or_else(|| {
-            reader.counters.unconfirmed.fetch_add(doubted.len() as u64, Relaxed);
-            vec![true; doubted.len()]
-        });
-        let mut admitted = Vec::new();
-        for (led, stands) in doubted.into_iter().zip(verdicts) {
-            if stands {
-                self.finish(led, Outcome::Absent, true);
-            } else {
-                admitted.push(Led { is_admitted: true, ..led });
-            }
-        }
-        admitted
+        let proofs = reader.shared.barriers.pass(doubted.iter().map(|(_, key)| &**key)).await;
+        let now = Instant::now();
+        let with_proof = |(led, key): (Led<'a>, String)| {
+            let proof = proofs.get(&key).cloned().unwrap_or_else(|| {
+                reader.counters.unconfirmed.fetch_add(1, Relaxed);
+                NO_PROOF.into()
+            });
+            Led { after: Some((proof, now)), ..led }
+        };
+        doubted.into_iter().map(with_proof).collect()
     }
 
     /// Sends every read before it waits for any reply.
@@ -191,7 +198,7 @@ impl<'a> Read<'a> {
         let unfinished = leased
             .chain(work.unguarded.iter().map(|(led, _)| led))
             .chain(&self.busy)
-            .chain(&self.unconfirmed);
+            .chain(self.unconfirmed.iter().map(|(led, _)| led));
         let keys = unfinished.map(|led| led.leader.key().to_owned()).collect();
         // Boxed, so that a hit does not carry it.
         Box::pin(nesting::holding_keys(keys, self.load(work))).await
@@ -203,7 +210,7 @@ impl<'a> Read<'a> {
         for (led, answer) in answers {
             match answer {
                 Answer::Busy => self.busy.push(led),
-                Answer::Unconfirmed => self.unconfirmed.push(led),
+                Answer::Unconfirmed(barrier) => self.unconfirmed.push((led, barrier)),
                 Answer::Ready { outcome, refresh, .. } => {
                     work.refreshes.extend(refresh.map(|lease| (led.id.clone(), lease)));
                     self.finish(led, outcome, false);
@@ -211,7 +218,9 @@ impl<'a> Read<'a> {
                 Answer::Miss(lease) => work.leased.push((led, lease)),
                 Answer::Bypassed => work.unguarded.push((led, false)),
                 Answer::Unguarded => match reader.shared.local.get_in_outage(led.leader.key()) {
-                    Some(kept) if !self.view.is_fresh && reader.may_keep(&kept) => {
+                    Some(kept)
+                        if self.view.freshness() == Freshness::Any && reader.may_keep(&kept) =>
+                    {
                         self.finish(led, kept, false)
                     }
                     _ => work.unguarded.push((led, true)),
@@ -302,17 +311,29 @@ impl<'a> Read<'a> {
                 Ok(())
             }
             Err(Failure { error, is_outdated }) => {
+                // An own error, such as "not found", is a fact about the row.
+                let is_outdated =
+                    is_outdated || (self.view.reader.rules.is_own(&error) && self.is_dated(true));
                 led.into_iter().for_each(|led| led.leader.land(Err(error.clone()), is_outdated));
                 Err(error)
             }
         }
     }
 
+    /// Whether what a read has found is of no use to a caller who began after it.
+    fn is_dated(&self, has_no_row: bool) -> bool {
+        self.view.max_staleness.is_some() || (has_no_row && self.view.reader.doubts_absence())
+    }
+
     fn finish(&mut self, led: Led<'a>, outcome: Outcome, is_outdated: bool) {
         if led.is_rejected_locally && outcome == Outcome::Absent {
             self.view.reader.counters.local_rejections.fetch_add(1, Relaxed);
         }
-        led.leader.land(Ok(outcome.clone()), is_outdated);
+        let is_dated = match outcome {
+            Outcome::Refused(_) | Outcome::Invalid => false,
+            _ => self.is_dated(matches!(outcome, Outcome::Null | Outcome::Absent)),
+        };
+        led.leader.land(Ok(outcome.clone()), is_outdated || is_dated);
         self.outcomes.insert(led.id, outcome);
     }
 }

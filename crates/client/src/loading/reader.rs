@@ -1,14 +1,14 @@
 //! One cache's reads of single keys: what Redis answers, less what this process must not serve.
 
 use super::counts::Counters;
-use super::flights::Asker;
-use super::local_filter::LocalFilter;
+use super::flights::{Asker, Freshness};
+use super::local_filter::{Absence, LocalFilter};
 use super::nesting;
 use super::probe::Probe;
 use super::shared::Shared;
-use crate::commands::{Answer, Question, Table};
+use crate::commands::{Answer, Proof, Question, Table};
 use crate::connection::Deadline;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require, require_at_most_100_years};
 use crate::outcome::Outcome;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -48,19 +48,18 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    /// A kept Absent is older than the read, which a local filter promises that none is.
-    pub(super) fn may_keep(&self, outcome: &Outcome) -> bool {
-        self.local_filter.is_none() || *outcome != Outcome::Absent
+    /// Whether "no such row" is good only for a read that began before it was found.
+    pub(super) fn doubts_absence(&self) -> bool {
+        self.shared.barriers.confirms() && self.table.followed.is_possible()
     }
 
-    /// The gate's answer as of now, from the local filter if that can give it.
-    pub(super) async fn mark_age_if_absent(&self, id: &str) -> Option<Duration> {
-        if let Some(copy) = self.local_filter.as_ref().filter(|copy| copy.max_age().is_zero())
-            && let Some(mark_age) = copy.mark_age_if_absent(id, Instant::now()).await
-        {
-            return Some(mark_age);
+    /// What is kept is older than the read. A local filter promises that no Absent is.
+    pub(super) fn may_keep(&self, outcome: &Outcome) -> bool {
+        match outcome {
+            Outcome::Absent if self.local_filter.is_some() => false,
+            Outcome::Absent | Outcome::Null => !self.doubts_absence(),
+            _ => true,
         }
-        self.table.mark_age_if_absent(id).await
     }
 }
 
@@ -69,14 +68,23 @@ impl Reader {
 pub(crate) struct View {
     pub reader: Arc<Reader>,
     pub is_fresh: bool,
+    pub max_staleness: Option<Duration>,
     pub caller: Option<Arc<str>>,
 }
 
 impl View {
+    pub(super) fn freshness(&self) -> Freshness {
+        match self.max_staleness {
+            Some(most) => Freshness::Within(most),
+            None if self.is_fresh => Freshness::Fresh,
+            None => Freshness::Any,
+        }
+    }
+
     /// From the local cache.
     pub fn kept(&self, id: &str) -> Option<Outcome> {
         let Reader { shared, table, .. } = &*self.reader;
-        if self.is_fresh || !shared.local.is_on() {
+        if self.freshness() != Freshness::Any || !shared.local.is_on() {
             return None;
         }
         let key = table.keys.key(id);
@@ -89,18 +97,36 @@ impl View {
         Asker { caller: self.caller.as_deref(), copy_max_age }
     }
 
-    /// The local filter's ABSENT, for a read that began at `begun`. `None` leaves it to `ask`.
-    pub(super) async fn ask_copy(&self, id: &str, key: &str, begun: Instant) -> Option<Answer> {
+    /// The local filter's ABSENT, for a read that began at `begun`. `None` leaves it to `ask`. With
+    /// `after`, that time is the end of its barrier.
+    pub(super) async fn ask_copy(
+        &self,
+        id: &str,
+        key: &str,
+        begun: Instant,
+        after: Option<&str>,
+    ) -> Option<Answer> {
         let Reader { shared, table, local_filter, .. } = &*self.reader;
-        let copy = local_filter.as_ref().filter(|_| self.caller.is_none())?;
+        let copy = local_filter
+            .as_ref()
+            .filter(|_| self.caller.is_none() && self.max_staleness.is_none())?;
         let is_bypassed = || shared.pending.covers(table, key) || nesting::holds_key(key);
-        if !copy.may_reject(id, begun) || is_bypassed() {
+        if (after.is_none() && !copy.may_reject(id, begun)) || is_bypassed() {
             return None;
         }
         // Boxed, so that a hit does not carry it.
-        let mark_age = Box::pin(copy.mark_age_if_absent(id, begun)).await?;
-        let stands = mark_age.is_zero() || !shared.confirming.is_on();
-        Some(if stands { Answer::ABSENT } else { Answer::Unconfirmed })
+        match (Box::pin(copy.absence(id, begun)).await?, after) {
+            _ if !shared.barriers.confirms() || !copy.max_age().is_zero() => Some(Answer::ABSENT),
+            // Under a followed prefix, no barrier covers a filter that the follower does not feed.
+            (Absence::Unmarked, _) => (!self.reader.doubts_absence()).then_some(Answer::ABSENT),
+            (Absence::Marked(feed), None) => {
+                table.followed.note(true);
+                Some(Answer::Unconfirmed(feed.barrier.clone()))
+            }
+            (Absence::Marked(feed), Some(proof)) => (!feed.session.is_empty()
+                && proof.contains(&feed.session))
+            .then_some(Answer::ABSENT),
+        }
     }
 
     /// `may_remove` is spent on the one removal of an undecodable value that a read may make.
@@ -108,7 +134,7 @@ impl View {
         &self,
         id: &str,
         key: &str,
-        is_admitted: bool,
+        after: Option<&Proof>,
         may_remove: &mut bool,
     ) -> Result<Answer> {
         let Reader { shared, table, rules, .. } = &*self.reader;
@@ -119,9 +145,9 @@ impl View {
                 return Ok(Answer::Bypassed);
             }
             let shuns_tagged = shared.pending.has_tags();
-            let (view, id) = (self.clone(), id.to_owned());
+            let (view, id, after) = (self.clone(), id.to_owned(), after.cloned());
             // Even if the caller is cancelled, a lease in the reply must be given back.
-            let ask = async move { view.question(is_admitted).ask(&id).await };
+            let ask = async move { view.question(after.as_ref()).ask(&id).await };
             let answer = shared.link.run_to_end(ask).await?;
             if shuns_tagged && is_tagged(&answer) {
                 return Ok(Answer::Bypassed);
@@ -144,25 +170,27 @@ impl View {
     pub(super) async fn await_fill(
         &self,
         id: &str,
-        is_admitted: bool,
+        after: Option<&Proof>,
         deadline: Deadline,
     ) -> Result<Answer> {
         let shuns_tagged = self.reader.shared.pending.has_tags();
-        let answer = self.question(is_admitted).await_fill(id, deadline).await?;
+        let answer = self.question(after).await_fill(id, deadline).await?;
         let is_unfit =
             (shuns_tagged && is_tagged(&answer)) || self.reader.rules.cannot_decode(&answer);
         Ok(if is_unfit { Answer::Busy } else { answer })
     }
 
-    /// A read `is_admitted` after an ABSENT that was not confirmed. Its caller has been counted once.
-    fn question(&self, is_admitted: bool) -> Question<'_> {
+    fn question<'a>(&'a self, after: Option<&'a Proof>) -> Question<'a> {
         let reader = &self.reader;
+        // Its caller has been checked and counted once.
+        let is_repeat = after.is_some() && self.max_staleness.is_none();
         Question {
             table: &reader.table,
             is_fresh: self.is_fresh,
-            caller: self.caller.as_deref().filter(|_| !is_admitted),
-            uses_filter: !is_admitted,
-            confirms: reader.shared.confirming.is_on(),
+            caller: self.caller.as_deref().filter(|_| !is_repeat),
+            max_staleness: self.max_staleness,
+            after: after.map(|proof| &**proof),
+            confirms: reader.shared.barriers.confirms(),
             is_brief: !reader.shared.local.is_on(),
         }
     }
@@ -170,4 +198,10 @@ impl View {
 
 fn is_tagged(answer: &Answer) -> bool {
     matches!(answer, Answer::Ready { is_tagged: true, .. })
+}
+
+pub(crate) fn check_staleness(max_staleness: Option<Duration>, rules: &Rules) -> Result<()> {
+    require_at_most_100_years("max_staleness", max_staleness)?;
+    let has_both = max_staleness.is_some() && rules.probe.is_some();
+    require(!has_both, "max_staleness cannot hold beside a probe: a replica can lag")
 }

@@ -1,6 +1,6 @@
 //! What all the caches of one client share.
 
-use super::confirming::{ConfirmSettings, Confirming};
+use super::barriers::{Barriers, ConfirmSettings};
 use super::flights::Flights;
 use super::local::LocalCache;
 use super::local_filter::{LocalFilter, LocalFilterSettings};
@@ -17,7 +17,7 @@ pub(crate) struct Shared {
     pub local: Arc<LocalCache>,
     pub pending: Pending,
     pub(super) flights: Flights,
-    pub(super) confirming: Confirming,
+    pub(super) barriers: Arc<Barriers>,
     pub(super) outage_turns: Semaphore,
     pub(super) refresh_slots: Arc<Semaphore>,
     /// The last cache built for each prefix. It stays when the cache is dropped, as its keys do.
@@ -36,12 +36,13 @@ impl Shared {
         background_refreshes: u16,
         confirm: ConfirmSettings,
     ) -> Self {
+        let link = Arc::new(link);
         Self {
-            link: Arc::new(link),
+            barriers: Barriers::new(confirm, link.clone()),
+            link,
             local,
             pending,
             flights: Flights::default(),
-            confirming: Confirming::new(confirm),
             outage_turns: Semaphore::new(outage_loads.into()),
             refresh_slots: Arc::new(Semaphore::new(background_refreshes.into())),
             tables: Mutex::default(),

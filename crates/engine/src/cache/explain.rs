@@ -6,6 +6,7 @@ use super::read::{Decision, Read};
 use super::sweep::spared_as;
 use crate::answer::{Answer, Rule, time_left};
 use crate::entry::{Content, Entry};
+use crate::feeds::Feed;
 use crate::filter::{Filter, Gate, Now, State};
 use crate::keyspace::{Access, Keyspace, Kind};
 use crate::policy::Breaker;
@@ -129,7 +130,23 @@ impl Cache {
             .texts
             .extend(spared_as(keys, Access::Consult).map(|it| ("spared", it.to_owned())));
         self.describe_policy(keys.name(), &mut explanation);
+        self.describe_feeds(keys.database(), keys.name(), &mut explanation);
         Ok(explanation)
+    }
+
+    /// Of several, it describes the one that is furthest from current.
+    fn describe_feeds(&self, database: i32, key: &[u8], explanation: &mut Explanation) {
+        let now = self.now(|| database);
+        let Some(cover) = self.feeds.cover(database, key) else { return };
+        let rank =
+            |(feed, cache): &(&Feed, usize)| (!feed.has_lapsed(now), feed.standing(*cache, now));
+        let Some((feed, cache)) = self.feeds.members(&cover).min_by_key(rank) else { return };
+        explanation.texts.extend([
+            ("feed", feed.declaration.name.clone()),
+            ("feed_prefix", cover.prefix.to_owned()),
+            ("feed_state", feed.state(cache, now).to_owned()),
+        ]);
+        explanation.numbers.extend(feed.age(now).map(|age| ("feed_age_ms", age)));
     }
 
     fn describe_policy(&mut self, key: &[u8], explanation: &mut Explanation) {
@@ -239,6 +256,9 @@ fn reason_for(rule: Rule) -> &'static str {
         }
         Rule::Budget => {
             "The policy's node_loads_per_second is spent on this node; wait a moment, or raise it."
+        }
+        Rule::Unvouched => {
+            "No follower vouches for what the key holds, so the reader loads the row and stores nothing."
         }
         Rule::Free => {
             "Nothing is cached and nothing stands in the way, so the next reader loads the row."

@@ -3,7 +3,9 @@
 //! The caller sets `clock` once, runs one operation on a `Keyspace`, replies with what that
 //! returns, and then carries out the `DeferredEffects`. Nothing here is saved or replicated.
 
+mod checked_read;
 mod explain;
+mod following;
 mod locks;
 mod look;
 mod read;
@@ -22,6 +24,7 @@ pub use write::{Fill, Finding, Invalidation};
 
 use super::callers::Callers;
 use super::clock::Clock;
+use super::feeds::Feeds;
 use super::filter::Now;
 use super::hot_keys::HotKeys;
 use super::lease::Lease;
@@ -40,6 +43,7 @@ pub struct Cache {
     pub clock: Clock,
     pub policies: PolicyRegistry,
     pub hot_keys: HotKeys,
+    pub feeds: Feeds,
     pub rng: StdRng,
     /// Drawn anew with each change of role. See `filter::Now`.
     pub epoch: u64,
@@ -88,6 +92,7 @@ impl Cache {
             clock: Clock::default(),
             policies: PolicyRegistry::default(),
             hot_keys: HotKeys::new(rng.next_u64()),
+            feeds: Feeds::default(),
             callers: Callers::new(rng.next_u64()),
             epoch: rng.next_u64().max(1),
             swapped_epochs: BTreeMap::new(),
@@ -117,6 +122,7 @@ impl Cache {
         self.is_replica = is_replica;
         self.tag_history.set_role(is_replica, self.rng.next_u64());
         self.replicas_changed();
+        self.end_sessions();
         self.any_key_changed();
     }
 

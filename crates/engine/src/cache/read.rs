@@ -25,11 +25,23 @@ pub struct Read<A> {
     pub caller: Option<A>,
     /// The reply to a plain hit will have no time left.
     pub is_brief: bool,
+    /// What a barrier gave the caller.
+    pub after: Option<A>,
+    pub max_staleness: Option<Millis>,
 }
 
 impl<A> Default for Read<A> {
     fn default() -> Self {
-        Self { gate: None, wait: 0, lease: None, fresh_only: false, caller: None, is_brief: false }
+        Self {
+            gate: None,
+            wait: 0,
+            lease: None,
+            fresh_only: false,
+            caller: None,
+            is_brief: false,
+            after: None,
+            max_staleness: None,
+        }
     }
 }
 
@@ -50,9 +62,12 @@ pub enum Reading {
     Waiting(Wait),
     /// Nothing is cached, and nothing was counted: the caller must ask its filter, and read again.
     NeedsGate,
+    /// Nothing was counted: the caller must pass a barrier, and read again.
+    NeedsBarrier,
 }
 
 /// How far a read gets before it needs a lease.
+#[derive(Clone, Copy)]
 pub(super) enum Decision {
     Cached {
         answer: Answer,
@@ -75,9 +90,23 @@ impl Cache {
         keys: &mut K,
         read: &Read<&K::Arg>,
     ) -> Result<Reading, Error> {
+        if read.after.is_some() || read.max_staleness.is_some() {
+            return self.read_checked(keys, read);
+        }
         let mut caller = self.caller(keys.name(), read.caller.map(AsRef::as_ref));
         let draw = |rng: &mut StdRng, share| rng.random_bool(share);
         let decision = self.decide(keys, Access::Read, read, caller.as_mut(), draw)?;
+        self.finish_read(keys, read, decision, caller)
+    }
+
+    #[inline(always)]
+    pub(super) fn finish_read<K: Keyspace>(
+        &mut self,
+        keys: &mut K,
+        read: &Read<&K::Arg>,
+        decision: Decision,
+        caller: Option<CallerRecord>,
+    ) -> Result<Reading, Error> {
         let Decision::Cached { answer, wants_refresh: false } = decision else {
             return self.read_slow(keys, read, decision, caller);
         };
@@ -223,7 +252,7 @@ impl Cache {
 
     /// If the lease has only just lapsed, those already waiting come first.
     #[inline(never)]
-    fn lease_in_turn<K: Keyspace>(
+    pub(super) fn lease_in_turn<K: Keyspace>(
         &mut self,
         keys: &mut K,
         request: &LeaseRequest,
@@ -292,7 +321,7 @@ impl Cache {
     }
 
     #[inline(always)]
-    fn observe(&mut self, key: &[u8], caller: Option<CallerRecord>) {
+    pub(super) fn observe(&mut self, key: &[u8], caller: Option<CallerRecord>) {
         self.hot_keys.observe(key, self.clock.steady());
         if let Some(caller) = caller {
             self.callers.keep(caller, self.clock.steady());
@@ -300,7 +329,7 @@ impl Cache {
     }
 
     #[inline(always)]
-    fn count(&mut self, key: &[u8], answer: Answer, is_bogus: bool) {
+    pub(super) fn count(&mut self, key: &[u8], answer: Answer, is_bogus: bool) {
         let state = self.policies.of(key);
         state.counters.count_read(answer.status());
         if is_bogus {

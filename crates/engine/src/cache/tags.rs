@@ -106,6 +106,7 @@ impl Cache {
 
     /// The keys have been loaded or flushed.
     pub fn dataset_replaced(&mut self) {
+        self.end_sessions();
         self.tag_history.restart(self.rng.next_u64(), self.clock);
         self.replicas_changed();
     }

@@ -2,7 +2,6 @@
 
 use super::{Cache, LogLine};
 use crate::counters::Event;
-use crate::duration::SECOND;
 use crate::entry::{Content, Entry};
 use crate::keyspace::{Access, Keyspace, Kind};
 use crate::tags::{HASH_BYTES, Tags};
@@ -56,7 +55,7 @@ impl Cache {
             content = content.judged(standing, now);
             tags = Some(Tags { stamp, count: (fill.tag_hashes.len() / HASH_BYTES) as u16 });
         }
-        if fill.token.is_some() && !self.accept_fill(keys.name(), &entry, token, content) {
+        if fill.token.is_some() && !self.accept_fill(keys, &entry, token, content) {
             // A tag has outdated the holder's load, so the next waiter must make another.
             if let Some(holder) = token.filter(|token| entry.is_held_by(*token)) {
                 self.end_lease(keys, entry, holder, 0)?;
@@ -80,7 +79,7 @@ impl Cache {
     /// `content` is what its tags have left of it.
     fn accept_fill(
         &mut self,
-        key: &[u8],
+        keys: &impl Keyspace,
         entry: &Entry,
         token: Option<Token>,
         content: Content,
@@ -89,18 +88,18 @@ impl Cache {
             let is_late = entry.lets_fill(*token) && !self.released_leases.contains(*token);
             content != Content::Nothing && (entry.is_held_by(*token) || is_late)
         });
-        let state = self.policies.of(key);
+        let state = self.policies.of(keys.name());
         state.counters.count(if accepted.is_some() { Event::Fill } else { Event::FillRefused });
         if token.is_some_and(|token| state.breaker.loaded(token)) {
             let line = format!("policy {}: breaker closed", quoted(state.prefix.as_bytes()));
             self.log(LogLine::Notice(line));
         }
-        accepted.inspect(|token| self.learn(key, *token, content.is_value())).is_some()
+        accepted.inspect(|token| self.learn(keys, *token, content.is_value())).is_some()
     }
 
     /// What a load shows of the filter, and of its caller.
-    fn learn(&mut self, key: &[u8], token: Token, found: bool) {
-        let now = self.clock.steady();
+    fn learn(&mut self, keys: &impl Keyspace, token: Token, found: bool) {
+        let (key, now) = (keys.name(), self.clock.steady());
         let state = self.policies.of(key);
         if !found && state.policy.defence.is_some() {
             state.defence.count_bogus();
@@ -108,17 +107,7 @@ impl Cache {
         }
         match (token.gate_result(), found) {
             (GateResult::Passed, false) => state.counters.count(Event::FalsePositive),
-            (GateResult::Audited, true) => {
-                state.counters.count(Event::FalseAbsent);
-                // A dry run on an empty filter would otherwise log every load.
-                if now >= self.next_audit_warning {
-                    self.next_audit_warning = now + SECOND;
-                    self.log(LogLine::Warning(format!(
-                        "false_absent: {} exists, but its filter lacks the id; rebuild it",
-                        quoted(key)
-                    )));
-                }
-            }
+            (GateResult::Audited, true) => self.suspect_filter(keys.database(), key),
             _ => {}
         }
     }
@@ -137,6 +126,7 @@ impl Cache {
         if !held_anything {
             keys.replicate_nothing();
         }
+        self.feeds.suspects.clear(|| keys.database(), keys.name());
         self.evicted_leases.remove(keys.name());
         self.serve_waiters_now(keys);
         Ok(held_anything)

@@ -26,7 +26,7 @@ impl Now {
 
     /// Changes with the epoch, and when the clock goes back.
     #[inline]
-    pub(super) fn timeline(self) -> u64 {
+    pub fn timeline(self) -> u64 {
         self.epoch.wrapping_add(self.clock_lost)
     }
 }

@@ -4,7 +4,7 @@ mod breaker;
 mod defence;
 mod document;
 mod fields;
-mod pattern;
+pub mod pattern;
 mod prefixes;
 mod registry;
 mod state;

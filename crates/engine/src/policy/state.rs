@@ -128,10 +128,15 @@ impl PolicyState {
 
     /// Charges a lease that `obstacle` has let pass.
     pub fn granted(&mut self, token: Token, length: Millis, clock: Clock) {
+        self.breaker.granted(token, clock.steady() + length);
+        self.charge_load(clock);
+    }
+
+    #[inline]
+    pub fn charge_load(&mut self, clock: Clock) {
         if let Some(limit) = self.policy.node_loads_per_second {
             self.budget.take(clock.steady(), limit, SECOND, 1);
         }
-        self.breaker.granted(token, clock.steady() + length);
         self.counters.count(Event::Load);
     }
 

@@ -3,6 +3,8 @@
 mod schedule;
 mod shard;
 
+pub(super) use shard::Absence;
+
 use crate::commands::Table;
 use guard_filter::copy::Verdict;
 use shard::{Shard, Syncing};
@@ -62,15 +64,15 @@ impl LocalFilter {
         &self.shards[usize::from(self.syncing.table.keys.shard(id))]
     }
 
-    /// Whether the read should wait for `mark_age_if_absent`. It never waits itself.
+    /// Whether the read should wait for `absence`. It never waits itself.
     pub fn may_reject(&self, id: &str, begun: Instant) -> bool {
         self.shard(id).judge(id, begun) != Verdict::AskServer
             && !(self.lacked.fetch_add(1, Relaxed) + 1).is_multiple_of(AUDITED_ONE_IN)
     }
 
     /// As GUARD.BFCHECK would have answered at some time after `begun`. `None` leaves it to the server.
-    pub async fn mark_age_if_absent(&self, id: &str, begun: Instant) -> Option<Duration> {
-        self.shard(id).mark_age_if_absent(id, begun).await
+    pub(super) async fn absence(&self, id: &str, begun: Instant) -> Option<Absence> {
+        self.shard(id).absence(id, begun).await
     }
 
     /// For an outage, when no copy is current.

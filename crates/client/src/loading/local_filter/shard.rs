@@ -2,7 +2,7 @@
 
 use super::LocalFilterSettings;
 use super::schedule::{Next, Schedule};
-use crate::commands::{SyncReply, Table};
+use crate::commands::{Feed, SyncReply, Table};
 use crate::error::{Error, Result};
 use guard_filter::copy::{FilterCopy, Verdict};
 use guard_filter::update::{LONGEST_REPLY, State};
@@ -51,10 +51,17 @@ impl Syncing {
     }
 }
 
+pub(crate) enum Absence {
+    Unmarked,
+    Marked(Arc<Feed>),
+}
+
 pub(super) struct Shard {
     name: String,
     syncing: Arc<Syncing>,
     pub copy: RwLock<FilterCopy<Instant>>,
+    /// Of the copy's last sync, and written under its lock.
+    feed: Mutex<Arc<Feed>>,
     /// The connection on which the copy is current. Reads look here first, so that none of them
     /// waits for the lock while a chunk is written.
     current_on: AtomicU64,
@@ -69,6 +76,7 @@ impl Shard {
             name,
             syncing,
             copy: RwLock::new(FilterCopy::new(max_age, most_bytes)),
+            feed: Mutex::default(),
             current_on: AtomicU64::new(NOT_CURRENT),
             schedule: Mutex::default(),
             sync_ended: watch::Sender::default(),
@@ -87,16 +95,16 @@ impl Shard {
         Verdict::AskServer
     }
 
-    pub async fn mark_age_if_absent(
-        self: &Arc<Self>,
-        id: &str,
-        begun: Instant,
-    ) -> Option<Duration> {
+    pub async fn absence(self: &Arc<Self>, id: &str, begun: Instant) -> Option<Absence> {
         let mut sync_ended = self.sync_ended.subscribe();
         loop {
+            let feed = self.feed.lock().clone();
             match self.judge(id, begun) {
                 Verdict::AskServer => return None,
-                Verdict::Absent(mark_age) => return Some(mark_age),
+                Verdict::Absent(mark_age) if mark_age.is_zero() => return Some(Absence::Unmarked),
+                Verdict::Absent(_) => {
+                    return Arc::ptr_eq(&feed, &self.feed.lock()).then_some(Absence::Marked(feed));
+                }
                 Verdict::NeedsSync => {}
             }
             let must_start = self.schedule.lock().ask(begun);
@@ -142,7 +150,7 @@ impl Shard {
         // Before the request: the reply covers only adds that had returned by then.
         let sent_at = Instant::now();
         let reply = table.sync(&self.name, &cursor, settings.most_bytes).await;
-        if !matches!(&reply, Ok(SyncReply::Update(update)) if update.state == State::Current) {
+        if !matches!(&reply, Ok(SyncReply::Update(update, _)) if update.state == State::Current) {
             self.current_on.store(NOT_CURRENT, SeqCst);
         }
         let next = self.take(reply, sent_at);
@@ -154,18 +162,25 @@ impl Shard {
 
     fn take(&self, reply: Result<SyncReply>, sent_at: Instant) -> Next {
         let (mut copy, interval) = (self.copy.write(), self.syncing.settings.sync_interval);
+        if let Ok(SyncReply::Update(_, feed)) = &reply
+            && **self.feed.lock() != *feed
+        {
+            *self.feed.lock() = Arc::new(feed.clone());
+        }
         match reply {
-            Ok(SyncReply::Update(update)) => match (copy.apply(&update, sent_at), update.state) {
-                (Err(misfit), _) => self.warn(misfit, LONG_REST),
-                // So that clients which lose their copies together do not fetch in step.
-                (_, State::New) => {
-                    let chunks = copy.bytes().div_ceil(LONGEST_REPLY as u64) as f64;
-                    Next::Chunk(interval.mul_f64(chunks * rand::random::<f64>()))
+            Ok(SyncReply::Update(update, _)) => {
+                match (copy.apply(&update, sent_at), update.state) {
+                    (Err(misfit), _) => self.warn(misfit, LONG_REST),
+                    // So that clients which lose their copies together do not fetch in step.
+                    (_, State::New) => {
+                        let chunks = copy.bytes().div_ceil(LONGEST_REPLY as u64) as f64;
+                        Next::Chunk(interval.mul_f64(chunks * rand::random::<f64>()))
+                    }
+                    (_, State::Partial) => Next::Chunk(interval),
+                    (_, State::Current) if copy.is_current() => Next::OnDemand(interval),
+                    (_, State::Current) => SHORT_REST,
                 }
-                (_, State::Partial) => Next::Chunk(interval),
-                (_, State::Current) if copy.is_current() => Next::OnDemand(interval),
-                (_, State::Current) => SHORT_REST,
-            },
+            }
             Ok(SyncReply::NoCopy { reason }) => {
                 copy.discard();
                 if reason == "not gating" { SHORT_REST } else { self.warn(reason, SHORT_REST) }

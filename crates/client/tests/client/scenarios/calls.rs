@@ -85,6 +85,7 @@ impl World {
         let name = step.with.as_deref().unwrap_or("a");
         let (guard, cache) = self.caches.lock()[name].clone();
         let cache = if step.fresh { cache.fresh() } else { cache };
+        let cache = step.max_staleness.map_or(cache.clone(), |most| cache.max_staleness(ms(most)));
         let cache = step.caller.as_ref().map_or(cache.clone(), |caller| cache.caller(caller));
         let database = self.database.clone();
         let loader = Loader { database, cache: cache.clone(), load: step.load.clone() };

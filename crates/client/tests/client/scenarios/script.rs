@@ -61,6 +61,7 @@ pub struct Step {
     pub client: Map<String, Value>,
     pub cache: Map<String, Value>,
     pub fresh: bool,
+    pub max_staleness: Option<u64>,
     pub caller: Option<String>,
     pub load: Load,
     pub soft: Option<u64>,

@@ -58,6 +58,7 @@ pub fn cache(
             "load_timeout" => it.load_timeout(time()),
             "settle" => it.settle(time()),
             "max_wait" => it.max_wait(time()),
+            "max_staleness" => it.max_staleness(time()),
             "backoff" => it.backoff(time()),
             "refresh_inline" => it.refresh_inline(value == true),
             "local_filter" => it.local_filter(),
