@@ -41,6 +41,7 @@ public final class CacheOptions {
     public Duration lease;
     public Duration loadTimeout;
     public Duration settle;
+    public Duration maxStaleness;
     public Duration maxWait = ofSeconds(5);
     public Duration backoff = ofSeconds(1);
     public Predicate<Throwable> isOwnError;
@@ -51,6 +52,13 @@ public final class CacheOptions {
         Math.min(USUAL_COPY_BYTES, Runtime.getRuntime().maxMemory() / 4);
     public Duration syncInterval = ofMillis(5);
     public FilterSource filterSource;
+
+    /** For the cache's own, or a read's. */
+    public void checkMaxStaleness(Duration most) {
+      Checks.that(
+          most == null || probe == null,
+          "maxStaleness cannot hold beside a probe, since a replica lags");
+    }
 
     private Settings copy() {
       try {
@@ -130,6 +138,15 @@ public final class CacheOptions {
   /** For loaders on a lagging replica: what is filled this soon after a change expires then. */
   public CacheOptions settle(Duration window) {
     return with(copy -> copy.settle = Checks.positiveStorable("settle", window));
+  }
+
+  /**
+   * On a followed cache: no read returns anything that a commit had replaced this long before it
+   * began. Zero is as consistent as the database. With no follower, every read loads. The loader
+   * must read the primary.
+   */
+  public CacheOptions maxStaleness(Duration most) {
+    return with(copy -> copy.maxStaleness = Checks.storable("maxStaleness", most));
   }
 
   /** How long a read waits for another caller's load before it is BUSY. */
@@ -231,6 +248,7 @@ public final class CacheOptions {
     Checks.that(
         settings.probe == null || settings.settle != null,
         "a probe needs settle, since a replica lags");
+    settings.checkMaxStaleness(settings.maxStaleness);
     return settings.copy();
   }
 

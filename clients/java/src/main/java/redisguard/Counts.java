@@ -10,7 +10,7 @@ import java.util.Optional;
  * @param reads ids by their outcome, those from the local cache too
  * @param loads calls of a loader
  * @param failedLoads those that threw, other than the application's own errors
- * @param unconfirmed ABSENT answers that stood because no permit was free to confirm them
+ * @param unconfirmed reads that needed a barrier and passed none, and so were treated as misses
  * @param localRejections ABSENT answers that came from the copy of the filter
  * @param syncs those sent for that copy
  * @param copyAge the time since its oldest shard's last current sync was sent; empty with no copy

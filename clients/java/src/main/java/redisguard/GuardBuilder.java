@@ -29,9 +29,9 @@ public final class GuardBuilder {
     public int backgroundRefreshes = 8;
     public int waitingConnections = 32;
     public int pendingWrites = 10_000;
-    public int confirmations = 64;
+    public int confirmations = 10_000;
     public Duration confirmWait = ofSeconds(1);
-    public Duration confirmInterval = ofMillis(10);
+    public Duration confirmInterval = ofMillis(1);
     public boolean startsInOutage;
   }
 
@@ -106,8 +106,8 @@ public final class GuardBuilder {
   }
 
   /**
-   * How many reads may wait at once for a marked filter to confirm an ABSENT. Past that, the ABSENT
-   * stands. Zero turns confirming off.
+   * How many reads may wait for a barrier at once. Past that, a read loads. With zero, "no such
+   * row" is never confirmed.
    */
   public GuardBuilder confirmations(int count) {
     Checks.that(count >= 0, "confirmations must not be negative: " + count);
@@ -115,13 +115,13 @@ public final class GuardBuilder {
     return this;
   }
 
-  /** How long such a read waits for a new mark before it loads. */
+  /** How long a barrier may take, up to a minute. Its reads then load. */
   public GuardBuilder confirmWait(Duration time) {
     settings.confirmWait = Checks.positive("confirmWait", time);
     return this;
   }
 
-  /** The pause between its questions to the filter. */
+  /** The least time between two barriers of one cache. */
   public GuardBuilder confirmInterval(Duration time) {
     settings.confirmInterval = Checks.positiveStorable("confirmInterval", time);
     return this;

@@ -32,7 +32,7 @@ public interface GuardedCache<V> {
     return get(id, ReadOptions.DEFAULT, loader);
   }
 
-  /** The same, for a fresh value or a named caller. */
+  /** The same, with options for this read. */
   Outcome<V> get(String id, ReadOptions read, Loader<? extends V> loader);
 
   /** Reads rows in one pipeline and loads the missing ones together. The map keeps the order. */
@@ -40,7 +40,7 @@ public interface GuardedCache<V> {
     return getMany(ids, ReadOptions.DEFAULT, loader);
   }
 
-  /** The same, for fresh values or a named caller. */
+  /** The same, with options for this read. */
   Map<String, Outcome<V>> getMany(
       Collection<String> ids, ReadOptions read, BatchLoader<? extends V> loader);
 
@@ -49,7 +49,7 @@ public interface GuardedCache<V> {
     return getTagged(id, ReadOptions.DEFAULT, loader);
   }
 
-  /** The same, for a fresh value or a named caller. */
+  /** The same, with options for this read. */
   Outcome<V> getTagged(String id, ReadOptions read, Loader<Tagged<V>> loader);
 
   /** As getMany, with a loader that tags each row. An id that it leaves out has no tags. */
@@ -58,11 +58,14 @@ public interface GuardedCache<V> {
     return getManyTagged(ids, ReadOptions.DEFAULT, loader);
   }
 
-  /** The same, for fresh values or a named caller. */
+  /** The same, with options for this read. */
   Map<String, Outcome<V>> getManyTagged(
       Collection<String> ids, ReadOptions read, BatchLoader<Tagged<V>> loader);
 
-  /** The fresh value or null marker that Redis holds, if any. It takes no lease. */
+  /**
+   * The fresh value or null marker that Redis holds, if any. It takes no lease, and is empty for
+   * whatever would need a barrier: a followed cache's marker, and anything with maxStaleness.
+   */
   Optional<Outcome<V>> peek(String id);
 
   /**
@@ -88,7 +91,10 @@ public interface GuardedCache<V> {
   /** Call after the database deletes a row. Its id stays in the filter, so a marker answers. */
   void deleted(String id);
 
-  /** Stores a value, or "no such row" for null. Racing puts can cross: prefer invalidate. */
+  /**
+   * Stores a value, or "no such row" for null. Racing puts can cross: prefer invalidate. It does
+   * just that with maxStaleness, and for null once reads have shown that the cache is followed.
+   */
   void put(String id, V value);
 
   /** As put, for a value that is known to be the newest: it ends the key's settle window. */

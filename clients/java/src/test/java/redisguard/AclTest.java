@@ -42,6 +42,8 @@ class AclTest extends Fixture {
     readTagged(orders, "3");
     guard.invalidateTag("all");
     assertEquals("[LOADED three]", readTagged(orders, "3"));
+    orders.get("1", ReadOptions.DEFAULT.withMaxStaleness(ofMillis(0)), db::load);
+    assertEquals(1, servers.sent("guard.await"));
     assertTrue(guard.throttle("rate:a", 1, PATIENCE).allowed());
     GuardLock held = guard.lock("lock:a", PATIENCE, PATIENCE);
     assertFalse(guard.tryLock("lock:a", PATIENCE, ofMillis(200)).isPresent());

@@ -67,6 +67,7 @@ final class ScenarioSettings {
       case "lease" -> options.lease(time(value));
       case "load_timeout" -> options.loadTimeout(time(value));
       case "settle" -> options.settle(time(value));
+      case "max_staleness" -> options.maxStaleness(time(value));
       case "max_wait" -> options.maxWait(time(value));
       case "backoff" -> options.backoff(time(value));
       case "refresh_inline" -> options.refreshInline(value.asBoolean());

@@ -67,6 +67,7 @@ final class Topology implements AutoCloseable {
     each("CONFIG SET min-replicas-to-write 0 maxmemory 0 maxclients 1000 guard.policies {}");
     each("FLUSHALL");
     each("CONFIG RESETSTAT");
+    each("GUARD.RESETSTAT");
     if (policy != null) {
       primaries.forEach(primary -> primary.setPolicy(policy));
     }

@@ -161,7 +161,9 @@ final class Verbs implements AutoCloseable {
 
   private List<String> read(
       GuardedCache<String> cache, boolean isOne, List<String> ids, JsonNode step, JsonNode load) {
-    var options = new ReadOptions(step.path("fresh").asBoolean(), step.path("caller").asText(null));
+    ReadOptions options =
+        new ReadOptions(step.path("fresh").asBoolean(), step.path("caller").asText(null))
+            .withMaxStaleness(ScenarioSettings.time(step.path("max_staleness")));
     BatchLoader<String> plain = some -> load(cache, some, Steps.texts(load.path("reads")));
     BatchLoader<Tagged<String>> tagging =
         some -> {

@@ -131,7 +131,7 @@ class ConfigurationTest extends Application {
             List.of(), filter, "redis-guard.confirm-wait=20ms", "redis-guard.confirm-interval=1h");
     assertEquals("new", orders(app).get(9, () -> "new"));
     MeterRegistry meters = app.getBean(MeterRegistry.class);
-    assertEquals(0, meters.get("redis.guard.unconfirmed").functionCounter().count());
+    assertEquals(1, meters.get("redis.guard.unconfirmed").functionCounter().count());
     assertFailsWith("confirmWait must be at least 1 ms", "redis-guard.confirm-wait=0");
     assertFailsWith("confirmInterval must be at least 1 ms", "redis-guard.confirm-interval=0");
   }

@@ -15,6 +15,7 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.BiFunction;
 import java.util.function.Function;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
@@ -98,6 +99,10 @@ record RedisCache<V>(
   @Override
   public Optional<Outcome<V>> peek(String id) {
     Client client = table.client();
+    if (table.hasMaxStaleness()) {
+      client.connections().checkOpen();
+      return Optional.empty();
+    }
     Answer answer = client.connections().await(table.reads().peek(id));
     return answer.isMiss()
             || answer.status() == Status.STALE
@@ -124,14 +129,22 @@ record RedisCache<V>(
 
   @Override
   public void put(String id, V value) {
-    byte[] bytes = value == null ? null : encode(id, value);
-    write(id, same -> table.writes().put(id, bytes));
+    store(id, value, table.writes()::put);
   }
 
   @Override
   public void replace(String id, V value) {
-    byte[] bytes = value == null ? null : encode(id, value);
-    write(id, same -> table.writes().replace(id, bytes));
+    store(id, value, table.writes()::replace);
+  }
+
+  /** With no lease, it could land after the follower has applied a newer change. */
+  private void store(String id, V value, BiFunction<String, byte[], CompletableFuture<?>> command) {
+    if (table.hasMaxStaleness() || value == null && table.reads().isKnownToConfirm()) {
+      invalidate(id);
+    } else {
+      byte[] bytes = value == null ? null : encode(id, value);
+      write(id, same -> command.apply(id, bytes));
+    }
   }
 
   @Override
@@ -181,13 +194,14 @@ record RedisCache<V>(
 
   private Query query(ReadOptions read, BatchLoader<Tagged<byte[]>> loader, boolean mayProbe) {
     Predicate<byte[]> isDecodable = bytes -> decodeOrNull(Outcome.of(Status.HIT, bytes)) != null;
-    return new Query(read, loader, mayProbe, transaction, isDecodable, false);
+    return new Query(table.complete(read), loader, mayProbe, transaction, isDecodable, false);
   }
 
   /** Null unless the local cache has an answer that can be decoded. */
   private Outcome<V> kept(String id, ReadOptions read) {
     table.client().connections().checkOpen();
-    Outcome<byte[]> kept = read.fresh() ? null : table.kept(id);
+    boolean mustAsk = read.fresh() || read.maxStaleness() != null || table.hasMaxStaleness();
+    Outcome<byte[]> kept = mustAsk ? null : table.kept(id);
     return kept == null ? null : counted(decodeOrNull(kept));
   }
 

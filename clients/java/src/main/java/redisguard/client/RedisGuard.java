@@ -20,6 +20,7 @@ import redisguard.GuardedCache;
 import redisguard.TagOptions;
 import redisguard.Throttle;
 import redisguard.checks.Checks;
+import redisguard.commands.Followed;
 import redisguard.commands.KeySpace;
 import redisguard.commands.Lock;
 import redisguard.commands.ReadCommands;
@@ -27,9 +28,9 @@ import redisguard.commands.WriteCommands;
 import redisguard.connection.Connections;
 import redisguard.connection.Errors;
 import redisguard.connection.Request;
+import redisguard.loading.Barriers;
 import redisguard.loading.Changes;
 import redisguard.loading.Client;
-import redisguard.loading.Confirming;
 import redisguard.loading.Flights;
 import redisguard.loading.LocalCache;
 import redisguard.loading.PendingWrites;
@@ -63,7 +64,11 @@ public final class RedisGuard implements Guard {
             new LocalFilters(connections),
             new Flights(),
             new PendingWrites(connections, settings.pendingWrites),
-            new Confirming(settings.confirmations, settings.confirmWait, settings.confirmInterval),
+            new Barriers(
+                connections,
+                settings.confirmations,
+                settings.confirmWait,
+                settings.confirmInterval),
             new Semaphore(settings.outageLoads, true),
             new Semaphore(settings.backgroundRefreshes));
     changes = new Changes(client);
@@ -86,7 +91,8 @@ public final class RedisGuard implements Guard {
     changes.register(writes);
     return new Table(
         client,
-        new ReadCommands(connections, keys, settings.lease, client.confirming().isOn()),
+        new ReadCommands(
+            connections, keys, settings.lease, client.barriers().confirms(), new Followed()),
         writes,
         settings.localFilterMaxAge == null ? null : client.localFilters().open(settings),
         tallies.computeIfAbsent(keys.prefix(), prefix -> new Tally()));
@@ -131,6 +137,7 @@ public final class RedisGuard implements Guard {
   @Override
   public void close() {
     try {
+      client.barriers().close();
       connections.chores.close();
       client.pending().retry();
     } finally {

@@ -1,5 +1,6 @@
 package redisguard.commands;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.time.Duration.ofMillis;
 
 import java.time.Duration;
@@ -13,27 +14,53 @@ import redisguard.connection.Request;
  *
  * @param status null for a miss, which with no token means that Redis cannot grant a lease
  * @param leaseMillis the length of the lease that the token holds
+ * @param barrier null unless the id must be read again after a barrier on this key
  */
 public record Answer(
-    Status status, byte[] value, byte[] token, long millis, boolean isTagged, long leaseMillis) {
-  public static final Answer UNGUARDED_MISS = new Answer(null, null, null, 0, false, 0);
+    Status status,
+    byte[] value,
+    byte[] token,
+    long millis,
+    boolean isTagged,
+    long leaseMillis,
+    String barrier) {
+  public static final Answer UNGUARDED_MISS = bare(null, null);
 
-  public static Answer absent(long markAge) {
-    return new Answer(Status.ABSENT, null, null, markAge, false, 0);
+  /** Load the row, and keep it nowhere. Told from an outage by identity. */
+  public static final Answer BYPASS = bare(null, null);
+
+  public static final Answer ABSENT = bare(Status.ABSENT, null);
+
+  /** It is BUSY, and so says nothing of the row, to whoever passes no barrier. */
+  public static Answer unconfirmed(String barrier) {
+    return bare(Status.BUSY, barrier);
+  }
+
+  private static Answer bare(Status status, String barrier) {
+    return new Answer(status, null, null, 0, false, 0, barrier);
+  }
+
+  /** The key to await, which a reply with no value names on a followed key. Otherwise null. */
+  static String barrierIn(List<Object> reply) {
+    return reply.size() > 6 && reply.get(6) instanceof byte[] key ? new String(key, UTF_8) : null;
   }
 
   static Answer parse(List<Object> reply) {
     if (reply.size() == 1) {
       // BRIEF's bare value. It has no time left, and is never kept.
-      return new Answer(Status.HIT, (byte[]) reply.get(0), null, 0, false, 0);
+      return new Answer(Status.HIT, (byte[]) reply.get(0), null, 0, false, 0, null);
     }
     byte[] value = (byte[]) reply.get(1);
     byte[] token = (byte[]) reply.get(2);
     String name = Request.text(reply);
+    if (name.equals("BYPASS")) {
+      return BYPASS;
+    }
     boolean isTagged = reply.size() > 4 && reply.get(4) instanceof Long tags && tags > 0;
     long millis = (Long) reply.get(3);
     long leaseMillis = reply.size() > 5 && reply.get(5) instanceof Long length ? length : millis;
-    return new Answer(statusOf(name, value, token), value, token, millis, isTagged, leaseMillis);
+    Status status = statusOf(name, value, token);
+    return new Answer(status, value, token, millis, isTagged, leaseMillis, null);
   }
 
   private static Status statusOf(String name, byte[] value, byte[] token) {
@@ -49,9 +76,8 @@ public record Answer(
     return status == null;
   }
 
-  /** True for ABSENT from a marked filter. */
-  public boolean hasMarkAge() {
-    return status == Status.ABSENT && millis > 0;
+  public boolean needsBarrier() {
+    return barrier != null;
   }
 
   public Duration timeLeft() {

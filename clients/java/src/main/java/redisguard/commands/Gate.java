@@ -10,19 +10,16 @@ import redisguard.connection.Request;
  * What a filter says of an id when it is asked by itself. The server counts nothing for that.
  *
  * @param word as GUARD.GET's GATE takes it
- * @param markAge in milliseconds; zero unless a marked filter lacks the id
+ * @param isByMark a marked filter lacks the id
  */
-public record Gate(String word, long markAge) {
+record Gate(String word, boolean isByMark) {
   /** Like the server's own gate, it fails open, and in time for the read to go on. */
-  public static CompletableFuture<Gate> of(Connections connections, KeySpace keys, String id) {
+  static CompletableFuture<Gate> of(
+      Connections connections, String filter, String id, String after) {
     return connections
-        .send(Request.guard("BFCHECK", keys.filter(id)).add(id).add("AGE"))
-        .thenApply(reply -> new Gate(Request.text(reply), (Long) reply.get(1)))
+        .send(Request.guard("BFCHECK", filter).add(id).add("AGE").option("AFTER", after))
+        .thenApply(reply -> new Gate(Request.text(reply), (Long) reply.get(1) > 0))
         .orTimeout(connections.timeout.toNanos() / 2, NANOSECONDS)
-        .exceptionally(error -> new Gate("OPEN", 0));
-  }
-
-  public boolean isAbsent() {
-    return word.equals("ABSENT");
+        .exceptionally(error -> new Gate("OPEN", false));
   }
 }

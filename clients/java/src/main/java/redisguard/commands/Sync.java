@@ -28,6 +28,18 @@ public final class Sync {
   /** A hash whose bits are to be set in a layer. */
   public record Add(int layer, long hash) {}
 
+  /**
+   * How to confirm that a marked filter lacks an id.
+   *
+   * @param barrier the key to await
+   * @param session what that barrier's proof must contain; empty if no proof will do
+   */
+  public record Feed(String barrier, String session) {
+    public boolean isCoveredBy(String proof) {
+      return !session.isEmpty() && proof.contains(session);
+    }
+  }
+
   public Sync(List<Object> reply) {
     for (int at = 0; at + 1 < reply.size(); at += 2) {
       if (reply.get(at) instanceof byte[] name) {
@@ -84,8 +96,9 @@ public final class Sync {
     return number("gating_ms");
   }
 
-  public long markAge() {
-    return number("mark_age");
+  /** Null unless the filter is marked. */
+  public Feed feed() {
+    return number("mark_age") == 0 ? null : new Feed(text("barrier"), text("feed"));
   }
 
   public boolean isDryRun() {

@@ -234,23 +234,41 @@ public final class Connections implements AutoCloseable {
     } catch (InterruptedException e) {
       throw Errors.interrupted(e);
     }
-    StatefulConnection<byte[], byte[]> connection = idle.pollFirst();
     try {
-      connection = connection == null ? connect(ByteArrayCodec.INSTANCE) : connection;
       Duration wait = Collections.min(List.of(deadline.left().plusMillis(1), LONGEST_SERVER_WAIT));
-      T reply = Errors.await(command.send(connection, wait), wait.plus(timeout));
-      idle.addFirst(connection);
-      connection = null;
-      return Optional.of(reply);
+      return Optional.of(apart(wait, command));
     } catch (UnavailableException e) {
       pause(deadline);
       return Optional.empty();
     } finally {
-      if (connection != null) {
+      waitingSlots.release();
+    }
+  }
+
+  /** Runs a command that may wait for so long, on a connection beyond the waiting ones. */
+  public List<Object> callApart(Request request, Duration wait) {
+    return apart(wait, (connection, same) -> request.sendOn(connection));
+  }
+
+  private <T> T apart(Duration wait, Blocking<T> command) {
+    StatefulConnection<byte[], byte[]> spare = idle.pollFirst();
+    var connection = spare == null ? connect(ByteArrayCodec.INSTANCE) : spare;
+    boolean isReusable = false;
+    try {
+      T reply = Errors.await(command.send(connection, wait), wait.plus(timeout));
+      isReusable = true;
+      return reply;
+    } catch (GuardException e) {
+      // Or each barrier of a user who may not send one would cost a new connection.
+      isReusable = Errors.code(e).equals("NOPERM");
+      throw e;
+    } finally {
+      if (isReusable) {
+        idle.addFirst(connection);
+      } else {
         // Closing is the only way to leave the server's queue.
         connection.closeAsync();
       }
-      waitingSlots.release();
     }
   }
 

@@ -11,6 +11,6 @@ public record Client(
     LocalFilters localFilters,
     Flights flights,
     PendingWrites pending,
-    Confirming confirming,
+    Barriers barriers,
     Semaphore outageTurns,
     Semaphore refreshTurns) {}

@@ -30,14 +30,16 @@ public final class Flights {
 
   Flight create(String id, String key, Query query) {
     ReadOptions options = query.options();
-    return new Flight(id, new Route(key, options.fresh(), query.isWary()), options.caller());
+    Route route = new Route(key, options.fresh(), options.maxStaleness(), query.isWary());
+    return new Flight(id, route, options.caller());
   }
 
   /** After a write, later callers must not join a read that began before it. */
   void detach(String key) {
+    // No later caller takes the outcome of a read with maxStaleness in any case.
     for (boolean fresh : new boolean[] {false, true}) {
-      flying.remove(new Route(key, fresh, false));
-      flying.remove(new Route(key, fresh, true));
+      flying.remove(new Route(key, fresh, null, false));
+      flying.remove(new Route(key, fresh, null, true));
     }
   }
 
@@ -45,7 +47,7 @@ public final class Flights {
     flying.clear();
   }
 
-  private record Route(String key, boolean fresh, boolean isWary) {}
+  private record Route(String key, boolean fresh, Duration maxStaleness, boolean isWary) {}
 
   final class Flight {
     final String id;

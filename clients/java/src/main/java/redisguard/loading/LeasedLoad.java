@@ -17,7 +17,6 @@ import java.util.concurrent.Semaphore;
 import java.util.function.Function;
 import java.util.stream.Stream;
 import redisguard.GuardException;
-import redisguard.LoadException;
 import redisguard.Tagged;
 import redisguard.UnavailableException;
 import redisguard.commands.Answer;
@@ -56,8 +55,13 @@ record LeasedLoad(Table table, Query query, Loads loads, Runnable outdateError) 
     }
     Map<String, CompletableFuture<Boolean>> fills = new LinkedHashMap<>();
     leases.forEach((id, lease) -> fills.put(id, fill(id, rows.get(id), lease)));
-    fills.forEach((id, fill) -> results.put(id, Result.loaded(rows.get(id), goodFor(fill))));
+    fills.forEach((id, fill) -> results.put(id, resultOf(rows.get(id), goodFor(fill))));
     return results;
+  }
+
+  private Result resultOf(Tagged<byte[]> row, Result.GoodFor goodFor) {
+    boolean isHidden = row.value() == null && loads.hidesAbsence();
+    return Result.loaded(row, isHidden ? Result.GoodFor.NOBODY_ELSE : goodFor);
   }
 
   /** Empty if the database fails, so that the cached values stand. */
@@ -65,7 +69,7 @@ record LeasedLoad(Table table, Query query, Loads loads, Runnable outdateError) 
     try {
       return run(granted, loads::load);
     } catch (GuardException e) {
-      if (isOwnError(e)) {
+      if (table.isOwnError(e)) {
         // The application now answers so for these ids, as it does for a deleted row.
         granted.keySet().forEach(table.writes()::discard);
         throw e;
@@ -102,7 +106,7 @@ record LeasedLoad(Table table, Query query, Loads loads, Runnable outdateError) 
     Duration backoff = table.settings().backoff;
     if (Thread.currentThread().isInterrupted()) {
       leases.forEach(Lease::release);
-    } else if (isOwnError(error)) {
+    } else if (table.isOwnError(error)) {
       List<CompletableFuture<Boolean>> releases = leases.stream().map(Lease::release).toList();
       if (releases.stream().anyMatch(release -> goodFor(release) != Result.GoodFor.EVERYONE)) {
         outdateError.run();
@@ -124,10 +128,6 @@ record LeasedLoad(Table table, Query query, Loads loads, Runnable outdateError) 
     } catch (GuardException e) {
       Errors.LOG.log(Level.DEBUG, "a lease was not given back, so it will lapse", e);
     }
-  }
-
-  private boolean isOwnError(Throwable error) {
-    return error instanceof LoadException && table.settings().isOwnError.test(error.getCause());
   }
 
   /** False if the token no longer held. */

@@ -33,6 +33,14 @@ import redisguard.loading.LocalCache.Ticket;
 record Loads(Table table, Query query, List<String> ledKeys) {
   private static final Tagged<byte[]> NO_ROW = Tagged.of(null);
 
+  /**
+   * Whether a "no such row" from the loader is for this caller alone. A transaction's snapshot may
+   * be older than an insert that the follower has applied, and no barrier would then remove it.
+   */
+  boolean hidesAbsence() {
+    return query.transaction() != null && table.doubtsAbsence();
+  }
+
   /** A row for each id, in their order. */
   Map<String, Tagged<byte[]>> load(Collection<String> ids) {
     return load(ids, false);
@@ -60,6 +68,9 @@ record Loads(Table table, Query query, List<String> ledKeys) {
       table.tally().countLoad(System.nanoTime() - began);
     }
     rows.values().forEach(row -> table.tally().countId(row.value() != null));
+    if (hidesAbsence()) {
+      rows.replaceAll((id, row) -> row.value() == null ? row.notStored() : row);
+    }
     return rows;
   }
 
@@ -132,9 +143,10 @@ record Loads(Table table, Query query, List<String> ledKeys) {
           .forEach(
               (id, row) -> {
                 boolean isBypassed =
-                    answers.get(id) == Questions.BYPASS
+                    answers.get(id) == Answer.BYPASS
                         || !row.tags().isEmpty() && table.client().pending().hasTags();
-                if (isShared && row.isStored() && !isBypassed) {
+                boolean isDoubted = row.value() == null && table.doubtsAbsence();
+                if (isShared && row.isStored() && !isBypassed && !isDoubted) {
                   tickets.get(id).keepForOutage(row);
                 }
                 var goodFor = isShared ? Result.GoodFor.EVERYONE : Result.GoodFor.NOBODY_ELSE;

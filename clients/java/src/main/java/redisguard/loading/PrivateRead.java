@@ -22,7 +22,7 @@ final class PrivateRead {
 
   static Map<String, Outcome<byte[]>> run(Table table, Query query, Collection<String> ids) {
     Questions questions = new Questions(table, table.reads().passing(), query);
-    Map<String, Answer> answers = askAndConfirm(table, questions, ids);
+    Map<String, Answer> answers = askAndConfirm(questions, ids);
     Transaction transaction = query.transaction();
     boolean mayFill = transaction != null && query.mayFill(table.settings().settle);
     Map<String, Outcome<byte[]>> outcomes = new HashMap<>();
@@ -66,22 +66,21 @@ final class PrivateRead {
   }
 
   /** Its leases keep nobody waiting, so it can confirm first and then load once. */
-  private static Map<String, Answer> askAndConfirm(
-      Table table, Questions questions, Collection<String> ids) {
+  private static Map<String, Answer> askAndConfirm(Questions questions, Collection<String> ids) {
     long begun = System.nanoTime();
-    Map<String, Answer> answers = questions.screening.ask(ids, id -> begun);
+    Map<String, Answer> answers = questions.askFirst(ids, id -> begun);
     if (questions.screening.isHolding()) {
       answers.putAll(questions.screening.askHeld());
     }
-    Map<String, Long> doubted = new LinkedHashMap<>();
+    Map<String, String> doubted = new LinkedHashMap<>();
     answers.forEach(
         (id, answer) -> {
-          if (table.client().confirming().doubts(answer)) {
-            doubted.put(id, begun);
+          if (answer.needsBarrier()) {
+            doubted.put(id, answer.barrier());
           }
         });
     if (!doubted.isEmpty()) {
-      answers.putAll(questions.ask(questions.confirm(doubted)));
+      answers.putAll(questions.confirm(doubted));
     }
     return answers;
   }

@@ -39,9 +39,13 @@ public record Query(
 
   /**
    * Asked once the lease is granted. Any change that a snapshot this young cannot see still has its
-   * settle window open, and the server ends the fill with that window.
+   * settle window open, and the server ends the fill with that window. A read with
+   * maxStaleness cannot wait for that, so the snapshot stays the transaction's own.
    */
   boolean mayFill(Duration settle) {
-    return transaction == null || settle != null && transaction.age().compareTo(settle) < 0;
+    return transaction == null
+        || options.maxStaleness() == null
+            && settle != null
+            && transaction.age().compareTo(settle) < 0;
   }
 }

@@ -1,20 +1,23 @@
 package redisguard.loading;
 
 import static java.util.concurrent.CompletableFuture.completedFuture;
+import static redisguard.commands.Answer.BYPASS;
 
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collection;
-import java.util.HashSet;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
-import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.ToLongFunction;
 import redisguard.Outcome;
 import redisguard.Status;
 import redisguard.UnavailableException;
 import redisguard.commands.Answer;
+import redisguard.commands.Barrier;
 import redisguard.commands.ReadCommands;
 import redisguard.connection.Connections;
 import redisguard.connection.Deadline;
@@ -23,17 +26,14 @@ import redisguard.localfilter.LocalFilter;
 
 /** Asks Redis for one call's ids, and sets aside the answers that this process must not serve. */
 final class Questions {
-  /** Load the row, and keep it nowhere. Told from an outage by identity. */
-  static final Answer BYPASS = new Answer(null, null, null, 0, false, 0);
-
   final Screening screening;
   private final Table table;
   private final Client client;
   private final ReadCommands reads;
   private final Query query;
 
-  /** The ids whose ABSENT was not confirmed, and which are read past the filter. */
-  private final Set<String> admitted = new HashSet<>();
+  /** What its barrier gave, for each id that has waited for one. */
+  private final Map<String, String> proofs = new HashMap<>();
 
   Questions(Table table, ReadCommands reads, Query query) {
     this.table = table;
@@ -41,6 +41,17 @@ final class Questions {
     this.reads = reads;
     this.query = query;
     screening = new Screening(table, query, this::ask);
+  }
+
+  /** As {@link Screening#ask}. A read that allows no staleness begins with its barrier. */
+  Map<String, Answer> askFirst(Collection<String> ids, ToLongFunction<String> begun) {
+    Duration maxStaleness = query.options().maxStaleness();
+    if (maxStaleness == null || !maxStaleness.isZero()) {
+      return screening.ask(ids, begun);
+    }
+    Map<String, Answer> answers = new LinkedHashMap<>();
+    ids.forEach(id -> answers.put(id, Answer.unconfirmed(table.keys().prefix())));
+    return answers;
   }
 
   /** An undecodable value is removed once. If another has taken its place, it is bypassed. */
@@ -62,21 +73,30 @@ final class Questions {
     return answers;
   }
 
-  /** Returns the ids whose ABSENT does not stand. The caller must ask for them again. */
-  List<String> confirm(Map<String, Long> begun) {
-    List<String> refuted = client.confirming().confirm(table, screening, begun);
-    admitted.addAll(refuted);
-    return refuted;
+  /**
+   * Waits for the barriers, and asks again with their proofs or with none.
+   *
+   * @param barriers by id, the key to await
+   */
+  Map<String, Answer> confirm(Map<String, String> barriers) {
+    Map<String, String> passed = client.barriers().pass(barriers.values());
+    barriers.forEach(
+        (id, key) -> {
+          proofs.put(id, passed.getOrDefault(key, Barrier.NO_PROOF));
+          if (!passed.containsKey(key)) {
+            table.tally().unconfirmed.increment();
+          }
+        });
+    return screening.askAgain(barriers.keySet(), proofs);
   }
 
   /** Waits on the server. Empty if the caller should ask again. Such a reply is not tracked. */
   Optional<Answer> await(String id, Deadline deadline) {
-    Answer answer =
-        reads.awaitFill(id, query.options(), admitted.contains(id), deadline).orElse(null);
+    Answer answer = reads.awaitFill(askFor(id), deadline).orElse(null);
     if (answer == null) {
       return Optional.empty();
     }
-    if (answer.status() == Status.BUSY) {
+    if (answer.status() == Status.BUSY && !answer.needsBarrier()) {
       Connections.pause(deadline);
       return Optional.empty();
     }
@@ -89,7 +109,7 @@ final class Questions {
 
   /** Null unless Redis is down and the local cache can stand in. */
   Outcome<byte[]> keptForOutage(String id, Answer answer) {
-    if (answer == BYPASS || query.options().fresh()) {
+    if (answer == BYPASS || query.options().fresh() || query.options().maxStaleness() != null) {
       return null;
     }
     Outcome<byte[]> kept = table.keptForOutage(id);
@@ -101,8 +121,11 @@ final class Questions {
     LocalFilter filter = table.localFilter();
     return filter != null
         && unguarded.values().stream().noneMatch(answer -> answer == BYPASS)
-        && unguarded.keySet().stream()
-            .allMatch(id -> !admitted.contains(id) && filter.lastLacked(id));
+        && unguarded.keySet().stream().allMatch(filter::lastLacked);
+  }
+
+  private ReadCommands.Ask askFor(String id) {
+    return new ReadCommands.Ask(id, query.options(), proofs.get(id));
   }
 
   /** Sends every read before it waits for any reply. */
@@ -114,13 +137,8 @@ final class Questions {
         String key = table.keys().key(id);
         Ticket ticket = client.local().begin(key);
         boolean isPending = client.pending().covers(table.keys().prefix(), key);
-        questions.add(
-            new Question(
-                id,
-                ticket,
-                isPending
-                    ? completedFuture(BYPASS)
-                    : reads.read(id, query.options(), admitted.contains(id))));
+        var reply = isPending ? completedFuture(BYPASS) : reads.read(askFor(id));
+        questions.add(new Question(id, ticket, reply));
       }
       questions.forEach(question -> answers.put(question.id, receive(question)));
       return answers;
@@ -138,7 +156,7 @@ final class Questions {
       if (answer == BYPASS || client.pending().doubts(table.keys(), question.id, answer)) {
         return bypass(question.id, answer);
       }
-      if (client.confirming().doubts(answer) || table.needsOwnAnswer(answer.status())) {
+      if (answer.needsBarrier() || table.needsOwnAnswer(answer.status())) {
         client.local().invalidate(table.keys().key(question.id));
       } else if (answer != Answer.UNGUARDED_MISS) {
         question.ticket.keep(answer);

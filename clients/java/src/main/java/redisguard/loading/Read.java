@@ -103,7 +103,7 @@ public final class Read {
 
   private void lead() {
     try {
-      Map<String, Answer> busy = settle(screening.ask(led.keySet(), id -> led.get(id).begun));
+      Map<String, Answer> busy = settle(questions.askFirst(led.keySet(), id -> led.get(id).begun));
       // Only now, since a lease would lapse during the wait for a sync.
       if (screening.isHolding()) {
         busy.putAll(settle(screening.askHeld()));
@@ -115,11 +115,19 @@ public final class Read {
       }
       busy.forEach((id, answer) -> finish(id, Result.shared(answer.outcome())));
     } catch (RuntimeException | Error e) {
-      // An id that still waits for its sync had no part in the load that failed.
-      led.forEach(
-          (id, flight) -> flight.abandon(screening.isHolding(id) ? null : e, isErrorOutdated));
+      abandon(e);
       throw e;
     }
+  }
+
+  private void abandon(Throwable error) {
+    // An own error, such as "not found", is a fact about the row.
+    boolean isFact = table.isOwnError(error);
+    boolean isOutdated = isErrorOutdated || isFact && (hasMaxStaleness() || table.doubtsAbsence());
+    Throwable shared = isFact && loads().hidesAbsence() ? null : error;
+    // An id that still waits for its sync had no part in the load that failed.
+    led.forEach(
+        (id, flight) -> flight.abandon(screening.isHolding(id) ? null : shared, isOutdated));
   }
 
   /** Finishes every flight that it can, loading where it must. Returns those that must wait. */
@@ -128,13 +136,13 @@ public final class Read {
     Map<String, Answer> leased = new LinkedHashMap<>();
     Map<String, Answer> refreshes = new LinkedHashMap<>();
     Map<String, Answer> unguarded = new LinkedHashMap<>();
-    Map<String, Long> doubted = new LinkedHashMap<>();
+    Map<String, String> doubted = new LinkedHashMap<>();
     answers.forEach(
         (id, answer) -> {
-          if (answer.status() == Status.BUSY) {
+          if (answer.needsBarrier()) {
+            doubted.put(id, answer.barrier());
+          } else if (answer.status() == Status.BUSY) {
             busy.put(id, answer);
-          } else if (table.client().confirming().doubts(answer)) {
-            doubted.put(id, led.get(id).begun);
           } else if (!answer.isMiss()) {
             finish(id, Result.shared(answer.outcome()));
             if (answer.token() != null) {
@@ -161,18 +169,9 @@ public final class Read {
           .forEach(this::finish);
     }
     if (!doubted.isEmpty()) {
-      busy.putAll(settle(questions.ask(confirm(doubted))));
+      busy.putAll(settle(questions.confirm(doubted)));
     }
     return busy;
-  }
-
-  /** Finishes the flights whose ABSENT stands, and returns the other ids. */
-  private List<String> confirm(Map<String, Long> doubted) {
-    List<String> refuted = questions.confirm(doubted);
-    refuted.forEach(doubted::remove);
-    Result absent = new Result(Outcome.of(Status.ABSENT, null), Result.GoodFor.EARLIER_CALLERS);
-    doubted.keySet().forEach(id -> finish(id, absent));
-    return refuted;
   }
 
   /** Followers already have the cached value. */
@@ -197,11 +196,25 @@ public final class Read {
   }
 
   private void finish(String id, Result result) {
-    boolean isLocal = result.outcome().status() == Status.ABSENT && screening.hasRejected(id);
+    Status status = result.outcome().status();
+    boolean isLocal = status == Status.ABSENT && screening.hasRejected(id);
     Result marked =
         isLocal ? new Result(result.outcome(), result.goodFor(), screening.filter) : result;
-    led.remove(id).finish(marked);
+    led.remove(id).finish(isDated(status) ? marked.dated() : marked);
     take(id, marked);
+  }
+
+  /** Whether what this read has found is of no use to a caller who began after it. */
+  private boolean isDated(Status status) {
+    return switch (status) {
+      case HIT, STALE, LOADED -> hasMaxStaleness();
+      case NULL, ABSENT -> hasMaxStaleness() || table.doubtsAbsence();
+      default -> false;
+    };
+  }
+
+  private boolean hasMaxStaleness() {
+    return query.options().maxStaleness() != null;
   }
 
   private void take(String id, Result result) {

@@ -13,16 +13,20 @@ import redisguard.localfilter.LocalFilter;
 record Result(Outcome<byte[]> outcome, GoodFor goodFor, LocalFilter rejectedBy) {
   enum GoodFor {
     EVERYONE,
-    /**
-     * The row changed during the load, or a marked filter lacked it: whoever asked later may have
-     * seen a newer row.
-     */
+    /** Whoever asked later may know of a newer row. */
     EARLIER_CALLERS,
     NOBODY_ELSE
   }
 
   Result(Outcome<byte[]> outcome, GoodFor goodFor) {
     this(outcome, goodFor, null);
+  }
+
+  /** The same, but for no caller who asked after its read began. */
+  Result dated() {
+    return goodFor == GoodFor.EVERYONE
+        ? new Result(outcome, GoodFor.EARLIER_CALLERS, rejectedBy)
+        : this;
   }
 
   static Result shared(Outcome<byte[]> outcome) {

@@ -4,7 +4,6 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import java.util.ArrayList;
 import java.util.Collection;
-import java.util.HashMap;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -16,6 +15,8 @@ import java.util.concurrent.TimeoutException;
 import java.util.function.Function;
 import java.util.function.ToLongFunction;
 import redisguard.commands.Answer;
+import redisguard.commands.Barrier;
+import redisguard.commands.Sync;
 import redisguard.connection.Deadline;
 import redisguard.connection.Errors;
 import redisguard.localfilter.LocalFilter;
@@ -37,8 +38,9 @@ final class Screening {
   Screening(Table table, Query query, Function<Collection<String>, Map<String, Answer>> redis) {
     this.table = table;
     this.redis = redis;
-    // The server's defence must see every read that names a caller.
-    filter = query.options().caller() == null ? table.localFilter() : null;
+    // The server must see every read that names a caller, or has a maxStaleness.
+    boolean isPlain = query.options().caller() == null && query.options().maxStaleness() == null;
+    filter = isPlain ? table.localFilter() : null;
   }
 
   /**
@@ -57,7 +59,8 @@ final class Screening {
       if (!filter.lacks(id) || !isGated(id) || filter.takeAuditTurn()) {
         remote.add(id);
       } else if (filter.recentlyLacked(id)) {
-        answers.put(id, reject(id, 0));
+        rejected.add(id);
+        answers.put(id, Answer.ABSENT);
       } else {
         long moment = begun.applyAsLong(id);
         held.put(id, new Held(moment, filter.syncAfter(id, moment)));
@@ -75,44 +78,65 @@ final class Screening {
   }
 
   Map<String, Answer> askHeld() {
+    Map<String, Held> due = new LinkedHashMap<>(held);
+    held.clear();
+    return afterSyncs(due, Map.of(), new ArrayList<>());
+  }
+
+  /** After their barriers. The copy answers for the ids that it had lacked, once it has synced. */
+  Map<String, Answer> askAgain(Collection<String> ids, Map<String, String> proofs) {
+    long now = System.nanoTime();
+    Map<String, Held> due = new LinkedHashMap<>();
+    List<String> remote = new ArrayList<>();
+    for (String id : ids) {
+      if (rejected.remove(id) && !proofs.get(id).equals(Barrier.NO_PROOF)) {
+        due.put(id, new Held(now, filter.syncAfter(id, now)));
+      } else {
+        remote.add(id);
+      }
+    }
+    return due.isEmpty() ? redis.apply(remote) : afterSyncs(due, proofs, remote);
+  }
+
+  private Map<String, Answer> afterSyncs(
+      Map<String, Held> due, Map<String, String> proofs, List<String> remote) {
     Deadline patience = patience();
     Map<String, Answer> answers = new LinkedHashMap<>();
-    List<String> remote = new ArrayList<>();
-    held.forEach(
+    due.forEach(
         (id, it) -> {
           await(it.sync, patience);
           Snapshot snapshot = filter.since(id, it.begun);
-          if (snapshot != null && snapshot.bits().lacks(id) && isGated(id)) {
-            answers.put(id, reject(id, filter.isExact() ? snapshot.markAge() : 0));
-          } else {
+          boolean lacks = snapshot != null && snapshot.bits().lacks(id) && isGated(id);
+          Answer answer = lacks ? absence(snapshot.feed(), proofs.get(id)) : null;
+          if (answer == null) {
             remote.add(id);
+          } else {
+            rejected.add(id);
+            answers.put(id, answer);
           }
         });
-    held.clear();
     return withRedis(answers, remote);
   }
 
-  /** For confirming: each id's shard after a new sync, where it is current by the deadline. */
-  Map<String, Snapshot> syncAgain(Collection<String> ids, Deadline deadline) {
-    Map<String, Snapshot> snapshots = new HashMap<>();
-    if (filter != null) {
-      long now = System.nanoTime();
-      List<String> gated = ids.stream().filter(this::isGated).toList();
-      var syncs = gated.stream().map(id -> filter.syncAfter(id, now)).toList();
-      syncs.forEach(sync -> await(sync, deadline));
-      gated.forEach(id -> snapshots.compute(id, (same, none) -> filter.since(id, now)));
+  /** What it means that the copy lacks an id. Null leaves that to Redis. */
+  private Answer absence(Sync.Feed feed, String proof) {
+    if (!table.reads().confirms() || !filter.isExact()) {
+      return Answer.ABSENT;
     }
-    return snapshots;
+    if (feed == null) {
+      // Under a followed prefix, no barrier covers a filter that the follower does not feed.
+      return table.doubtsAbsence() ? null : Answer.ABSENT;
+    }
+    if (proof == null) {
+      table.reads().followed().note(true);
+      return Answer.unconfirmed(feed.barrier());
+    }
+    return feed.isCoveredBy(proof) ? Answer.ABSENT : null;
   }
 
-  /** Whether the id's first ABSENT came from the copy. */
+  /** Whether the id's last answer came from the copy. */
   boolean hasRejected(String id) {
     return rejected.contains(id);
-  }
-
-  private Answer reject(String id, long markAge) {
-    rejected.add(id);
-    return Answer.absent(markAge);
   }
 
   private boolean isGated(String id) {

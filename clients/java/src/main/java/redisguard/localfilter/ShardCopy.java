@@ -80,7 +80,7 @@ final class ShardCopy {
     Deadline gateEnd =
         new Deadline(sentAt).plus(gating < 0 ? FOREVER.getDuration() : ofMillis(gating));
     boolean isGating = gating != 0 && !sync.isDryRun();
-    last = new Snapshot(bits, sentAt, losses, isGating, gateEnd, sync.markAge());
+    last = new Snapshot(bits, sentAt, losses, isGating, gateEnd, sync.feed());
     return last;
   }
 

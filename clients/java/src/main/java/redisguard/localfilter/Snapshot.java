@@ -1,7 +1,7 @@
 package redisguard.localfilter;
 
 import java.time.Duration;
-import redisguard.commands.Gate;
+import redisguard.commands.Sync;
 import redisguard.connection.Deadline;
 
 /**
@@ -11,15 +11,10 @@ import redisguard.connection.Deadline;
  * @param sentAt a {@link System#nanoTime} from before it was sent
  * @param losses of connections, by then
  * @param isGating the gate was on, and there was no dry run
- * @param markAge in milliseconds; zero with no mark
+ * @param feed null with no mark
  */
 public record Snapshot(
-    FilterBits bits, long sentAt, long losses, boolean isGating, Deadline gateEnd, long markAge) {
-
-  /** What BFCHECK would have said. */
-  public Gate gate(String id) {
-    return bits.lacks(id) ? new Gate("ABSENT", markAge) : new Gate("MAYBE", 0);
-  }
+    FilterBits bits, long sentAt, long losses, boolean isGating, Deadline gateEnd, Sync.Feed feed) {
 
   boolean isLaterThan(long moment) {
     return sentAt - moment > 0;

@@ -12,7 +12,7 @@ class TicketTest {
   @Test
   void replyOvertakenByItsInvalidationIsNotKept() {
     LocalCache local = new LocalCache(100, ofMinutes(1), ofMinutes(1));
-    Answer hit = new Answer(Status.HIT, new byte[0], null, -1, false, 0);
+    Answer hit = new Answer(Status.HIT, new byte[0], null, -1, false, 0, null);
     LocalCache.Ticket overtaken = local.begin("a");
     local.invalidate("a");
     overtaken.keep(hit);

@@ -52,6 +52,7 @@ record CacheSettings(String name, GuardProperties properties, Environment enviro
     options = get(GuardProperties.Cache::lease).map(options::lease).orElse(options);
     options = get(GuardProperties.Cache::loadTimeout).map(options::loadTimeout).orElse(options);
     options = get(GuardProperties.Cache::settle).map(options::settle).orElse(options);
+    options = get(GuardProperties.Cache::maxStaleness).map(options::maxStaleness).orElse(options);
     options = get(GuardProperties.Cache::maxWait).map(options::maxWait).orElse(options);
     return get(GuardProperties.Cache::backoff).map(options::backoff).orElse(options);
   }

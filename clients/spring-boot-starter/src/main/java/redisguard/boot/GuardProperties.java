@@ -16,10 +16,10 @@ import org.springframework.util.unit.DataSize;
  * @param outageLoads How many methods may load at once while Redis is down.
  * @param waitingConnections How many connections may wait on the server for another's load.
  * @param pendingWrites How many failed evictions are kept for a retry.
- * @param confirmations How many calls may wait at once for a marked filter to confirm that a row is
- *     missing. Past that, the filter is believed. Zero turns confirming off.
- * @param confirmWait How long such a call waits for a new mark before it loads.
- * @param confirmInterval The pause between its questions to the filter.
+ * @param confirmations How many calls may wait at once for the database's follower. Further ones
+ *     load. With zero, a missing row is never confirmed.
+ * @param confirmWait How long a barrier may take, up to a minute. Its calls then load.
+ * @param confirmInterval The least time between two barriers of one cache.
  * @param startInOutage Whether the application starts while Redis is down.
  * @param moving Whether instances with Spring Data Redis's cache may be running too. Nothing is
  *     then cached, and evictions reach their keys as well.
@@ -35,9 +35,9 @@ public record GuardProperties(
     @DefaultValue("16") int outageLoads,
     @DefaultValue("32") int waitingConnections,
     @DefaultValue("10000") int pendingWrites,
-    @DefaultValue("64") int confirmations,
+    @DefaultValue("10000") int confirmations,
     @DefaultValue("1s") Duration confirmWait,
-    @DefaultValue("10ms") Duration confirmInterval,
+    @DefaultValue("1ms") Duration confirmInterval,
     @DefaultValue("true") boolean startInOutage,
     @DefaultValue("false") boolean moving,
     @DefaultValue Cache defaults,
@@ -74,6 +74,8 @@ public record GuardProperties(
    * @param loadTimeout How long a method that hangs holds up other callers. If not set, 30s in this
    *     instance and the policy's time in the others.
    * @param settle How long after an eviction old snapshots may still be read. 2s if not set.
+   * @param maxStaleness On a followed cache, how old a value may be. Zero is as consistent as the
+   *     database. With no follower, every call loads.
    * @param maxWait How long a call waits for another's load. 5s if not set.
    * @param backoff How long nobody loads a key after the database failed. 1s if not set.
    * @param format How values are stored. JSON if not set.
@@ -96,6 +98,7 @@ public record GuardProperties(
       Duration lease,
       Duration loadTimeout,
       Duration settle,
+      Duration maxStaleness,
       Duration maxWait,
       Duration backoff,
       Format format,
