@@ -10,11 +10,12 @@ import (
 type verdict int
 
 const (
-	ready     verdict = iota // nothing to wait for; a token beside it asks for a refresh
-	miss                     // a lease was granted
-	busy                     // another process is loading
-	unchecked                // nothing is cached, and the server wants the filter's answer
-	unguarded                // nothing may be served and no lease can be had: load under the outage cap
+	ready       verdict = iota // nothing to wait for; a token beside it asks for a refresh
+	miss                       // a lease was granted
+	busy                       // another process is loading
+	unchecked                  // nothing is cached, and the server wants the filter's answer
+	unguarded                  // nothing may be served and no lease can be had: load under the outage cap
+	unconfirmed                // to be read again after a barrier
 )
 
 // answer is the server's reply to a read.
@@ -25,13 +26,14 @@ type answer struct {
 	lease    time.Duration // the length of the token's lease
 	time     time.Duration // for Absent, the age of the filter's mark
 	isTagged bool
+	barrier  string // the key to await
 }
 
 var statusesWithoutValue = map[string]Status{
 	"NULL": Null, "ABSENT": Absent, "INVALID": Invalid, "FAILED": Failed, "LIMITED": Limited, "CHALLENGE": Challenge,
 }
 
-// parseAnswer reads a bare value, or [status, value, token, ms, tags, lease], which may lack the last two.
+// parseAnswer reads a bare value, or [status, value, token, ms, tags, lease, barrier], which may lack the last three.
 func parseAnswer(reply any) (answer, error) {
 	if value, ok := reply.(string); ok {
 		return answer{outcome: outcome{status: Hit, stored: value}}, nil
@@ -50,6 +52,9 @@ func parseAnswer(reply any) (answer, error) {
 	if len(items) > 5 {
 		a.lease = timeOf(items[5])
 	}
+	if len(items) > 6 {
+		a.barrier, _ = items[6].(string)
+	}
 	// For a newer server's statuses too: a value is ours to serve, and a token obliges us to load.
 	switch value, hasValue := items[1].(string); {
 	case hasValue && status == "HIT":
@@ -62,6 +67,10 @@ func parseAnswer(reply any) (answer, error) {
 		a.verdict = miss
 	case status == "UNCHECKED":
 		a.verdict = unchecked
+	case status == "UNCONFIRMED":
+		a.verdict = unconfirmed
+	case status == "BYPASS":
+		a.verdict = unguarded
 	default:
 		a.verdict = busy
 	}

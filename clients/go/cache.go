@@ -33,14 +33,19 @@ type table struct {
 
 	recent   *recentLoads // only with a probe
 	counters counters
+	followed followed
 }
 
 // view is a table with one caller's options.
 type view struct {
 	*table
-	isFresh bool
-	caller  string
+	isFresh      bool
+	caller       string
+	maxStaleness string // as MAXSTALE takes it, or ""
+	misuse       error  // of an option, for its reads to return
 }
+
+func (v *view) route(key string) route { return route{key, v.maxStaleness, v.isFresh} }
 
 // NewCache makes a cache. Make each once: a FilterSource is used until the Guard is closed.
 func NewCache[K comparable, V any](guard *Guard, options CacheOptions[K, V]) (*Cache[K, V], error) {
@@ -72,6 +77,9 @@ func NewCache[K comparable, V any](guard *Guard, options CacheOptions[K, V]) (*C
 			value, err := c.codec.Decode([]byte(stored))
 			return &value, err
 		},
+	}
+	if options.MaxStaleness != 0 {
+		c.maxStaleness = spellStaleness(options.MaxStaleness)
 	}
 	if c.probe != nil {
 		c.recent = new(recentLoads)

@@ -1,61 +1,67 @@
 package redisguard
 
 import (
+	"cmp"
+	"sync/atomic"
 	"time"
-
-	"example.com/redisguard/internal/link"
 )
+
+// followed is whether a cache's replies name a barrier. Until one with no value has come, that is not known.
+type followed struct{ yes, no atomic.Bool }
+
+func (f *followed) note(isFollowed bool) {
+	if isFollowed {
+		f.yes.Store(true)
+	} else {
+		f.no.Store(true)
+	}
+}
+
+// isPossible keeps a yes, since a node that is new to a cluster may not know of the follower yet.
+func (f *followed) isPossible() bool { return f.yes.Load() || !f.no.Load() }
 
 func (g *Guard) confirms() bool { return g.options.Confirmations > 0 }
 
-func (v view) needsConfirming(a *answer) bool {
-	return a.outcome.status == Absent && a.time > 0 && v.guard.confirms()
+// doubt makes an item's answer unconfirmed if it stands only after a barrier.
+func (v view) doubt(it *item) {
+	a := &it.answer
+	if a.outcome.status.hasValue() {
+		return
+	}
+	// With a gate, the key's node cannot know the mark's age.
+	if a.outcome.status == Absent && max(a.time, it.markAge) > 0 {
+		a.barrier = cmp.Or(a.barrier, it.filter)
+	}
+	v.followed.note(a.barrier != "")
+	isChecked := it.after != "" && !it.isReadOnly
+	if a.verdict == unconfirmed || a.outcome.status.saysNoRow() && a.barrier != "" && v.guard.confirms() && !isChecked {
+		*a = answer{verdict: unconfirmed, barrier: cmp.Or(a.barrier, v.keys.Prefix)}
+	}
 }
 
-// confirm settles the ids that a marked filter lacks. That filter is a little behind the database, so
-// an id is Absent only once a mark is later than the start of the read.
+// isDated reports whether what a read has found is of no use to a caller who began after it.
+func (v view) isDated(hasNoRow bool) bool {
+	return v.maxStaleness != "" || hasNoRow && v.guard.confirms() && v.followed.isPossible()
+}
+
+// confirm reads the unconfirmed items again, each with its barrier's proof or with none.
 func (r *read) confirm() error {
 	open := r.unsettled
 	r.unsettled = nil
-	if !r.guard.confirmPermits.tryAcquire() {
-		r.counters.unconfirmed.Add(uint64(len(open)))
-		for _, it := range open {
-			r.finish(it, outcome{status: Absent}, false)
-		}
-		return nil
+	keys := make([]string, len(open))
+	for i, it := range open {
+		keys[i] = it.answer.barrier
 	}
 	start := time.Now()
-	doubted := r.awaitMark(open, start.Add(r.guard.options.ConfirmWait))
+	proofs, err := r.guard.barriers.pass(r.ctx, keys)
+	if err != nil {
+		return err
+	}
 	r.deadline = r.deadline.Add(time.Since(start))
-	for _, it := range doubted {
-		it.isPastFilter = true
-	}
-	return r.askAndSettle(doubted)
-}
-
-// awaitMark gives its permit back, and returns the items that may have a row after all.
-func (r *read) awaitMark(open []*item, deadline time.Time) (doubted []*item) {
-	defer r.guard.confirmPermits.release()
-	for len(open) > 0 && link.Sleep(r.ctx, min(r.guard.options.ConfirmInterval, time.Until(deadline))) {
-		checks := make([]link.Command, len(open))
-		for i, it := range open {
-			checks[i] = link.Command{"GUARD.BFCHECK", r.keys.FilterFor(it.id), it.id, "AGE"}
-		}
-		waited := time.Since(r.begun).Truncate(time.Millisecond)
-		var still []*item
-		for i, reply := range r.guard.link.Send(r.ctx, checks, nil) {
-			switch word, age := parseGate(reply); {
-			case word != "ABSENT":
-				doubted = append(doubted, open[i])
-			case age < waited:
-				r.finish(open[i], outcome{status: Absent}, true)
-			default:
-				still = append(still, open[i])
-			}
-		}
-		if open = still; !time.Now().Before(deadline) {
-			break
+	for i, it := range open {
+		if it.after = cmp.Or(proofs[keys[i]], noProof); it.after == noProof {
+			r.counters.unconfirmed.Add(1)
 		}
 	}
-	return append(doubted, open...)
+	return r.askAndSettle(open)
 }

@@ -9,7 +9,7 @@ import (
 type Counts struct {
 	// Reads, one for each id asked for, by their Status. A read that ends in another error has none.
 	Hit, Stale, Loaded, Null, Absent, Invalid, Busy, Failed, Limited, Challenge uint64
-	// Unconfirmed counts the Absent answers that stood because no permit was free to confirm them.
+	// Unconfirmed counts the reads that needed a barrier and passed none, and so were treated as misses.
 	Unconfirmed uint64
 	// Loads counts calls of a loader. A batch is one.
 	Loads uint64

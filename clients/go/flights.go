@@ -11,9 +11,10 @@ type flights struct {
 	flying map[route]*flight
 }
 
+// route keeps reads apart that do not ask the same.
 type route struct {
-	key     string
-	isFresh bool
+	key, maxStaleness string
+	isFresh           bool
 }
 
 type flight struct {
@@ -42,7 +43,7 @@ func (l *landing) isGoodFor(caller string, askedAt time.Time) bool {
 	case l.outcome.status == 0 && l.err == nil, isPersonal && l.caller != caller:
 		return false
 	}
-	return l.goodIfAskedBy.IsZero() || !askedAt.After(l.goodIfAskedBy)
+	return l.goodIfAskedBy.IsZero() || askedAt.Before(l.goodIfAskedBy)
 }
 
 // join begins a new flight in place of one that is older than limit, which may never land.
@@ -77,8 +78,9 @@ func (f *flights) land(r route, led *flight, l *landing) {
 func (f *flights) detach(key string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	delete(f.flying, route{key, false})
-	delete(f.flying, route{key, true})
+	// No later caller takes the outcome of a read with MaxStaleness in any case.
+	delete(f.flying, route{key: key})
+	delete(f.flying, route{key: key, isFresh: true})
 }
 
 func (f *flights) detachAll() {

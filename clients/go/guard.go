@@ -25,10 +25,11 @@ type Guard struct {
 	log     *slog.Logger
 	options Options
 
-	flights flights
-	pending pending
+	flights  flights
+	pending  pending
+	barriers *barriers
 
-	outageTurns, refreshSlots, confirmPermits semaphore
+	outageTurns, refreshSlots semaphore
 
 	mu     sync.Mutex
 	tables map[string]*table // the last cache made for each prefix
@@ -52,15 +53,15 @@ func New(ctx context.Context, client redis.UniversalClient, options Options) (*G
 		return nil, err
 	}
 	return &Guard{
-		link:           way,
-		log:            options.Logger,
-		options:        options,
-		flights:        flights{flying: make(map[route]*flight)},
-		pending:        pending{writes: make(map[subject]write)},
-		outageTurns:    make(semaphore, options.OutageLoads),
-		refreshSlots:   make(semaphore, options.BackgroundRefreshes),
-		confirmPermits: make(semaphore, options.Confirmations),
-		tables:         make(map[string]*table),
+		link:         way,
+		log:          options.Logger,
+		options:      options,
+		flights:      flights{flying: make(map[route]*flight)},
+		pending:      pending{writes: make(map[subject]write)},
+		outageTurns:  make(semaphore, options.OutageLoads),
+		refreshSlots: make(semaphore, options.BackgroundRefreshes),
+		barriers:     newBarriers(way, options),
+		tables:       make(map[string]*table),
 	}, nil
 }
 

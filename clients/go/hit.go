@@ -9,18 +9,18 @@ import (
 // end with a bare hit. After any other reply the item leads its flight, and a read must go on from there.
 func (c *Cache[K, V]) tryHit(ctx context.Context, it *item) (value V, isHit bool, err error) {
 	g := c.guard
-	if frameOf(ctx) != nil || !g.pending.isEmpty() || g.checkCall(ctx) != nil {
+	if c.maxStaleness == consistent || c.misuse != nil || frameOf(ctx) != nil || !g.pending.isEmpty() || g.checkCall(ctx) != nil {
 		return value, false, nil
 	}
 	it.key = c.keys.Key(it.id)
-	led, isLeader := g.flights.join(route{it.key, c.isFresh}, time.Now(), c.times.loadLimit())
+	led, isLeader := g.flights.join(c.route(it.key), time.Now(), c.times.loadLimit())
 	if !isLeader {
 		return value, false, nil
 	}
 	var landed landing
 	defer func() {
 		if it.flight == nil {
-			g.flights.land(route{it.key, c.isFresh}, led, &landed)
+			g.flights.land(c.route(it.key), led, &landed)
 		}
 	}()
 	// A write that was kept before we joined the flight has not detached it.
@@ -32,6 +32,9 @@ func (c *Cache[K, V]) tryHit(ctx context.Context, it *item) (value V, isHit bool
 	if stored, isBare := reply.Value.(string); isBare {
 		if value, err = c.codec.Decode([]byte(stored)); err == nil {
 			landed.outcome = outcome{status: Hit, stored: stored}
+			if c.maxStaleness != "" {
+				landed.goodIfAskedBy = led.begun
+			}
 			return value, true, nil
 		}
 	}

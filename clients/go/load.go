@@ -92,8 +92,10 @@ func (r *read) finishLoaded(items []*item, rows []row, failed *failure) error {
 		return nil
 	}
 	if failed.isShared {
+		// An own error, such as "not found", is a fact about the row.
+		isOutdated := failed.isOutdated || r.isOwn(failed.err) && r.isDated(true)
 		for _, it := range items {
-			r.land(it, landing{err: failed.err}, failed.isOutdated)
+			r.land(it, landing{err: failed.err}, isOutdated)
 		}
 	}
 	return failed.err

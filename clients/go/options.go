@@ -38,11 +38,12 @@ type Options struct {
 	// PendingWrites is how many keys and tags with a failed write are kept for retrying, or None.
 	// Past that, a whole cache is bypassed and later cleared. 10,000.
 	PendingWrites int
-	// Confirmations is how many reads may confirm an Absent from a marked filter at once, or None. 64.
+	// Confirmations is how many reads may wait for a barrier at once. Past that, a read loads. With None,
+	// "no such row" is never confirmed. 10,000.
 	Confirmations int
-	// ConfirmWait is how long such a read waits for a mark before it loads. 1 s.
+	// ConfirmWait is how long a barrier may take, up to a minute. Its reads then load. 1 s.
 	ConfirmWait time.Duration
-	// ConfirmInterval is the time between its questions to the filter. 10 ms.
+	// ConfirmInterval is the least time between two barriers of one cache. 1 ms.
 	ConfirmInterval time.Duration
 	// Logger hears of outages, dropped writes, and failed refreshes and builds. slog.Default().
 	Logger *slog.Logger
@@ -53,9 +54,9 @@ func (o Options) resolved() (Options, error) {
 	o.BackgroundRefreshes = cmp.Or(o.BackgroundRefreshes, 8)
 	o.WaitingConnections = cmp.Or(o.WaitingConnections, 32)
 	o.PendingWrites = setting(o.PendingWrites, 10_000)
-	o.Confirmations = setting(o.Confirmations, 64)
+	o.Confirmations = setting(o.Confirmations, 10_000)
 	o.ConfirmWait = cmp.Or(o.ConfirmWait, time.Second)
-	o.ConfirmInterval = cmp.Or(o.ConfirmInterval, 10*time.Millisecond)
+	o.ConfirmInterval = cmp.Or(o.ConfirmInterval, time.Millisecond)
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	return o, cmp.Or(
 		requireTime("Timeout", o.Timeout),
@@ -111,6 +112,9 @@ type CacheOptions[K comparable, V any] struct {
 
 	// Settle is for loaders that read a lagging replica: what is loaded that soon after a write is not kept longer.
 	Settle time.Duration
+	// MaxStaleness is for a followed cache: no read returns anything that a commit had replaced this long before
+	// it began. None is as consistent as the database, and zero sets no bound. With no follower, every read loads.
+	MaxStaleness time.Duration
 	// MaxWait is how long a read waits for another caller's load, or None. 5 s.
 	MaxWait time.Duration
 	// LoadTimeout is how long a load may hold up other callers. It does not cancel the loader. If it is not
@@ -135,6 +139,10 @@ func (t *times) loadLimit() time.Duration { return cmp.Or(t.load, 30*time.Second
 // check refuses now what the server would refuse at every fill.
 func (o *CacheOptions[K, V]) check() error {
 	backoff := setting(o.Backoff, 0)
+	var staleness error
+	if o.MaxStaleness != 0 {
+		staleness = checkStaleness(o.MaxStaleness, o.Probe != nil)
+	}
 	return cmp.Or(
 		require(o.Prefix != "", "Prefix is required: without one, Clear would take every key"),
 		require(o.Version >= 0 && o.Version < math.MaxInt32, "Version must be from 0 to 2,147,483,646"),
@@ -153,5 +161,6 @@ func (o *CacheOptions[K, V]) check() error {
 		require(o.Probe == nil || o.Settle > 0, "Probe needs Settle, longer than the replica's lag"),
 		require(o.FilterSource == nil || o.Filter != "", "FilterSource needs a Filter"),
 		o.FilterSource.check(),
+		staleness,
 	)
 }

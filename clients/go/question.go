@@ -34,8 +34,10 @@ type question struct {
 // pose starts an item's question afresh.
 func (v view) pose(it *item) {
 	it.question, it.answer = question{}, answer{}
-	if !it.isPastFilter {
-		it.caller, it.filter = v.caller, v.keys.FilterFor(it.id)
+	it.filter = v.keys.FilterFor(it.id)
+	// A repeated read's caller has been checked and counted once.
+	if it.after == "" || v.maxStaleness != "" {
+		it.caller = v.caller
 	}
 	switch {
 	case it.filter == "":
@@ -76,7 +78,7 @@ func (v view) nextCommand(it *item, wait time.Duration) link.Command {
 	get := make(link.Command, 0, 6).And("guard.get", it.key, "BRIEF")
 	switch it.step {
 	case checkGate:
-		return link.Command{"GUARD.BFCHECK", it.filter, it.id, "AGE"}
+		return link.Command{"GUARD.BFCHECK", it.filter, it.id, "AGE"}.Option("AFTER", it.after)
 	case getFiltered:
 		get = get.And("FILTER", it.filter, it.id)
 	case getUnchecked:
@@ -92,11 +94,9 @@ func (v view) nextCommand(it *item, wait time.Duration) link.Command {
 		return get
 	}
 	get = get.Timed("WAIT", wait).Timed("LEASE", v.times.lease)
+	get = get.Option("AFTER", it.after).Option("MAXSTALE", v.maxStaleness)
 	// Last: Redis takes the word after a caller named "filter" for a key.
-	if it.caller != "" {
-		get = get.And("CALLER", it.caller)
-	}
-	return get
+	return get.Option("CALLER", it.caller)
 }
 
 // advance takes the reply to the item's step.
@@ -109,7 +109,8 @@ func (v view) advance(it *item, reply link.Reply) error {
 		return v.takeAnswer(it, reply.Value)
 	case it.step == getFiltered && link.Code(reply.Err) == "TRYAGAIN": // Their slot is moving.
 		it.step = getUnchecked
-	case !it.isReadOnly && link.IsWriteRefusal(reply.Err):
+	// Nothing is known to be current on a server that takes no writes.
+	case !it.isReadOnly && v.maxStaleness == "" && link.IsWriteRefusal(reply.Err):
 		it.isReadOnly = true
 	case errors.Is(reply.Err, ErrUnavailable):
 		it.isAnswered, it.answer = true, answer{verdict: unguarded}
@@ -129,11 +130,11 @@ func (v view) takeAnswer(it *item, reply any) (err error) {
 	it.isAnswered = true
 	if a.verdict == unchecked {
 		a.verdict = busy
-	} else if a.outcome.status == Absent {
-		a.time = max(a.time, it.markAge)
+	} else if err == nil {
+		v.doubt(it)
 	}
 	// A server that refuses writes takes no fill and no mark, so there is none to wait for.
-	if it.isReadOnly && (a.verdict == busy || v.needsConfirming(a)) {
+	if it.isReadOnly && (a.verdict == busy || a.verdict == unconfirmed) {
 		*a = answer{verdict: unguarded}
 	}
 	return err
@@ -148,8 +149,11 @@ func (v view) awaitFill(ctx context.Context, it *item, deadline time.Time) (err 
 	if !ok {
 		return nil
 	}
-	if it.answer, err = parseAnswer(reply); it.answer.verdict == busy {
+	if it.answer, err = parseAnswer(reply); err != nil {
+		return err
+	}
+	if v.doubt(it); it.answer.verdict == busy {
 		link.Pause(ctx, deadline)
 	}
-	return err
+	return nil
 }

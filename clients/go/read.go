@@ -1,6 +1,7 @@
 package redisguard
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -18,8 +19,8 @@ type item struct {
 	flight *flight // while this read leads or follows it
 	// hasRemoved is set once the read has spent its one removal of an undecodable value.
 	hasRemoved bool
-	// isPastFilter is set once an Absent could not be confirmed.
-	isPastFilter bool
+	// after is what its barrier gave, once it has waited for one.
+	after string
 }
 
 // read is one call of Get or GetMany. It leads the keys that nobody in this process is reading, then
@@ -34,7 +35,7 @@ type read struct {
 
 	askedAt, deadline time.Time
 	// The present round: when it began, and what it leads. Of those, some are being loaded by another
-	// process, and some are Absent by a marked filter.
+	// process, and some need a barrier.
 	begun                time.Time
 	led, busy, unsettled []*item
 }
@@ -44,7 +45,7 @@ func (v view) read(ctx context.Context, open []*item, source loader) error {
 	now, isAsked := time.Now(), len(open) == 1 && open[0].flight != nil
 	if isAsked {
 		now = open[0].flight.begun
-	} else if err := v.guard.checkCall(ctx); err != nil {
+	} else if err := cmp.Or(v.misuse, v.guard.checkCall(ctx)); err != nil {
 		return err
 	}
 	r := read{
@@ -77,7 +78,7 @@ func (r *read) joinFlights(open []*item) (followed []*item) {
 		if r.outer.holdsKey(r.guard, it.key) || r.outer.holdsOutageTurn(r.guard) {
 			it.flight = new(flight)
 		} else {
-			it.flight, isLeader = r.guard.flights.join(route{it.key, r.isFresh}, r.begun, r.times.loadLimit())
+			it.flight, isLeader = r.guard.flights.join(r.route(it.key), r.begun, r.times.loadLimit())
 		}
 		if isLeader {
 			r.led = append(r.led, it)
@@ -93,11 +94,8 @@ func (r *read) follow(followed []*item) (again []*item, err error) {
 	if len(followed) == 0 {
 		return nil, nil
 	}
-	// The leader may need a whole timeout to find that Redis is down.
-	slack := r.guard.link.Timeout
-	if r.keys.Filter != "" && r.guard.confirms() {
-		slack += r.guard.options.ConfirmWait
-	}
+	// The leader may need a whole timeout to find that Redis is down, and two barriers.
+	slack := r.guard.link.Timeout + 2*r.guard.barriers.wait
 	patience, cancel := context.WithTimeout(context.Background(), max(time.Until(r.deadline), 0)+slack)
 	defer cancel()
 	for _, it := range followed {
@@ -165,8 +163,9 @@ func (r *read) wait() error {
 	}
 	// In a new epoch, the answer may be from a primary that has been replaced.
 	a := &first.answer
-	isFit := a.verdict == miss || a.verdict == ready && epoch == r.guard.link.Epoch.Load() &&
-		a.outcome.status != Absent && !(shunsTagged && a.isTagged) && r.decodes(&a.outcome)
+	isFit := a.verdict == miss || a.verdict == unguarded || a.verdict == unconfirmed ||
+		a.verdict == ready && epoch == r.guard.link.Epoch.Load() &&
+			a.outcome.status != Absent && !(shunsTagged && a.isTagged) && r.decodes(&a.outcome)
 	if !isFit {
 		r.giveBack([]*item{first})
 		return r.askAndSettle(append(rest, first))
@@ -197,6 +196,9 @@ func (r *read) askOnce(items []*item) (again []*item, err error) {
 			r.isAsked = false
 		case r.guard.pending.covers(r.table, it.key) || r.outer.holdsKey(r.guard, it.key):
 			it.answer = answer{verdict: unguarded}
+			continue
+		case r.maxStaleness == consistent && it.after == "":
+			it.answer = answer{verdict: unconfirmed, barrier: r.keys.Prefix}
 			continue
 		default:
 			r.pose(it)
@@ -249,7 +251,7 @@ func (r *read) settle(items []*item) error {
 			w.leased = append(w.leased, it)
 		case a.verdict == unguarded:
 			w.unguarded = append(w.unguarded, it)
-		case r.needsConfirming(a):
+		case a.verdict == unconfirmed:
 			r.unsettled = append(r.unsettled, it)
 		default:
 			if a.token != "" {
@@ -271,6 +273,9 @@ func (r *read) settle(items []*item) error {
 // finish takes isOutdated for an outcome that is no good to callers who asked after this round began.
 func (r *read) finish(it *item, o outcome, isOutdated bool) {
 	it.outcome = o
+	if o.status.hasValue() || o.status.saysNoRow() {
+		isOutdated = isOutdated || r.isDated(o.status.saysNoRow())
+	}
 	r.land(it, landing{outcome: o, caller: r.caller}, isOutdated)
 }
 
@@ -278,6 +283,6 @@ func (r *read) land(it *item, l landing, isOutdated bool) {
 	if isOutdated {
 		l.goodIfAskedBy = r.begun
 	}
-	r.guard.flights.land(route{it.key, r.isFresh}, it.flight, &l)
+	r.guard.flights.land(r.route(it.key), it.flight, &l)
 	it.flight = nil
 }

@@ -36,6 +36,8 @@ func (s Status) String() string {
 
 func (s Status) hasValue() bool { return s >= Hit && s <= Loaded }
 
+func (s Status) saysNoRow() bool { return s == Null || s == Absent }
+
 // Result is the outcome of reading one id.
 type Result[V any] struct {
 	Status Status

@@ -12,6 +12,14 @@ type Command []any
 // And adds arguments.
 func (c Command) And(arguments ...any) Command { return append(c, arguments...) }
 
+// Option adds an option with a value, unless that is empty.
+func (c Command) Option(keyword, value string) Command {
+	if value == "" {
+		return c
+	}
+	return append(c, keyword, value)
+}
+
 // Timed adds an option with a duration, unless that is zero.
 func (c Command) Timed(keyword string, d time.Duration) Command {
 	if d == 0 {

@@ -54,6 +54,7 @@ type Link struct {
 	mu        sync.Mutex
 	isClosed  bool
 	idle      []waiter
+	apart     map[string]waiter        // idle, by the key of their last command
 	nodes     map[string]*redis.Client // the cluster client's own, by address
 	primaries map[primary]*redis.Client
 }
@@ -64,6 +65,7 @@ func Open(ctx context.Context, client redis.UniversalClient, settings Settings) 
 		Settings:     settings,
 		client:       client,
 		nodes:        make(map[string]*redis.Client),
+		apart:        make(map[string]waiter),
 		suspicion:    make(chan struct{}, 1),
 		waitingSlots: make(chan struct{}, settings.WaitingConnections),
 	}
@@ -106,10 +108,13 @@ func (l *Link) Close() {
 	for _, waiter := range l.idle {
 		waiter.close()
 	}
+	for _, waiter := range l.apart {
+		waiter.close()
+	}
 	for _, client := range l.primaries {
 		_ = client.Close() // Nothing is left to lose.
 	}
-	l.idle, l.primaries = nil, nil
+	l.idle, l.apart, l.primaries = nil, nil, nil
 }
 
 // Go runs a task that Close waits for.

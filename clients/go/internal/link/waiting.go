@@ -12,13 +12,18 @@ import (
 // Poll is how often a waiter without a connection of its own asks again.
 const Poll = 50 * time.Millisecond
 
-const longestServerWait = time.Minute
+// LongestServerWait is the most that the server lets a command block.
+const LongestServerWait = time.Minute
 
 // waiter is one private connection. The driver can end a blocked read only by closing a whole client.
 type waiter struct {
 	client *redis.Client
 	node   *redis.Client // whose settings it has
 	epoch  uint64
+}
+
+func newWaiter(node *redis.Client, epoch uint64) waiter {
+	return waiter{redis.NewClient(privateOptions(node.Options(), 1)), node, epoch}
 }
 
 func (w waiter) close() { _ = w.client.Close() } // It fails only if it is closed already.
@@ -33,7 +38,7 @@ func (l *Link) Wait(ctx context.Context, key string, deadline time.Time, command
 	case <-ctx.Done():
 		return nil, false
 	}
-	reply := l.block(ctx, key, min(time.Until(deadline), longestServerWait), command)
+	reply := l.block(ctx, key, min(time.Until(deadline), LongestServerWait), command)
 	<-l.waitingSlots
 	if reply.Err != nil {
 		l.Log.Debug("redisguard: cannot wait on the server", "key", key, "error", reply.Err)
@@ -85,7 +90,7 @@ func (l *Link) waiterFor(node *redis.Client) waiter {
 		go l.idle[0].close()
 		l.idle = slices.Delete(l.idle, 0, 1)
 	}
-	return waiter{redis.NewClient(privateOptions(node.Options(), 1)), node, epoch}
+	return newWaiter(node, epoch)
 }
 
 func (l *Link) shelve(w waiter) bool {

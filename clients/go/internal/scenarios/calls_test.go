@@ -109,6 +109,9 @@ func (w *world) read(ctx context.Context, c *cache, s step, verb string, ids []s
 	if c = c.Caller(s.Caller); s.Fresh {
 		c = c.Fresh()
 	}
+	if s.MaxStaleness != nil {
+		c = c.MaxStaleness(s.MaxStaleness.duration())
+	}
 	results := make([]result, 1)
 	var err error
 	switch {

@@ -71,6 +71,7 @@ type cacheSettings struct {
 	Stale                                      any
 	NullTTL                                    *millis `json:"null_ttl"`
 	MaxWait                                    *millis `json:"max_wait"`
+	MaxStaleness                               *millis `json:"max_staleness"`
 	LoadTimeout                                *millis `json:"load_timeout"`
 	RefreshInline                              bool    `json:"refresh_inline"`
 	OwnErrors                                  bool    `json:"own_errors"`
@@ -99,6 +100,7 @@ func (s cacheSettings) options(db *database) redisguard.CacheOptions[string, str
 		Lease: givenTime(s.Lease), Settle: givenTime(s.Settle), Backoff: givenTime(s.Backoff),
 		MaxWait:       cmp.Or(givenTime(s.MaxWait), servertest.Patience),
 		LoadTimeout:   givenTime(s.LoadTimeout),
+		MaxStaleness:  givenTime(s.MaxStaleness),
 		RefreshInline: s.RefreshInline,
 	}
 	if stale, isTime := s.Stale.(float64); isTime {

@@ -236,6 +236,10 @@ func (w *world) act(verb string, words []string) (results []string, isKnown bool
 		w.servers.Restart(w.t)
 	case "failover":
 		w.servers.Failover(w.t)
+	case "start_moving":
+		w.servers.StartMoving(w.t, line)
+	case "finish_moving":
+		w.servers.FinishMoving(w.t, line)
 	case "join":
 		return w.background[line].join(), true
 	case "cancel":

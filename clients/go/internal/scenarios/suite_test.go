@@ -37,10 +37,14 @@ type step struct {
 	Cache               cacheSettings
 	Load                loadSettings
 	Soft, Settle, Trust millis
+	MaxStaleness        *millis `json:"max_staleness"`
 }
 
 func needsOwnServers(steps []step) bool {
-	return slices.ContainsFunc(steps, func(s step) bool { return s.Do == "kill" || s.Do == "kill_second" || s.Do == "failover" })
+	return slices.ContainsFunc(steps, func(s step) bool {
+		verb, _, _ := strings.Cut(s.Do, " ")
+		return slices.Contains([]string{"kill", "kill_second", "failover", "start_moving"}, verb)
+	})
 }
 
 // row is one way to run the suite.
@@ -146,7 +150,8 @@ func decodeStrictly(text []byte, into any) error {
 
 func reset(t *testing.T, servers *servertest.Topology, policy json.RawMessage) {
 	lines := []string{
-		"CONFIG SET min-replicas-to-write 0 maxmemory 0 maxclients 1000 guard.policies {}", "FLUSHALL", "CONFIG RESETSTAT",
+		"CONFIG SET min-replicas-to-write 0 maxmemory 0 maxclients 1000 guard.policies {}", "FLUSHALL",
+		"CONFIG RESETSTAT", "GUARD.RESETSTAT",
 	}
 	if policy != nil {
 		lines = append(lines, `CONFIG SET guard.policies {"order:":`+strings.Join(strings.Fields(string(policy)), "")+"}")
