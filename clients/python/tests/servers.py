@@ -192,7 +192,7 @@ class Servers:
 
     def reset(self):
         limits = "min-replicas-to-write 0 maxmemory 0 maxclients 1000 guard.policies {}"
-        for line in [f"CONFIG SET {limits}", "FLUSHALL", "CONFIG RESETSTAT"]:
+        for line in [f"CONFIG SET {limits}", "FLUSHALL", "CONFIG RESETSTAT", "GUARD.RESETSTAT"]:
             assert set(self.each(*line.split())) == {"OK"}
 
     def each(self, *words):
@@ -214,6 +214,24 @@ class Servers:
                 fields = dict(field.split("=") for field in line.split(","))
                 total += int(fields["calls"]) - int(fields["failed_calls"])
         return total
+
+    def start_moving(self, key):
+        slot, source, target = self._route(key)
+        assert target.call("CLUSTER", "SETSLOT", slot, "IMPORTING", source.id) == "OK"
+        assert source.call("CLUSTER", "SETSLOT", slot, "MIGRATING", target.id) == "OK"
+        source.call("MIGRATE", HOST, target.port, key, 0, 60_000)
+
+    def finish_moving(self, key):
+        slot, source, target = self._route(key)
+        for other in source.call("CLUSTER", "GETKEYSINSLOT", slot, 1000).split():
+            source.call("MIGRATE", HOST, target.port, other, 0, 60_000)
+        for node in (target, source):
+            assert node.call("CLUSTER", "SETSLOT", slot, "NODE", target.id) == "OK"
+
+    def _route(self, key):
+        """The key's slot, the primary that had it at first, and the other."""
+        slot = int(self.call("CLUSTER", "KEYSLOT", key))
+        return slot, self.primaries[slot // 8192], self.primaries[1 - slot // 8192]
 
     def kill(self):
         for server in self.replicas + self.primaries:

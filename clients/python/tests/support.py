@@ -1,5 +1,6 @@
 import asyncio
 import functools
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -33,3 +34,15 @@ def cut_off(server, call):
         finally:
             server.call("CLIENT", "UNPAUSE")
     return result.result()
+
+
+def follow(server, prefix):
+    """Plays a follower that is up to date."""
+    declaration = json.dumps({"name": "f", "caches": [{"prefixes": [prefix]}]})
+    server.call("GUARD.FEEDOPEN", declaration, "SESSION", 1)
+    server.call("GUARD.FEEDMARK", "f", 1, 2, "MARK", int(time.time() * 1000), "1h")
+
+
+def pass_barrier(server):
+    eventually(lambda: server.info("blocked_clients"))
+    server.call("GUARD.FEEDMARK", "f", 1, 2, "ROUND", 999_999_999)

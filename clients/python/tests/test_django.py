@@ -14,7 +14,7 @@ from django.test import AsyncClient, Client, override_settings
 from django.urls import path
 from django.views.decorators.cache import cache_page
 from servers import HOST, PATIENCE, Servers, eventually
-from support import cut_off, never
+from support import cut_off, follow, never, pass_barrier
 
 from redis_guard import UnavailableError
 
@@ -250,3 +250,27 @@ def test_a_write_whose_connection_drops_is_not_sent_again(server, name):
     cache.set("a", 1)
     with pytest.raises(UnavailableError):
         cut_off(server, VALUE_WRITES.get(name) or (lambda: cache.delete("a")))
+
+
+@pytest.mark.parametrize(
+    "read", [lambda key: cache.get(key), lambda key: cache.get_or_set(key, None)]
+)
+def test_max_staleness_holds_with_a_loader_and_without(server, read):
+    follow(server, ":1:fed:")
+    guard = {"timeout": PATIENCE, "confirm_wait": PATIENCE}
+    with (
+        backends(server, guard=guard, get_or_set={"max_staleness": 0}),
+        ThreadPoolExecutor(1) as thread,
+    ):
+        cache.set_many({"fed:1": "row", "other": "row"})
+        assert read("other") is None
+        kept = thread.submit(read, "fed:1")
+        pass_barrier(server)
+        assert kept.result() == "row"
+
+        changed = thread.submit(read, "fed:1")
+        eventually(lambda: server.info("blocked_clients"))
+        server.call("GUARD.INVALIDATE", ":1:fed:1")
+        pass_barrier(server)
+        assert changed.result() is None
+        assert "BUSY" not in server.call("GUARD.EXPLAIN", ":1:fed:1")

@@ -13,7 +13,8 @@ SUITE = Path(os.environ.get("GUARD_SCENARIOS") or ROOT / "tests/scenarios")
 
 
 def needs_own_servers(scenario):
-    return any(step.get("do") in ("kill", "kill_second", "failover") for step in scenario["steps"])
+    verbs = {step.get("do", "").partition(" ")[0] for step in scenario["steps"]}
+    return not verbs.isdisjoint({"kill", "kill_second", "failover", "start_moving"})
 
 
 def pytest_generate_tests(metafunc):

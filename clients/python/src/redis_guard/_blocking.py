@@ -128,9 +128,18 @@ class Cache(CacheFront, Generic[T]):
         return run(read_many(Asker(self._store, load, **options), ids))
 
     def cached(
-        self, *, id: Callable[..., object] | None = None, fresh: bool = False, probe: bool = True
+        self,
+        *,
+        id: Callable[..., object] | None = None,
+        fresh: bool = False,
+        max_staleness: Duration | None = None,
+        probe: bool = True,
     ) -> Decorator:
         """Makes a function this cache's loader. `id` takes its arguments and gives the row's id."""
+        if max_staleness is not None:
+            # Refused now, not at the first call.
+            self._store.spell_staleness(max_staleness)
+        options = ReadOptions(fresh=fresh, max_staleness=max_staleness, probe=probe)
 
         def decorate(function: Callable[..., Any], /) -> Any:
             if inspect.iscoroutinefunction(function):
@@ -140,9 +149,7 @@ class Cache(CacheFront, Generic[T]):
             @functools.wraps(function)
             def read(*args: Any, **kwargs: Any) -> Any:
                 row_id = find(*args, **kwargs)
-                return self.get(
-                    row_id, lambda _: function(*args, **kwargs), fresh=fresh, probe=probe
-                )
+                return self.get(row_id, lambda _: function(*args, **kwargs), **options)
 
             return read
 

@@ -136,9 +136,18 @@ class Cache(CacheFront, Generic[T]):
         return await read_many(Asker(self._store, load, **options), ids)
 
     def cached(
-        self, *, id: Callable[..., object] | None = None, fresh: bool = False, probe: bool = True
+        self,
+        *,
+        id: Callable[..., object] | None = None,
+        fresh: bool = False,
+        max_staleness: Duration | None = None,
+        probe: bool = True,
     ) -> Decorator:
         """Makes a function this cache's loader. `id` takes its arguments and gives the row's id."""
+        if max_staleness is not None:
+            # Refused now, not at the first call.
+            self._store.spell_staleness(max_staleness)
+        options = ReadOptions(fresh=fresh, max_staleness=max_staleness, probe=probe)
 
         def decorate(function: Callable[..., Any], /) -> Any:
             if not inspect.iscoroutinefunction(function):
@@ -148,9 +157,7 @@ class Cache(CacheFront, Generic[T]):
             @functools.wraps(function)
             async def read(*args: Any, **kwargs: Any) -> Any:
                 row_id = find(*args, **kwargs)
-                return await self.get(
-                    row_id, lambda _: function(*args, **kwargs), fresh=fresh, probe=probe
-                )
+                return await self.get(row_id, lambda _: function(*args, **kwargs), **options)
 
             return read
 

@@ -68,7 +68,9 @@ def _open(location: Any, prefix: str, options: dict[str, Any]) -> tuple[Guard, S
 
     codec = Codec(encode, lambda data: (serializer.loads(data),))
     guard = Guard(connection, **guard_options)
-    return guard, Store(guard._client, prefix, codec, **cache_options)
+    store = Store(guard._client, prefix, codec, **cache_options)
+    store.is_one_table = False
+    return guard, store
 
 
 class GuardCache(BaseCache):

@@ -12,7 +12,7 @@ from .database import NoSuchOrder, is_tagging
 ERROR_RATE = 0.000000001
 TIMES = {"timeout", "confirm_wait", "confirm_interval", "ttl", "jitter", "stale", "early"}
 TIMES |= {"null_ttl", "lease", "settle", "max_wait", "backoff", "soft", "trust", "every"}
-TIMES |= {"load_timeout"}
+TIMES |= {"load_timeout", "max_staleness"}
 KINDS = {
     UnavailableError: "unavailable",
     RejectedError: "rejected",
@@ -119,7 +119,7 @@ class Calls:
     async def _read(self, cache, step, ids, is_batch):
         load = step.get("load", {})
         one, many = self.database.loaders(cache, load)
-        how = {"probe": not is_tagging(load), **options(step, "fresh", "caller")}
+        how = {"probe": not is_tagging(load), **options(step, "fresh", "max_staleness", "caller")}
         if not is_batch:
             return [show(await self.flavour.resolve(cache.read(*ids, one, **how)))]
         outcomes = await self.flavour.resolve(cache.read_many(ids, many, **how))

@@ -80,8 +80,9 @@ class Blocking(Flavour):
                 frame = sys._current_frames().get(self._threads[copy].ident)
                 if frame and frame.f_code.co_name in ("wait", "take", "sleep", "call_waiting"):
                     break
-                # A throttle can wait only for its reply.
-                while frame and frame.f_code.co_name not in ("call_waiting", "throttle"):
+                # A throttle, and the sender of a barrier, wait only for their reply.
+                waits = ("call_waiting", "throttle", "_send_in_turn")
+                while frame and frame.f_code.co_name not in waits:
                     frame = frame.f_back
                 if frame:
                     break

@@ -12,7 +12,7 @@ from .calls import Calls
 from .database import Database
 
 FIELDS = {"do", "with", "is", "all", "min", "max", "eventually", "pick", "save", "times", "start"}
-FIELDS |= {"client", "cache", "fresh", "caller", "load", "soft", "settle", "trust"}
+FIELDS |= {"client", "cache", "fresh", "max_staleness", "caller", "load", "soft", "settle", "trust"}
 FIELDS |= {"repeat", "steps"}
 
 
@@ -141,6 +141,8 @@ class Run:
                 return servers.each(*command)
             case "info" | "sent" as verb, name:
                 return [str(getattr(servers, verb)(name))]
+            case "start_moving" | "finish_moving" as verb, key:
+                getattr(servers, verb)(key)
             case ["time"]:
                 seconds, microseconds = map(int, servers.primaries[0].call("TIME").split())
                 return [str(seconds * 1000 + microseconds // 1000)]

@@ -7,8 +7,10 @@ error: kept, it would be retried as a removal, and too many of those as a clear.
 import math
 from typing import Any
 
+from .._commands.ask import UNCONFIRMED, Answer, Question
+from .._commands.leases import Lease
 from .._connection.runtime import Command
-from ..errors import UnavailableError
+from ..errors import ServerError, UnavailableError
 from . import writes
 from .flights import detach
 from .pending import RowWrite
@@ -50,14 +52,47 @@ class Direct:
         self._table = store.table
 
     async def peek(self, ids: list[str]) -> list[Any]:
-        """Each fresh value, or None. It takes no lease."""
+        """Each fresh value, or None. It holds no lease."""
         session, keys = self._store.client.session(), [self._table.keys.key(id) for id in ids]
         is_doubtful = [session.pending.covers(self._table, key) for key in keys]
         replies = await session.link.call_each([("GUARD.GET_RO", key) for key in keys])
-        return [
-            self._decode(reply[1]) if reply[0] == b"HIT" and not is_old else None
-            for reply, is_old in zip(replies, is_doubtful, strict=True)
-        ]
+        found = {
+            key: reply[1]
+            for key, reply, is_old in zip(keys, replies, is_doubtful, strict=True)
+            if reply[0] == b"HIT" and not is_old
+        }
+        if self._store.max_staleness:
+            found = await self._read_current(list(found))
+        return [self._decode(found[key]) if key in found else None for key in keys]
+
+    async def _read_current(self, keys: list[str]) -> dict[str, bytes]:
+        """The values that are within `max_staleness`, which GET_RO cannot tell."""
+        session, most = self._store.client.session(), self._store.max_staleness
+        link = session.link
+        leases: list[Lease] = []
+
+        async def ask(proofs: dict[str, bytes | None]) -> dict[str, Answer]:
+            questions = [
+                Question(link, self._table, leases, True, True, None, most, it).ask(
+                    "", key, None, 0
+                )
+                for key, it in proofs.items()
+            ]
+            answers = {}
+            for key, answer in zip(proofs, await link.run_all(questions), strict=True):
+                if isinstance(answer, ServerError):
+                    raise answer
+                answers[key] = answer
+            await link.run_all([it.release() for it in leases if it.is_owed])
+            return answers
+
+        answers = await ask(dict.fromkeys(keys))
+        if doubted := {key: it.barrier for key, it in answers.items() if it.status == UNCONFIRMED}:
+            proofs = await session.barriers.proofs(set(doubted.values()))
+            proved = {key: proofs[it] for key, it in doubted.items() if it in proofs}
+            self._store.counts["unconfirmed"] += len(doubted) - len(proved)
+            answers |= await ask({**proved})
+        return {key: it.data for key, it in answers.items() if it.data is not None}
 
     async def put(self, values: dict[str, Any], seconds: float | None) -> None:
         key, encode = self._table.keys.key, self._store.codec.encode

@@ -10,12 +10,15 @@ from typing import Any
 from .._connection.runtime import Runtime, Signal
 from ..values import Outcome, Status
 
-Flights = dict[tuple[str, bool], "Flight"]
-"""By the key, and whether the read wants a fresh value."""
+Freshness = bool | str
+"""Whether a read wants a fresh value, or its MAXSTALE."""
+Flights = dict[tuple[str, Freshness], "Flight"]
+"""By key. Reads share a request only if they ask the same of it."""
 
 
 def detach(flights: Flights, key: str) -> None:
     """After a write, later callers must not join a read that began before it."""
+    # No later caller takes the outcome of a read with `max_staleness` in any case.
     flights.pop((key, False), None)
     flights.pop((key, True), None)
 
@@ -29,15 +32,15 @@ class Flight:
     """The row may have changed since the flight began, and whoever asked later may know."""
     may_remove = True
     """Spent on the one removal of an undecodable value that a read may make."""
-    is_admitted = False
-    """Its ABSENT was not confirmed, so it is read past the filter."""
+    after: bytes | None = None
+    """What its barrier gave, once it has waited for one."""
 
     def __init__(
-        self, flights: Flights, id: str, key: str, fresh: bool, caller: str | None
+        self, flights: Flights, id: str, key: str, freshness: Freshness, caller: str | None
     ) -> None:
         self.id = id
         self.key = key
-        self.route = (key, fresh)
+        self.route = (key, freshness)
         self.begun = monotonic()
         self._flights = flights
         self._caller = caller

@@ -8,6 +8,7 @@ from .._connection.link import Link
 from .._connection.runtime import Runtime
 from .._connection.target import Target
 from ..values import Duration
+from .barriers import Barriers
 from .flights import Flights
 from .pending import Pending
 
@@ -25,9 +26,9 @@ class Settings:
         waiting_connections: int = 32,
         start_in_outage: bool = False,
         pending_writes: int = 10_000,
-        confirmations: int = 64,
+        confirmations: int = 10_000,
         confirm_wait: Duration = 1,
-        confirm_interval: Duration = 0.01,
+        confirm_interval: Duration = 0.001,
     ) -> None:
         self.target = target
         if timeout is None:
@@ -56,4 +57,6 @@ class Session:
         self.flights: Flights = {}
         self.outage_permits = runtime.permits(settings.outage_loads)
         self.refresh_permits = runtime.permits(settings.background_refreshes)
-        self.confirming_permits = runtime.permits(settings.confirmations)
+        self.barriers = Barriers(
+            self.link, settings.confirmations, settings.confirm_wait, settings.confirm_interval
+        )

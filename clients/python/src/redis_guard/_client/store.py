@@ -32,6 +32,7 @@ class CacheOptions(Times, total=False):
     filter_source: FilterSource | None
     shards: int | None
     version: int
+    max_staleness: Duration | None
     max_wait: Duration
     backoff: Duration
     refresh_inline: bool
@@ -50,6 +51,7 @@ class Store:
         filter_source: FilterSource | None = None,
         shards: int | None = None,
         version: int = 0,
+        max_staleness: Duration | None = None,
         max_wait: Duration = 5,
         backoff: Duration = 1,
         refresh_inline: bool = False,
@@ -74,12 +76,20 @@ class Store:
         self.refresh_inline = refresh_inline
         self.own_errors = kinds
         self.probe = Probe(probe) if probe else None
+        self.max_staleness = None if max_staleness is None else self.spell_staleness(max_staleness)
+        self.is_one_table = True
+        """Whether a barrier on the prefix covers every key."""
         self.counts = dict.fromkeys([*Status, "unconfirmed", "loads", "failed_loads", "probes"], 0)
         self.load_seconds = 0.0
         if filter_source:
             check_source(keys, filter_source)
             client.add_source(keys, filter_source)
         client.tables[keys.prefix] = self.table
+
+    def spell_staleness(self, most: Duration) -> str:
+        """Rounds down, since it is a promise."""
+        require(not self.probe, "max_staleness cannot hold beside a probe: a replica can lag")
+        return f"{int(round(seconds('max_staleness', most, zero=True) * 1000, 3))}ms"
 
     def snapshot(self) -> Counts:
         counts = {name.lower(): total for name, total in self.counts.items()}

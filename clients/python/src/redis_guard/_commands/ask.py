@@ -14,7 +14,11 @@ from .table import Table
 UNGUARDED = "unguarded"
 """Nothing may be served, and there is no lease to be had: load, and keep nothing."""
 UNCONFIRMED = "unconfirmed"
-"""ABSENT as of a mark, which may be older than the read."""
+"""To be read again after a barrier."""
+NO_PROOF = b"none"
+"""For AFTER, from a read that has passed no barrier."""
+CONSISTENT = "0ms"
+"""The MAXSTALE that always needs a barrier."""
 
 
 @dataclass(slots=True)
@@ -26,6 +30,8 @@ class Answer:
     lease: Lease | None = None
     ms: int = 0
     is_tagged: bool = False
+    barrier: str = ""
+    """The key to await, with UNCONFIRMED."""
 
 
 @dataclass(slots=True)
@@ -38,11 +44,17 @@ class Question:
     is_fresh: bool
     confirms: bool
     caller: str | None
+    max_staleness: str | None
+    after: bytes | None
 
     def ask(self, id: str, key: str, filter: str | None, wait: float) -> Operation[Answer]:
         """An outage is UNGUARDED, but a waiter gets the error."""
         flags = ("BRIEF", "FRESH") if self.is_fresh else ("BRIEF",)
         options = (*flags, *self.table.lease_option, *(("WAIT", spell(wait)) if wait else ()))
+        if self.after:
+            options += ("AFTER", self.after)
+        if self.max_staleness:
+            options += ("MAXSTALE", self.max_staleness)
         if self.caller is not None:
             # Last: Redis takes the word after a caller named `filter` for a key.
             options += ("CALLER", self.caller)
@@ -51,8 +63,11 @@ class Question:
         except UnavailableError as error:
             if wait:
                 raise
-            if error.code not in WRITES_REFUSED:
+            # Nothing is known to be current on a server that takes no writes.
+            if error.code not in WRITES_REFUSED or self.max_staleness:
                 return Answer(UNGUARDED)
+        # GET_RO takes no proof.
+        self.after = None
         try:
             answer = yield from self._read("GUARD.GET_RO", id, key, filter, flags, 0)
         except UnavailableError:
@@ -68,7 +83,8 @@ class Question:
         # A key and its filter cannot share a command across slots, nor while their slot moves.
         if self.link.topology.can_share_command(key, filter):
             try:
-                return self._answer(key, (yield (name, key, "FILTER", filter, id, *options)))
+                reply = yield (name, key, "FILTER", filter, id, *options)
+                return self._answer(key, reply, filter)
             except UnavailableError as error:
                 if error.code != "TRYAGAIN":
                     raise
@@ -77,10 +93,19 @@ class Question:
             answer = self._answer(key, (yield (name, key, "GATE", "UNCHECKED", *options)))
             if answer.status != "UNCHECKED":
                 return answer
-        word, mark_age = yield from gate(filter, id)
-        return self._answer(key, (yield (name, key, "GATE", word, *options)), mark_age)
+        word, mark_age = yield from self._gate(filter, id)
+        return self._answer(key, (yield (name, key, "GATE", word, *options)), filter, mark_age)
 
-    def _answer(self, key: str, reply: Any, mark_age: int = 0) -> Answer:
+    def _gate(self, filter: str, id: str) -> Operation[tuple[bytes, int]]:
+        """The filter's answer, and its mark's age or 0. Like the server's gate, it fails open."""
+        after = ("AFTER", self.after) if self.after else ()
+        try:
+            word, age = yield ("GUARD.BFCHECK", filter, id, "AGE", *after)
+        except ServerError:
+            return b"OPEN", 0
+        return word, age
+
+    def _answer(self, key: str, reply: Any, filter: str = "", mark_age: int = 0) -> Answer:
         """`mark_age` comes with a GATE, since the key's node cannot know it."""
         if type(reply) is bytes:
             return Answer("HIT", reply)
@@ -88,18 +113,18 @@ class Question:
             # There was no connection to wait on.
             return Answer("BUSY")
         status, data, token, ms, *more = reply
-        if status == b"ABSENT" and (ms or mark_age) and self.confirms:
-            return Answer(UNCONFIRMED)
+        if data is None and status != b"UNCHECKED":
+            is_marked = status == b"ABSENT" and (ms or mark_age)
+            barrier = more[2].decode() if len(more) > 2 else filter if is_marked else None
+            self.table.note_followed(barrier is not None)
+            if status == b"UNCONFIRMED":
+                return Answer(UNCONFIRMED, barrier=barrier or self.table.keys.prefix)
+            is_doubted = status in (b"NULL", b"ABSENT") and self.confirms and not self.after
+            if is_doubted and barrier is not None:
+                return Answer(UNCONFIRMED, barrier=barrier)
+            if status == b"BYPASS":
+                return Answer(UNGUARDED)
         lease = Lease(key, token, (more[1] if len(more) > 1 else ms) / 1000) if token else None
         if lease:
             self.leases.append(lease)
         return Answer(status.decode(), data, lease, ms, bool(more and more[0]))
-
-
-def gate(filter: str, id: str) -> Operation[tuple[bytes, int]]:
-    """The filter's answer, with the age of its mark or 0. Like the server's gate, it fails open."""
-    try:
-        word, age = yield ("GUARD.BFCHECK", filter, id, "AGE")
-    except ServerError:
-        return b"OPEN", 0
-    return word, age

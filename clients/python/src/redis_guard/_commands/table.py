@@ -60,6 +60,8 @@ class Table:
     ) -> None:
         require(jitter is None or ttl is not None, "jitter needs a ttl")
         self.keys = keys
+        self.is_followed: bool | None = None
+        """Whether replies name a barrier. Until one with no value has come, that is not known."""
         self._ttl = argument("ttl", ttl)
         self._null_ttl = argument("null_ttl", null_ttl, most=LONGEST_MARKER)
         self._after_ttl = (
@@ -73,6 +75,11 @@ class Table:
         self.load_timeout = seconds("load_timeout", load_timeout or _DEFAULT_LOAD_TIMEOUT)
         self.settle_option = option("settle", settle, zero=True)
         self.settle = seconds("settle", settle or 0, zero=True)
+
+    def note_followed(self, is_followed: bool) -> None:
+        # It stays, since a node that is new to a cluster may not know of the follower yet.
+        if is_followed or self.is_followed is None:
+            self.is_followed = is_followed
 
     def fill(self, lease: Lease, row: Fill) -> Operation[bool]:
         """Stores a value or a null marker. False if the token no longer holds."""

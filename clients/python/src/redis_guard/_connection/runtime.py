@@ -63,6 +63,9 @@ class Runtime(Protocol):
 
     def spawn(self, work: Work[object], context: Context | None = None) -> None: ...
 
+    async def begin(self, work: Work[object]) -> None:
+        """Spawns work that the caller will wait for. A thread saves time by doing it itself."""
+
     async def drain(self, timeout: float) -> None:
         """Waits for what `finish` is still running for callers who are gone."""
 

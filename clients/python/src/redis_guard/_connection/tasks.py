@@ -113,6 +113,9 @@ class Tasks:
     def spawn(self, work: Work[object], context: Context | None = None) -> None:
         self._start(work, Context() if context is None else context)
 
+    async def begin(self, work: Work[object]) -> None:
+        self.spawn(work)
+
     def _start(self, work: Work[T], context: Context | None) -> "asyncio.Task[T]":
         task = asyncio.create_task(work, name="redis-guard", context=context)
         self._tasks.add(task)

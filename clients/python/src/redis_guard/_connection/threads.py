@@ -109,6 +109,9 @@ class Threads:
         within = (Context() if context is None else context).run
         threading.Thread(target=within, args=(run, work), name="redis-guard", daemon=True).start()
 
+    async def begin(self, work: Work[object]) -> None:
+        await work
+
     async def drain(self, timeout: float) -> None:
         """A thread finishes its own work."""
 

@@ -7,11 +7,11 @@ from typing import Any, TypedDict
 
 from .._client.flights import Flight
 from .._client.store import Store
-from .._commands.ask import UNGUARDED, Answer, Question
+from .._commands.ask import CONSISTENT, UNCONFIRMED, UNGUARDED, Answer, Question
 from .._commands.leases import Lease
 from .._connection.link import Operation, log
 from ..errors import ServerError
-from ..values import Outcome, Status
+from ..values import Duration, Outcome, Status
 from . import nesting
 
 # For the refusals that the server gives no time for.
@@ -22,6 +22,7 @@ _REFUSED = ("FAILED", "LIMITED", "CHALLENGE")
 
 class ReadOptions(TypedDict, total=False):
     fresh: bool
+    max_staleness: Duration | None
     caller: str | None
     probe: bool
 
@@ -48,11 +49,15 @@ class Asker:
         fresh: bool = False,
         caller: str | None = None,
         probe: bool = True,
+        max_staleness: Duration | None = None,
     ) -> None:
         self.store = store
         self.session = store.client.session()
         self.load = load
         self._is_fresh = fresh
+        self._max_staleness = (
+            store.max_staleness if max_staleness is None else store.spell_staleness(max_staleness)
+        )
         self.caller = caller
         self.may_probe = probe
         self.asked_at = monotonic()
@@ -67,7 +72,7 @@ class Asker:
     def join_flight(self, id: str) -> tuple[Flight, bool]:
         """The key's flight, and whether this call leads it."""
         key, flights = self.store.table.keys.key(id), self.session.flights
-        ours = Flight(flights, id, key, self._is_fresh, self.caller)
+        ours = Flight(flights, id, key, self._max_staleness or self._is_fresh, self.caller)
         # The flight's leader may be waiting for the loader that we are in, or for its permit.
         if nesting.frames() and (nesting.holds(key) or nesting.holds(nesting.OUTAGE_PERMIT)):
             return ours, True
@@ -77,19 +82,36 @@ class Asker:
             flight = flights[ours.route] = ours
         return flight, flight is ours
 
+    def is_dated(self, result: Outcome[Any] | Exception) -> bool:
+        """Whether what this call has found is of no use to a caller who began after it."""
+        if isinstance(result, Outcome):
+            if result._data is not None:
+                return self._max_staleness is not None
+            if result.status not in (Status.NULL, Status.ABSENT):
+                return False
+        # An own error, such as "not found", is a fact about the row.
+        elif not isinstance(result, self.store.own_errors):
+            return False
+        confirms = self.session.settings.confirmations > 0
+        may_be_followed = self.store.table.is_followed is not False
+        return self._max_staleness is not None or (confirms and may_be_followed)
+
     def ask(self, flight: Flight, wait: float = 0) -> Operation[Heard]:
         """What Redis answers, less what this process must not serve."""
         store, session, key = self.store, self.session, flight.key
         pending, confirms = session.pending, session.settings.confirmations > 0
-        # An admitted read's caller has been counted once.
-        caller = None if flight.is_admitted else self.caller
-        filter = None if flight.is_admitted else store.table.keys.filter_for(flight.id)
+        most, after = self._max_staleness, flight.after
+        # A repeated read's caller has been checked and counted once.
+        caller = None if after and not most else self.caller
+        filter = store.table.keys.filter_for(flight.id)
         question = Question(
-            session.link, store.table, self.leases, self._is_fresh, confirms, caller
+            session.link, store.table, self.leases, self._is_fresh, confirms, caller, most, after
         )
         while True:
             if pending.covers(store.table, key) or (nesting.frames() and nesting.holds(key)):
                 return Answer(UNGUARDED)
+            if most == CONSISTENT and not after and store.is_one_table:
+                return Answer(UNCONFIRMED, barrier=store.table.keys.prefix)
             shuns_tagged = pending.tags > 0
             answer = yield from question.ask(flight.id, key, filter, wait)
             if answer.is_tagged and shuns_tagged:

@@ -5,14 +5,13 @@ from time import monotonic
 from typing import Any
 
 from .._client.flights import Flight
-from .._commands.ask import UNCONFIRMED, UNGUARDED, Answer
+from .._commands.ask import NO_PROOF, UNCONFIRMED, UNGUARDED, Answer
 from .._commands.leases import Lease
 from .._connection.link import LONGEST_WAIT, POLL, log
 from ..errors import ServerError, UnavailableError
 from ..values import Outcome, Status
 from . import nesting
 from .asker import RETRY_AFTER, Asker, Due, Heard
-from .confirming import confirm
 from .loads import Loaded, Loader
 
 
@@ -28,7 +27,8 @@ class Batch:
         self._led = led
         self._busy: list[Flight] = []
         """Being loaded by another process."""
-        self._unconfirmed: list[Flight] = []
+        self._unconfirmed: dict[Flight, str] = {}
+        """In need of a barrier on that key."""
         self.outcomes: dict[str, Outcome[Any]] = {}
 
     @property
@@ -82,23 +82,19 @@ class Batch:
         return flight, heard
 
     async def _confirm(self) -> list[Flight]:
-        """Finishes the reads whose ABSENT stands, and returns the others."""
-        doubted, self._unconfirmed = self._unconfirmed, []
-        standing = await confirm(self._session, self._store.table.keys, doubted)
-        if standing is None:
-            self._store.counts["unconfirmed"] += len(doubted)
-            standing = set(doubted)
-        for flight in doubted:
-            flight.is_admitted = flight not in standing
-            if flight in standing:
-                self._finish(flight, Outcome(Status.ABSENT), is_outdated=True)
-        return [flight for flight in doubted if flight.is_admitted]
+        """Returns the reads that needed a barrier, each with its proof or with none."""
+        doubted, self._unconfirmed = self._unconfirmed, {}
+        proofs = await self._session.barriers.proofs(set(doubted.values()))
+        for flight, key in doubted.items():
+            flight.after = proofs.get(key, NO_PROOF)
+            self._store.counts["unconfirmed"] += key not in proofs
+        return list(doubted)
 
     async def _follow(self, flights: list[Flight]) -> list[str]:
         """Returns the ids that must be asked for again."""
-        # The leader may need a whole timeout to find that Redis is down, and time to confirm.
+        # The leader may need a whole timeout to find that Redis is down, and two barriers.
         settings = self._session.settings
-        patience = monotonic() + self._time_left + settings.timeout + settings.confirm_wait
+        patience = monotonic() + self._time_left + settings.timeout + 2 * settings.confirm_wait
         again = []
         for flight in flights:
             limit = flight.begun + self._store.table.load_timeout
@@ -132,8 +128,10 @@ class Batch:
                 misses[flight] = answer.lease
             elif answer.status == UNGUARDED:
                 unguarded.append(flight)
+            elif answer.status == UNCONFIRMED:
+                self._unconfirmed[flight] = answer.barrier
             else:
-                (self._unconfirmed if answer.status == UNCONFIRMED else self._busy).append(flight)
+                self._busy.append(flight)
         if refreshes and not self._store.refresh_inline:
             await self._loader.refresh_in_background(refreshes)
             refreshes = {}
@@ -167,12 +165,12 @@ class Batch:
 
     def _finish_loaded(self, loads: dict[Flight, Loaded]) -> None:
         for flight, loaded in loads.items():
-            flight.land(loaded.result, loaded.is_outdated)
+            flight.land(loaded.result, loaded.is_outdated or self._asker.is_dated(loaded.result))
         for flight, loaded in loads.items():
             if isinstance(loaded.result, Exception):
                 raise loaded.result
             self.outcomes[flight.id] = loaded.result
 
-    def _finish(self, flight: Flight, outcome: Outcome[Any], is_outdated: bool = False) -> None:
-        flight.land(outcome, is_outdated)
+    def _finish(self, flight: Flight, outcome: Outcome[Any]) -> None:
+        flight.land(outcome, self._asker.is_dated(outcome))
         self.outcomes[flight.id] = outcome

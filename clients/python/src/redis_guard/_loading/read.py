@@ -18,7 +18,7 @@ async def read_one(asker: Asker, original: object) -> Outcome[Any]:
     try:
         heard = await asker.session.link.run(asker.ask(flight)) if is_leader else None
         if isinstance(heard, Outcome):
-            flight.land(heard)
+            flight.land(heard, asker.is_dated(heard))
             outcome = heard
         else:
             batch = Batch(asker, {id: original}, False, led)
