@@ -1,4 +1,4 @@
-import { checkFilterSize, checkKnown, checkTime, ensure } from "./checks.js";
+import { checkFilterSize, checkKnown, checkStaleness, checkTime, ensure } from "./checks.js";
 import { isBareValue } from "./commands/answer.js";
 import { KeySpace, spell } from "./commands/keys.js";
 import { Build } from "./commands/rebuild.js";
@@ -80,7 +80,7 @@ export class Cache<T> {
     load: BatchLoader<T, I>,
     options: ReadOptions<T, I> = USUAL,
   ): Promise<Outcome<T>[]> {
-    checkRead(load, options);
+    checkRead(load, options, this.#reader.options);
     return abortable(this.#readAll(listOf(ids), load, options), options.signal);
   }
 
@@ -155,22 +155,23 @@ export class Cache<T> {
     const reader = this.#reader;
     const { flights, backlog, nesting } = reader.shared;
     try {
-      checkRead(load, options);
-      const question = reader.question(spell(id), options.fresh ?? false, options.caller);
-      const table = flights.table(question.isFresh);
-      if (table.find(question.key, reader.loadLimit) || !backlog.isEmpty || nesting.current) {
+      checkRead(load, options, reader.options);
+      const question = reader.question(spell(id), options);
+      const { maxStaleness } = question;
+      const isShared = flights.find(question, reader.loadLimit) !== undefined;
+      if (isShared || maxStaleness === 0 || !backlog.isEmpty || nesting.current) {
         return abortable(this.#asBatch(id, load, options).then(end), options.signal);
       }
       const sent = reader.asker.begin(question);
       const flight = new Flight(question.key, question.caller);
-      table.add(flight);
+      flights.add(question, flight);
       const goOn = () => this.#asBatch(id, load, options, { question, flight, sent }).then(end);
       const read = sent.then((reply) => {
         if (!isBareValue(reply)) return goOn();
         const value = reader.decode(reply);
         if (value === UNDECODABLE) return goOn();
         const outcome = { status: "HIT", value } as const;
-        flight.land({ outcome, stored: reply });
+        flight.land({ outcome, stored: reply, isOutdated: maxStaleness !== undefined });
         reader.counts.hit++;
         return end(outcome);
       }, goOn);
@@ -222,10 +223,11 @@ function listOf<I>(ids: Iterable<I>): I[] {
   return [...ids];
 }
 
-function checkRead<T, I>(load: unknown, options: ReadOptions<T, I>): void {
+function checkRead<T, I>(load: unknown, options: ReadOptions<T, I>, cache: CacheOptions<T>): void {
   ensure(typeof load === "function", "the loader must be a function");
   if (options === USUAL) return;
-  checkKnown(options, "signal fresh caller describe");
+  checkKnown(options, "signal fresh maxStaleness caller describe");
+  checkStaleness(options.maxStaleness, cache);
   ensure(
     options.caller === undefined || typeof options.caller === "string",
     "caller must be a string",

@@ -77,12 +77,18 @@ export function checkFilterSize({ capacity, errorRate = 0.01, trust }: FilterSiz
   checkOptionalTime("trust", trust, 1);
 }
 
+export function checkStaleness<T>(most: unknown, { probe }: CacheOptions<T>): void {
+  if (most === undefined) return;
+  checkTime("maxStaleness", most, 0);
+  ensure(probe === undefined, "maxStaleness cannot hold beside a probe: a replica can lag");
+}
+
 export function checkCache<T>(prefix: string, options: CacheOptions<T>): void {
   checkName("prefix", prefix);
   checkKnown(
     options,
     "codec filter filterSource shards version ttl jitter stale early nullTtl lease settle " +
-      "maxWait loadTimeout backoff refreshInline ownErrors probe",
+      "maxStaleness maxWait loadTimeout backoff refreshInline ownErrors probe",
   );
   const { codec, filter, filterSource, ttl, jitter, stale, settle, probe } = options;
   if (codec !== undefined) {
@@ -107,6 +113,7 @@ export function checkCache<T>(prefix: string, options: CacheOptions<T>): void {
     ensure(["undefined", "function"].includes(typeof options[name]), `${name} must be a function`);
   }
   ensure(probe === undefined || Boolean(settle), "probe needs settle: a replica can lag");
+  checkStaleness(options.maxStaleness, options);
   if (filterSource === undefined) return;
   ensure(filter !== undefined, "filterSource needs a filter");
   checkKnown(filterSource, "scan every capacity errorRate trust");

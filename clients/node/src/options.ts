@@ -25,11 +25,14 @@ export interface GuardOptions {
   waitingConnections?: number;
   /** How many keys and tags with a failed write are kept and retried. 10,000. */
   pendingWrites?: number;
-  /** How many reads may confirm an ABSENT from a marked filter at once. 64; 0 turns that off. */
+  /**
+   * How many reads may wait for a barrier at once. Past that, a read loads. With 0, "no such row" is
+   * never confirmed. 10,000.
+   */
   confirmations?: number;
-  /** How long such a read waits for a mark before it loads. 1,000. */
+  /** How long a barrier may take, up to a minute. Its reads then load. 1,000. */
   confirmWait?: number;
-  /** The time between its questions to the filter. 10. */
+  /** The least time between two barriers of one cache. 1. */
   confirmInterval?: number;
   /** Hears of outages, dropped writes, and failed refreshes and builds. Standard error. */
   logger?: Logger;
@@ -61,6 +64,11 @@ export interface CacheOptions<T> {
   lease?: number;
   /** For loaders on a lagging replica: what is filled this soon after a change expires then. */
   settle?: number;
+  /**
+   * On a followed cache: no read returns anything that a commit had replaced this long before it
+   * began. 0 is as consistent as the database. With no follower, every read loads.
+   */
+  maxStaleness?: number;
   /** How long a read waits for another caller's load before it is BUSY. 5,000. */
   maxWait?: number;
   /**
@@ -94,6 +102,8 @@ export type BatchLoader<T, I> = (
 export interface ReadOptions<T, I> extends Abortable {
   /** Never takes a stale value. */
   fresh?: boolean;
+  /** Replaces the cache's `maxStaleness`. 0 is a consistent read. */
+  maxStaleness?: number;
   /** Who is asking, for the policy's defence. */
   caller?: string;
   /** Says how to store what was just loaded: a row, or null for "no such row". */

@@ -9,7 +9,7 @@ export type Outcome<T> =
 
 /** What one cache has done: reads by outcome, one for each id, and its loads. */
 export interface Counts extends Record<Lowercase<Outcome<unknown>["status"]>, number> {
-  /** ABSENT answers that stood because no permit was free to confirm them. */
+  /** Reads that needed a barrier and passed none, and so were treated as misses. */
   unconfirmed: number;
   /** Calls of a loader. A batch is one. */
   loads: number;

@@ -17,6 +17,7 @@ const SCRIPT = `
   const filterSource = { scan: () => [1], capacity: 10, every: 3600000 };
   const orders = guard.cache("order:", { filter: "orders", filterSource, settle: 3600000 });
   await orders.get(1, () => "row");
+  await orders.get(1, () => "row", { maxStaleness: 0 });
   await orders.clear();
   await guard.invalidateTag("all");
   await guard.lock("lock:a", { length: 3600000 });

@@ -16,6 +16,8 @@ export interface Answer {
     | Refusal
     // Nothing is cached, and the server wants the filter's answer.
     | "UNCHECKED"
+    // To be read again after a barrier.
+    | "UNCONFIRMED"
     // No lease is to be had, or what Redis holds must not be served: load, and keep nothing.
     | "UNGUARDED";
   stored?: Buffer;
@@ -24,11 +26,22 @@ export interface Answer {
   /** Its meaning depends on the status. */
   ms: number;
   isTagged?: boolean;
+  /** The key to await. */
+  barrier?: string;
 }
 
 export const UNGUARDED: Answer = { status: "UNGUARDED", ms: 0 };
 
-const PLAIN = ["NULL", "ABSENT", "INVALID", "FAILED", "LIMITED", "CHALLENGE", "UNCHECKED"] as const;
+const PLAIN = [
+  "NULL",
+  "ABSENT",
+  "INVALID",
+  "FAILED",
+  "LIMITED",
+  "CHALLENGE",
+  "UNCHECKED",
+  "UNCONFIRMED",
+] as const;
 
 type Reply = [
   status: unknown,
@@ -37,7 +50,12 @@ type Reply = [
   ms: unknown,
   tags?: unknown,
   leaseLength?: unknown,
+  barrier?: Stored,
 ];
+
+export function saysNoRow(status: string): boolean {
+  return status === "NULL" || status === "ABSENT";
+}
 
 /** With BRIEF, most hits are. */
 export function isBareValue(reply: unknown): reply is Stored {
@@ -46,9 +64,11 @@ export function isBareValue(reply: unknown): reply is Stored {
 
 export function answerOf({ link, times }: Table, key: string, reply: unknown): Answer {
   if (isBareValue(reply)) return { status: "HIT", stored: bufferOf(reply), ms: 0 };
-  const [word, stored, token, ms, tags, length = ms] = reply as Reply;
+  const [word, stored, token, ms, tags, length = ms, named] = reply as Reply;
   const value = stored === null ? undefined : bufferOf(stored);
   const said = String(word);
+  const barrier = named?.toString();
+  if (said === "BYPASS") return { ...UNGUARDED, barrier };
   // Also a newer server's statuses: a value is ours to serve, a token obliges us to load.
   const status = value
     ? said === "HIT"
@@ -56,5 +76,5 @@ export function answerOf({ link, times }: Table, key: string, reply: unknown): A
       : "STALE"
     : (PLAIN.find((it) => it === said) ?? (token ? "MISS" : "BUSY"));
   const lease = token ? new Lease(link, key, token, Number(length), times.loadTimeout) : undefined;
-  return { status, stored: value, lease, ms: Number(ms), isTagged: Number(tags) > 0 };
+  return { status, stored: value, lease, ms: Number(ms), isTagged: Number(tags) > 0, barrier };
 }

@@ -4,8 +4,11 @@ import type { Command } from "../connection/driver.js";
 import { isMoving, isUnavailable, isWriteRefusal } from "../connection/failures.js";
 import type { CallOptions } from "../connection/link.js";
 import type { Deadline } from "../waiting.js";
-import { type Answer, answerOf, UNGUARDED } from "./answer.js";
+import { type Answer, answerOf, saysNoRow, UNGUARDED } from "./answer.js";
 import { duration, type Table } from "./table.js";
+
+/** For AFTER, from a read that has passed no barrier. */
+export const NO_PROOF = "none";
 
 export interface Question {
   id: string;
@@ -14,12 +17,16 @@ export interface Question {
   filter: string | undefined;
   isFresh: boolean;
   caller: string | undefined;
+  /** In whole milliseconds. */
+  maxStaleness: number | undefined;
+  /** What its barrier gave, once it has waited for one. */
+  after?: string;
   /** The server has refused this read as a write. */
   isReadOnly?: boolean;
 }
 
 /** What BFCHECK says, and the age of the filter's mark, or 0. */
-export interface Gate {
+interface Gate {
   word: string;
   age: number;
 }
@@ -29,6 +36,8 @@ const UNCHECKED: Gate = { word: "UNCHECKED", age: 0 };
 
 export class Asker {
   readonly #options: CallOptions;
+  /** Whether replies name a barrier. Until one with no value has come, that is not known. */
+  #isFollowed?: boolean;
 
   constructor(
     private readonly table: Table,
@@ -38,6 +47,11 @@ export class Asker {
     const onLate = (reply: unknown, [, key]: Command) =>
       answerOf(table, String(key), reply).lease?.drop();
     this.#options = { onLate, isText };
+  }
+
+  /** Whether "no such row" is good only for a read that began before it was found. */
+  get doubtsAbsence(): boolean {
+    return this.confirms && this.#isFollowed !== false;
   }
 
   /** Sends a read's first command. */
@@ -50,10 +64,11 @@ export class Asker {
     try {
       const answer = await this.#conclude(question, sent);
       // A server that refuses writes takes no fill and no mark, so there is none to wait for.
-      const mustWait = answer.status === "BUSY" || this.needsConfirming(answer);
+      const mustWait = answer.status === "BUSY" || answer.status === "UNCONFIRMED";
       return question.isReadOnly && mustWait ? UNGUARDED : answer;
     } catch (error) {
-      if (isWriteRefusal(error) && !question.isReadOnly) {
+      // Nothing is known to be current on a server that takes no writes.
+      if (isWriteRefusal(error) && !question.isReadOnly && question.maxStaleness === undefined) {
         return this.ask({ ...question, isReadOnly: true });
       }
       if (isUnavailable(error)) return UNGUARDED;
@@ -67,7 +82,7 @@ export class Asker {
     deadline: Deadline,
     signal?: AbortSignal,
   ): Promise<Answer | undefined> {
-    const gate = this.#isApart(question) ? await this.gateOf(question) : undefined;
+    const gate = this.#isApart(question) ? await this.#gateOf(question) : undefined;
     const get = (wait: number) => this.#command(question, gate, wait);
     const reply = await this.table.link.lines.wait(question.key, get, deadline, signal);
     if (reply === undefined) return undefined;
@@ -77,14 +92,11 @@ export class Asker {
   }
 
   /** Like the server's own gate, it fails open. */
-  async gateOf({ filter = "", id }: Question): Promise<Gate> {
-    const check = this.table.link.call(["GUARD.BFCHECK", filter, id, "AGE"]);
+  async #gateOf({ filter = "", id, after }: Question): Promise<Gate> {
+    const proof = after === undefined ? [] : ["AFTER", after];
+    const check = this.table.link.call(["GUARD.BFCHECK", filter, id, "AGE", ...proof]);
     const [word, age] = (await check.catch(() => ["OPEN", 0])) as unknown[];
     return { word: String(word), age: Number(age) };
-  }
-
-  needsConfirming({ status, ms }: Answer): boolean {
-    return status === "ABSENT" && ms > 0 && this.confirms;
   }
 
   #isApart({ key, filter }: Question): boolean {
@@ -96,7 +108,7 @@ export class Asker {
   }
 
   #command(question: Question, gate?: Gate, wait?: number): Command {
-    const { key, filter, id, isFresh, caller, isReadOnly } = question;
+    const { key, filter, id, isFresh, caller, maxStaleness, after, isReadOnly } = question;
     const { lease } = this.table.times;
     // In lower case, which ioredis would otherwise make several times for each hit.
     const command: Command = [isReadOnly ? "guard.get_ro" : "guard.get", key, "BRIEF"];
@@ -106,6 +118,8 @@ export class Asker {
     if (isReadOnly) return command;
     if (wait !== undefined) command.push("WAIT", duration(wait));
     if (lease !== undefined) command.push("LEASE", duration(lease));
+    if (after !== undefined) command.push("AFTER", after);
+    if (maxStaleness !== undefined) command.push("MAXSTALE", duration(maxStaleness));
     // Last: Redis takes the word after a caller named `filter` for a key.
     if (caller !== undefined) command.push("CALLER", caller);
     return command;
@@ -119,13 +133,21 @@ export class Asker {
     });
     const answer = this.#answer(question, reply);
     if (answer.status !== "UNCHECKED") return answer;
-    const gate = await this.gateOf(question);
+    const gate = await this.#gateOf(question);
     return this.#answer(question, await this.#send(question, gate), gate);
   }
 
-  /** With a gate, the key's node cannot know the mark's age. */
-  #answer({ key }: Question, reply: unknown, gate?: Gate): Answer {
+  #answer({ key, filter, after, isReadOnly }: Question, reply: unknown, gate?: Gate): Answer {
     const answer = answerOf(this.table, key, reply);
-    return gate && answer.status === "ABSENT" ? { ...answer, ms: gate.age } : answer;
+    const { status, stored, ms } = answer;
+    if (stored || status === "UNCHECKED") return answer;
+    // With a gate, the key's node cannot know the mark's age.
+    const isMarked = status === "ABSENT" && (gate?.age ?? ms) > 0;
+    const barrier = answer.barrier ?? (isMarked ? filter : undefined);
+    // It stays, since a node that is new to a cluster may not know of the follower yet.
+    this.#isFollowed ||= barrier !== undefined;
+    const isChecked = after !== undefined && !isReadOnly;
+    const isDoubted = saysNoRow(status) && barrier !== undefined && this.confirms && !isChecked;
+    return isDoubted ? { status: "UNCONFIRMED", ms: 0, barrier } : answer;
   }
 }

@@ -1,14 +1,15 @@
-// The connections that this package opens: for commands that wait, and one to each primary.
+// The connections that this package opens: for waiters, for barriers, and one to each primary.
 
 import { abortable, type Deadline, POLL, Semaphore } from "../waiting.js";
 import type { Command, Driver, NodeName } from "./driver.js";
 import { Line } from "./line.js";
 
-const LONGEST_SERVER_WAIT = 60_000;
+export const LONGEST_SERVER_WAIT = 60_000;
 
 export class Lines {
   readonly #turns: Semaphore;
   readonly #waiting = new Map<Line, { node: NodeName; isIdle: boolean }>();
+  readonly #apart = new Map<string, { node: NodeName; line: Line }>();
   readonly #primaries = new Map<NodeName, Line>();
 
   constructor(
@@ -46,6 +47,16 @@ export class Lines {
     }
   }
 
+  /** For a key's blocking commands, one at a time. It is none of the waiting connections. */
+  apart(key: string, node: NodeName): Line {
+    const known = this.#apart.get(key);
+    if (known?.node === node && known.line.isUsable) return known.line;
+    known?.line.close();
+    const line = this.#open(node);
+    this.#apart.set(key, { node, line });
+    return line;
+  }
+
   /** For commands that the application's client would misroute, add its prefix to, or repeat. */
   toPrimary(node: NodeName): Line {
     const known = this.#primaries.get(node);
@@ -69,6 +80,7 @@ export class Lines {
   closeAll(only?: NodeName): void {
     const isMeant = (node: NodeName) => only === undefined || node === only;
     this.#waiting.forEach(({ node }, line) => isMeant(node) && line.close());
+    this.#apart.forEach(({ node, line }) => isMeant(node) && line.close());
     this.#primaries.forEach((line, node) => isMeant(node) && line.close());
   }
 

@@ -75,6 +75,30 @@ export class Link {
     return this.#versions.check(node, hello).then(() => this.call(command, options));
   }
 
+  /** As `call`, for a command that may block for `wait`, on its key's own line. */
+  async callApart(command: Command, wait: number): Promise<unknown> {
+    const { driver, health, lines } = this;
+    const key = command[1] as string;
+    if (!this.#hasStarted && !driver.isReady())
+      await (this.#start ??= this.#awaitFirstConnection());
+    if (!driver.isReady()) throw failureOf(command, new Error("the client is not connected"));
+    let [node, code] = [driver.nodeOf(key), ""];
+    for (let hops = 0; ; hops++) {
+      if (this.isClosed || health.down.has(node)) {
+        throw failureOf(command, new Error("it is down, or the Guard is closed"));
+      }
+      try {
+        const line = lines.apart(key, node);
+        if (code === "ASK") line.call(["ASKING"]).catch(ignore);
+        return await line.call(command, wait);
+      } catch (error) {
+        const target = this.#redirection(error, node, hops);
+        if (target === undefined) throw failureOf(command, error, driver.isCluster);
+        [node, code] = [target, codeOf(error)];
+      }
+    }
+  }
+
   /** For giving back what would lapse by itself anyway, such as a silent server's late grant. */
   sendAndForget(command: Command): void {
     this.call(command, { isLastWord: true }).catch(ignore);
@@ -111,20 +135,10 @@ export class Link {
     const { driver } = this;
     const { isOnOwnLine, hops = [] } = options;
     const code = codeOf(error);
-    if (
-      (code === "MOVED" || code === "ASK") &&
-      driver.isCluster &&
-      hops.length < MOST_REDIRECTIONS
-    ) {
+    const node = this.#redirection(error, call.node, hops.length);
+    if (node !== undefined) {
       // The clients would follow it too, but ioredis repeats what it has sent if a connection drops.
-      if (code === "MOVED") void this.health.refresh();
-      const { host, port } = addressOf(messageOf(error).split(" ")[2] ?? "");
-      const named = `${host || addressOf(call.node).host}:${port}`;
-      const hop = {
-        node: driver.nameOf?.(named) ?? named,
-        isOnOwnLine: true,
-        hops: [code, ...hops],
-      };
+      const hop = { node, isOnOwnLine: true, hops: [code, ...hops] };
       return call.resolve(this.call(call.command, { ...options, ...hop }));
     }
     // It may be an older module, behind a connection that the client has replaced without a word.
@@ -133,6 +147,17 @@ export class Link {
     if (code === "" && isOnOwnLine) this.#send(call.node, ["PING"]).catch(ignore);
     else if (code === "") this.#markDown(call.node, messageOf(error));
     call.reject(failureOf(call.command, error, driver.isCluster));
+  }
+
+  /** The node that a MOVED or an ASK names, if it is to be followed. */
+  #redirection(error: unknown, from: NodeName, hops: number): NodeName | undefined {
+    const code = codeOf(error);
+    const isRedirected = (code === "MOVED" || code === "ASK") && this.driver.isCluster;
+    if (!isRedirected || hops >= MOST_REDIRECTIONS) return undefined;
+    if (code === "MOVED") void this.health.refresh();
+    const { host, port } = addressOf(messageOf(error).split(" ")[2] ?? "");
+    const named = `${host || addressOf(from).host}:${port}`;
+    return this.driver.nameOf?.(named) ?? named;
   }
 
   #markDown(node: NodeName, cause: string): void {

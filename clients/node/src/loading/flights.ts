@@ -1,6 +1,7 @@
 // The reads under way in this process, so that callers of one key share one request.
 
 import type { Stored } from "../codec.js";
+import type { Question } from "../commands/ask.js";
 import type { Outcome } from "../outcome.js";
 
 const FEWEST_TO_SWEEP = 256;
@@ -38,7 +39,7 @@ export class Flight {
         const status = landing?.outcome?.status;
         const isAnothers =
           (status === "LIMITED" || status === "CHALLENGE") && caller !== this.caller;
-        const isTooOld = landing?.isOutdated && askedAt > this.begun;
+        const isTooOld = landing?.isOutdated && askedAt >= this.begun;
         resolve(isAnothers || isTooOld ? undefined : landing);
       });
     });
@@ -46,7 +47,7 @@ export class Flight {
 }
 
 /** Landed flights are swept out now and then: a Map that keeps emptying is rebuilt each time. */
-export class FlightTable {
+class FlightTable {
   #flights = new Map<string, Flight>();
   #sweepAt = FEWEST_TO_SWEEP;
 
@@ -58,14 +59,14 @@ export class FlightTable {
       : undefined;
   }
 
-  add(flight: Flight): void {
+  add(key: string, flight: Flight): void {
     if (this.#flights.size >= this.#sweepAt) {
       const flying = new Map<string, Flight>();
       this.#flights.forEach((it, key) => it.hasLanded || flying.set(key, it));
       this.#flights = flying;
       this.#sweepAt = FEWEST_TO_SWEEP + 2 * flying.size;
     }
-    this.#flights.set(flight.key, flight);
+    this.#flights.set(key, flight);
   }
 
   /** Takes out one flight, or all. */
@@ -75,12 +76,19 @@ export class FlightTable {
   }
 }
 
+/** Reads share a request only if they ask the same of it. */
 export class Flights {
   readonly #usual = new FlightTable();
   readonly #fresh = new FlightTable();
+  /** Never detached: no later caller takes the outcome of a read with `maxStaleness` in any case. */
+  readonly #bounded = new FlightTable();
 
-  table(isFresh: boolean): FlightTable {
-    return isFresh ? this.#fresh : this.#usual;
+  find(question: Question, limit: number): Flight | undefined {
+    return this.#table(question).find(routeOf(question), limit);
+  }
+
+  add(question: Question, flight: Flight): void {
+    this.#table(question).add(routeOf(question), flight);
   }
 
   /** After a write, later callers must not join a read that began before it. With no key, any. */
@@ -88,4 +96,12 @@ export class Flights {
     this.#usual.detach(key);
     this.#fresh.detach(key);
   }
+
+  #table({ isFresh, maxStaleness }: Question): FlightTable {
+    return maxStaleness !== undefined ? this.#bounded : isFresh ? this.#fresh : this.#usual;
+  }
+}
+
+function routeOf({ key, maxStaleness }: Question): string {
+  return maxStaleness === undefined ? key : `${maxStaleness} ${key}`;
 }

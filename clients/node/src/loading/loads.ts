@@ -136,14 +136,14 @@ export class Loads<T> {
       if (options.probe) rows.forEach(({ stored }) => this.#recent.record(stored !== undefined));
       return rows;
     } catch (error) {
-      if (!signal?.aborted && !this.#isOwn(error)) counts.failedLoads++;
+      if (!signal?.aborted && !this.isOwn(error)) counts.failedLoads++;
       throw error;
     } finally {
       counts.loadTime += performance.now() - start;
     }
   }
 
-  #isOwn(error: unknown): boolean {
+  isOwn(error: unknown): boolean {
     try {
       return this.reader.options.ownErrors?.(error) === true;
     } catch {
@@ -154,7 +154,7 @@ export class Loads<T> {
 
   /** Leases that cannot be given back lapse by themselves. */
   async #giveBack(leased: Leased[], error: unknown): Promise<Result<T>> {
-    if (this.#isOwn(error)) {
+    if (this.isOwn(error)) {
       // It is a fact about the row, such as "not found", and so can be out of date.
       const wereHeld = await Promise.all(
         leased.map(({ lease }) => lease.release().catch(() => true)),

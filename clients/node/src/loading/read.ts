@@ -1,7 +1,8 @@
 // One call of `get` or `getMany`. It leads the keys that nobody in this process is reading, then
 // follows the others. It never waits while it holds a lease, so batches cannot deadlock.
 
-import { UNGUARDED } from "../commands/answer.js";
+import { saysNoRow, UNGUARDED } from "../commands/answer.js";
+import { NO_PROOF, type Question } from "../commands/ask.js";
 import type { Lease } from "../commands/lease.js";
 import type { Outcome } from "../outcome.js";
 import { Deadline, TIMED_OUT, within } from "../waiting.js";
@@ -9,16 +10,10 @@ import { Flight, type Landing } from "./flights.js";
 import type { RowLoader } from "./loader.js";
 import type { Caller, Leased, Loads, Result } from "./loads.js";
 import { type Holdings, holdsKey, holdsOutageTurn } from "./nesting.js";
-import { type DecodedAnswer, type Led, type Reader, UNDECODABLE } from "./reader.js";
+import { type DecodedAnswer, type Led, type Manner, type Reader, UNDECODABLE } from "./reader.js";
 
 /** For a refusal that the server gave no time for. */
 const RETRY_AFTER = 1000;
-
-export interface Manner {
-  fresh?: boolean;
-  caller?: string;
-  signal?: AbortSignal;
-}
 
 type LedAndLeased = Led & Leased;
 
@@ -32,8 +27,8 @@ export class Read<T> {
   readonly #leases: Lease[] = [];
   /** Being loaded by another process. */
   readonly #busy: Led[] = [];
-  /** ABSENT from a marked filter, and yet to be confirmed. */
-  readonly #doubts: Led[] = [];
+  /** In need of a barrier on that key. */
+  readonly #doubts: [Led, string][] = [];
 
   constructor(
     private readonly reader: Reader<T>,
@@ -60,28 +55,27 @@ export class Read<T> {
 
   /** Gives the ids that must be read again. */
   async #round(ids: string[]): Promise<string[]> {
-    const { fresh = false, caller, signal } = this.manner;
-    const { flights, link, confirmer } = this.reader.shared;
+    const { caller, signal } = this.manner;
+    const { flights, link, barriers } = this.reader.shared;
     signal?.throwIfAborted();
     const led: Led[] = [];
     const followed = new Map<string, Promise<Landing | undefined>>();
     for (const id of ids) {
-      const question = this.reader.question(id, fresh, caller);
+      const question = this.reader.question(id, this.manner);
       // The flight's leader may be waiting for the loader that we are in, or for its turn.
       const isAlone = holdsKey(this.#outer, question.key) || holdsOutageTurn(this.#outer);
-      const table = isAlone ? undefined : flights.table(fresh);
-      const other = table?.find(question.key, this.reader.loadLimit);
+      const other = isAlone ? undefined : flights.find(question, this.reader.loadLimit);
       if (other) {
         followed.set(id, other.follow(caller, this.#askedAt));
       } else {
         const flight = new Flight(question.key, caller);
-        table?.add(flight);
+        if (!isAlone) flights.add(question, flight);
         led.push({ question, flight });
       }
     }
     if (led.length > 0) await this.#lead(led);
-    // The leader may need a whole timeout to find that Redis is down, and may be confirming.
-    const patience = new Deadline(this.#deadline.left + link.timeout + confirmer.wait);
+    // The leader may need a whole timeout to find that Redis is down, and two barriers.
+    const patience = new Deadline(this.#deadline.left + link.timeout + 2 * barriers.wait);
     const again: string[] = [];
     for (const [id, landed] of followed) {
       const landing = await within(landed, patience.left, signal);
@@ -153,8 +147,8 @@ export class Read<T> {
         this.#busy.push(led);
       } else if (status === "UNGUARDED") {
         unguarded.push(led);
-      } else if (reader.asker.needsConfirming(answer)) {
-        this.#doubts.push(led);
+      } else if (status === "UNCONFIRMED") {
+        this.#doubts.push([led, answer.barrier ?? reader.table.keys.prefix]);
       } else {
         if (lease) refreshes.push({ id, lease });
         this.#finish(led, { outcome: outcomeOf(answer), stored });
@@ -208,25 +202,20 @@ export class Read<T> {
     this.#finishAll(led, results ?? led.map(() => ({ outcome: refusal("LIMITED") })));
   }
 
-  async #confirm(doubts: Led[]): Promise<void> {
-    const { asker, shared, counts } = this.reader;
-    const absent = (led: Led, isOutdated: boolean) =>
-      this.#finish(led, { outcome: { status: "ABSENT", value: null }, isOutdated });
+  /** Reads them again, each with its barrier's proof or with none. */
+  async #confirm(doubts: [Led, string][]): Promise<void> {
+    const { shared, counts } = this.reader;
     const timeLeft = this.#deadline.left;
-    const rest = await shared.confirmer.confirm(
-      asker,
-      doubts,
-      (led) => absent(led, true),
-      this.manner.signal,
-    );
+    const keys = doubts.map(([, key]) => key);
+    const proofs = await shared.barriers.pass(keys, this.manner.signal);
     this.#deadline = new Deadline(timeLeft);
-    if (!rest) {
-      counts.unconfirmed += doubts.length;
-      return doubts.forEach((led) => absent(led, false));
-    }
-    // The caller has been checked and counted once already.
-    for (const { question } of rest) question.filter = question.caller = undefined;
-    await this.#askAndSettle(rest);
+    doubts.forEach(([{ question }], at) => {
+      question.after = proofs[at] ?? NO_PROOF;
+      if (question.after === NO_PROOF) counts.unconfirmed++;
+      // The caller has been checked and counted once already.
+      if (question.maxStaleness === undefined) question.caller = undefined;
+    });
+    await this.#askAndSettle(doubts.map(([led]) => led));
   }
 
   #finishAll(led: Led[], results: Result<T>[]): void {
@@ -237,8 +226,16 @@ export class Read<T> {
 
   #finish({ question, flight }: Led, result: Result<T>): void {
     this.#flights.delete(flight.key);
-    flight.land(result);
+    flight.land(this.#isDated(question, result) ? { ...result, isOutdated: true } : result);
     if (result.outcome) this.#outcomes.set(question.id, result.outcome);
+  }
+
+  /** Whether what a read has found is of no use to a caller who began after it. */
+  #isDated({ maxStaleness }: Question, { outcome, stored, error }: Result<T>): boolean {
+    // An own error, such as "not found", is a fact about the row.
+    const hasNoRow = outcome ? saysNoRow(outcome.status) : this.loads.isOwn(error);
+    if (maxStaleness !== undefined) return hasNoRow || stored !== undefined;
+    return hasNoRow && this.reader.asker.doubtsAbsence;
   }
 }
 

@@ -17,6 +17,14 @@ export interface DecodedAnswer<T> extends Answer {
   value?: T;
 }
 
+/** One call's options. */
+export interface Manner {
+  fresh?: boolean;
+  maxStaleness?: number;
+  caller?: string;
+  signal?: AbortSignal;
+}
+
 /** A key that this read asks for, on behalf of all in this process. */
 export interface Led {
   question: Question;
@@ -49,13 +57,20 @@ export class Reader<T> {
   ) {
     this.codec = options.codec ?? json();
     this.#takesText = takesText(this.codec);
-    this.asker = new Asker(table, shared.confirmer.isOn, this.#takesText);
+    this.asker = new Asker(table, shared.barriers.confirms, this.#takesText);
     this.loadLimit = options.loadTimeout ?? 30_000;
   }
 
-  question(id: string, isFresh: boolean, caller: string | undefined): Question {
+  question(id: string, manner: Manner): Question {
     const { keys } = this.table;
-    return { id, key: keys.key(id), filter: keys.filterFor(id), isFresh, caller };
+    const {
+      fresh: isFresh = false,
+      caller,
+      maxStaleness: most = this.options.maxStaleness,
+    } = manner;
+    // Rounded down, since it is a promise.
+    const maxStaleness = most === undefined ? undefined : Math.floor(most);
+    return { id, key: keys.key(id), filter: keys.filterFor(id), isFresh, caller, maxStaleness };
   }
 
   decode(stored: Stored): T | typeof UNDECODABLE {
@@ -71,6 +86,9 @@ export class Reader<T> {
     const { question, sent } = led;
     led.sent = undefined;
     if (!sent && backlog.covers(this.table, question.key)) return UNGUARDED;
+    if (question.maxStaleness === 0 && question.after === undefined) {
+      return { status: "UNCONFIRMED", ms: 0 };
+    }
     const shunsTagged = backlog.hasTags;
     const answer = await this.asker.ask(question, sent);
     const isShunned = shunsTagged && answer.isTagged;

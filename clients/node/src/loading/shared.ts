@@ -3,7 +3,7 @@ import { Link } from "../connection/link.js";
 import type { GuardOptions, Logger } from "../options.js";
 import { Semaphore } from "../waiting.js";
 import { Backlog } from "./backlog.js";
-import { Confirmer } from "./confirm.js";
+import { Barriers } from "./barriers.js";
 import { Flights } from "./flights.js";
 import { Nesting } from "./nesting.js";
 import { Writer } from "./writer.js";
@@ -18,7 +18,7 @@ export class Shared {
   readonly nesting = new Nesting();
   readonly backlog: Backlog;
   readonly writer: Writer;
-  readonly confirmer: Confirmer;
+  readonly barriers: Barriers;
   readonly outageTurns: Semaphore;
   readonly refreshTurns: Semaphore;
   /** Aborts when the client is closed. */
@@ -26,11 +26,11 @@ export class Shared {
 
   constructor(driver: Driver, options: GuardOptions) {
     const { timeout = 2000, waitingConnections = 32, logger = LOGGER } = options;
-    const { confirmations = 64, confirmWait = 1000, confirmInterval = 10 } = options;
+    const { confirmations = 10_000, confirmWait = 1000, confirmInterval = 1 } = options;
     this.link = new Link(driver, timeout, waitingConnections, logger);
     this.backlog = new Backlog(options.pendingWrites ?? 10_000, logger);
     this.writer = new Writer(this.link, this.backlog, this.flights);
-    this.confirmer = new Confirmer(confirmations, confirmWait, confirmInterval);
+    this.barriers = new Barriers(this.link, confirmations, confirmWait, confirmInterval);
     this.outageTurns = new Semaphore(options.outageLoads ?? 16);
     this.refreshTurns = new Semaphore(options.backgroundRefreshes ?? 8);
   }

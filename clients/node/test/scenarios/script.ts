@@ -28,6 +28,7 @@ export interface Step {
   client?: Record<string, unknown>;
   cache?: Record<string, unknown>;
   fresh?: boolean;
+  max_staleness?: number;
   caller?: string;
   load?: Load;
   soft?: number;
@@ -63,6 +64,7 @@ export function wordsOf(line: string): string[] {
 export function needsOwnServers(steps: Step[]): boolean {
   return steps.some(
     (it) =>
-      ["kill", "kill_second", "failover"].includes(it.do ?? "") || needsOwnServers(it.steps ?? []),
+      ["kill", "kill_second", "failover", "start_moving"].includes(it.do?.split(" ")[0] ?? "") ||
+      needsOwnServers(it.steps ?? []),
   );
 }

@@ -87,6 +87,10 @@ export class World {
         const [seconds, micros] = (await servers.first.call("TIME")) as string[];
         return Number(seconds) * 1000 + Math.floor(Number(micros) / 1000);
       }
+      case "start_moving":
+        return servers.startMoving(first);
+      case "finish_moving":
+        return servers.finishMoving(first);
       case "kill_second":
         return servers.primaries[1]!.kill();
       case "kill":
@@ -105,6 +109,7 @@ export class World {
     const [, second = 0, third = 0, fourth] = words.map(Number);
     const options = {
       fresh: step.fresh,
+      maxStaleness: step.max_staleness,
       caller: step.caller,
       signal,
       describe: describer(step.load),

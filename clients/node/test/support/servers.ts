@@ -194,6 +194,22 @@ export class Servers {
     if (this.topology === "cluster") await this.#awaitCluster();
   }
 
+  /** Begins to move a key's slot to the other primary, and migrates that key alone. */
+  async startMoving(key: string): Promise<void> {
+    const { slot, source, target, migrate } = await this.#route(key);
+    await target.call(`CLUSTER SETSLOT ${slot} IMPORTING ${await idOf(source)}`);
+    await source.call(`CLUSTER SETSLOT ${slot} MIGRATING ${await idOf(target)}`);
+    await migrate(key);
+  }
+
+  async finishMoving(key: string): Promise<void> {
+    const { slot, source, target, migrate } = await this.#route(key);
+    const others = (await source.call(`CLUSTER GETKEYSINSLOT ${slot} 1000`)) as string[];
+    for (const other of others) await migrate(other);
+    const id = await idOf(target);
+    for (const node of [target, source]) await node.call(`CLUSTER SETSLOT ${slot} NODE ${id}`);
+  }
+
   async failover(): Promise<void> {
     const [old, next, sentinel] = [this.first, this.spares[0]!, this.sentinel!];
     const offset = Number(await old.info("master_repl_offset"));
@@ -231,6 +247,15 @@ export class Servers {
   async stop(): Promise<void> {
     await this.sentinel?.stop();
     await Promise.all([...this.primaries, ...this.spares].map((server) => server.stop()));
+  }
+
+  /** The source is the primary that had the key's slot at first. */
+  async #route(key: string) {
+    const slot = Number(await this.first.call(`CLUSTER KEYSLOT ${key}`));
+    const half = slot < 8192 ? 0 : 1;
+    const [source, target] = [this.primaries[half]!, this.primaries[1 - half]!];
+    const migrate = (it: string) => source.call(`MIGRATE ${HOST} ${target.port} ${it} 0 60000`);
+    return { slot, source, target, migrate };
   }
 
   async #clusterNode(): Promise<{ server: Server; bus: number }> {
@@ -280,4 +305,8 @@ export class Servers {
       String(await sentinel.call(`SENTINEL REPLICAS ${SERVICE}`)).includes("master-link-status,ok"),
     );
   }
+}
+
+async function idOf(node: Server): Promise<string> {
+  return String(await node.call("CLUSTER MYID"));
 }
