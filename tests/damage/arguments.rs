@@ -10,7 +10,15 @@ use std::collections::BTreeSet;
 const CASES_PER_COMMAND: usize = 150;
 
 /// Sound calls with every option. `@` stands for a specimen's key.
-const CALLS: [&str; 38] = [
+const CALLS: [&str; 46] = [
+    "GUARD.GET @ FILTER @ 1 MAXSTALE 1s AFTER 0000000000000001-0-2",
+    "GUARD.BFCHECK @ a GATE AFTER 0000000000000001-0-2",
+    "GUARD.AWAIT @ 1ms",
+    r#"GUARD.FEEDSET @ {"name":"f","caches":[{"prefixes":["order:"],"ids":"[0-9]+","filter":"orders","shards":4}]}"#,
+    r#"GUARD.FEEDOPEN {"name":"f","caches":[{"tagged_prefixes":["list:"],"spare":["list:a"]}]} SESSION 1"#,
+    "GUARD.FEEDWAIT @ f 1 0 1ms",
+    "GUARD.FEEDMARK f 1 2 MARK 1700000000000 5s ROUND 7",
+    "GUARD.FEEDDEL f",
     "GUARD.GET @ FILTER @ 1 WAIT 1ms LEASE 3s FRESH CALLER me BRIEF",
     "GUARD.GET @ GATE ABSENT",
     "GUARD.EXPLAIN @ FILTER @ 1 CALLER me",
@@ -57,7 +65,7 @@ const ODD_WORDS: &str = "0 -0 -1 +1 1 2 0.5 .5 1. 1e-9 1e-10 1e309 0.99999999999
     1h 36500d 36501d 99999999999999999999d 1w ms % 0% 1000% 1001% -5% %s%n \0 1\0 \u{663} \
     FOREVER FILTER WAIT LEASE FRESH CALLER STALE EARLY TOKEN DELETED SOFT SETTLE BACKOFF \
     EXPANSION NONSCALING COMPACT TRUST COST BRIEF GATE BATCH TAGS 256 257 MAXBYTES PREFIX \
-    EVERY FORCE LOST CACHED LIMIT KEEPVALUE GENERATION";
+    EVERY FORCE LOST CACHED LIMIT KEEPVALUE GENERATION AFTER MAXSTALE MARK ROUND SESSION";
 
 fn spoil(args: &mut Args, words: &Args, rng: &mut StdRng) {
     // The name stays, or the call would not reach the module.

@@ -166,19 +166,28 @@ fn version_2_files_open() {
 }
 
 #[test]
+fn version_3_files_open() {
+    assert_every_file_opens("v3", |client| {
+        let keys = ["order:1", "list:1", "orders:4:{2}", "order:x"];
+        let barriers = client.pipeline(keys.map(|key| format!("GUARD.AWAIT {key} 1s")));
+        let endings = Vec::from_iter(barriers.iter().map(|reply| reply.at(0).to_string()));
+        assert_eq!(endings, ["LAPSED", "LAPSED", "LAPSED", "UNFOLLOWED"]);
+    });
+}
+
+#[test]
 #[ignore = "writes the fixtures of a new format version"]
 fn write_the_fixtures() {
-    let fixture = |name| fixture_of("v2/marks", name);
+    let fixture = |name| fixture_of("v3", name);
     fs::create_dir(fixture("")).expect("this version has no fixtures yet");
     let server = Server::with(&AOF);
     assert_eq!(server.version(), (7, 0), "newer servers write files that older ones refuse");
     let (mut client, aof) = (server.connect(), server.dir().join("appendonlydir"));
     fs::create_dir(fixture("dumps")).expect("the directory is made");
-    for specimen in specimens::marked() {
-        specimen.make(&mut client);
-        let dump = client.call(format!("DUMP {}", specimen.key)).bytes();
-        fs::write(fixture("dumps").join(specimen.key), dump).expect("the fixture is written");
-    }
+    let specimen = specimens::feed();
+    specimen.make(&mut client);
+    let dump = client.call(format!("DUMP {}", specimen.key)).bytes();
+    fs::write(fixture("dumps").join(specimen.key), dump).expect("the fixture is written");
     assert_eq!(client.call("SAVE"), "OK");
     fs::copy(server.dir().join("dump.rdb"), fixture("dump.rdb")).expect("the fixture is written");
     copy_files(&aof, &fixture("aof-logged"));

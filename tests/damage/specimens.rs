@@ -52,7 +52,13 @@ impl Specimen {
 }
 
 pub fn of_every_version() -> Vec<Specimen> {
-    all().into_iter().chain(tagged()).chain(marked()).collect()
+    all().into_iter().chain(tagged()).chain(marked()).chain([feed()]).collect()
+}
+
+/// Of format version 3.
+pub fn feed() -> Specimen {
+    let cache = r#"{"prefixes":["order:"],"ids":"[0-9]+","tagged_prefixes":["list:"],"spare":["order:x"],"filter":"orders","shards":4}"#;
+    Specimen::by("feed", &format!(r#"GUARD.FEEDSET @ {{"name":"f","caches":[{cache}]}}"#))
 }
 
 /// The time of every specimen's mark.

@@ -10,7 +10,7 @@ fn every_command_has_a_summary_and_stands_in_the_manual() {
     let server = Server::start();
     let mut redis = server.connect();
     let names = redis.call("COMMAND LIST FILTERBY MODULE guard").items();
-    assert_eq!(names.len(), 32);
+    assert_eq!(names.len(), 38);
     for name in names.iter().map(ToString::to_string) {
         let docs = redis.call(format!("COMMAND DOCS {name}")).at(1);
         assert!(docs.field("summary").to_string().ends_with('.'), "{name}");
@@ -25,7 +25,10 @@ fn arguments_are_described_for_hints() {
         server.connect().call("COMMAND DOCS guard.get").at(1).field("arguments").items();
     assert_eq!(arguments[0].field("type"), "key");
     let tokens: Vec<_> = arguments[1..].iter().map(|it| it.field("token").to_string()).collect();
-    assert_eq!(tokens, ["FILTER", "WAIT", "LEASE", "FRESH", "CALLER", "BRIEF", "GATE"]);
+    assert_eq!(
+        tokens,
+        ["FILTER", "WAIT", "LEASE", "FRESH", "CALLER", "BRIEF", "GATE", "AFTER", "MAXSTALE"]
+    );
     assert!(arguments[1..].iter().all(|it| it.field("flags") == "[optional]"));
 }
 

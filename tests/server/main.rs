@@ -2,6 +2,7 @@
 
 mod acl;
 mod arguments;
+mod barriers;
 mod claims;
 mod clock;
 mod crashes;

@@ -87,12 +87,13 @@ pub fn blocked(server: &Server, command: &str) -> Connection {
 /// So many blocked connections, oldest first.
 pub fn crowd(server: &Server, command: &str, size: usize) -> Vec<Connection> {
     let mut watcher = server.connect();
+    let mut waiting = || total(&mut watcher, "waiters") + total(&mut watcher, "barrier_waiters");
     // Connecting can be slow, with TLS, and the first must not have waited all that time.
     let mut waiters: Vec<Connection> = (0..size).map(|_| server.connect()).collect();
     for waiter in &mut waiters {
-        let before = total(&mut watcher, "waiters");
+        let before = waiting();
         waiter.send(command);
-        eventually("the client waits", || total(&mut watcher, "waiters") > before);
+        eventually("the client waits", || waiting() > before);
     }
     waiters
 }

@@ -5,7 +5,6 @@
 
 mod accuracy;
 mod compare;
-mod confirming;
 mod costs;
 mod driver;
 mod filters;
@@ -25,12 +24,11 @@ use testkit::Server;
 
 type Section = (&'static str, fn(Scale));
 
-const USUAL: [Section; 9] = [
+const USUAL: [Section; 8] = [
     ("costs", costs::pipelined),
     ("tags", tags::run),
     ("sizes", sizes::run),
     ("flood", flood::run),
-    ("confirming", confirming::run),
     ("waiters", waiters::run),
     ("memory", memory::run),
     ("filters", filters::run),

@@ -12,13 +12,13 @@ fn output_of(command: &mut Command) -> String {
 fn every_cost_row_runs_and_peer_rows_are_skipped_aloud() {
     let mut bench = Command::new(env!("CARGO_BIN_EXE_bench"));
     bench
-        .args(["costs", "tags", "confirming", "filters"])
+        .args(["costs", "tags", "filters"])
         .env("KEYS", "2000")
         .env("ROUNDS", "1")
         .env_remove("PEER_BLOOM");
     let output = output_of(&mut bench);
     assert!(
-        ["| THROTTLE |", "| hit, three tags |", "| 5000 | on |", "PEER_BLOOM is not set"]
+        ["| THROTTLE |", "| hit, three tags |", "PEER_BLOOM is not set"]
             .iter()
             .all(|it| output.contains(it)),
         "{output}"

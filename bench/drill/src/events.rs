@@ -80,6 +80,7 @@ pub enum Event {
     Unannounced,
     LocalFilter,
     Repair,
+    Payment,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -101,6 +102,7 @@ impl Event {
             "unannounced",
             "local-filter",
             "repair",
+            "payment",
         ][self as usize]
     }
 
@@ -115,11 +117,13 @@ impl Event {
             Self::Unannounced => "Writers never call the cache",
             Self::LocalFilter => "The flood, with a filter in the application",
             Self::Repair => "Maintenance, and a repair",
+            Self::Payment => "A payment is read straight after it has changed",
         }
     }
 
     pub fn length(self) -> u64 {
-        [19_000, 17_000, 66_000, 18_000, 5_000, 15_000, 10_000, 19_000, 95_000][self as usize]
+        [19_000, 17_000, 66_000, 18_000, 5_000, 15_000, 10_000, 19_000, 95_000, 10_000]
+            [self as usize]
     }
 
     pub fn strategies(self) -> &'static [Strategy] {
@@ -187,7 +191,7 @@ impl Event {
             }
             Self::Race => traffic.race(0, 0, &mut random),
             // It has a table and traffic of its own.
-            Self::Unannounced | Self::Repair => {}
+            Self::Unannounced | Self::Repair | Self::Payment => {}
             Self::Lists => {
                 traffic.read(lists::READS_PER_SECOND, 0..lists::RACE_AT, |_| {
                     real_id(random.random_range(0..lists::CACHED))

@@ -6,6 +6,7 @@ mod events;
 mod lists;
 mod local_filter;
 mod orders;
+mod payment;
 mod postgres;
 mod repair;
 mod report;
@@ -63,12 +64,15 @@ async fn drill(Arguments { events, charts, .. }: &Arguments) -> Result<()> {
         if !events.is_empty() && !events.contains(&event) {
             continue;
         }
-        if event == Event::Unannounced {
-            tokio::task::spawn_blocking(unannounced::run).await??;
-            continue;
-        }
-        if event == Event::Repair {
-            tokio::task::spawn_blocking(repair::run).await??;
+        // These have a table and traffic of their own.
+        let whole: Option<fn() -> Result<()>> = match event {
+            Event::Unannounced => Some(unannounced::run),
+            Event::Repair => Some(repair::run),
+            Event::Payment => Some(payment::run),
+            _ => None,
+        };
+        if let Some(run) = whole {
+            tokio::task::spawn_blocking(run).await??;
             continue;
         }
         if event == Event::LocalFilter {

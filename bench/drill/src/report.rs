@@ -52,6 +52,7 @@ pub fn print_event(event: Event, runs: &[Run]) {
         Event::HotKey
         | Event::MassExpiry
         | Event::Unannounced
+        | Event::Payment
         | Event::LocalFilter
         | Event::Repair => &[],
     };

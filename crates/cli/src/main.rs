@@ -2,6 +2,7 @@
 
 mod doctor;
 mod explain;
+mod feed_info;
 mod filter_info;
 mod follow;
 mod interrupts;

@@ -18,6 +18,7 @@ pub use address::Address;
 pub use gap::{Doubt, Gap};
 pub use lack::{Lack, Listed, Remedy};
 pub use names::TableName;
+pub use runtime::Bell;
 pub use table::{Column, Index, Kind, Paging, Row, Table};
 pub use template::{Spelling, Template};
 
@@ -187,9 +188,16 @@ pub trait Database: Send {
 
 /// The committed changes, in order. A transaction may span many reads, so none is held whole.
 pub trait Log: Emptiness {
-    /// What has arrived, up to a bound. It waits only if nothing has. Before the next read,
-    /// `is_visible` must have been true.
-    fn read(&mut self, wait: Duration) -> Result<Vec<Event>>;
+    /// What has arrived, up to a bound. It waits only if nothing has, and only until the bell rings.
+    /// Before the next read, `is_visible` must have been true.
+    fn read(&mut self, wait: Duration, bell: &Bell) -> Result<Vec<Event>>;
+
+    /// Notes where the log ends now, with one query that writes nothing and reads no table of the
+    /// user's. Returns `Database::fingerprint` too, if that may have changed since the last call.
+    fn find_end(&mut self) -> Result<Option<String>>;
+
+    /// Whether every transaction whose commit had returned before that call has been read.
+    fn has_read_to_end(&mut self) -> Result<bool>;
 
     /// Whether other connections see all that has been read. A commit is logged before they do.
     fn is_visible(&mut self) -> Result<bool>;

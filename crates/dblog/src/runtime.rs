@@ -5,6 +5,7 @@ use futures_util::FutureExt;
 use std::sync::LazyLock;
 use std::time::Duration;
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::Notify;
 use tokio::task::{JoinHandle, unconstrained};
 use tokio::time::timeout;
 
@@ -29,10 +30,26 @@ where
     Ok(outcome.map_err(|_| anyhow!("the database gave no answer within --timeout"))??)
 }
 
+/// Lets another thread end a read's wait. A ring is kept until a read waits.
+#[derive(Default)]
+pub struct Bell(Notify);
+
+impl Bell {
+    pub fn ring(&self) {
+        self.0.notify_one();
+    }
+}
+
+pub type Wait<'a> = Option<(Duration, &'a Bell)>;
+
 /// What `next` gives at once or, if there is a `wait`, within it. `next` must be safe to cancel.
-pub async fn arrived<T>(next: impl Future<Output = T>, wait: Option<Duration>) -> Option<T> {
-    match wait {
-        Some(wait) => timeout(wait, next).await.ok(),
+pub async fn arrived<T>(next: impl Future<Output = T>, wait: Wait<'_>) -> Option<T> {
+    match wait.filter(|(length, _)| !length.is_zero()) {
+        Some((length, bell)) => tokio::select! {
+            biased;
+            outcome = timeout(length, next) => outcome.ok(),
+            () = bell.0.notified() => None,
+        },
         // Tokio's fairness budget would end a batch after 128 events.
         None => unconstrained(next).now_or_never(),
     }

@@ -184,17 +184,47 @@ impl Form {
     }
 }
 
+fn escape_part(out: &mut Vec<u8>, start: usize) {
+    for byte in out.split_off(start) {
+        match byte {
+            b'%' => out.extend(b"%25"),
+            b':' => out.extend(b"%3A"),
+            _ => out.push(byte),
+        }
+    }
+}
+
 impl Spelling {
     /// `None` if a column that it uses is NULL, or is meant as a UUID and has not 16 bytes.
     pub fn of(&self, row: &Row) -> Option<Vec<u8>> {
+        self.spell(row, |_, _| {})
+    }
+
+    /// `finish` is given the text so far, and where the last column's begins.
+    fn spell(&self, row: &Row, finish: impl Fn(&mut Vec<u8>, usize)) -> Option<Vec<u8>> {
         let mut out = Vec::new();
         for piece in &self.pieces {
             match piece {
                 Piece::Text(text) => out.extend(text.bytes()),
-                Piece::Column((index, form)) => form.write(row.get(*index)?.as_ref()?, &mut out)?,
+                Piece::Column((index, form)) => {
+                    let start = out.len();
+                    form.write(row.get(*index)?.as_ref()?, &mut out)?;
+                    finish(&mut out, start);
+                }
             }
         }
         Some(out)
+    }
+
+    /// As an id. Python spells a tuple by joining its parts with colons, and escapes `%` and `:` in
+    /// each. So a row may have that spelling too.
+    pub fn ids_of(&self, row: &Row) -> impl Iterator<Item = Vec<u8>> + use<> {
+        let has_parts =
+            self.pieces.iter().any(|it| matches!(it, Piece::Text(text) if text.contains(':')));
+        let plain = self.of(row);
+        let escaped = has_parts.then(|| self.spell(row, escape_part)).flatten();
+        let escaped = escaped.filter(|it| Some(it) != plain.as_ref());
+        plain.into_iter().chain(escaped)
     }
 
     /// Whether no two rows of `selection` can have the same result.

@@ -11,7 +11,7 @@ use guard_engine::ttl::Jitter;
 use guard_engine::window::Window;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
-use redis_guard::commands::{builds, filters, locks, read, tags, throttle, write};
+use redis_guard::commands::{builds, feeds, filters, locks, read, tags, throttle, write};
 use std::fmt::Display;
 
 fn accepted<T>(parsed: Result<T, impl Display>) -> Option<T> {
@@ -62,6 +62,9 @@ libfuzzer_sys::fuzz_target!(|line: &[u8]| {
     }
     if let Some((_, mark)) = accepted(filters::parse_mark(args)) {
         assert!(mark.time <= FOREVER && (1..=LONGEST).contains(&mark.trust));
+    }
+    if let Some((_, report)) = accepted(feeds::parse_report(args)) {
+        assert!(report.mark.is_none_or(|(time, trust)| time <= FOREVER && trust <= LONGEST));
     }
     if let Some(call) = accepted(throttle::parse_throttle(args)) {
         let verdict = Window::default().take(LONGEST, call.limit, call.span, call.cost);

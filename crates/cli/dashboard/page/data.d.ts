@@ -39,6 +39,16 @@ export interface Filter {
   mark_age_ms: number | null;
 }
 
+export interface Feed {
+  name: string;
+  prefixes: string[];
+  state: string;
+  age_ms: number | null;
+  barriers: number | null;
+  failures: number | null;
+  mean_ms: number | null;
+}
+
 export interface Summary {
   answers: { database: Answer; readers: Answer };
   nodes: RedisNode[];
@@ -52,6 +62,7 @@ export interface Summary {
   policies: Policy[];
   hot_keys: [key: string, reads: number][];
   filters: { listed: Filter[]; left_out: number; is_complete: boolean; unlisted_bytes: number };
+  feeds: Feed[];
 }
 
 export interface Point {

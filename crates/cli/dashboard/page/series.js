@@ -9,6 +9,7 @@ const STATUS_COLOURS = {
   hit: "#2a9160",
   stale: "#9bcf6b",
   miss: "#f0a020",
+  bypass: "#d9701a",
   busy: "#a9753a",
   null: "#7fc3ec",
   absent: "#2f6fc4",
@@ -33,7 +34,7 @@ export const share = (rates, statuses) => percent(sum(rates, statuses) / (sum(ra
 const counted = (counter, name, colour) => ({ name, colour, value: (point) => point.rates?.[counter] ?? 0 });
 
 export const OUTCOMES = STATUSES.map((status) => counted(status, status.toUpperCase(), STATUS_COLOURS[status]));
-export const LOADS = [counted("loads", "Leases granted", STATUS_COLOURS.miss)];
+export const LOADS = [counted("loads", "Loads", STATUS_COLOURS.miss)];
 
 /**
  * A line for each policy whose defence was raised at some point.

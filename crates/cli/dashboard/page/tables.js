@@ -1,6 +1,6 @@
-// The tables of policies, filters, nodes and hot keys.
+// The tables of policies, filters, followers, nodes and hot keys.
 
-/** @import { Content, Filter, RedisNode, Summary } from "./data.js" */
+/** @import { Content, Feed, Filter, RedisNode, Summary } from "./data.js" */
 
 import { byId, fill, flagged, html, update } from "./dom.js";
 import { UNKNOWN, duration, finePercent, ifKnown, policyName, rate, size, whole } from "./format.js";
@@ -61,7 +61,7 @@ class Table {
   }
 }
 
-const [policyTable, filterTable, nodeTable, hotKeyTable] = ["policies", "filters", "nodes", "hot-keys"].map((id) => new Table(id));
+const [policyTable, filterTable, feedTable, nodeTable, hotKeyTable] = ["policies", "filters", "feeds", "nodes", "hot-keys"].map((id) => new Table(id));
 
 /** @param {number} ratio */
 function bar(ratio) {
@@ -109,6 +109,19 @@ function showFilters({ filters: { listed, left_out, is_complete, unlisted_bytes 
   fill("filters-note", notes.filter(Boolean).join(" "));
 }
 
+/** @param {Feed} feed */
+function feedRow({ name, prefixes, state, age_ms, barriers, failures, mean_ms }) {
+  return [
+    name,
+    prefixes.join(", "),
+    flagged(state !== "current" && "warning", state),
+    ifKnown(age_ms, duration),
+    ifKnown(barriers, rate),
+    ifKnown(mean_ms, (ms) => `${ms.toFixed(1)} ms`),
+    flagged(Boolean(failures) && "warning", ifKnown(failures, rate)),
+  ];
+}
+
 /** @param {RedisNode} node */
 function nodeRow({ address, role, error, down_ms, reads }) {
   const state = flagged(error !== null && "critical", error === null ? "up" : `down ${duration(down_ms ?? 0)}`);
@@ -121,6 +134,8 @@ export function showTables(summary) {
   const [down, up] = [nodes.filter(({ error }) => error !== null), nodes.filter(({ error }) => error === null)];
   showPolicies(summary);
   showFilters(summary);
+  byId("feeds-section").hidden = summary.feeds.length === 0;
+  feedTable.show(summary.feeds.map(feedRow), "");
   nodeTable.show([...down, ...up].map(nodeRow), NO_ANSWER);
   const idle = summary.is_partial ? "None on the nodes that answer." : "No reads in the last few seconds.";
   const hottest = hot_keys.map(([key, reads]) => [key, html("span", [whole(reads), bar(reads / (hot_keys[0][1] || 1))])]);

@@ -19,8 +19,9 @@ const NEEDED: [&str; 6] = [
 ];
 const NEEDED_IN_A_CLUSTER: [&str; 2] = ["cluster slots", "cluster nodes"];
 const NEEDED_WITH_A_FILTER: [&str; 2] = ["guard.bfadd KEY id", "guard.bfcheck KEY id"];
-/// An application that uses no replica, tag or lock can do without these.
-const USUAL: [&str; 3] = ["guard.get_ro KEY", "guard.invalidatetag tag", "guard.lock KEY 1s"];
+/// An application that uses no replica, follower, tag or lock can do without these.
+const USUAL: [&str; 4] =
+    ["guard.await KEY 1s", "guard.get_ro KEY", "guard.invalidatetag tag", "guard.lock KEY 1s"];
 /// A user with the first builds its own filter, which the clients begin with the second.
 const RESERVE: &str = "guard.bfreserve KEY 0.01 1";
 const CLAIM: &str = "guard.bfclaim KEY 0.01 1 EVERY 1d";
@@ -76,7 +77,9 @@ pub fn check(
     if !lacking.is_empty() {
         found.warn(
             "acl-denies",
-            format!("The user {name} lacks commands for replicas, tags, locks or filters."),
+            format!(
+                "The user {name} lacks commands for replicas, followers, tags, locks or filters."
+            ),
             format!("Allow those that the application uses:\n{set_user} {}", lacking.join(" ")),
         );
     }

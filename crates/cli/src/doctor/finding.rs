@@ -1,5 +1,6 @@
 //! What `doctor` reports.
 
+use crate::feed_info::FeedInfo;
 use crate::report::{Report, counted};
 use crate::text::one_line;
 use serde::Serialize;
@@ -79,6 +80,7 @@ impl Findings {
 #[derive(Serialize)]
 pub struct Diagnosis {
     findings: Vec<Finding>,
+    feeds: Vec<FeedInfo>,
     checked: Checked,
 }
 
@@ -91,10 +93,10 @@ pub struct Checked {
 }
 
 impl Diagnosis {
-    pub fn new(findings: Findings, checked: Checked) -> Self {
+    pub fn new(findings: Findings, feeds: Vec<FeedInfo>, checked: Checked) -> Self {
         let mut findings = findings.all;
         findings.sort_by_key(|finding| finding.severity);
-        Self { findings, checked }
+        Self { findings, feeds, checked }
     }
 
     fn count(&self, severity: Severity) -> usize {
@@ -120,6 +122,7 @@ impl fmt::Display for Diagnosis {
             }
             writeln!(out)?;
         }
+        self.feeds.iter().try_for_each(|feed| writeln!(out, "{feed}"))?;
         let Checked { nodes, filters, followers, users } = self.checked;
         writeln!(
             out,

@@ -6,6 +6,7 @@ mod acl;
 mod args;
 mod drift;
 mod facts;
+mod feeds;
 mod filters;
 mod finding;
 mod followers;
@@ -43,6 +44,7 @@ pub fn run(target: &Target, args: &Args) -> Result<()> {
     drift::check(&examined, &mut findings);
     let filters = filters::check(&examined, &filter_keys, &mut findings);
     let followers = followers::check(&examined, &args.follower, &mut findings);
+    let feeds = feeds::check(&examined, &mut findings);
     let checked = Checked { nodes: examined.len(), filters, followers, users: args.user.len() };
-    args.output.print(&Diagnosis::new(findings, checked))
+    args.output.print(&Diagnosis::new(findings, feeds, checked))
 }

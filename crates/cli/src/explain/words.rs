@@ -15,6 +15,9 @@ const TIMES: [(&str, &str); 7] = [
 ];
 const COUNTS: [(&str, &str); 2] = [("waiters", "waiting readers"), ("level", "defence level")];
 const DRY_RUN: &str = "readers still ask the database, but only because gate_audit is 1";
+const CONFIRMED: &str =
+    "readers are told \"not found\" if the follower confirms that, and otherwise ask the database";
+const UNCONFIRMED: &str = "no follower is at work to confirm that, so our clients ask the database";
 
 impl Report for Explanation {}
 
@@ -35,7 +38,12 @@ impl fmt::Display for Explanation {
 impl Explanation {
     pub fn headline(&self) -> String {
         let status = self.text("status");
-        let meaning = if self.dry_run { DRY_RUN } else { meaning(status) };
+        let meaning = match (status, self.text("feed_state")) {
+            _ if self.dry_run => DRY_RUN,
+            ("NULL" | "ABSENT", "current" | "repairing") => CONFIRMED,
+            ("NULL" | "ABSENT", "lapsed") => UNCONFIRMED,
+            _ => meaning(status),
+        };
         format!("{} is {status}: {meaning}.", self.key)
     }
 
@@ -66,6 +74,15 @@ impl Explanation {
                 .iter()
                 .filter_map(|(name, label)| Some((*label, self.number(name)?.to_string()))),
         );
+        if self.facts.contains_key("feed") {
+            let [name, prefix, state] =
+                ["feed", "feed_prefix", "feed_state"].map(|it| self.text(it));
+            let age = self.number("feed_age_ms").map(|age| format!(", and {} old", time(age)));
+            rows.push((
+                "feed",
+                format!("{name}, of \"{prefix}\", is {state}{}", age.unwrap_or_default()),
+            ));
+        }
         if let Some(gate) = &self.gate {
             rows.push(("filter", gate.to_string()));
             rows.extend(gate.mark_age_ms.map(|age| ("marked", format!("{} ago", lasting(age)))));

@@ -14,6 +14,7 @@ use crate::text::one_line;
 use anyhow::Result;
 use dblog::definition::{self, Definition};
 use dblog::{Doubt, Gap, Log};
+use guard_engine::feeds::Standing;
 use std::collections::BTreeMap;
 use std::mem::discriminant;
 use std::sync::Arc;
@@ -329,6 +330,16 @@ impl Caches {
     pub fn to_mark(&self, index: usize, shard: usize) -> Option<u64> {
         let state = &self.states[index];
         state.fed.as_ref().filter(|_| state.trouble.is_none())?.get(shard).copied()
+    }
+
+    pub fn standings(&self) -> Vec<Standing> {
+        let standing = |index| match index {
+            _ if self.plan.is_in_trouble(index) => Standing::Doubtful,
+            _ if self.repairs.is_whole(index) => Standing::Current,
+            _ if self.repairs.has_current_markers(index) => Standing::MarkersCurrent,
+            _ => Standing::Doubtful,
+        };
+        (0..self.states.len()).map(standing).collect()
     }
 
     pub fn describe(&self, record: &mut Record) {

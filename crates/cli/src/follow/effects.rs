@@ -8,6 +8,7 @@ use anyhow::Result;
 use dblog::{Row, Spelling};
 use guard_engine::tags::LONGEST_TAG;
 use redis::{Cmd, Value, cmd};
+use smallvec::SmallVec;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
@@ -57,17 +58,18 @@ impl<'a> Effects<'a> {
             return;
         }
         if let Some(keys) = &cache.keys {
-            let [old, new] = spell(&keys.id);
-            let is_same = old == new;
-            for (id, is_gone) in [(old.filter(|_| !is_same), true), (new, false)] {
-                let Some(id) = id else { continue };
-                for key in keys.of(&id) {
+            let [old, new] = rows.map(|row| {
+                SmallVec::<[_; 2]>::from_iter(row.into_iter().flat_map(|row| keys.id.ids_of(row)))
+            });
+            let gone = old.iter().filter(|id| !new.contains(id)).map(|id| (id, true));
+            for (id, is_gone) in gone.chain(new.iter().map(|id| (id, false))) {
+                for key in keys.of(id) {
                     let settle =
                         settings.settle.filter(|it| settling.admit(&key, is_gone, *it, self.now));
                     self.invalidate(cache, &key, is_gone, settle);
                 }
-                let is_added = !is_gone && (!is_same || cache.has_moving_rows);
-                if let Some(filter) = cache.filter_of(&id).filter(|_| is_added) {
+                let is_added = !is_gone && (!old.contains(id) || cache.has_moving_rows);
+                if let Some(filter) = cache.filter_of(id).filter(|_| is_added) {
                     let add = || keyed("GUARD.BFADD", filter.as_bytes());
                     self.adds.entry(filter).or_insert_with(add).1.arg(id);
                 }

@@ -5,6 +5,7 @@
 
 use super::config::Config;
 use super::decisions::record::Record;
+use super::feed;
 use crate::keyspace::POSITION_PREFIX;
 use crate::nodes::{Layout, Router, SLOTS, accepted, keyed, slot_of};
 use crate::text::milliseconds;
@@ -58,6 +59,8 @@ pub struct Marks<'a> {
     pub times: &'a [u64],
     /// By the indexes of a cache and a shard. `None` for one that is not to be marked.
     pub generation: &'a dyn Fn(usize, usize) -> Option<u64>,
+    /// By primary: the feed's own mark, which goes in the same pipeline.
+    pub reports: Vec<Cmd>,
 }
 
 pub fn first_key(name: &str) -> String {
@@ -74,6 +77,14 @@ fn beside(anchor: &str, ending: &str) -> String {
 
 fn with_hashes(anchor: &str) -> [String; 4] {
     [anchor.to_owned(), beside(anchor, "1"), beside(anchor, "2"), beside(anchor, "3")]
+}
+
+fn feed_key(anchor: &str) -> String {
+    beside(anchor, "feed")
+}
+
+fn with_all_beside(anchor: &str) -> impl Iterator<Item = String> + use<> {
+    with_hashes(anchor).into_iter().chain([feed_key(anchor)])
 }
 
 fn read(redis: &mut Router, keys: &[String]) -> Result<Vec<Vec<u8>>> {
@@ -100,7 +111,7 @@ pub fn forget(redis: &mut Router, name: &str) -> Result<()> {
     let anchors = stored_anchors(redis, name)?;
     unlink(
         redis,
-        anchors.iter().flat_map(|it| with_hashes(it)).chain([beside(&anchors[0], "tables")]),
+        anchors.iter().flat_map(|it| with_all_beside(it)).chain([beside(&anchors[0], "tables")]),
     )
 }
 
@@ -124,6 +135,11 @@ impl Ledger {
         let is_retired = |key: &String| anchors.iter().all(|anchor| anchor.key != *key);
         let retired = old_keys.into_iter().filter(is_retired).collect();
         Ok((Self { anchors, retired }, records.and_then(Record::common_ground)))
+    }
+
+    /// By primary, of those that have slots: the key for the feed's declaration.
+    pub fn feed_keys(&self) -> BTreeMap<usize, String> {
+        self.anchors.iter().rev().map(|it| (it.node, feed_key(&it.key))).collect()
     }
 
     /// The time of the mark that the shard got together with the position in its slot.
@@ -154,7 +170,7 @@ impl Ledger {
     pub fn take_over(&mut self, redis: &mut Router, record: &Record) -> Result<()> {
         self.advance(redis, 1..self.anchors.len(), record, None)?;
         self.advance(redis, 0..1, record, None)?;
-        unlink(redis, self.retired.drain(..).flat_map(|anchor| with_hashes(&anchor)))
+        unlink(redis, self.retired.drain(..).flat_map(|anchor| with_all_beside(&anchor)))
     }
 
     /// Returns the caches whose filters are not those that were to be marked.
@@ -219,8 +235,9 @@ impl Ledger {
             scripts.push((anchor.node, script, caches));
             anchor.stored = text;
         }
-        let (replies, mut refused) =
-            (redis.exchange(scripts.iter().map(|it| (it.0, &it.1)))?, BTreeSet::new());
+        let reports = marks.iter().flat_map(|marks| marks.reports.iter().enumerate());
+        let mut replies = redis.exchange(scripts.iter().map(|it| (it.0, &it.1)).chain(reports))?;
+        let (reported, mut refused) = (replies.split_off(scripts.len()), BTreeSet::new());
         for (reply, (.., caches)) in replies.into_iter().zip(&scripts) {
             let places = accepted::<Option<Vec<usize>>>(reply)?.context(
                 "the position in Redis has changed: it was flushed or restored, or another follower \
@@ -228,7 +245,7 @@ impl Ledger {
             )?;
             refused.extend(places.into_iter().filter_map(|place| caches.get(place)));
         }
-        Ok(refused)
+        reported.into_iter().try_for_each(feed::ensure_taken).map(|()| refused)
     }
 }
 

@@ -52,7 +52,6 @@ pub enum Binding {
 
 #[derive(Clone)]
 pub struct Keys {
-    /// The cache's own and, as the clients do, those of the versions before and after.
     pub prefixes: Vec<String>,
     pub id: Spelling,
     pub template: Template,
@@ -179,7 +178,7 @@ impl Cache {
             value.bind(table, &mut selection).with_context(|| place.clone())
         };
         let place = &settings.tables.place;
-        let keys = settings.prefix.as_ref().map(|prefix| {
+        let keys = settings.prefix.as_ref().map(|_| {
             let by_default = |column: &String| Ok(Template::column(column));
             let template = match &settings.id {
                 Some(id) => id.clone(),
@@ -191,7 +190,7 @@ impl Cache {
                     Placed { value: value.with_context(|| place.clone())?, place: place.clone() }
                 }
             };
-            let (id, prefixes) = (bind(&template)?, versions(prefix, settings.version));
+            let (id, prefixes) = (bind(&template)?, settings.prefixes());
             let pattern = Some(id.pattern().to_owned());
             anyhow::Ok(Keys {
                 prefixes,
@@ -240,14 +239,6 @@ impl Cache {
     }
 }
 
-fn versions(prefix: &str, version: u32) -> Vec<String> {
-    let versioned = |n| if n == 0 { prefix.to_owned() } else { format!("v{n}:{prefix}") };
-    match u64::from(version) {
-        0 => vec![versioned(0)],
-        n => (n - 1..=n + 1).map(versioned).collect(),
-    }
-}
-
 impl Keys {
     pub fn of<'a>(&'a self, id: &'a [u8]) -> impl Iterator<Item = Vec<u8>> + 'a {
         let tag = self.shards.map(|shards| format!("{{{}}}:", shard_of(id, shards.into())));
@@ -256,8 +247,12 @@ impl Keys {
     }
 
     /// What follows the prefix in any of its keys. So a repair spares `order:sequence`.
-    pub fn rest_pattern(&self) -> Result<Option<Regex>> {
+    pub fn rest_source(&self) -> Option<String> {
         let tag = if self.shards.is_some() { r"\{[0-9]+\}:" } else { "" };
-        Ok(self.pattern.as_ref().map(|id| Regex::new(&format!("^{tag}{id}$"))).transpose()?)
+        self.pattern.as_ref().map(|id| format!("{tag}{id}"))
+    }
+
+    pub fn rest_pattern(&self) -> Result<Option<Regex>> {
+        Ok(self.rest_source().map(|rest| Regex::new(&format!("^{rest}$"))).transpose()?)
     }
 }

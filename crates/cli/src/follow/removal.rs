@@ -1,11 +1,12 @@
 //! `--remove`.
 
 use super::config::Config;
-use super::{access, filters, leader, ledger};
+use super::{access, feed, filters, leader, ledger};
 use crate::nodes::{Layout, Router};
 use crate::target::Target;
 use crate::text::printable;
 use anyhow::{Context, Result, ensure};
+use redis::cmd;
 use std::thread;
 use std::time::Duration;
 
@@ -57,6 +58,7 @@ pub fn run(config: &Config, target: &Target) -> Result<()> {
     }
     ledger::unlink(&mut redis, keys)?;
     ledger::forget(&mut redis, name)?;
+    feed::to_all(&mut redis, cmd("GUARD.FEEDDEL").arg(name))?;
     println!("Its position and its filters are gone from Redis.");
     Ok(())
 }

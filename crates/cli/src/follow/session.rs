@@ -4,10 +4,12 @@ use super::caches::Caches;
 use super::context::{Context, Notice, View};
 use super::decisions::record::Record;
 use super::effects::Effects;
+use super::feed::{self, Feed};
 use super::follower::Follower;
 use super::heartbeat::{Beat, Heartbeat};
 use super::ledger::{Ledger, Marks};
 use super::plan::Plan;
+use super::rounds::{Round, Rounds};
 use super::status::unix_ms;
 use super::{filters, inspector, leader, migration, readiness, upkeep};
 use crate::nodes::{Directory, Router};
@@ -30,9 +32,11 @@ struct Session<'a> {
     log: Box<dyn Log>,
     redis: Router,
     ledger: Ledger,
+    feed: Feed,
+    rounds: Rounds,
     record: Record,
     caches: Caches,
-    /// The last of a beat that is known to fit the plan.
+    /// The last of a beat or a round that is known to fit the plan.
     fingerprint: String,
     is_outdated: bool,
     saved_at: Instant,
@@ -73,8 +77,9 @@ pub fn run(follower: &Follower, directory: &mut Directory) -> Result<()> {
     while !follower.is_stopping() {
         session.step(&heartbeat)?;
     }
-    let Session { caches, mut redis, .. } = session;
+    let Session { caches, mut redis, feed, .. } = session;
     let plan = Arc::clone(&caches.plan);
+    feed.close(&mut redis, plan.caches.len())?;
     drop(caches);
     abort_builds(&mut redis, &plan, &context.session)
 }
@@ -96,6 +101,7 @@ impl<'a> Session<'a> {
         identity: Identity,
     ) -> Result<Self> {
         let plan = context.view().plan.clone();
+        let mut feed = Feed::open(&mut redis, &plan)?;
         let (mut ledger, mut stored) = Ledger::open(&mut redis, &context.config)?;
         if let Some(stored) = &mut stored {
             abort_builds(&mut redis, &plan, &stored.session)?;
@@ -114,6 +120,8 @@ impl<'a> Session<'a> {
         };
         caches.describe(&mut record);
         ledger.take_over(&mut redis, &record)?;
+        feed.store_if_due(&mut redis, || ledger.feed_keys())?;
+        let rounds = Rounds::start(context, &feed, &ledger)?;
         let (fingerprint, now) = (caches.plan.fingerprint.clone(), Instant::now());
         let (is_outdated, saved_at, compared_at) = (false, now, Some(now));
         Ok(Self {
@@ -122,6 +130,8 @@ impl<'a> Session<'a> {
             log,
             redis,
             ledger,
+            feed,
+            rounds,
             record,
             caches,
             fingerprint,
@@ -133,18 +143,28 @@ impl<'a> Session<'a> {
 
     /// Applies what has arrived, and then says so in Redis.
     fn step(&mut self, heartbeat: &Heartbeat) -> Result<()> {
-        let events = self.log.read(TICK).context("reading the log failed")?;
+        let events = self
+            .log
+            .read(self.rounds.patience().map_or(TICK, |it| it.min(TICK)), &self.rounds.bell)
+            .context("reading the log failed")?;
         if !self.await_visible()? {
             return Ok(());
         }
         let beat = self.apply(events, heartbeat)?;
         self.take_notices()?;
-        if let Some(beat) = beat.as_ref().filter(|beat| beat.fingerprint != self.fingerprint) {
-            self.fingerprint.clone_from(&beat.fingerprint);
-            self.is_outdated |= beat.fingerprint != self.caches.plan.fingerprint;
+        let round = self.rounds.advance(&mut *self.log)?;
+        let of_round = round.as_ref().and_then(|round| round.fingerprint.as_ref());
+        for fingerprint in beat.iter().map(|beat| &beat.fingerprint).chain(of_round) {
+            if *fingerprint != self.fingerprint {
+                self.fingerprint.clone_from(fingerprint);
+                self.is_outdated |= *fingerprint != self.caches.plan.fingerprint;
+            }
         }
         if std::mem::take(&mut self.is_outdated) {
             self.survey()?;
+        }
+        if let Some(round) = round {
+            self.release(&round)?;
         }
         if beat.is_some() || self.saved_at.elapsed() >= SAVE_EVERY + self.follower.config.heartbeat
         {
@@ -225,7 +245,16 @@ impl<'a> Session<'a> {
     fn survey(&mut self) -> Result<()> {
         let connections = (&mut self.redis, self.log.database());
         let plan = readiness::survey(&self.follower.config, connections, Some(&self.caches.plan))?;
-        self.caches.adopt(plan, &self.ledger, &mut self.redis, &mut *self.log)
+        self.caches.adopt(plan, &self.ledger, &mut self.redis, &mut *self.log)?;
+        self.feed.adopt(&mut self.redis, &self.caches.plan)
+    }
+
+    fn release(&mut self, round: &Round) -> Result<()> {
+        let standings = self.caches.standings();
+        let release = |(node, last): &(usize, u64)| (*node, self.feed.release(&standings, *last));
+        let releases = Vec::from_iter(round.barriers.iter().map(release));
+        let replies = self.redis.exchange(releases.iter().map(|(node, it)| (*node, it)))?;
+        replies.into_iter().try_for_each(feed::ensure_taken)
     }
 
     fn save(&mut self, beat: Option<&Beat>) -> Result<()> {
@@ -234,14 +263,21 @@ impl<'a> Session<'a> {
             self.redis.ensure_same_primaries()?;
             self.compared_at = Some(Instant::now());
         }
-        let Self { record, caches, follower, .. } = self;
+        self.feed.store_if_due(&mut self.redis, || self.ledger.feed_keys())?;
+        let Self { record, caches, follower, feed, .. } = self;
         record.position = self.log.position();
         follower.status.describe(&mut record.condition);
         caches.describe(record);
         let keep = follower.config.keep_log.as_millis().try_into()?;
         let release = record.kept.note(record.position.offset, unix_ms(), keep);
         let generation = &|cache, shard| caches.to_mark(cache, shard);
-        let marks = beat.map(|beat| Marks { times: &beat.times, generation });
+        let standings = caches.standings();
+        let report = |time: &u64| feed.mark(&standings, *time, follower.config.trust);
+        let marks = beat.map(|Beat { times, .. }| Marks {
+            times,
+            generation,
+            reports: times.iter().map(report).collect(),
+        });
         for cache in self.ledger.write(&mut self.redis, record, marks)? {
             caches.note_refusal(&mut self.redis, cache)?;
             caches.describe(record);

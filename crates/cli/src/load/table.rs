@@ -53,12 +53,12 @@ impl TableScan {
         let mut tally = Tally::default();
         for (table, spelling) in &self.tables {
             let scanned = self.database.scan(table, &mut |row| {
-                let Some(id) = spelling.of(&row) else {
-                    tally.rows_without_id += 1;
-                    return Ok(());
-                };
-                tally.count(&id);
-                take(&id)
+                let mut ids = spelling.ids_of(&row).peekable();
+                match ids.peek() {
+                    Some(id) => tally.count(id),
+                    None => tally.rows_without_id += 1,
+                }
+                ids.try_for_each(|id| take(&id))
             });
             scanned.with_context(|| format!("cannot scan {table}"))?;
         }

@@ -1,10 +1,12 @@
 //! A poll in Prometheus's text format.
 
+use crate::feed_info::FeedInfo;
 use crate::filter_info::FilterInfo;
 use crate::text::printable;
 use crate::watch::{
     Counts, EVENTS, GAUGES, Poll, Role, STATUSES, Snapshot, TAG_HISTORY_MS, TOTAL_EVENTS,
 };
+use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -29,6 +31,21 @@ const FILTER_GAUGES: [FilterGauge; 9] = [
     ("estimated_error_ratio", "Share of unknown ids that pass.", |info| info.estimated_error_rate),
 ];
 
+type FeedMetric = (&'static str, &'static str, fn(&FeedInfo) -> Option<f64>);
+
+const FEED_METRICS: [FeedMetric; 4] = [
+    ("feed_age_seconds", "All that was committed this long ago is applied.", |it| {
+        Some(it.age_ms? as f64 / 1000.0)
+    }),
+    ("barriers_total", "Barriers that passed.", |it| Some(it.barriers as f64)),
+    ("barrier_seconds_total", "The time that those waited.", |it| {
+        Some(it.barrier_ms as f64 / 1000.0)
+    }),
+    ("barriers_failed_total", "Barriers that gave no proof, so their reads loaded.", |it| {
+        Some(it.barriers_failed as f64)
+    }),
+];
+
 /// A node that did not answer has no series, so that it cannot pass for zero.
 pub fn render(Poll { snapshot, summary }: &Poll) -> String {
     let mut page = String::new();
@@ -39,6 +56,7 @@ pub fn render(Poll { snapshot, summary }: &Poll) -> String {
     nodes(&mut page, snapshot);
     policies(&mut page, snapshot);
     filters(&mut page, snapshot);
+    feeds(&mut page, snapshot);
     page
 }
 
@@ -111,6 +129,39 @@ fn filters(page: &mut String, snapshot: &Snapshot) {
         .iter()
         .filter_map(|(labels, info)| Some((labels, info.mark_age_ms? as f64 / 1000.0)));
     family(page, "filter_mark_age_seconds", "The age of its mark: its follower's lag.", ages);
+}
+
+fn feeds(page: &mut String, snapshot: &Snapshot) {
+    let (mut feeds, mut states) = (Vec::new(), BTreeMap::new());
+    for (address, node) in snapshot.iter().filter(|(_, node)| node.role == Role::Primary) {
+        for feed in node.reading.iter().flat_map(|reading| &reading.stats.feeds) {
+            let labels =
+                [("node", address), ("feed", &feed.name), ("database", &feed.database.to_string())];
+            let labels = labels.map(|(name, value)| label(name, value)).join(",");
+            for cache in &feed.caches {
+                for prefix in &cache.prefixes {
+                    // Several caches can have one prefix, and a series must not stand twice.
+                    let state = states
+                        .entry(format!("{labels},{}", label("prefix", prefix)))
+                        .or_insert(cache.state);
+                    *state = cache.state.max(*state);
+                }
+            }
+            feeds.push((labels, feed));
+        }
+    }
+    let states = states
+        .iter()
+        .map(|(labels, state)| (format!("{labels},{}", label("state", state.name())), 1));
+    family(page, "feed_state", "1, with a followed prefix and its state as labels.", states);
+    for (name, help, value) in FEED_METRICS {
+        family(
+            page,
+            name,
+            help,
+            feeds.iter().filter_map(|(labels, feed)| Some((labels, value(feed)?))),
+        );
+    }
 }
 
 pub fn family(

@@ -2,6 +2,7 @@
 
 mod answers;
 mod background;
+mod feeds;
 mod filter_summary;
 mod filters;
 mod findings;

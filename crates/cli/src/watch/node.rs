@@ -43,6 +43,12 @@ enum ListingStatus {
 }
 
 impl NodeState {
+    /// How much that count has grown in a second, between its last two readings.
+    pub(super) fn rate(&self, count: impl Fn(&Reading) -> u64) -> Option<f64> {
+        let (earlier, reading) = (self.earlier.as_ref()?, self.reading.as_ref().ok()?);
+        Some(count(reading).saturating_sub(count(earlier)) as f64 / reading.seconds_since(earlier))
+    }
+
     pub fn is_down(&self) -> bool {
         self.reading.is_err() && !self.has_old_module
     }

@@ -1,15 +1,27 @@
 //! GUARD.STATS, and what its fields mean.
 
+use crate::feed_info::FeedInfo;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 
-pub const STATUSES: [&str; 10] =
-    ["hit", "stale", "null", "miss", "busy", "failed", "absent", "invalid", "limited", "challenge"];
+pub const STATUSES: [&str; 11] = [
+    "hit",
+    "stale",
+    "null",
+    "miss",
+    "busy",
+    "failed",
+    "absent",
+    "invalid",
+    "limited",
+    "challenge",
+    "bypass",
+];
 
 pub const EVENTS: [(&str, &str); 11] = [
     ("reads", "Guarded reads."),
-    ("loads", "Leases granted, each a query to the database."),
+    ("loads", "Leases granted and reads that bypass the cache, each a query to the database."),
     ("fills", "Values and null markers stored."),
     ("fills_refused", "Fills whose token no longer held."),
     ("leases_lapsed", "Leases that ran out before a fill."),
@@ -21,8 +33,9 @@ pub const EVENTS: [(&str, &str); 11] = [
     ("tag_misses", "Reads that found their value or marker void because of a tag."),
 ];
 
-pub const GAUGES: [(&str, &str); 10] = [
-    ("waiters", "Clients now blocked."),
+pub const GAUGES: [(&str, &str); 11] = [
+    ("waiters", "Clients now blocked on a load or a lock."),
+    ("barrier_waiters", "Barriers now waiting for a follower."),
     ("null_markers", "Null markers held."),
     ("null_marker_bytes", "Memory held by null markers."),
     ("filter_bytes", "Memory held by filters."),
@@ -61,6 +74,8 @@ pub struct Stats {
     pub total: Counts,
     /// By prefix. Keys under no policy count under `""`.
     pub policies: BTreeMap<String, Counts>,
+    #[serde(default)]
+    pub feeds: Vec<FeedInfo>,
 }
 
 pub fn counter_names() -> impl Iterator<Item = &'static str> {

@@ -1,6 +1,7 @@
 //! All nodes as one, with names made printable.
 
 use super::answers::Answers;
+use super::feeds::{self, Feed};
 use super::filter_summary::Filters;
 use super::findings;
 use super::node::{NodeState, Snapshot};
@@ -57,6 +58,7 @@ pub struct Summary {
     pub policies: Vec<Policy>,
     pub hot_keys: Vec<(String, u64)>,
     pub filters: Filters,
+    pub feeds: Vec<Feed>,
 }
 
 impl Summary {
@@ -72,6 +74,7 @@ impl Summary {
             policies: policies(snapshot),
             hot_keys: hot_keys(snapshot),
             filters: Filters::of(snapshot),
+            feeds: feeds::of(snapshot),
             ..Self::default()
         };
         primaries().for_each(|node| summary.add_tags(node));
@@ -123,13 +126,8 @@ impl Summary {
     }
 }
 
-fn rate(node: &NodeState, count: impl Fn(&Reading) -> u64) -> Option<f64> {
-    let (earlier, reading) = (node.earlier.as_ref()?, node.reading.as_ref().ok()?);
-    Some(count(reading).saturating_sub(count(earlier)) as f64 / reading.seconds_since(earlier))
-}
-
 fn total_rate(node: &NodeState, name: &str) -> Option<f64> {
-    rate(node, |reading| reading.stats.total.get(name))
+    node.rate(|reading| reading.stats.total.get(name))
 }
 
 fn describe(address: &str, node: &NodeState) -> Node {
@@ -154,7 +152,7 @@ fn policies(snapshot: &Snapshot) -> Vec<Policy> {
             for name in counter_names() {
                 let count =
                     |it: &Reading| it.stats.policies.get(prefix).map_or(0, |it| it.get(name));
-                policy.rates.add(name, rate(node, count).unwrap_or(0.0));
+                policy.rates.add(name, node.rate(count).unwrap_or(0.0));
             }
         }
     }

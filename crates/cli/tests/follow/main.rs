@@ -1,5 +1,6 @@
 //! `follow` and `load --from`, against the database that `DATABASE_SERVER` names.
 
+mod barriers;
 mod changes;
 mod chaos;
 mod config;

@@ -84,10 +84,12 @@ impl Link {
         wait: Duration,
     ) -> Result<Option<T>> {
         let idle = self.pool.idle.lock().pop();
+        // Its type is erased, or it would take a caller past the compiler's limit on nested futures.
+        let open = || -> BoxFuture<'_, _> { Box::pin(self.connector.open_for_waiting()) };
         // Dropped on failure or cancellation, which takes it out of the server's queue.
         let mut connection = match idle {
             Some(connection) => connection,
-            None => match Box::pin(self.connector.open_for_waiting()).await {
+            None => match open().await {
                 Ok(connection) => connection,
                 // Whatever the cause, such as `maxclients`, the shared connection may work.
                 Err(error) => {

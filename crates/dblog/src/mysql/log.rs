@@ -8,7 +8,7 @@ use super::{MySql, prerequisites};
 use crate::definition::Emptiness;
 use crate::runtime::block;
 use crate::{
-    BATCH, BATCH_BYTES, Database, Event, Feed, Log, OTHER_HISTORY, POSITION_GONE, Position,
+    BATCH, BATCH_BYTES, Bell, Database, Event, Feed, Log, OTHER_HISTORY, POSITION_GONE, Position,
 };
 use anyhow::{Context, Result};
 use mysql_async::binlog::EventType;
@@ -69,6 +69,9 @@ impl Stream {
             }
             reading.awaits_witness = false;
         }
+        if header.log_pos() != 0 {
+            reading.taken_to = offset(reading.next_file, header.log_pos().into());
+        }
         match kind {
             ROTATE => reading.next_file = split(&event.read_event::<RotateEvent>()?.name())?.1,
             FORMAT_DESCRIPTION if reading.next_file != reading.position.offset >> 32 => {
@@ -127,8 +130,8 @@ fn gtid(event: &events::Event) -> Result<String> {
 }
 
 impl Log for Stream {
-    fn read(&mut self, wait: Duration) -> Result<Vec<Event>> {
-        let (mut events, mut wait, mut bytes) = (Vec::new(), Some(wait), 0);
+    fn read(&mut self, wait: Duration, bell: &Bell) -> Result<Vec<Event>> {
+        let (mut events, mut wait, mut bytes) = (Vec::new(), Some((wait, bell)), 0);
         for _ in 0..BATCH {
             let is_full = events.len() >= BATCH || bytes >= BATCH_BYTES;
             if is_full || self.lost.is_some() || matches!(events.last(), Some(Event::Redefined)) {
@@ -154,6 +157,14 @@ impl Log for Stream {
         }
         events.extend(self.lost.take().map(Event::Lost));
         Ok(events)
+    }
+
+    fn find_end(&mut self) -> Result<Option<String>> {
+        self.reading.find_end(&mut self.database).map(|()| None)
+    }
+
+    fn has_read_to_end(&mut self) -> Result<bool> {
+        Ok(self.reading.has_read_to_end())
     }
 
     fn is_visible(&mut self) -> Result<bool> {

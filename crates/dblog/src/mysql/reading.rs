@@ -4,7 +4,7 @@
 //! failover is a gap. That is right, since a promoted replica may lack commits that were cached.
 
 use super::{MySql, code};
-use crate::runtime::{arrived, within};
+use crate::runtime::{Wait, arrived, within};
 use crate::{BATCH_BYTES, Position};
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt};
@@ -31,6 +31,12 @@ pub struct Reading {
     pub awaits_witness: bool,
     /// The number of the file that comes next.
     pub next_file: u64,
+    /// The end of the last event that was taken.
+    pub taken_to: u64,
+    /// The same, when none was left. A compressed transaction's own events come after its end.
+    drained_to: u64,
+    /// What `find_end` has found.
+    end: u64,
     heard_at: Instant,
 }
 
@@ -100,6 +106,9 @@ impl Reading {
             awaits_witness: witness.is_some(),
             position: Position { offset: start, log, witness },
             next_file: file,
+            taken_to: start,
+            drained_to: start,
+            end: 0,
             heard_at: Instant::now(),
         }))
     }
@@ -108,8 +117,21 @@ impl Reading {
         Self::start(database, None)?.context("the log moved as it was opened")
     }
 
+    /// A commit is in the binlog before it returns.
+    pub fn find_end(&mut self, database: &mut MySql) -> Result<()> {
+        let (file, length, ..) = database.log_status()?;
+        // Past 4 GB an event's place wraps. The server then begins a new file.
+        self.end = offset(split(&file)?.1, length.min(u32::MAX.into()));
+        ensure!(self.end >= self.taken_to, "the log has been reset");
+        Ok(())
+    }
+
+    pub fn has_read_to_end(&self) -> bool {
+        self.drained_to.max(self.position.offset) >= self.end
+    }
+
     /// A few at a time, which keeps them in the processor's cache.
-    pub async fn receive(&mut self, mut wait: Option<Duration>) -> Result<()> {
+    pub async fn receive(&mut self, mut wait: Wait<'_>) -> Result<()> {
         let mut bytes = 0;
         while self.pending.len() < 32 && bytes < BATCH_BYTES {
             let Some(event) = arrived(self.events.next(), wait.take()).await else { break };
@@ -117,8 +139,9 @@ impl Reading {
             bytes += event.data().len();
             self.pending.push_back(event);
         }
-        if !self.pending.is_empty() {
-            self.heard_at = Instant::now();
+        match self.pending.is_empty() {
+            true => self.drained_to = self.taken_to,
+            false => self.heard_at = Instant::now(),
         }
         ensure!(self.heard_at.elapsed() < LONGEST_SILENCE, "the log has gone silent");
         Ok(())

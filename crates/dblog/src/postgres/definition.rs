@@ -63,7 +63,7 @@ pub fn read(database: &mut Postgres, feed: &Feed, families: &Families) -> Result
 }
 
 /// The versions of the catalog rows that definitions and replica identities are read from.
-pub fn fingerprint(database: &mut Postgres, names: &[TableName]) -> Result<String> {
+pub fn fingerprint_query(names: &[TableName]) -> String {
     let roots = Vec::from_iter(names.iter().map(catalog::oids)).join(" UNION ");
     let (of_roots, of_all) = ("= ANY (ARRAY(TABLE roots))", "= ANY (ARRAY(TABLE family))");
     let catalogs = [
@@ -78,13 +78,12 @@ pub fn fingerprint(database: &mut Postgres, names: &[TableName]) -> Result<Strin
     ];
     let versions =
         catalogs.map(|rows| format!("(SELECT sum(hashtextextended(xmin::text, 0)) FROM {rows})"));
-    let sql = format!(
+    format!(
         "WITH RECURSIVE roots(oid) AS ({roots}), family(oid) AS (TABLE roots
             UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid)
         SELECT concat_ws(' ', {})",
         versions.join(", ")
-    );
-    Ok(database.one(&sql, &[])?.try_get(0)?)
+    )
 }
 
 pub fn first_format_fingerprint(

@@ -1,11 +1,10 @@
 //! Reads the stream ahead of its consumer, up to a bound in bytes. The driver's own bound is in
 //! messages, each of which may be a row of any width.
 
-use crate::runtime::{arrived, spawn};
+use crate::runtime::{Wait, arrived, spawn};
 use crate::{BATCH, BATCH_BYTES};
 use pgwire_replication::{Lsn, PgWireError, ReplicationClient, ReplicationEvent};
 use std::collections::VecDeque;
-use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 
@@ -40,7 +39,7 @@ impl Inbox {
     }
 
     /// What has arrived or, if there is a `wait`, arrives within it.
-    pub async fn next(&mut self, wait: Option<Duration>) -> Option<Message> {
+    pub async fn next(&mut self, wait: Wait<'_>) -> Option<Message> {
         if self.batch.is_empty() {
             self.batch = arrived(self.batches.recv(), wait).await?.unwrap_or([Ok(None)].into());
         }

@@ -1,6 +1,7 @@
 //! The replication stream of a slot.
 
 use super::emptiness::{self, EmptyParts};
+use super::end::End;
 use super::inbox::Inbox;
 use super::pgoutput::{Decoder, Targets};
 use super::snapshot::Snapshot;
@@ -8,7 +9,7 @@ use super::{BEAT_PREFIX, Postgres, catalog, object_name, replication};
 use crate::definition::Emptiness;
 use crate::runtime::{block, within};
 use crate::{
-    BATCH, BATCH_BYTES, Database, Event, Feed, Log, OTHER_HISTORY, POSITION_GONE, Position,
+    BATCH, BATCH_BYTES, Bell, Database, Event, Feed, Log, OTHER_HISTORY, POSITION_GONE, Position,
 };
 use anyhow::{Context, Result};
 use pgwire_replication::{Lsn, PgWireError, ReplicationEvent};
@@ -30,6 +31,9 @@ pub struct Stream {
     lost: Option<String>,
     /// The transactions that have been read or skipped, and are not yet known to be visible.
     unseen: Vec<u32>,
+    /// Every commit before this offset has been read.
+    read_to: u64,
+    end: End,
 }
 
 fn released_to(database: &mut Postgres, slot: &str) -> Result<Lsn> {
@@ -77,8 +81,18 @@ impl Stream {
         database.limit_waits()?;
         let awaits_witness = position.witness.is_some();
         let (decoder, unseen) = (Decoder::default(), Vec::new());
-        let mut stream =
-            Self { inbox, database, slot, decoder, position, awaits_witness, lost, unseen };
+        let mut stream = Self {
+            inbox,
+            database,
+            slot,
+            decoder,
+            position,
+            awaits_witness,
+            lost,
+            unseen,
+            read_to: 0,
+            end: End::new(feed),
+        };
         stream.retarget(feed)?;
         Ok(stream)
     }
@@ -92,6 +106,10 @@ impl Stream {
                 }
                 (self.position.offset, self.position.witness) = (final_lsn.0, witness);
                 self.unseen.push(xid);
+            }
+            ReplicationEvent::Commit { end_lsn: passed, .. }
+            | ReplicationEvent::KeepAlive { wal_end: passed, .. } => {
+                self.read_to = self.read_to.max(passed.0);
             }
             ReplicationEvent::XLogData { data, .. } => {
                 self.decoder.decode(&data, self.position.offset, events);
@@ -144,8 +162,8 @@ fn is_about_the_log(error: &PgWireError) -> bool {
 }
 
 impl Log for Stream {
-    fn read(&mut self, wait: Duration) -> Result<Vec<Event>> {
-        let (mut events, mut wait, mut bytes) = (Vec::new(), Some(wait), 0);
+    fn read(&mut self, wait: Duration, bell: &Bell) -> Result<Vec<Event>> {
+        let (mut events, mut wait, mut bytes) = (Vec::new(), Some((wait, bell)), 0);
         let read = block(async {
             for _ in 0..BATCH {
                 let is_redefined = matches!(events.last(), Some(Event::Redefined));
@@ -171,6 +189,14 @@ impl Log for Stream {
         }
         events.extend(self.lost.take().map(Event::Lost));
         Ok(events)
+    }
+
+    fn find_end(&mut self) -> Result<Option<String>> {
+        self.end.find(&mut self.database)
+    }
+
+    fn has_read_to_end(&mut self) -> Result<bool> {
+        self.end.is_passed_by(self.read_to, &mut self.database)
     }
 
     fn is_visible(&mut self) -> Result<bool> {

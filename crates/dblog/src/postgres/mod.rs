@@ -3,6 +3,7 @@
 mod catalog;
 mod definition;
 mod emptiness;
+mod end;
 mod inbox;
 mod listed;
 mod log;
@@ -190,7 +191,7 @@ impl Database for Postgres {
     }
 
     fn fingerprint(&mut self, names: &[TableName]) -> Result<String> {
-        definition::fingerprint(self, names)
+        Ok(self.one(&definition::fingerprint_query(names), &[])?.try_get(0)?)
     }
 
     fn first_format_fingerprint(&mut self, feed: &str, table: &Table) -> Result<String> {

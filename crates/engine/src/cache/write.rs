@@ -33,6 +33,14 @@ impl Cache {
     /// False if the token no longer holds.
     pub fn fill<K: Keyspace>(&mut self, keys: &mut K, fill: &Fill<&K::Arg>) -> Result<bool, Error> {
         let now = self.clock.wall();
+        // The follower may already have applied a later insert, whose row this marker would hide.
+        if matches!(fill.finding, Finding::Nothing { deleted: true, .. })
+            && fill.token.is_none()
+            && keys.open(Access::Write) != Kind::Other
+            && self.feeds.cover(keys.database(), keys.name()).is_some()
+        {
+            return self.invalidate(keys, Invalidation { soft: 0, settle: 0 }).map(|_| true);
+        }
         // Whatever else the key holds is overwritten, as by SET, and holds no lease.
         let mut entry = match keys.open(Access::Write) {
             Kind::Entry => self.entry(keys, Kind::Entry)?,

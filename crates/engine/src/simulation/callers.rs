@@ -57,6 +57,8 @@ impl World {
     fn read(&mut self, row: usize) {
         let reader = Reader { row, fresh_only: self.rng.random_bool(0.3), lease: self.length() };
         let read = Read {
+            after: None,
+            max_staleness: None,
             gate: Some(GateSource::Filter { name: FILTER, id: ROWS[row] }),
             wait: self.length_or_zero().max(self.length_or_zero()),
             lease: Some(reader.lease),
@@ -76,7 +78,7 @@ impl World {
                 self.block(wait, Caller::Reader(reader));
                 "BUSY"
             }
-            Reading::NeedsGate => panic!("the read named its filter"),
+            Reading::NeedsGate | Reading::NeedsBarrier => panic!("the read named its filter"),
         };
         // A waiter may have come first.
         if explanation.number("waiters").is_none() {

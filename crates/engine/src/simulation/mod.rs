@@ -3,6 +3,7 @@
 //! up, evicts and has its clock set back. An oracle that knows every caller checks the promises.
 
 mod backlog;
+mod barriers;
 mod callers;
 mod copies;
 mod faults;

@@ -67,6 +67,13 @@ impl Follower {
         }
     }
 
+    /// How many it has made so far, give or take one. It reports after each round, and after each
+    /// beat, for which it reads the clock.
+    pub fn rounds(redis: &Server) -> u64 {
+        let mut redis = redis.connect();
+        redis.calls("guard.feedmark").saturating_sub(redis.calls("time"))
+    }
+
     /// By its name without `guard_follow_`.
     pub fn metric(&self, name: &str) -> Option<f64> {
         let mut socket = TcpStream::connect(("127.0.0.1", self.port)).ok()?;

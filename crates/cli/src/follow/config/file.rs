@@ -1,6 +1,6 @@
 //! Reads the TOML file. Each mistake is named with its line.
 
-use super::{Cache, Config, HEARTBEAT, INSPECT_RATE, KEEP_LOG, Placed, TRUST};
+use super::{Cache, Config, HEARTBEAT, INSPECT_RATE, KEEP_LOG, Placed, ROUND_RATE, TRUST};
 use super::{filter_name, name, not_empty};
 use crate::text::{positive_duration, printable};
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -47,6 +47,7 @@ struct Document {
     heartbeat: Option<Text>,
     keep_log: Option<Text>,
     clear_rate: Option<NonZeroU32>,
+    round_rate: Option<NonZeroU32>,
     inspect_rate: Option<Spanned<usize>>,
     #[serde(default)]
     accept_cascades: bool,
@@ -166,6 +167,7 @@ impl Source<'_> {
             keep_log: self.duration(&document.keep_log)?.unwrap_or(KEEP_LOG),
             clear_rate: document.clear_rate.map(NonZeroU32::get),
             inspect_rate: inspect_rate.unwrap_or(INSPECT_RATE),
+            round_rate: document.round_rate.map_or(ROUND_RATE, NonZeroU32::get),
             accepts_cascades: document.accept_cascades,
             caches,
         })

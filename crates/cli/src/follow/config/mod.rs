@@ -13,6 +13,7 @@ const LONGEST_NAME: usize = 40;
 const TRUST: Duration = Duration::from_secs(5);
 const HEARTBEAT: Duration = Duration::from_millis(100);
 const KEEP_LOG: Duration = Duration::from_secs(300);
+const ROUND_RATE: u32 = 500;
 const INSPECT_RATE: usize = 10_000;
 
 #[derive(clap::Args, Default, PartialEq)]
@@ -53,6 +54,8 @@ pub struct Config {
     pub clear_rate: Option<u32>,
     /// Rows a second. Zero turns the inspector off.
     pub inspect_rate: usize,
+    /// Rounds a second, at most.
+    pub round_rate: u32,
     pub accepts_cascades: bool,
     pub caches: Vec<Cache>,
 }
@@ -131,6 +134,7 @@ impl Config {
             keep_log: KEEP_LOG,
             clear_rate: None,
             inspect_rate: INSPECT_RATE,
+            round_rate: ROUND_RATE,
             accepts_cascades: false,
             caches: vec![cache],
         })
@@ -144,6 +148,16 @@ impl Config {
 impl Cache {
     pub fn name(&self) -> String {
         self.prefix.clone().unwrap_or_else(|| self.table_list())
+    }
+
+    /// Its own and, as the clients do, those of the versions before and after.
+    pub fn prefixes(&self) -> Vec<String> {
+        let Some(prefix) = &self.prefix else { return Vec::new() };
+        let versioned = |n| if n == 0 { prefix.clone() } else { format!("v{n}:{prefix}") };
+        match u64::from(self.version) {
+            0 => vec![versioned(0)],
+            n => (n - 1..=n + 1).map(versioned).collect(),
+        }
     }
 
     fn table_list(&self) -> String {

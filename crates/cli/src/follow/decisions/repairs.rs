@@ -150,6 +150,13 @@ impl Repairs {
         self.caches[cache][1..].iter().all(|slot| is_idle(slot) && slot.later.is_empty())
     }
 
+    /// Whether no marker may hide a row. A sweep of everything may stand in for one of the markers.
+    pub fn has_current_markers(&self, cache: usize) -> bool {
+        let slot = &self.caches[cache][Job::Purge(Purge::MarkersToo).slot()];
+        let later = slot.later.iter().map(|(_, job)| *job);
+        slot.jobs().chain(later).all(|job| job < Job::Purge(Purge::MarkersToo))
+    }
+
     pub fn keeps_failing(&self, cache: usize) -> bool {
         self.caches[cache].iter().any(|slot| slot.failures >= 3)
     }
@@ -288,6 +295,8 @@ mod tests {
                     );
                 }
                 for (cache, need, _) in &needs {
+                    let hides_rows = *need == Job::Purge(Purge::MarkersToo);
+                    assert!(!(hides_rows && repairs.has_current_markers(*cache)), "{seed}");
                     assert!(
                         if *need == BUILD {
                             repairs.is_building(*cache)

@@ -9,7 +9,7 @@ use crate::follow::plan::Cache;
 use crate::nodes::{Router, keyed};
 use crate::text::printable;
 use anyhow::{Context as _, Result, ensure};
-use dblog::{Cursor, Database, Index, Page, Row, Table};
+use dblog::{Cursor, Database, Index, Page, Table};
 use std::collections::{BTreeMap, HashMap};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -72,8 +72,8 @@ impl<'a> Round<'a> {
         let spent = start.elapsed();
         self.spent += spent;
         thread::sleep((spent * PAUSE).min(Duration::from_millis(10)));
-        let id = |row: &Row| Some((table, self.cache.keys.as_ref()?.id.of(row)?));
-        self.ids.extend(rows.iter().filter_map(id));
+        let ids = |row| self.cache.keys.iter().flat_map(move |keys| keys.id.ids_of(row));
+        self.ids.extend(rows.iter().flat_map(ids).map(|id| (table, id)));
         Ok((rows.len(), ends))
     }
 

@@ -115,7 +115,7 @@ fn load(
     };
     for table in &cache.tables {
         database.scan_in_pages(table, &mut |row| {
-            keys.id.of(&row).and_then(|id| batcher.push(&id)).map_or(Ok(()), &mut send)
+            keys.id.ids_of(&row).filter_map(|id| batcher.push(&id)).try_for_each(&mut send)
         })?;
     }
     batcher.finish().try_for_each(send)?;

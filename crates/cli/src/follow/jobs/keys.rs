@@ -97,7 +97,9 @@ pub fn for_each_without_row(
         let mut has_row = vec![false; hashes.len()];
         for table in cache.tables.iter().filter(|_| !hashes.is_empty()) {
             database.scan_in_pages(table, &mut |row| {
-                for key in spelling.id.of(&row).iter().flat_map(|id| spelling.of(id)) {
+                for key in
+                    Vec::from_iter(spelling.id.ids_of(&row)).iter().flat_map(|id| spelling.of(id))
+                {
                     hashes
                         .binary_search(&xxh3_64(&key))
                         .into_iter()

@@ -1,16 +1,17 @@
 //! The writers and the readers of a fault run, and the comparison of the cache with the table.
 
+use super::history::{History, Read, State, Write};
 use crate::stage::Redis;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use redis_guard_client::{Cache, Guard, Outcome};
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, RwLock};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use test_databases::Sql;
-use testkit::{eventually, sleep_ms};
+use testkit::{Connection, eventually, sleep_ms};
 use tokio::runtime::Runtime;
 
 pub const SCHEMA: &str = "CREATE TABLE orders (id int PRIMARY KEY, version int NOT NULL);
@@ -42,6 +43,10 @@ struct Shared {
     writes: AtomicU64,
     hits: AtomicU64,
     absents: AtomicU64,
+    consistent_hits: AtomicU64,
+    history: Mutex<History>,
+    /// The address for a planted reader, which takes the proof of a barrier from before the write.
+    hasty_reader: OnceLock<String>,
     breaches: Mutex<Vec<String>>,
 }
 
@@ -74,8 +79,12 @@ impl Application {
             writes: 0.into(),
             hits: 0.into(),
             absents: 0.into(),
+            consistent_hits: 0.into(),
+            history: Mutex::default(),
+            hasty_reader: OnceLock::new(),
             breaches: Mutex::default(),
         });
+        (0..HOT_ROWS).for_each(|id| shared.record(id, Some(0), || true));
         let play = |number: usize| {
             let (shared, mut rng) =
                 (Arc::clone(&shared), StdRng::seed_from_u64(seed << 8 | number as u64));
@@ -102,6 +111,10 @@ impl Application {
         });
     }
 
+    pub fn plant_a_hasty_reader(&self, redis: String) {
+        self.shared.hasty_reader.set(redis).unwrap();
+    }
+
     pub fn resume(&self) {
         self.shared.is_paused.store(false, SeqCst);
     }
@@ -123,7 +136,7 @@ impl Application {
     }
 
     pub fn read_every_hot_row(&self) {
-        (0..HOT_ROWS).for_each(|id| drop(self.shared.read(id)));
+        (0..HOT_ROWS).for_each(|id| drop(self.shared.read(id, false)));
     }
 
     /// With the writers paused and the follower caught up. Returns every breach so far.
@@ -145,11 +158,14 @@ impl Application {
                 self.shared.breach(format!("the filter lacks row {id}"));
             }
         }
-        self.shared.breaches.lock().unwrap().clone()
+        let mut breaches = self.shared.breaches.lock().unwrap();
+        breaches.extend(self.shared.history.lock().unwrap().breaches());
+        breaches.clone()
     }
 
     pub fn assert_it_saw_every_outcome(&self) {
         eventually("a bogus id is turned away", || self.shared.absents.load(SeqCst) > 0);
+        eventually("a consistent read hits", || self.shared.consistent_hits.load(SeqCst) > 0);
     }
 }
 
@@ -168,8 +184,21 @@ impl Shared {
         self.breaches.lock().unwrap().push(what);
     }
 
+    /// `write` says whether it is known to have committed.
+    fn record(&self, id: u64, state: State, write: impl FnOnce() -> bool) {
+        let began = Instant::now();
+        self.history.lock().unwrap().writes.entry(id).or_default().push(Write {
+            state,
+            began,
+            returned: None,
+        });
+        let returned = write().then(Instant::now);
+        self.history.lock().unwrap().writes.get_mut(&id).unwrap().last_mut().unwrap().returned =
+            returned;
+    }
+
     /// `connection` goes with the count of restarts from when it was opened.
-    fn write(&self, writer: u64, rng: &mut StdRng, connection: &mut Option<(u64, Sql)>) {
+    fn write(self: &Arc<Self>, writer: u64, rng: &mut StdRng, connection: &mut Option<(u64, Sql)>) {
         let _writing = self.writing.read();
         let restarts = self.restarts.load(SeqCst);
         if self.is_paused.load(SeqCst) || restarts % 2 == 1 {
@@ -177,28 +206,50 @@ impl Shared {
         }
         let hot = rng.random_range(0..HOT_ROWS / WRITERS as u64) * WRITERS as u64 + writer;
         let created = rng.random_ratio(1, 4).then(|| self.next_id.fetch_add(1, SeqCst));
-        let statement = match created {
-            Some(id) => format!("INSERT INTO orders VALUES ({id}, 0)"),
-            None if hot >= 4 && rng.random_ratio(1, 4) => {
-                format!("DELETE FROM orders WHERE id = {hot}")
+        let version = rng.random_range(1..i32::MAX as u64);
+        let (state, statement) = match created {
+            Some(id) => (Some(0), format!("INSERT INTO orders VALUES ({id}, 0)")),
+            None if hot >= 4 && rng.random_ratio(1, 3) => {
+                (None, format!("DELETE FROM orders WHERE id = {hot}"))
             }
-            None => format!(
-                "BEGIN; DELETE FROM orders WHERE id = {hot} AND id >= 4;
-                 INSERT INTO orders SELECT {hot}, 0 FROM (SELECT 1) one WHERE {hot} >= 4;
-                 UPDATE orders SET version = {} WHERE id = {hot}; COMMIT",
-                rng.random_range(1..i32::MAX)
+            None => (
+                Some(version),
+                format!(
+                    "BEGIN; DELETE FROM orders WHERE id = {hot} AND id >= 4;
+                     INSERT INTO orders SELECT {hot}, 0 FROM (SELECT 1) one WHERE {hot} >= 4;
+                     UPDATE orders SET version = {version} WHERE id = {hot}; COMMIT"
+                ),
             ),
         };
-        let kept = connection.take().filter(|(opened_at, _)| *opened_at == restarts);
-        let written = kept.map_or_else(|| Sql::open(&self.database), |(_, sql)| Ok(sql)).and_then(
-            |mut sql| sql.try_rows(&statement).map(|_| *connection = Some((restarts, sql))),
+        let (id, mut hasty) = (
+            created.unwrap_or(hot),
+            self.hasty_reader.get().map(|url| Connection::open(url).unwrap()),
         );
-        match written {
-            Err(_) if self.restarts.load(SeqCst) != restarts => {}
-            Err(error) => self.breach(format!("a write failed: {error}")),
-            Ok(()) => {
-                self.writes.fetch_add(1, SeqCst);
-                self.newest.fetch_max(created.unwrap_or(0), SeqCst);
+        let early_proof = hasty.as_mut().map(|redis| redis.call("GUARD.AWAIT order: 300ms").at(1));
+        let kept = connection.take().filter(|(opened_at, _)| *opened_at == restarts);
+        self.record(id, state, || {
+            let sql = kept.map_or_else(|| Sql::open(&self.database), |(_, sql)| Ok(sql));
+            match sql.and_then(|mut sql| sql.try_rows(&statement).map(|_| sql)) {
+                Err(_) if self.restarts.load(SeqCst) != restarts => {}
+                Err(error) => self.breach(format!("a write failed: {error}")),
+                Ok(sql) => *connection = Some((restarts, sql)),
+            }
+            connection.is_some()
+        });
+        if connection.is_some() {
+            self.writes.fetch_add(1, SeqCst);
+            self.newest.fetch_max(created.unwrap_or(0), SeqCst);
+        }
+        // At once, while the follower is likeliest to be behind.
+        match hasty.zip(early_proof) {
+            None => drop(self.read(id, rng.random())),
+            Some((mut redis, proof)) => {
+                let began = Instant::now();
+                let reply =
+                    redis.call(format!("GUARD.GET order:{id} MAXSTALE 0 AFTER {proof} LEASE 1ms"));
+                if reply.at(0) == "HIT" {
+                    self.note_read(id, true, began, Some(&reply.at(1).bytes()));
+                }
             }
         }
     }
@@ -206,25 +257,37 @@ impl Shared {
     /// A row that has just been created, a hot one, or one that is about to be created.
     fn read_one(self: &Arc<Self>, reads_newest: bool, rng: &mut StdRng) {
         if reads_newest {
-            let id = self.newest.load(SeqCst);
-            if self.read(id) == Some(Outcome::Absent) {
-                self.breach(format!("row {id} was Absent after its commit"));
-            }
-        } else if rng.random_ratio(1, 100) {
-            self.read(self.next_id.load(SeqCst) + rng.random_range(0..20));
+            self.read(self.newest.load(SeqCst), false);
+        } else if rng.random_ratio(1, 20) {
+            self.read(self.next_id.load(SeqCst) + rng.random_range(0..20), false);
         } else {
-            self.read(rng.random_range(0..HOT_ROWS));
+            self.read(rng.random_range(0..HOT_ROWS), rng.random_ratio(1, 4));
         }
     }
 
-    fn read(self: &Arc<Self>, id: u64) -> Option<Outcome> {
-        let shared = Arc::clone(self);
+    fn read(self: &Arc<Self>, id: u64, is_consistent: bool) -> Option<Outcome> {
+        let (shared, began) = (Arc::clone(self), Instant::now());
         let load =
             async move || tokio::task::spawn_blocking(move || shared.load(id)).await.unwrap();
-        let outcome = self.runtime.block_on(self.orders.get(id, load)).ok()?;
-        self.hits.fetch_add(matches!(outcome, Outcome::Hit(_)).into(), SeqCst);
+        let orders =
+            if is_consistent { &self.orders.max_staleness(Duration::ZERO) } else { &self.orders };
+        let outcome = self.runtime.block_on(orders.get(id, load)).ok()?;
+        let hits = if is_consistent { &self.consistent_hits } else { &self.hits };
+        hits.fetch_add(matches!(outcome, Outcome::Hit(_)).into(), SeqCst);
         self.absents.fetch_add((outcome == Outcome::Absent).into(), SeqCst);
+        self.note_read(id, is_consistent, began, outcome.clone().value().ok()?.as_deref());
         Some(outcome)
+    }
+
+    fn note_read(&self, id: u64, is_consistent: bool, began: Instant, value: Option<&[u8]>) {
+        let got = value.map(|it| str::from_utf8(it).unwrap().parse().unwrap());
+        self.history.lock().unwrap().reads.push(Read {
+            id,
+            is_consistent,
+            got,
+            began,
+            ended: Instant::now(),
+        });
     }
 
     fn load(&self, id: u64) -> Result<Option<String>, String> {

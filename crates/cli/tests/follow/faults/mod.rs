@@ -3,10 +3,12 @@
 //! | Promise | Broken if |
 //! |---|---|
 //! | nothing is missed, never early | after a fault, once the follower has caught up, the cache differs from the table |
-//! | no silent rejection | a confirmed read of a committed row is Absent |
+//! | no silent rejection | a read says "not found" for a row whose commit had returned |
+//! | consistent reads | one returns a version that a commit had replaced |
 //! | no harm | a write fails while the database is up |
 
 mod application;
+mod history;
 
 use crate::proxy::Proxy;
 use crate::stage::{Follower, Redis, Stage, runs_on};
@@ -164,5 +166,35 @@ fn it_catches_a_follower_that_skips_changes() {
 
     let adds =
         |_: &mut Stage, proxy: &Proxy| proxy.misdirect("BFADD\r\n$6\r\norders", "orders", "others");
-    assert!(is_caught(Run::start(1, adds), KillFollower, "was Absent"));
+    assert!(is_caught(Run::start(1, adds), KillFollower, "was not found"));
+}
+
+#[test]
+fn it_catches_a_barrier_that_is_released_early() {
+    let run = Run::start(1, |_, _| {});
+    let mut redis = run.primary.connect();
+    // It ends with the server.
+    std::thread::spawn(move || {
+        let mut session = None;
+        while let Ok(record) = redis.try_call("GUARD.BFSYNC orders 0") {
+            let feed = (record.at(1) != "none").then(|| record.field("feed").to_string());
+            session = feed.and_then(|it| u64::from_str_radix(&it, 16).ok()).or(session);
+            redis
+                .try_call(format!(
+                    "GUARD.FEEDMARK orders {} 2 ROUND {}",
+                    session.unwrap_or(0),
+                    u32::MAX
+                ))
+                .ok();
+            testkit::sleep_ms(1);
+        }
+    });
+    assert!(is_caught(run, KillFollower, "which a commit had replaced"));
+}
+
+#[test]
+fn it_catches_a_reader_that_joins_a_barrier_sent_too_soon() {
+    let run = Run::start(1, |_, _| {});
+    run.application.plant_a_hasty_reader(run.primary.url());
+    assert!(is_caught(run, KillFollower, "which a commit had replaced"));
 }

@@ -1,0 +1,106 @@
+//! The follower as each node knows it: what it declares, and its reports within one session.
+
+use super::plan::{Cache, Plan};
+use crate::nodes::{Router, accepted};
+use crate::text::milliseconds;
+use anyhow::{Result, ensure};
+use guard_engine::feeds::{Declaration, FedCache, Standing};
+use redis::{Cmd, Value, cmd};
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+/// Only so that an evicted key is there for a restart. A running node does not forget.
+const STORE_EVERY: Duration = Duration::from_secs(10);
+/// The module takes no longer pattern.
+const LONGEST_PATTERN: usize = 512;
+
+pub struct Feed {
+    pub name: String,
+    pub session: u64,
+    declaration: String,
+    stored_at: Option<Instant>,
+}
+
+fn describe(cache: &Cache) -> FedCache {
+    let ids =
+        cache.keys.as_ref().filter(|it| !it.id.has_free_text()).and_then(|it| it.rest_source());
+    FedCache {
+        prefixes: cache.settings.prefixes(),
+        ids: ids.filter(|it| it.is_ascii() && it.len() <= LONGEST_PATTERN).map(Into::into),
+        tagged_prefixes: cache.settings.tagged_prefixes.clone(),
+        spare: cache.settings.spare.clone(),
+        filter: cache.settings.filter.clone().filter(|_| !cache.filters.is_empty()),
+        shards: cache.settings.shards,
+    }
+}
+
+fn declaration(plan: &Plan) -> Result<String> {
+    let caches = plan.caches.iter().map(|cache| describe(cache)).collect();
+    Ok(serde_json::to_string(&Declaration { name: plan.feed.name.clone(), caches })?)
+}
+
+pub fn to_all(redis: &mut Router, command: &Cmd) -> Result<()> {
+    let replies = redis.exchange(redis.all().map(|node| (node, command)))?;
+    replies.into_iter().try_for_each(|reply| accepted::<Value>(reply).map(drop))
+}
+
+/// For the reply to a report.
+pub fn ensure_taken(reply: Value) -> Result<()> {
+    ensure!(accepted::<bool>(reply)?, ENDED);
+    Ok(())
+}
+
+pub const ENDED: &str =
+    "Redis has changed its role or its data, or another follower has taken over";
+
+impl Feed {
+    /// Before the position is read, so that whatever rewinds that from now on ends this session too.
+    pub fn open(redis: &mut Router, plan: &Plan) -> Result<Self> {
+        let (declaration, session) = (declaration(plan)?, rand::random());
+        to_all(redis, cmd("GUARD.FEEDOPEN").arg((&declaration, "SESSION", session)))?;
+        Ok(Self { name: plan.feed.name.clone(), session, declaration, stored_at: None })
+    }
+
+    pub fn adopt(&mut self, redis: &mut Router, plan: &Plan) -> Result<()> {
+        let declaration = declaration(plan)?;
+        if declaration != self.declaration {
+            to_all(redis, cmd("GUARD.FEEDOPEN").arg(&declaration))?;
+            (self.declaration, self.stored_at) = (declaration, None);
+        }
+        Ok(())
+    }
+
+    pub fn store_if_due(
+        &mut self,
+        redis: &mut Router,
+        keys: impl FnOnce() -> BTreeMap<usize, String>,
+    ) -> Result<()> {
+        if self.stored_at.is_some_and(|at| at.elapsed() < STORE_EVERY) {
+            return Ok(());
+        }
+        let set = |(node, key)| (node, cmd("GUARD.FEEDSET").arg((key, &self.declaration)).clone());
+        let sets = Vec::from_iter(keys().into_iter().map(set));
+        let replies = redis.exchange(sets.iter().map(|(node, set)| (*node, set)))?;
+        self.stored_at = Some(Instant::now());
+        replies.into_iter().try_for_each(|reply| accepted::<Value>(reply).map(drop))
+    }
+
+    fn report(&self, standings: &[Standing]) -> Cmd {
+        let digits = Vec::from_iter(standings.iter().map(|it| it.digit()));
+        cmd("GUARD.FEEDMARK").arg((&self.name, self.session, digits)).clone()
+    }
+
+    /// All that was committed before `time`, on the node's clock, is applied.
+    pub fn mark(&self, standings: &[Standing], time: u64, trust: Duration) -> Cmd {
+        self.report(standings).arg(("MARK", time, milliseconds(trust))).clone()
+    }
+
+    pub fn release(&self, standings: &[Standing], last_barrier: u64) -> Cmd {
+        self.report(standings).arg(("ROUND", last_barrier)).clone()
+    }
+
+    /// So that no reader waits for a follower that has stopped.
+    pub fn close(&self, redis: &mut Router, caches: usize) -> Result<()> {
+        to_all(redis, &self.mark(&vec![Standing::Doubtful; caches], 0, Duration::ZERO))
+    }
+}
