@@ -14,8 +14,7 @@ const NOT_FULL = !IS_FULL_RUN && "GUARD_SUITE is not all";
 const scenarios = readScenarios();
 
 async function play(scenario: Scenario, driver: DriverName, servers: Servers): Promise<void> {
-  for (const line of [RESET, "FLUSHALL", "CONFIG RESETSTAT", "GUARD.RESETSTAT"])
-    await servers.each(line);
+  for (const line of [RESET, "FLUSHALL", "CONFIG RESETSTAT"]) await servers.each(line);
   if (scenario.policy) {
     await servers.each(
       `CONFIG SET guard.policies ${JSON.stringify({ "order:": scenario.policy })}`,

@@ -192,7 +192,7 @@ class Servers:
 
     def reset(self):
         limits = "min-replicas-to-write 0 maxmemory 0 maxclients 1000 guard.policies {}"
-        for line in [f"CONFIG SET {limits}", "FLUSHALL", "CONFIG RESETSTAT", "GUARD.RESETSTAT"]:
+        for line in [f"CONFIG SET {limits}", "FLUSHALL", "CONFIG RESETSTAT"]:
             assert set(self.each(*line.split())) == {"OK"}
 
     def each(self, *words):

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import redis.asyncio
 from servers import PATIENCE, eventually
-from support import never
+from support import follow, never, pass_barrier
 
 import redis_guard.asyncio
 from redis_guard import FilterSource, Guard, UnavailableError
@@ -101,3 +101,21 @@ def test_an_asyncio_child_leaves_its_parents_connections_alone(server):
             await read()
 
     asyncio.run(main())
+
+
+def test_a_child_does_not_queue_behind_its_parents_barrier(server):
+    follow(server, "fed:")
+    with Guard(server.connect(), timeout=PATIENCE, confirm_wait=PATIENCE) as guard:
+        orders = guard.cache("fed:")
+        orders.get(1, str)
+
+        def work():
+            assert orders.get(1, never, max_staleness=0) == "1"
+
+        with ThreadPoolExecutor(1) as thread:
+            read = thread.submit(work)
+            eventually(lambda: server.info("blocked_clients"))
+            child = fork(work)
+            eventually(lambda: server.info("blocked_clients") == 2)
+            pass_barrier(server)
+        assert succeeds(child) and read.result() is None

@@ -150,8 +150,7 @@ func decodeStrictly(text []byte, into any) error {
 
 func reset(t *testing.T, servers *servertest.Topology, policy json.RawMessage) {
 	lines := []string{
-		"CONFIG SET min-replicas-to-write 0 maxmemory 0 maxclients 1000 guard.policies {}", "FLUSHALL",
-		"CONFIG RESETSTAT", "GUARD.RESETSTAT",
+		"CONFIG SET min-replicas-to-write 0 maxmemory 0 maxclients 1000 guard.policies {}", "FLUSHALL", "CONFIG RESETSTAT",
 	}
 	if policy != nil {
 		lines = append(lines, `CONFIG SET guard.policies {"order:":`+strings.Join(strings.Fields(string(policy)), "")+"}")
