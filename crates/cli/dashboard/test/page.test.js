@@ -129,6 +129,18 @@ test("the dashboard follows a server's life", async (t) => {
     assert.equal((await cells("#policies", "price:")).at(-1), "open");
   });
 
+  await t.test("a feed shows with its prefixes, its state and its failures", async () => {
+    assert.equal(await page.locator("#feeds-section").isVisible(), false);
+    await redis.send(["GUARD.FEEDOPEN", JSON.stringify({ name: MARKUP, caches: [{ prefixes: ["fed:", "v1:fed:"] }] }), "SESSION", 1]);
+    const stopBarriers = stage.repeat(() => redis.send(["GUARD.AWAIT", "fed:", "1s"]));
+    await shows("#feeds td:last-child", /[1-9]/);
+    await stopBarriers();
+    assert.deepEqual((await cells("#feeds", "fed:")).slice(0, 3), [MARKUP, "fed:, v1:fed:", "lapsed"]);
+    await redis.send(["GUARD.FEEDMARK", MARKUP, 1, 2, "MARK", Date.now() - 1000, "1h"]);
+    await shows("#feeds", "current");
+    await view.assertReadable("feeds");
+  });
+
   await t.test("a key is explained, without its value", async () => {
     assert.match(await view.explain({ Key: "order:1" }), /^order:1 is HIT/);
     assert.doesNotMatch(await page.content(), /s3cret/);

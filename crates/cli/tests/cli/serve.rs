@@ -235,3 +235,25 @@ fn it_only_reads_and_keeps_key_names_from_other_sites() {
             .failed(&format!("cannot listen on {taken_or_bad}"));
     }
 }
+
+#[test]
+fn a_feed_has_a_series_for_each_prefix_and_counts_its_barriers() {
+    let server = Server::start();
+    let (site, mut redis) = (Site::start(&server.url(), ""), server.connect());
+    let caches = r#"[{"prefixes":["order:"]},{"tagged_prefixes":["order:","list:"]}]"#;
+    redis.call(format!(r#"GUARD.FEEDOPEN {{"name":"shop","caches":{caches}}} SESSION 1"#));
+    assert_eq!(redis.call("GUARD.AWAIT list: 1s"), "[LAPSED nil]");
+    let seconds = redis.call("TIME").at(0);
+    redis.call(format!("GUARD.FEEDMARK shop 1 12 MARK {seconds}000 1h"));
+    let mut waiter = server.connect();
+    waiter.send("GUARD.AWAIT list: 1m");
+    site.await_metric(&format!("guard_barrier_waiters{{{}}} 1", node(&server)));
+    redis.call("GUARD.FEEDMARK shop 1 12 ROUND 99");
+
+    let labels = format!(r#"{},feed="shop",database="0""#, node(&server));
+    let page = site.await_metric(&format!("guard_barriers_total{{{labels}}} 1"));
+    assert!(page.contains(&format!("guard_barriers_failed_total{{{labels}}} 1\n")), "{page}");
+    let states = page.lines().filter_map(|it| it.strip_prefix(&format!("guard_feed_state{{{labels},")));
+    let expected = [r#"prefix="list:",state="current"} 1"#, r#"prefix="order:",state="repairing"} 1"#];
+    assert_eq!(Vec::from_iter(states), expected);
+}

@@ -21,7 +21,7 @@ const REPORT_EVERY: Duration = Duration::from_secs(2);
 /// So that chance alone does not take a small shard past 70%.
 const LEAST_SHARD_CAPACITY: u64 = 1000;
 
-/// In one step: a gate with no mark would give an ABSENT that no client can confirm.
+/// In one step: a gate with no mark would give an ABSENT that no proof covers.
 const COMMIT: &str = "#!lua flags=allow-oom
 redis.call('GUARD.BFCOMMIT', KEYS[1], ARGV[1], 'TRUST', ARGV[3])
 redis.call('GUARD.BFMARK', KEYS[1], ARGV[2], 'TRUST', ARGV[3])
