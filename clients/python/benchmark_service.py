@@ -23,8 +23,8 @@ database = {
     "USER": url.username,
     "PASSWORD": url.password or "",
     "NAME": url.path[1:],
-    # The best case for a service with no cache: it keeps its connection.
-    "CONN_MAX_AGE": None,
+    # By default Django connects anew for each request.
+    "CONN_MAX_AGE": None if os.environ.get("KEEP_CONNECTIONS") else 0,
 }
 settings.configure(ROOT_URLCONF=__name__, ALLOWED_HOSTS=["*"], DATABASES={"default": database})
 django.setup()

@@ -192,7 +192,7 @@ pub trait Log: Emptiness {
     /// Before the next read, `is_visible` must have been true.
     fn read(&mut self, wait: Duration, bell: &Bell) -> Result<Vec<Event>>;
 
-    /// Notes where the log ends now, with one query that writes nothing and reads no table of the
+    /// Notes where the log ends now, as a rule with one query. It writes nothing and reads no table of the
     /// user's. Returns `Database::fingerprint` too, if that may have changed since the last call.
     fn find_end(&mut self) -> Result<Option<String>>;
 

@@ -253,7 +253,9 @@ fn a_feed_has_a_series_for_each_prefix_and_counts_its_barriers() {
     let labels = format!(r#"{},feed="shop",database="0""#, node(&server));
     let page = site.await_metric(&format!("guard_barriers_total{{{labels}}} 1"));
     assert!(page.contains(&format!("guard_barriers_failed_total{{{labels}}} 1\n")), "{page}");
-    let states = page.lines().filter_map(|it| it.strip_prefix(&format!("guard_feed_state{{{labels},")));
-    let expected = [r#"prefix="list:",state="current"} 1"#, r#"prefix="order:",state="repairing"} 1"#];
+    let states =
+        page.lines().filter_map(|it| it.strip_prefix(&format!("guard_feed_state{{{labels},")));
+    let expected =
+        [r#"prefix="list:",state="current"} 1"#, r#"prefix="order:",state="repairing"} 1"#];
     assert_eq!(Vec::from_iter(states), expected);
 }

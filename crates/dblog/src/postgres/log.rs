@@ -106,6 +106,7 @@ impl Stream {
                 }
                 (self.position.offset, self.position.witness) = (final_lsn.0, witness);
                 self.unseen.push(xid);
+                self.end.has_seen_commit = true;
             }
             ReplicationEvent::Commit { end_lsn: passed, .. }
             | ReplicationEvent::KeepAlive { wal_end: passed, .. } => {

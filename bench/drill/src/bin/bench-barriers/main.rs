@@ -42,9 +42,10 @@ fn main() -> Result<()> {
     for way in [Way::Plain, Way::Consistent, Way::NoCache] {
         prepare(way);
         if is_picked("workers") && way != Way::Consistent {
+            let (usual, kept) =
+                (workers::rate(&shop, way, false)?, workers::rate(&shop, way, true)?);
             println!(
-                "| four synchronous workers in a flood, {way} | {:.0} requests a second |",
-                workers::rate(&shop, way)?
+                "| four synchronous workers in a flood, {way} | {usual:.0} requests a second; {kept:.0} if they keep their connections |"
             );
         }
         if is_picked("flood") && way != Way::Consistent {

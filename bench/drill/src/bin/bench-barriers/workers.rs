@@ -38,13 +38,14 @@ fn flood(port: u16, length: Duration) -> Result<f64> {
 }
 
 /// `GUNICORN` names the program.
-pub fn rate(shop: &Shop, way: Way) -> Result<f64> {
+pub fn rate(shop: &Shop, way: Way, keeps_connections: bool) -> Result<f64> {
     let port = testkit::free_port();
     let mut gunicorn = Command::new(env::var_os("GUNICORN").context("GUNICORN is not set")?)
         .args(["--workers=4", "--log-level=error", "--chdir=clients/python", "benchmark_service"])
         .arg(format!("--bind=127.0.0.1:{port}"))
         .env("DATABASE_URL", shop.database.admin_url())
         .envs((way != Way::NoCache).then(|| ("REDIS_URL", shop.redis.url())))
+        .envs(keeps_connections.then_some(("KEEP_CONNECTIONS", "1")))
         .spawn()?;
     testkit::eventually("gunicorn listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
     let rate = flood(port, LENGTH / 2).and_then(|_| flood(port, LENGTH));
