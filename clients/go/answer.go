@@ -27,6 +27,8 @@ type answer struct {
 	time     time.Duration // for Absent, the age of the filter's mark
 	isTagged bool
 	barrier  string // the key to await
+
+	namesBarrier bool
 }
 
 var statusesWithoutValue = map[string]Status{
@@ -53,7 +55,7 @@ func parseAnswer(reply any) (answer, error) {
 		a.lease = timeOf(items[5])
 	}
 	if len(items) > 6 {
-		a.barrier, _ = items[6].(string)
+		a.barrier, a.namesBarrier = items[6].(string)
 	}
 	// For a newer server's statuses too: a value is ours to serve, and a token obliges us to load.
 	switch value, hasValue := items[1].(string); {

@@ -2,12 +2,29 @@ package redisguard
 
 import (
 	"cmp"
+	"strings"
 	"sync/atomic"
 	"time"
 )
 
 // followed is whether a cache's replies name a barrier. Until one with no value has come, that is not known.
-type followed struct{ yes, no atomic.Bool }
+// It is remembered: a node that has restarted empty, or is new to a cluster, does not know.
+type followed struct {
+	yes, no atomic.Bool
+	prefix  atomic.Value
+}
+
+// prefixOf is the followed prefix of a key, given its reply. An empty name ends the following.
+func (f *followed) prefixOf(key string, a *answer) string {
+	if a.namesBarrier {
+		f.prefix.Store(a.barrier)
+		f.yes.Store(a.barrier != "")
+	}
+	if prefix, _ := f.prefix.Load().(string); strings.HasPrefix(key, prefix) {
+		return prefix
+	}
+	return ""
+}
 
 func (f *followed) note(isFollowed bool) {
 	if isFollowed {
@@ -17,7 +34,6 @@ func (f *followed) note(isFollowed bool) {
 	}
 }
 
-// isPossible keeps a yes, since a node that is new to a cluster may not know of the follower yet.
 func (f *followed) isPossible() bool { return f.yes.Load() || !f.no.Load() }
 
 func (g *Guard) confirms() bool { return g.options.Confirmations > 0 }
@@ -28,6 +44,7 @@ func (v view) doubt(it *item) {
 	if a.outcome.status.hasValue() {
 		return
 	}
+	a.barrier = v.followed.prefixOf(it.key, a)
 	// With a gate, the key's node cannot know the mark's age.
 	if a.outcome.status == Absent && max(a.time, it.markAge) > 0 {
 		a.barrier = cmp.Or(a.barrier, it.filter)

@@ -69,20 +69,6 @@ fn it_says_why_it_cannot_wait() {
 }
 
 #[test]
-fn nobody_waits_for_a_follower_that_has_owed_a_round_for_longer() {
-    let server = Server::start();
-    let mut script = follow(&server);
-    script.run("GUARD.AWAIT {o}:1 300ms => [TIMEOUT nil]\nsleep 5");
-    // A barrier that blocked would hold up the round behind it, and the last would be owed one.
-    let replies = script.pipeline(["GUARD.AWAIT {o}:1 300ms", "GUARD.FEEDMARK f 1 2 ROUND 999999"]);
-    assert_eq!(replies[0], "[TIMEOUT nil]");
-    let stats = script.call("GUARD.STATS").json();
-    assert_eq!(stats["feeds"][0]["barriers_failed"], 2);
-    let mut waiter = blocked(&server, "GUARD.AWAIT {o}:1 1m");
-    script.run(ROUND).expect(&mut waiter, "[OK *]");
-}
-
-#[test]
 fn a_key_that_two_followers_feed_waits_for_both() {
     let server = Server::start();
     let mut script = follow(&server);
@@ -207,7 +193,7 @@ fn a_restart_and_a_promotion_leave_a_key_followed_and_not_current() {
     }
     script.run("DEL feed\nGUARD.FEEDDEL f => 1");
     forgetful.catch_up_with(&primary);
-    Script::on(&forgetful).run("GUARD.GET_RO {o}:1 => [NULL nil nil *]");
+    assert_eq!(forgetful.connect().call("GUARD.GET_RO {o}:1").at(6), "");
 }
 
 #[test]

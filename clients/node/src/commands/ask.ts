@@ -38,6 +38,8 @@ export class Asker {
   readonly #options: CallOptions;
   /** Whether replies name a barrier. Until one with no value has come, that is not known. */
   #isFollowed?: boolean;
+  /** It is remembered: a node that has restarted empty, or is new to a cluster, does not know. */
+  #followedPrefix = "";
 
   constructor(
     private readonly table: Table,
@@ -143,11 +145,15 @@ export class Asker {
     if (stored || status === "UNCHECKED") return answer;
     // With a gate, the key's node cannot know the mark's age.
     const isMarked = status === "ABSENT" && (gate?.age ?? ms) > 0;
-    const barrier = answer.barrier ?? (isMarked ? filter : undefined);
-    // It stays, since a node that is new to a cluster may not know of the follower yet.
+    // An empty name ends the following.
+    if (answer.barrier === "") this.#isFollowed = false;
+    const prefix = (this.#followedPrefix = answer.barrier ?? this.#followedPrefix);
+    const barrier = prefix && key.startsWith(prefix) ? prefix : isMarked ? filter : undefined;
     this.#isFollowed ||= barrier !== undefined;
     const isChecked = after !== undefined && !isReadOnly;
     const isDoubted = saysNoRow(status) && barrier !== undefined && this.confirms && !isChecked;
-    return isDoubted ? { status: "UNCONFIRMED", ms: 0, barrier } : answer;
+    return isDoubted || status === "UNCONFIRMED"
+      ? { status: "UNCONFIRMED", ms: 0, barrier }
+      : answer;
   }
 }

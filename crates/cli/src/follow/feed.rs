@@ -1,5 +1,6 @@
 //! The follower as each node knows it: what it declares, and its reports within one session.
 
+use super::config::{self, Config};
 use super::plan::{Cache, Plan};
 use crate::nodes::{Router, accepted};
 use crate::text::milliseconds;
@@ -14,6 +15,9 @@ const STORE_EVERY: Duration = Duration::from_secs(10);
 /// The module takes no longer pattern.
 const LONGEST_PATTERN: usize = 512;
 
+pub const ENDED: &str = "the position in Redis has changed: it was flushed or restored, Redis has \
+    failed over, or another follower has taken over";
+
 pub struct Feed {
     pub name: String,
     pub session: u64,
@@ -21,16 +25,23 @@ pub struct Feed {
     stored_at: Option<Instant>,
 }
 
+fn by_settings(cache: &config::Cache) -> FedCache {
+    FedCache {
+        prefixes: cache.prefixes(),
+        tagged_prefixes: cache.tagged_prefixes.clone(),
+        spare: cache.spare.clone(),
+        shards: cache.shards,
+        ..FedCache::default()
+    }
+}
+
 fn describe(cache: &Cache) -> FedCache {
     let ids =
         cache.keys.as_ref().filter(|it| !it.id.has_free_text()).and_then(|it| it.rest_source());
     FedCache {
-        prefixes: cache.settings.prefixes(),
         ids: ids.filter(|it| it.is_ascii() && it.len() <= LONGEST_PATTERN).map(Into::into),
-        tagged_prefixes: cache.settings.tagged_prefixes.clone(),
-        spare: cache.settings.spare.clone(),
         filter: cache.settings.filter.clone().filter(|_| !cache.filters.is_empty()),
-        shards: cache.settings.shards,
+        ..by_settings(&cache.settings)
     }
 }
 
@@ -39,7 +50,17 @@ fn declaration(plan: &Plan) -> Result<String> {
     Ok(serde_json::to_string(&Declaration { name: plan.feed.name.clone(), caches })?)
 }
 
-pub fn to_all(redis: &mut Router, command: &Cmd) -> Result<()> {
+/// A node that has forgotten the feed learns it first, so that it can tell the clients that remember.
+pub fn remove(redis: &mut Router, config: &Config) -> Result<()> {
+    let (name, caches) = (config.name.clone(), config.caches.iter().map(by_settings).collect());
+    to_all(
+        redis,
+        cmd("GUARD.FEEDOPEN").arg(serde_json::to_string(&Declaration { name, caches })?),
+    )?;
+    to_all(redis, cmd("GUARD.FEEDDEL").arg(&config.name))
+}
+
+fn to_all(redis: &mut Router, command: &Cmd) -> Result<()> {
     let replies = redis.exchange(redis.all().map(|node| (node, command)))?;
     replies.into_iter().try_for_each(|reply| accepted::<Value>(reply).map(drop))
 }
@@ -49,9 +70,6 @@ pub fn ensure_taken(reply: Value) -> Result<()> {
     ensure!(accepted::<bool>(reply)?, ENDED);
     Ok(())
 }
-
-pub const ENDED: &str =
-    "Redis has changed its role or its data, or another follower has taken over";
 
 impl Feed {
     /// Before the position is read, so that whatever rewinds that from now on ends this session too.

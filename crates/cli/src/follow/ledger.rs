@@ -239,10 +239,7 @@ impl Ledger {
         let mut replies = redis.exchange(scripts.iter().map(|it| (it.0, &it.1)).chain(reports))?;
         let (reported, mut refused) = (replies.split_off(scripts.len()), BTreeSet::new());
         for (reply, (.., caches)) in replies.into_iter().zip(&scripts) {
-            let places = accepted::<Option<Vec<usize>>>(reply)?.context(
-                "the position in Redis has changed: it was flushed or restored, or another follower \
-                 has taken over",
-            )?;
+            let places = accepted::<Option<Vec<usize>>>(reply)?.context(feed::ENDED)?;
             refused.extend(places.into_iter().filter_map(|place| caches.get(place)));
         }
         reported.into_iter().try_for_each(feed::ensure_taken).map(|()| refused)

@@ -6,7 +6,6 @@ use crate::nodes::{Layout, Router};
 use crate::target::Target;
 use crate::text::printable;
 use anyhow::{Context, Result, ensure};
-use redis::cmd;
 use std::thread;
 use std::time::Duration;
 
@@ -58,7 +57,7 @@ pub fn run(config: &Config, target: &Target) -> Result<()> {
     }
     ledger::unlink(&mut redis, keys)?;
     ledger::forget(&mut redis, name)?;
-    feed::to_all(&mut redis, cmd("GUARD.FEEDDEL").arg(name))?;
+    feed::remove(&mut redis, config)?;
     println!("Its position and its filters are gone from Redis.");
     Ok(())
 }

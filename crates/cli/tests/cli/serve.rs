@@ -17,6 +17,8 @@ fn metrics_match_the_traffic_exactly() {
         .succeeded("gating");
     let seconds = redis.call("TIME").at(0);
     assert_eq!(redis.call(format!("GUARD.BFMARK f {seconds}000 TRUST 1h")), "1");
+    redis.call(r#"GUARD.FEEDOPEN {"name":"f","caches":[{"prefixes":["fed:"]}]} SESSION 1"#);
+    redis.call(format!("GUARD.FEEDMARK f 1 2 MARK {seconds}000 1h"));
     redis.call("GUARD.SETJITTER order:1 paid");
     redis.call("GUARD.SETNULL gone 300");
     redis.pipeline(["GUARD.GET order:1"; 5]);

@@ -43,7 +43,7 @@ pub(crate) struct Reply {
     is_tagged: bool,
     /// Of the lease that the token holds.
     lease: Duration,
-    barrier: Option<String>,
+    pub barrier: Option<String>,
 }
 
 impl FromRedisValue for Reply {
@@ -101,10 +101,9 @@ impl Reply {
         matches!(&*self.status, "NULL" | "ABSENT")
     }
 
-    /// The key to await. For the ABSENT of a marked filter under no followed prefix, that is the filter.
-    pub fn barrier<'a>(&'a self, filter: Option<&'a str>, is_by_mark: bool) -> Option<&'a str> {
-        let is_marked = self.status == "ABSENT" && (is_by_mark || !self.time.is_zero());
-        self.barrier.as_deref().or(filter.filter(|_| is_marked))
+    /// `is_by_mark` comes with a GATE, since the key's node cannot know it.
+    pub fn is_absent_by_mark(&self, is_by_mark: bool) -> bool {
+        self.status == "ABSENT" && (is_by_mark || !self.time.is_zero())
     }
 
     pub fn into_answer(self, hold: impl FnOnce(Bytes, Duration) -> Lease) -> Answer {

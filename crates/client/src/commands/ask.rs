@@ -102,7 +102,6 @@ impl Question<'_> {
         }
     }
 
-    /// `is_by_mark` comes with a GATE, since the key's node cannot know it.
     fn answer_of(
         &self,
         reply: Reply,
@@ -111,7 +110,9 @@ impl Question<'_> {
         manner: Manner,
     ) -> Answer {
         if !reply.has_value() {
-            let barrier = reply.barrier(filter, is_by_mark);
+            let prefix = self.table.followed.prefix_of(key, reply.barrier.as_deref());
+            let barrier =
+                prefix.as_deref().or(filter.filter(|_| reply.is_absent_by_mark(is_by_mark)));
             self.table.followed.note(barrier.is_some());
             let is_checked = self.after.is_some() && !matches!(manner, Manner::ReadOnly);
             let is_doubted =

@@ -1,10 +1,10 @@
 //! One cache as the server sees it: its names and its times.
 
+use super::followed::Followed;
 use super::keys::KeySpace;
 use crate::connection::Link;
 use crate::error::{Result, require, require_at_most_100_years, require_span};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::time::Duration;
 
 pub(super) const LONGEST_MARKER: Duration = Duration::from_secs(300);
@@ -17,24 +17,6 @@ pub(crate) struct Table {
     pub keys: KeySpace,
     pub times: Times,
     pub followed: Followed,
-}
-
-/// Whether replies have named a barrier. Until one with no value has come, that is not known.
-#[derive(Default)]
-pub(crate) struct Followed(AtomicU8);
-
-impl Followed {
-    const NO: u8 = 1;
-    /// It stays, since a node that is new to a cluster may not know of the follower yet.
-    const YES: u8 = 2;
-
-    pub fn note(&self, is_followed: bool) {
-        self.0.fetch_max(if is_followed { Self::YES } else { Self::NO }, Relaxed);
-    }
-
-    pub fn is_possible(&self) -> bool {
-        self.0.load(Relaxed) != Self::NO
-    }
 }
 
 /// A time that is not set comes from the server's policy.

@@ -3,9 +3,9 @@
 //! Barriers are numbered as they arrive. The follower is told the last number, then asks the database
 //! where its log ends, applies it up to there, and reports that number back. That is a *round*.
 
-use super::Feeds;
 use super::feed::{Feed, Session};
 use super::proof::{Standing, add_part};
+use super::{Feeds, MOST_REMOVED};
 use crate::clock::Clock;
 use crate::filter::{Filter, Mark, Now};
 use crate::queue::Ticket;
@@ -294,6 +294,8 @@ impl Feeds {
             let is_ours = waiter.missing.iter().any(|it| it.is(&feed.declaration.name));
             (waiter.database == database && is_ours).then_some(Ending::Unfollowed)
         });
+        self.removed.drain(..self.removed.len().saturating_sub(MOST_REMOVED - 1));
+        self.removed.push_back((database, feed.declaration));
         true
     }
 
@@ -338,5 +340,57 @@ impl Feeds {
         });
         self.suspects = suspects;
         proved
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With a follower that is alive, and serves no round.
+    fn stalled() -> (Feeds, Now) {
+        let (mut feeds, now) = (Feeds::default(), Now { time: 0, epoch: 1, clock_lost: 0 });
+        let declaration = br#"{"name": "f", "caches": [{"prefixes": ["k"]}]}"#;
+        let index = feeds.declare(0, declaration, false).unwrap();
+        feeds.open_session(index, 1, now);
+        report(&mut feeds, None, (Clock::default(), now));
+        (feeds, now)
+    }
+
+    fn report(feeds: &mut Feeds, round: Option<u64>, present: (Clock, Now)) {
+        let report =
+            Report { session: 1, standings: vec![Standing::Current], mark: Some((0, 5000)), round };
+        assert_eq!(feeds.take_report((0, b"f"), report, present), Ok(true));
+    }
+
+    /// `None` if it waits.
+    fn ending(feeds: &mut Feeds, timeout: Millis, present: (Clock, Now)) -> Option<Ending> {
+        match feeds.begin_barrier((0, b"k"), None, timeout, present) {
+            Awaiting::Over(Unblocked::Barrier(passage)) => Some(passage.ending),
+            _ => None,
+        }
+    }
+
+    #[test]
+    fn waiters_are_bounded() {
+        let (mut feeds, now) = stalled();
+        let mut begin = || ending(&mut feeds, 1000, (Clock::default(), now));
+        assert!((0..MOST_WAITERS).all(|_| begin().is_none()));
+        assert_eq!(begin(), Some(Ending::Full));
+    }
+
+    #[test]
+    fn nobody_waits_for_a_follower_that_has_owed_a_round_for_longer() {
+        let ((mut feeds, now), mut clock) = (stalled(), Clock::default());
+        assert_eq!(ending(&mut feeds, 300, (clock, now)), None);
+        clock.set(300);
+        assert_eq!(ending(&mut feeds, 300, (clock, now)), Some(Ending::TimedOut));
+        assert_eq!(ending(&mut feeds, 301, (clock, now)), None);
+        // A slow follower has served only the first, and has owed the others for as long by now.
+        clock.set(600);
+        report(&mut feeds, Some(1), (clock, now));
+        assert_eq!(ending(&mut feeds, 300, (clock, now)), Some(Ending::TimedOut));
+        report(&mut feeds, Some(4), (clock, now));
+        assert_eq!(ending(&mut feeds, 300, (clock, now)), None);
     }
 }

@@ -18,13 +18,17 @@ use crate::filter::Now;
 use crate::{Error, Millis};
 use barriers::Barriers;
 use smallvec::SmallVec;
+use std::collections::VecDeque;
 use suspects::Suspects;
 
 const MOST_FEEDS: usize = 1024;
+const MOST_REMOVED: usize = 64;
 
 #[derive(Default)]
 pub struct Feeds {
     all: Vec<Feed>,
+    /// With their databases, oldest first. Clients remember a feed, and must be told of its end.
+    removed: VecDeque<(i32, Declaration)>,
     barriers: Barriers,
     pub(crate) suspects: Suspects,
 }
@@ -110,17 +114,23 @@ impl Feeds {
         cover.places.iter().map(|(feed, cache)| (&self.all[*feed], *cache))
     }
 
-    /// For a read that has no value: the key to await, before it says that there is no row.
+    /// For a read that has no value: the key to await, before it says that there is no row. It is empty
+    /// where the follower has been removed.
     #[inline]
     pub fn barrier_after_miss(
         &mut self,
         database: impl FnOnce() -> i32,
         key: &[u8],
     ) -> Option<String> {
-        if self.all.is_empty() {
+        if self.all.is_empty() && self.removed.is_empty() {
             return None;
         }
-        let Cover { prefix, places } = self.cover(database(), key)?;
+        let database = database();
+        let Some(Cover { prefix, places }) = self.cover(database, key) else {
+            let removed = self.removed.iter().filter(|(of, _)| *of == database);
+            let mut caches = removed.flat_map(|(_, declaration)| &declaration.caches);
+            return caches.any(|cache| cache.prefix_of(key).is_some()).then(String::new);
+        };
         let prefix = prefix.to_owned();
         places.into_iter().for_each(|(feed, cache)| self.all[feed].misses[cache] += 1);
         Some(prefix)

@@ -115,12 +115,12 @@ class Question:
         status, data, token, ms, *more = reply
         if data is None and status != b"UNCHECKED":
             is_marked = status == b"ABSENT" and (ms or mark_age)
-            barrier = more[2].decode() if len(more) > 2 else filter if is_marked else None
-            self.table.note_followed(barrier is not None)
+            named = more[2] if len(more) > 2 else None
+            barrier = self.table.barrier_for(key, named, filter if is_marked else "")
             if status == b"UNCONFIRMED":
                 return Answer(UNCONFIRMED, barrier=barrier or self.table.keys.prefix)
             is_doubted = status in (b"NULL", b"ABSENT") and self.confirms and not self.after
-            if is_doubted and barrier is not None:
+            if is_doubted and barrier:
                 return Answer(UNCONFIRMED, barrier=barrier)
             if status == b"BYPASS":
                 return Answer(UNGUARDED)

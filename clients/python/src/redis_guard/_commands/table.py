@@ -62,6 +62,7 @@ class Table:
         self.keys = keys
         self.is_followed: bool | None = None
         """Whether replies name a barrier. Until one with no value has come, that is not known."""
+        self._followed_prefix = ""
         self._ttl = argument("ttl", ttl)
         self._null_ttl = argument("null_ttl", null_ttl, most=LONGEST_MARKER)
         self._after_ttl = (
@@ -76,10 +77,16 @@ class Table:
         self.settle_option = option("settle", settle, zero=True)
         self.settle = seconds("settle", settle or 0, zero=True)
 
-    def note_followed(self, is_followed: bool) -> None:
-        # It stays, since a node that is new to a cluster may not know of the follower yet.
-        if is_followed or self.is_followed is None:
-            self.is_followed = is_followed
+    def barrier_for(self, key: str, named: bytes | None, marked_filter: str) -> str:
+        """The key to await after a reply with no value, or "". An empty name ends the following."""
+        # It is remembered: a node that has restarted empty, or is new to a cluster, does not know.
+        if named is not None:
+            self._followed_prefix, self.is_followed = named.decode(), bool(named)
+        prefix = self._followed_prefix
+        barrier = (prefix if key.startswith(prefix) else "") or marked_filter
+        if barrier or self.is_followed is None:
+            self.is_followed = bool(barrier)
+        return barrier
 
     def fill(self, lease: Lease, row: Fill) -> Operation[bool]:
         """Stores a value or a null marker. False if the token no longer holds."""

@@ -136,7 +136,7 @@ public record ReadCommands(
       return answer;
     }
     boolean isAbsent = answer.status() == Status.ABSENT;
-    String barrier = Answer.barrierIn(reply);
+    String barrier = followed.prefixOf(keys.key(ask.id), Answer.barrierIn(reply));
     if (barrier == null && isAbsent && (isByMark || answer.millis() > 0)) {
       barrier = keys.filter(ask.id);
     }
