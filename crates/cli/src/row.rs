@@ -46,10 +46,15 @@ impl RowArgs {
     }
 
     pub fn row(&self, key: &OsStr) -> Result<Row> {
+        self.row_under(key, None)
+    }
+
+    /// `prefix` is what is known to stand before the id, or before its shard.
+    pub fn row_under(&self, key: &OsStr, prefix: Option<&[u8]>) -> Result<Row> {
         let mut key = self.bytes(key)?;
         let id = match &self.id {
             Some(id) => self.bytes(id)?,
-            None => id_in(&key).to_vec(),
+            None => id_in(&key, prefix).to_vec(),
         };
         let shard = shard_of(&id, self.shards.map_or(1, usize::from));
         if self.shards.is_some() {
@@ -85,10 +90,11 @@ impl Row {
     }
 }
 
-fn id_in(key: &[u8]) -> &[u8] {
-    match SHARD_TAG.find(key) {
-        Some(tag) => &key[tag.end()..],
-        None => key.rsplit(|byte| *byte == b':').next().unwrap_or(key),
+fn id_in<'a>(key: &'a [u8], prefix: Option<&[u8]>) -> &'a [u8] {
+    match (SHARD_TAG.find(key), prefix.and_then(|prefix| key.strip_prefix(prefix))) {
+        (Some(tag), _) => &key[tag.end()..],
+        (None, Some(id)) => id,
+        (None, None) => key.rsplit(|byte| *byte == b':').next().unwrap_or(key),
     }
 }
 

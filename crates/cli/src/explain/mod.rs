@@ -36,8 +36,13 @@ pub fn run(target: &Target, args: &Args) -> Result<()> {
 }
 
 pub fn explain(target: &Target, args: &Args) -> Result<Explanation> {
-    let row = args.row.row(&args.name)?;
+    let mut row = args.row.row(&args.name)?;
     let mut router = Router::to_primary(target)?;
+    if row.filter.is_some() {
+        // A follower's prefix shows where an id with colons in it begins.
+        let prefix = field::<Vec<u8>>(&ask(&mut router, &row, &[], args)?.0, "feed_prefix");
+        row = args.row.row_under(&args.name, prefix.as_deref())?;
+    }
     let gate = row.filter.as_ref().map(|filter| gate(&mut router, filter, &row.id)).transpose()?;
     // A filter of another type has no answer to carry, and fails a read that names it.
     let is_named = |filter: &str, gate: &Gate| {

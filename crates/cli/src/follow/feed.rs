@@ -23,6 +23,8 @@ pub struct Feed {
     pub session: u64,
     declaration: String,
     stored_at: Option<Instant>,
+    /// By primary: the time of its last mark.
+    times: Vec<u64>,
 }
 
 fn by_settings(cache: &config::Cache) -> FedCache {
@@ -76,7 +78,13 @@ impl Feed {
     pub fn open(redis: &mut Router, plan: &Plan) -> Result<Self> {
         let (declaration, session) = (declaration(plan)?, rand::random());
         to_all(redis, cmd("GUARD.FEEDOPEN").arg((&declaration, "SESSION", session)))?;
-        Ok(Self { name: plan.feed.name.clone(), session, declaration, stored_at: None })
+        Ok(Self {
+            name: plan.feed.name.clone(),
+            session,
+            declaration,
+            stored_at: None,
+            times: Vec::new(),
+        })
     }
 
     pub fn adopt(&mut self, redis: &mut Router, plan: &Plan) -> Result<()> {
@@ -108,9 +116,11 @@ impl Feed {
         cmd("GUARD.FEEDMARK").arg((&self.name, self.session, digits)).clone()
     }
 
-    /// All that was committed before `time`, on the node's clock, is applied.
-    pub fn mark(&self, standings: &[Standing], time: u64, trust: Duration) -> Cmd {
-        self.report(standings).arg(("MARK", time, milliseconds(trust))).clone()
+    /// For each primary: all that was committed before its time, on its own clock, is applied.
+    pub fn marks(&mut self, standings: &[Standing], times: &[u64], trust: Duration) -> Vec<Cmd> {
+        times.clone_into(&mut self.times);
+        let mark = |time| self.report(standings).arg(("MARK", time, milliseconds(trust))).clone();
+        times.iter().map(mark).collect()
     }
 
     pub fn release(&self, standings: &[Standing], last_barrier: u64) -> Cmd {
@@ -118,7 +128,9 @@ impl Feed {
     }
 
     /// So that no reader waits for a follower that has stopped.
-    pub fn close(&self, redis: &mut Router, caches: usize) -> Result<()> {
-        to_all(redis, &self.mark(&vec![Standing::Doubtful; caches], 0, Duration::ZERO))
+    pub fn close(mut self, redis: &mut Router, caches: usize) -> Result<()> {
+        let times = std::mem::take(&mut self.times);
+        let marks = self.marks(&vec![Standing::Doubtful; caches], &times, Duration::ZERO);
+        redis.exchange(marks.iter().enumerate()).map(drop)
     }
 }

@@ -271,12 +271,9 @@ impl<'a> Session<'a> {
         let keep = follower.config.keep_log.as_millis().try_into()?;
         let release = record.kept.note(record.position.offset, unix_ms(), keep);
         let generation = &|cache, shard| caches.to_mark(cache, shard);
-        let standings = caches.standings();
-        let report = |time: &u64| feed.mark(&standings, *time, follower.config.trust);
-        let marks = beat.map(|Beat { times, .. }| Marks {
-            times,
-            generation,
-            reports: times.iter().map(report).collect(),
+        let marks = beat.map(|Beat { times, .. }| {
+            let reports = feed.marks(&caches.standings(), times, follower.config.trust);
+            Marks { times, generation, reports }
         });
         for cache in self.ledger.write(&mut self.redis, record, marks)? {
             caches.note_refusal(&mut self.redis, cache)?;

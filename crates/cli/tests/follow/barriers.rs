@@ -75,6 +75,26 @@ fn a_barrier_sees_rows_that_only_the_catalog_shows() {
 }
 
 #[test]
+fn a_barrier_sees_a_change_to_a_type_at_any_depth() {
+    if !runs_on(&[Brand::Postgres]) {
+        return;
+    }
+    let server = Server::start();
+    let schema = "CREATE TYPE price AS (amount int, fee int); CREATE DOMAIN prices AS price[];
+        CREATE TYPE item AS (prices prices); CREATE TABLE orders (id bigint PRIMARY KEY, item item)";
+    let mut stage = with_rare_beats(&server, &[], schema);
+    let follower = stage.set_up_and_follow();
+    for change in ["RENAME ATTRIBUTE amount TO cents", "DROP ATTRIBUTE fee"] {
+        stage.redis.fill("order:1");
+        stage.sql.run(format!("ALTER TYPE price {change}"));
+        let proof = stage.redis.call(&["GUARD.AWAIT", "order:", "50s"]).at(1).to_string();
+        let read = stage.redis.call(&["GUARD.GET", "order:1", "MAXSTALE", "0", "AFTER", &proof]);
+        assert_ne!(read.at(0), "HIT", "{change}");
+        follower.catch_up();
+    }
+}
+
+#[test]
 fn one_barrier_covers_every_primary_of_a_cluster() {
     let cluster = Cluster::start(3, false, &[]);
     let mut stage = Stage::new(&cluster.nodes[0], &[], ORDERS);
@@ -104,6 +124,7 @@ fn a_follower_that_stops_holds_nobody_and_one_that_is_removed_is_forgotten() {
     follower.await_log("stopped");
     assert!(follower.process.0.wait().unwrap().success());
     assert_eq!(server.connect().call("GUARD.AWAIT order:1 50s"), "[LAPSED nil]");
+    assert!(server.connect().call("GUARD.EXPLAIN order:1").field("feed_age_ms").int() < 600_000);
     eventually("it is saved", || server.connect().call("SAVE") == "OK");
     server.restart();
     stage.redis = Redis::at(server.port);
@@ -151,6 +172,8 @@ fn an_id_of_several_parts_is_followed_as_python_spells_it_too() {
     let keys = ids.map(|id| format!("order:{id}")).join(" ");
     stage.redis.fill(&keys);
     assert!(stage.redis.passes("orders", ids[1]) && !stage.redis.passes("orders", ids[3]));
+    let explain = "explain order:acme:urn:x:1 --filter orders --json";
+    assert_eq!(run(&mut cli(&server.url(), explain), "").json()["gate"]["id"], ids[0]);
     stage.sql.run("UPDATE orders SET tenant = 'a%b', ref = '5%'");
     follower.catch_up();
     assert_eq!(stage.redis.cached(&keys), "");

@@ -7,13 +7,21 @@ use crate::{Feed, Source, Table, TableName};
 use anyhow::Result;
 use std::collections::{BTreeMap, HashMap};
 
-/// A value prints another way once an enum's label or a composite's field is renamed, at any depth.
-const COLUMNS: &str = "WITH RECURSIVE uses(top, type) AS (
-        SELECT DISTINCT atttypid, atttypid FROM pg_attribute WHERE attrelid = ANY ($1) AND attnum > 0
+/// Each type that the columns of those tables use, at any depth, with the column's own. The system's
+/// types, whose numbers are lower, have neither labels nor fields that could change.
+fn uses(tables: &str) -> String {
+    format!(
+        "uses(top, type) AS (
+        SELECT DISTINCT atttypid, atttypid FROM pg_attribute WHERE attrelid {tables} AND attnum > 0 AND atttypid >= 16384
         UNION SELECT top, inner_type FROM uses JOIN pg_type t ON t.oid = type, unnest(
             ARRAY[typbasetype, typelem] || ARRAY(SELECT rngsubtype FROM pg_range WHERE rngtypid = type)
             || ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0)
-        ) inner_type WHERE inner_type <> 0),
+        ) inner_type WHERE inner_type <> 0)"
+    )
+}
+
+/// A value prints another way once an enum's label or a composite's field is renamed.
+const COLUMNS: &str = "
     labels AS (SELECT top, array_agg(label) AS labels FROM uses, LATERAL (
             SELECT concat(e.oid, ':', e.xmin) FROM pg_enum e WHERE enumtypid = type
             UNION ALL SELECT concat(type, ':', attnum, ':', attname) FROM pg_type t
@@ -29,7 +37,8 @@ const COLUMNS: &str = "WITH RECURSIVE uses(top, type) AS (
 pub fn read(database: &mut Postgres, feed: &Feed, families: &Families) -> Result<Vec<Definition>> {
     let roots = families.iter().flatten().filter_map(|family| Some(family.first()?.oid));
     let mut columns = HashMap::<u32, BTreeMap<_, _>>::new();
-    for row in database.query(COLUMNS, &[&Vec::from_iter(roots)])? {
+    let sql = format!("WITH RECURSIVE {}, {COLUMNS}", uses("= ANY ($1)"));
+    for row in database.query(&sql, &[&Vec::from_iter(roots)])? {
         let column = ColumnDefinition {
             identity: row.try_get(2)?,
             room: 0,
@@ -70,6 +79,9 @@ pub fn fingerprint_query(names: &[TableName]) -> String {
         format!("pg_class WHERE oid {of_all}"),
         format!("pg_inherits WHERE inhrelid {of_all}"),
         format!("pg_attribute WHERE attrelid {of_roots} AND attnum > 0"),
+        "pg_attribute WHERE attrelid = ANY (ARRAY(
+            SELECT (SELECT typrelid FROM pg_type WHERE oid = type) FROM uses)) AND attnum > 0"
+            .to_owned(),
         format!("pg_index WHERE indrelid {of_all}"),
         "pg_namespace".to_owned(),
         "pg_enum".to_owned(),
@@ -80,8 +92,9 @@ pub fn fingerprint_query(names: &[TableName]) -> String {
         catalogs.map(|rows| format!("(SELECT sum(hashtextextended(xmin::text, 0)) FROM {rows})"));
     format!(
         "WITH RECURSIVE roots(oid) AS ({roots}), family(oid) AS (TABLE roots
-            UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid)
+            UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid), {}
         SELECT concat_ws(' ', {})",
+        uses(of_roots),
         versions.join(", ")
     )
 }

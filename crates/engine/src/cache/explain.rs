@@ -12,6 +12,7 @@ use crate::keyspace::{Access, Keyspace, Kind};
 use crate::policy::Breaker;
 use crate::tags::Standing;
 use crate::{Error, Millis};
+use std::cmp::Reverse;
 
 pub struct Explanation {
     /// First `status`, `reason` and `holds`.
@@ -138,8 +139,9 @@ impl Cache {
     fn describe_feeds(&self, database: i32, key: &[u8], explanation: &mut Explanation) {
         let now = self.now(|| database);
         let Some(cover) = self.feeds.cover(database, key) else { return };
-        let rank =
-            |(feed, cache): &(&Feed, usize)| (!feed.has_lapsed(now), feed.standing(*cache, now));
+        let rank = |(feed, cache): &(&Feed, usize)| {
+            (!feed.has_lapsed(now), feed.standing(*cache, now), Reverse(feed.age(now)))
+        };
         let Some((feed, cache)) = self.feeds.members(&cover).min_by_key(rank) else { return };
         explanation.texts.extend([
             ("feed", feed.declaration.name.clone()),
