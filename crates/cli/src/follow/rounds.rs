@@ -53,9 +53,15 @@ impl Rounds {
             let timeout = milliseconds((context.timeout / 2).clamp(SHORTEST_READ, LONGEST_LISTEN));
             listeners.push(context.repeat(move |_| {
                 let after = arrived[node].load(SeqCst);
-                let last: Option<u64> = redis
-                    .call(cmd("GUARD.FEEDWAIT").arg((&key, &name, session, after, &timeout)))?;
-                let last = last.context(feed::ENDED)?;
+                let wait =
+                    cmd("GUARD.FEEDWAIT").arg((&key, &name, session, after, &timeout)).clone();
+                let mut reply = redis.call::<Option<u64>>(&wait);
+                // As when this process has been stopped and continued. The node knows if the session is over.
+                if redis.was_closed() {
+                    redis = Connection::to_module(&redis.target)?;
+                    reply = redis.call(&wait);
+                }
+                let last = reply?.context(feed::ENDED)?;
                 if last <= after {
                     return Ok(Duration::ZERO);
                 }

@@ -107,9 +107,13 @@ fn a_session_that_logs_less_is_followed_or_repaired() {
         assert_eq!(stage.redis.cached("order:1 latest:7"), "", "{setting}");
         assert!(stage.redis.passes("orders", &id.to_string()), "{setting}");
     }
-    assert_eq!(
-        follower.repairs(),
+    // A freeze can interrupt a call to Redis, and the next session then repeats a repair.
+    let (needed, may_repeat) = (
         if brand() == Brand::MariaDb { 7.0 } else { 5.0 },
+        follower.metrics()["errors_total"] > 0.0,
+    );
+    assert!(
+        follower.repairs() == needed || (may_repeat && follower.repairs() > needed),
         "{}",
         follower.log()
     );

@@ -135,7 +135,10 @@ impl Database {
     }
 
     pub fn connect(&self) -> Sql {
-        Sql::open(&self.admin_url()).expect("the database accepts a connection")
+        Sql::open(&self.admin_url()).unwrap_or_else(|why| {
+            let log = fs::read_to_string(self.dir().join("log")).unwrap_or_default();
+            panic!("the database accepts no connection: {why}\n{log}")
+        })
     }
 
     /// As an operator would. It waits for the end.

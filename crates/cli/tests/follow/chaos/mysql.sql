@@ -17,7 +17,8 @@ FLUSH TABLES; FLUSH BINARY LOGS
 
 CREATE INDEX by_$U ON orders (version); ALTER TABLE orders RENAME INDEX by_$U TO to_$U; DROP INDEX to_$U ON orders
 
-ALTER TABLE orders ADD extra_$U int DEFAULT $N FIRST
+-- After the default, instant way, InnoDB of MySQL 8.4.2 can abort on a later DELETE.
+ALTER TABLE orders ADD extra_$U int DEFAULT $N FIRST /*!80000 , ALGORITHM = INPLACE */
 
 ALTER TABLE orders ADD at_$U datetime($N), ADD doc_$U json, ADD price_$U decimal(1$N, 2) DEFAULT 1.5, ADD flags_$U bit($N)
 
