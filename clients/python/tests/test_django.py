@@ -274,3 +274,13 @@ def test_max_staleness_holds_with_a_loader_and_without(server, read):
         pass_barrier(server)
         assert changed.result() is None
         assert "BUSY" not in server.call("GUARD.EXPLAIN", ":1:fed:1")
+
+
+def test_failed_deletes_past_the_kept_writes_remove_nothing_else(server):
+    with backends(server, guard={"pending_writes": 2}):
+        cache.set_many({"session": 1, "a": 1})
+        with refusing_writes(server):
+            with pytest.raises(UnavailableError):
+                cache.delete_many(["a", "b", "c"])
+            dropped = cache.guard.dropped_writes
+        assert (dropped, caches["theirs"].get_many(["session", "a"])) == (1, {"session": 1})

@@ -70,6 +70,7 @@ def _open(location: Any, prefix: str, options: dict[str, Any]) -> tuple[Guard, S
     guard = Guard(connection, **guard_options)
     store = Store(guard._client, prefix, codec, **cache_options)
     store.is_one_table = False
+    store.table.is_store = True
     return guard, store
 
 

@@ -114,7 +114,7 @@ class Pending:
 
     def _overflow(self, tables: Iterable[Table], shards: list[str]) -> None:
         self.dropped += 1
-        for table in tables:
+        for table in (it for it in tables if not it.is_store):
             if _subject(Clearing(table)) not in self._writes:
                 message = "writes are being dropped, with %d pending: %r is bypassed until cleared"
                 log.error(message, self._capacity, table.keys.prefix)

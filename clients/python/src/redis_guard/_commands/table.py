@@ -63,6 +63,8 @@ class Table:
         self.is_followed: bool | None = None
         """Whether replies name a barrier. Until one with no value has come, that is not known."""
         self._followed_prefix = ""
+        self.is_store = False
+        """Whether it may hold what no loader can bring back, so that only its user clears it."""
         self._ttl = argument("ttl", ttl)
         self._null_ttl = argument("null_ttl", null_ttl, most=LONGEST_MARKER)
         self._after_ttl = (
