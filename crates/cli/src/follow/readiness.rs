@@ -24,8 +24,9 @@ pub fn summary<'a>(lacks: impl Iterator<Item = &'a Lack>) -> Option<String> {
     Some(format!("{}. {advice}", lack.problem.replace(char::is_control, " ")))
 }
 
-/// The application's writes come before its cache, so a table whose writes fail is first unpublished.
-fn survey_and_relieve(
+/// The application's writes come before its cache, so a table whose writes fail is first
+/// unpublished. That does not need Redis.
+pub fn survey(
     config: &Config,
     database: &mut dyn Database,
     earlier: Option<&Plan>,
@@ -48,12 +49,7 @@ fn survey_and_relieve(
 }
 
 /// An error if no cache can be followed.
-pub fn survey(
-    config: &Config,
-    (redis, database): (&mut Router, &mut dyn Database),
-    earlier: Option<&Plan>,
-) -> Result<Plan> {
-    let plan = survey_and_relieve(config, database, earlier)?;
+pub fn accept(config: &Config, plan: Plan, redis: &mut Router) -> Result<Plan> {
     if plan.lacks.iter().any(|lack| lack.voids_position) {
         ledger::forget(redis, &config.name)?;
     }
@@ -74,9 +70,10 @@ pub fn try_log(plan: &mut Plan, database: &mut dyn Database) -> Result<()> {
 /// Once it has run, one cache's trouble does not keep it from starting again for the others.
 pub fn ensure_ready(config: &mut Config, target: &Target) -> Result<()> {
     let mut database = config.database.connect(target.timeout())?;
-    let mut redis = open_redis(config, target)?;
-    let mut plan =
-        survey_and_relieve(config, &mut *database, None)?.with_claims(&mut redis, false)?;
+    let redis = open_redis(config, target);
+    let plan = survey(config, &mut *database, None);
+    let mut redis = redis?;
+    let mut plan = plan?.with_claims(&mut redis, false)?;
     try_log(&mut plan, &mut *database)?;
     if plan.lacks.iter().any(|lack| lack.voids_position) {
         leader::ensure_no_rival(config, &mut redis, &database.identity()?)?;

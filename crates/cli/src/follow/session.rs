@@ -51,11 +51,12 @@ pub fn run(follower: &Follower, directory: &mut Directory) -> Result<()> {
     if !leader::lead(follower, &mut *database, directory)? {
         return Ok(());
     }
+    let plan = readiness::survey(config, &mut *database, None)?;
     let layout = directory.layout()?;
     let mut redis = Router::pinned(layout.clone())?;
     let identity = database.identity()?;
     leader::ensure_no_rival(config, &mut redis, &identity)?;
-    let plan = Arc::new(readiness::survey(config, (&mut redis, &mut *database), None)?);
+    let plan = Arc::new(readiness::accept(config, plan, &mut redis)?);
     let (sender, notices) = channel();
     let context = Arc::new(Context {
         config: config.clone(),
@@ -243,8 +244,9 @@ impl<'a> Session<'a> {
     }
 
     fn survey(&mut self) -> Result<()> {
-        let connections = (&mut self.redis, self.log.database());
-        let plan = readiness::survey(&self.follower.config, connections, Some(&self.caches.plan))?;
+        let config = &self.follower.config;
+        let plan = readiness::survey(config, self.log.database(), Some(&self.caches.plan))?;
+        let plan = readiness::accept(config, plan, &mut self.redis)?;
         self.caches.adopt(plan, &self.ledger, &mut self.redis, &mut *self.log)?;
         self.feed.adopt(&mut self.redis, &self.caches.plan)
     }

@@ -255,3 +255,18 @@ fn no_published_table_fails_its_writes_though_it_has_no_id_or_is_no_longer_follo
     assert_eq!(stage.sql.run("SELECT tablename FROM pg_publication_tables"), [["orders"]]);
     follower.catch_up();
 }
+
+#[test]
+fn failing_writes_are_relieved_while_redis_is_down() {
+    if !runs_on(&[Brand::Postgres]) {
+        return;
+    }
+    let mut server = Server::start();
+    let (mut stage, follower) = Stage::simple(&server);
+    stage.sql.run("ALTER PUBLICATION redis_guard_orders OWNER TO guard");
+    server.kill();
+    follower.await_log("trying again");
+    stage.sql.run("ALTER TABLE orders DROP CONSTRAINT orders_pkey");
+    follower.await_log("writes to public.orders were failing");
+    stage.sql.run("DELETE FROM orders");
+}
