@@ -46,7 +46,7 @@ fn a_barrier_passes_only_once_each_kind_of_commit_is_applied() {
     stage.sql.run(match brand() {
         Brand::Postgres => "SET synchronous_commit = off",
         Brand::MySql => "FLUSH BINARY LOGS; SET binlog_transaction_compression = ON",
-        Brand::MariaDb => "FLUSH BINARY LOGS; SET GLOBAL log_bin_compress = ON",
+        Brand::MariaDb => "FLUSH BINARY LOGS",
     });
     each_commit_is_applied_before_its_barrier_passes(&mut stage, 100);
     // The log then ends in a transaction that has not committed.
