@@ -58,18 +58,18 @@ test("the dashboard follows a server's life", async (t) => {
     await answers("readers", "No sign of it");
     await shows("#hot-keys tr:first-child", "order:1");
     await eventually("the charts show it", async () => {
-      const [hit, absent, loads] = [await box("outcomes", "HIT"), await box("outcomes", "ABSENT"), await box("loads", "Leases granted")];
+      const [hit, absent, loads] = [await box("outcomes", "HIT"), await box("outcomes", "ABSENT"), await box("loads", "Loads")];
       return hit.height > 0 && absent.y < hit.y && loads.height > 0;
     });
     await eventually("the levels show", async () => (await box("levels", "order:")).y < (await box("levels", MARKUP)).y);
   });
 
   await t.test("each chart shows its values under the pointer, and at the keyboard's focus", async () => {
-    const figures = { outcomes: /HIT [1-9].*ABSENT [1-9]/, loads: /Leases granted [1-9]/, levels: /order: 2/ };
+    const figures = { outcomes: /HIT [1-9].*ABSENT [1-9]/, loads: /Loads [1-9]/, levels: /order: 2/ };
     for (const [id, latest] of Object.entries(figures)) {
       const [chart, tooltip] = [page.locator(`#${id}`), `#${id} .tooltip`];
       // The server was idle at first.
-      const first = id === "levels" ? /order: 2|No figures/ : /(HIT|granted) 0|No figures/;
+      const first = id === "levels" ? /order: 2|No figures/ : /(HIT|Loads) 0|No figures/;
       await chart.hover({ position: { x: (await chart.boundingBox()).width - 2, y: 50 } });
       await shows(tooltip, latest);
       await chart.hover({ position: { x: 1, y: 50 } });
