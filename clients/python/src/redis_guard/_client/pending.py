@@ -74,7 +74,7 @@ class Pending:
         return list(self._writes.copy().values())
 
     def keep(self, write: Write, tables: Iterable[Table]) -> None:
-        """Past the capacity, whole caches are cleared instead."""
+        """Past the capacity, whole caches are cleared instead, except those that are stores."""
         with self._mutex:
             is_full = (
                 self.rows + self.tags >= self._capacity and _subject(write) not in self._writes
