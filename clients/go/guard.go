@@ -45,6 +45,9 @@ func New(ctx context.Context, client redis.UniversalClient, options Options) (*G
 	}
 	way, err := link.Open(ctx, client, link.Settings{
 		Timeout:            options.Timeout,
+		ReplicaWait:        options.ReplicaWait,
+		SentinelUsername:   options.SentinelUsername,
+		SentinelPassword:   options.SentinelPassword,
 		WaitingConnections: options.WaitingConnections,
 		StartInOutage:      options.StartInOutage,
 		Log:                options.Logger,

@@ -5,38 +5,34 @@ import (
 	"context"
 	"fmt"
 	"time"
+	"weak"
 
 	"example.com/redisguard/internal/link"
 )
 
-// lockTokenPrefix lets the server tell a lock from a value when a cache is cleared.
+// By lockTokenPrefix a server that has just restarted tells a lock from a value.
 const lockTokenPrefix = "lock:"
 
-// Lock is a held lock. It is renewed until it is released, and is not reentrant.
+// Lock is a held lock. It is renewed until it is released or garbage-collected, and is not reentrant.
 type Lock struct {
-	link       *link.Link
-	key, token string
-	length     time.Duration
-
-	held context.Context
-	end  context.CancelFunc
+	hold  *hold
+	fence int64
 }
 
 // Lock takes a lock, or fails with [ErrLockTaken] if it is still taken after wait. It is renewed while
 // it is held, so length is only how long it outlives a holder that dies. The context covers the
-// waiting alone.
+// waiting alone. One that does not reach the replicas in time is given back, with [ErrUnavailable].
 func (g *Guard) Lock(ctx context.Context, key string, length, wait time.Duration) (*Lock, error) {
 	if err := cmp.Or(requireSpan("length", length), g.checkCall(ctx)); err != nil {
 		return nil, err
 	}
-	lock := &Lock{link: g.link, key: key, token: lockTokenPrefix + randomToken(), length: length}
+	h := &hold{link: g.link, key: key, token: lockTokenPrefix + randomToken(), length: length}
+	var fence int64
 	done := make(chan error)
 	// An UNLOCK sent at the moment of cancelling could arrive before the grant, so the request runs to its end.
 	g.link.Go(func() {
-		grantedBy, err := lock.acquire(ctx, time.Now().Add(wait))
-		if err == nil {
-			lock.keepAlive(grantedBy)
-		}
+		var err error
+		fence, err = h.acquire(ctx, time.Now().Add(wait))
 		select {
 		case done <- err:
 			if err == nil || err == ErrLockTaken {
@@ -45,55 +41,58 @@ func (g *Guard) Lock(ctx context.Context, key string, length, wait time.Duration
 		case <-ctx.Done():
 		}
 		if err == nil {
-			lock.end()
+			h.end()
+			h.lapse.Stop()
 		}
 		// A failed call may have been granted unseen.
-		g.link.Call(context.WithoutCancel(ctx), lock.unlock())
+		g.link.Call(context.WithoutCancel(ctx), h.unlock())
 	})
 	select {
 	case err := <-done:
 		if err != nil {
 			return nil, err
 		}
+		lock := &Lock{h, fence}
+		handle := weak.Make(lock)
+		go h.watch(func() bool { return handle.Value() != nil })
 		return lock, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-// acquire returns a time from which the lock lasts at least its length.
-func (l *Lock) acquire(caller context.Context, deadline time.Time) (time.Time, error) {
-	ctx := context.WithoutCancel(caller)
-	for hasWaited := false; ; hasWaited = true {
+func (h *hold) acquire(caller context.Context, deadline time.Time) (fence int64, err error) {
+	for {
 		asked := time.Now()
-		reply := l.link.Call(ctx, l.request())
-		// A grant to an earlier call is of unknown age.
-		if reply.Value != nil && hasWaited {
-			if reply = l.link.Call(ctx, l.renewal()); reply.Is(0) {
-				reply.Value = nil
-			}
-		}
+		reply := h.link.Call(context.WithoutCancel(caller), h.request())
 		switch {
 		case reply.Value != nil || reply.Err != nil:
-			return asked, reply.Err
+			return h.take(reply, asked)
 		case caller.Err() != nil:
-			return asked, caller.Err()
-		case l.link.Life.Err() != nil:
-			return asked, ErrClosed
+			return 0, caller.Err()
+		case h.link.Life.Err() != nil:
+			return 0, ErrClosed
 		case !time.Now().Before(deadline):
-			return asked, ErrLockTaken
+			return 0, ErrLockTaken
 		}
-		// The renewal also shows that the grant came from the present primary.
-		if l.wait(caller, deadline) {
-			asked = time.Now()
-			if reply := l.link.Call(ctx, l.renewal()); !reply.Is(0) {
-				return asked, reply.Err
-			}
+		asked = time.Now()
+		if grant := h.wait(caller, deadline); grant != nil {
+			return h.take(link.Reply{Value: grant}, asked)
 		}
 	}
 }
 
-func (l *Lock) wait(caller context.Context, deadline time.Time) (isGranted bool) {
+func (h *hold) take(reply link.Reply, asked time.Time) (fence int64, err error) {
+	grant, err := reply.Array(4)
+	if err != nil {
+		return 0, err
+	}
+	fence, _ = grant[1].(int64)
+	missingReplicas, _ := grant[3].(int64)
+	return fence, h.begin(asked.Add(millisecondsIn(grant[2])), missingReplicas)
+}
+
+func (h *hold) wait(caller context.Context, deadline time.Time) (grant any) {
 	ctx, stop := context.WithCancel(context.WithoutCancel(caller))
 	left := make(chan struct{})
 	go func() {
@@ -102,62 +101,57 @@ func (l *Lock) wait(caller context.Context, deadline time.Time) (isGranted bool)
 		case <-ctx.Done():
 		case <-caller.Done():
 			// The same token ends the waiting call, once that has reached the server.
-			for l.link.Call(context.WithoutCancel(ctx), l.request()).Err == nil && link.Sleep(ctx, link.Poll) {
+			for h.link.Call(context.WithoutCancel(ctx), h.request()).Err == nil && link.Sleep(ctx, link.Poll) {
 			}
 			stop()
 		}
 	}()
-	reply, ok := l.link.Wait(ctx, l.key, deadline, func(wait time.Duration) link.Command {
-		return l.request().And("WAIT", link.Milliseconds(wait))
+	reply, ok := h.link.Wait(ctx, h.key, deadline, func(wait time.Duration) link.Command {
+		return h.request().And("WAIT", link.Milliseconds(wait))
 	})
 	if ok && reply == nil {
 		link.Pause(caller, deadline)
 	}
 	stop()
 	<-left
-	return reply != nil
+	return reply
 }
 
-func (l *Lock) keepAlive(since time.Time) {
-	l.held, l.end = context.WithCancel(l.link.Life)
-	lapse := time.AfterFunc(time.Until(since.Add(l.length)), l.end)
-	go func() {
-		defer lapse.Stop()
-		for link.Sleep(l.held, max(l.length/3, time.Millisecond)) {
-			asked := time.Now()
-			// A renewal that fails is not final: the next may arrive in time.
-			switch reply := l.link.Call(l.held, l.renewal()); {
-			case reply.Is(0):
-				l.end()
-			case reply.Is(1):
-				lapse.Reset(time.Until(asked.Add(l.length)))
-			}
-		}
-	}()
-}
+// Fence is greater for each later holder. A store that refuses lower ones is safe from a paused holder.
+func (l *Lock) Fence() int64 { return l.fence }
 
-// Held is false once the lock is released, a renewal was refused, or none has succeeded for its whole length.
-func (l *Lock) Held() bool { return l.held.Err() == nil }
+// Held is false for good, once the lock is released, is lost, or may be. It asks no server.
+func (l *Lock) Held() bool { return l.hold.isHeld() }
 
 // Done returns a channel that is closed when Held becomes false.
-func (l *Lock) Done() <-chan struct{} { return l.held.Done() }
+func (l *Lock) Done() <-chan struct{} { return l.hold.held.Done() }
+
+// Verify asks the server, and fails with [ErrLockLost] unless the lock is still held.
+func (l *Lock) Verify(ctx context.Context) error {
+	if l.Held() {
+		reply, err := l.hold.link.CallAsHolder(ctx, l.hold.verification()).Array(2)
+		if err != nil {
+			return err
+		}
+		if reply[0] == int64(0) {
+			l.hold.setEnd(time.Now())
+		}
+	}
+	return l.requireHeld(l.Held())
+}
 
 // Release frees the lock, even if ctx has ended. It fails with [ErrLockLost] if the lock was no longer held.
 func (l *Lock) Release(ctx context.Context) error {
-	l.end()
-	reply := l.link.Call(context.WithoutCancel(ctx), l.unlock())
-	if reply.Is(0) {
-		return fmt.Errorf("%w: %q", ErrLockLost, l.key)
+	// Not Held, which is false too once the Guard is closed.
+	wasHeld := l.hold.timeLeft() > 0
+	l.hold.end()
+	reply := l.hold.link.CallAsHolder(context.WithoutCancel(ctx), l.hold.unlock())
+	return cmp.Or(l.requireHeld(wasHeld && !reply.Is(0)), reply.Err)
+}
+
+func (l *Lock) requireHeld(isHeld bool) error {
+	if isHeld {
+		return nil
 	}
-	return reply.Err
+	return fmt.Errorf("%w: %q", ErrLockLost, l.hold.key)
 }
-
-func (l *Lock) request() link.Command {
-	return link.Command{"GUARD.LOCK", l.key, link.Milliseconds(l.length), "TOKEN", l.token}
-}
-
-func (l *Lock) renewal() link.Command {
-	return link.Command{"GUARD.RENEW", l.key, l.token, link.Milliseconds(l.length)}
-}
-
-func (l *Lock) unlock() link.Command { return link.Command{"GUARD.UNLOCK", l.key, l.token} }

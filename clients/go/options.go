@@ -45,6 +45,12 @@ type Options struct {
 	ConfirmWait time.Duration
 	// ConfirmInterval is the least time between two barriers of one cache. 1 ms.
 	ConfirmInterval time.Duration
+	// ReplicaWait is how long a lock or its renewal may take to reach the replicas that could be promoted.
+	// With None it counts at once, and a failover can grant it twice. 1 s.
+	ReplicaWait time.Duration
+	// SentinelUsername and SentinelPassword are those of the failover client, if it has them. A lock asks
+	// Sentinel about a late replica.
+	SentinelUsername, SentinelPassword string
 	// Logger hears of outages, dropped writes, and failed refreshes and builds. slog.Default().
 	Logger *slog.Logger
 }
@@ -57,6 +63,7 @@ func (o Options) resolved() (Options, error) {
 	o.Confirmations = setting(o.Confirmations, 10_000)
 	o.ConfirmWait = cmp.Or(o.ConfirmWait, time.Second)
 	o.ConfirmInterval = cmp.Or(o.ConfirmInterval, time.Millisecond)
+	o.ReplicaWait = setting(o.ReplicaWait, time.Second)
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	return o, cmp.Or(
 		requireTime("Timeout", o.Timeout),
@@ -65,6 +72,7 @@ func (o Options) resolved() (Options, error) {
 		require(o.WaitingConnections > 0, "WaitingConnections must be at least 1"),
 		require(o.PendingWrites >= 0, "PendingWrites must be a count, or None"),
 		require(o.Confirmations >= 0, "Confirmations must be a count, or None"),
+		requireTime("ReplicaWait", o.ReplicaWait),
 		requireSpan("ConfirmWait", o.ConfirmWait),
 		requireSpan("ConfirmInterval", o.ConfirmInterval),
 	)

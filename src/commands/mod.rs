@@ -96,9 +96,12 @@ const TABLE: &[Command] = table! {
     "guard.invalidatetag" "tag [SOFT duration] [SETTLE duration]",
         WRITE, Keys::AllShards, tags::invalidate,
         "Drops every value and marker with a tag, and stops loads in flight from putting one back.";
-    "guard.lock" "key duration [WAIT duration] [TOKEN token]",
+    "guard.lock" "key duration [WAIT duration] [TOKEN token] [FENCE] [DETAILS]",
         STORE, BOTH, locks::lock,
         "Takes a lock, waiting in turn if asked to.";
+    "guard.verify" "key token [RENEW duration] [SENTINEL view]",
+        WRITE, BOTH, locks::verify,
+        "Tells a lock's holder its time left, and how many replicas lack it.";
     "guard.unlock" "key token [BACKOFF duration] [BATCH name]",
         WRITE, BOTH, locks::unlock,
         "Ends a lock or a lease that the token holds.";

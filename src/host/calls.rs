@@ -58,7 +58,7 @@ impl Context {
     }
 
     /// One of the server's own settings. `None` if CONFIG has been renamed.
-    pub(super) fn setting(&mut self, name: &[u8]) -> Option<Vec<u8>> {
+    pub fn setting(&mut self, name: &[u8]) -> Option<Vec<u8>> {
         // SAFETY: the arguments match the format: a C string and a buffer. The element is null
         // unless the reply is a long enough array, and is copied before the reply is freed.
         unsafe {
@@ -82,19 +82,6 @@ impl Context {
             });
             api!(RedisModule_FreeCallReply)(reply);
             value
-        }
-    }
-
-    /// Zero for no limit. It is read from INFO, since CONFIG may have been renamed.
-    pub fn maxmemory(&mut self) -> u64 {
-        // SAFETY: the context is live, the names are C strings, and the report is freed once. For a
-        // field that it lacks, the server gives zero.
-        unsafe {
-            let info = api!(RedisModule_GetServerInfo)(self.raw(), c"memory".as_ptr());
-            let read = api!(RedisModule_ServerInfoGetFieldUnsigned);
-            let bytes = read(info, c"maxmemory".as_ptr(), std::ptr::null_mut());
-            api!(RedisModule_FreeServerInfo)(self.raw(), info);
-            bytes
         }
     }
 

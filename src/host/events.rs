@@ -39,12 +39,12 @@ pub fn on_server_event<F: Fn(&mut Context) + Copy>(
     subscribe(ctx, event as u64, Some(call::<F>))
 }
 
-/// `handler` is told whether the flush is of every database.
-pub fn on_flush<F: Fn(&mut Context, bool) + Copy>(
+/// `handler` is told the database, unless the flush is of them all.
+pub fn on_flush<F: Fn(&mut Context, Option<i32>) + Copy>(
     ctx: &Context,
     _handler: F,
 ) -> Result<(), String> {
-    unsafe extern "C" fn call<F: Fn(&mut Context, bool) + Copy>(
+    unsafe extern "C" fn call<F: Fn(&mut Context, Option<i32>) + Copy>(
         ctx: *mut raw::RedisModuleCtx,
         _event: raw::RedisModuleEvent,
         _subevent: u64,
@@ -53,8 +53,8 @@ pub fn on_flush<F: Fn(&mut Context, bool) + Copy>(
         // SAFETY: the server passes this callback's context and the flush's details, and an `F` was
         // given at registration.
         contain(|| unsafe {
-            let is_all = (*data.cast::<raw::RedisModuleFlushInfoV1>()).dbnum == -1;
-            conjure::<F>()(&mut Context::from_raw(ctx), is_all)
+            let database = (*data.cast::<raw::RedisModuleFlushInfoV1>()).dbnum;
+            conjure::<F>()(&mut Context::from_raw(ctx), (database >= 0).then_some(database))
         });
     }
     subscribe(ctx, raw::REDISMODULE_EVENT_FLUSHDB, Some(call::<F>))
@@ -96,7 +96,17 @@ fn subscribe(
 ///
 /// Returns false where that is not safe: once a module listens, some versions of Valkey leave the
 /// sender of a MOVE or a COPY in the target database.
-pub fn on_key_change<F: Fn(&Context, &Str) + Copy>(ctx: &Context, _handler: F) -> bool {
+pub fn on_key_change<F: Fn(&Context, &Str) + Copy>(ctx: &Context, handler: F) -> bool {
+    server::valkey_version().is_none_or(|version| version < FIRST_VALKEY_THAT_STRAYS)
+        && listen(ctx, raw::REDISMODULE_NOTIFY_ALL, handler)
+}
+
+/// `handler` must not touch the keyspace. A listener for these alone leaves MOVE and COPY as they are.
+pub fn on_eviction<F: Fn(&Context, &Str) + Copy>(ctx: &Context, handler: F) {
+    assert!(listen(ctx, raw::REDISMODULE_NOTIFY_EVICTED, handler), "the server refused a listener");
+}
+
+fn listen<F: Fn(&Context, &Str) + Copy>(ctx: &Context, classes: c_int, _handler: F) -> bool {
     unsafe extern "C" fn call<F: Fn(&Context, &Str) + Copy>(
         ctx: *mut raw::RedisModuleCtx,
         _class: c_int,
@@ -107,21 +117,26 @@ pub fn on_key_change<F: Fn(&Context, &Str) + Copy>(ctx: &Context, _handler: F) -
         contain(|| unsafe { conjure::<F>()(&Context::from_raw(ctx), Str::from_raw(key)) });
         OK
     }
-    if server::valkey_version().is_some_and(|version| version >= FIRST_VALKEY_THAT_STRAYS) {
-        return false;
-    }
     // SAFETY: the context is live.
-    let status = unsafe {
-        api!(RedisModule_SubscribeToKeyspaceEvents)(
-            ctx.raw(),
-            raw::REDISMODULE_NOTIFY_ALL,
-            Some(call::<F>),
-        )
-    };
-    status == OK
+    unsafe {
+        api!(RedisModule_SubscribeToKeyspaceEvents)(ctx.raw(), classes, Some(call::<F>)) == OK
+    }
 }
 
-/// When the module's one timer is due, and its id.
+/// Calls `handler` once, by itself, when this callback's writes are in the replication stream.
+pub fn soon<F: Fn(&mut Context) + Copy>(ctx: &Context, _handler: F) {
+    unsafe extern "C" fn call<F: Fn(&mut Context) + Copy>(
+        ctx: *mut raw::RedisModuleCtx,
+        _data: *mut c_void,
+    ) {
+        // SAFETY: the server passes this callback's context, and an `F` was given to `soon`.
+        contain(|| unsafe { conjure::<F>()(&mut Context::from_raw(ctx)) });
+    }
+    // SAFETY: the context is live.
+    unsafe { api!(RedisModule_CreateTimer)(ctx.raw(), 0, Some(call::<F>), std::ptr::null_mut()) };
+}
+
+/// When the alarm is due, and its id.
 static ALARM: Global<Option<(u64, raw::RedisModuleTimerID)>> = Global::new(None);
 
 /// Makes the alarm ring once, at `at` or before. `at` and `now` are on a clock of the caller's.

@@ -49,6 +49,7 @@ pub mod load;
 pub mod memory;
 pub mod options;
 mod panic_guard;
+mod peers;
 mod replication;
 mod reply;
 pub mod server;

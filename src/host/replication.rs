@@ -126,6 +126,19 @@ impl Context {
         must(status, "replicate PING");
     }
 
+    /// Has each replica report its offset at once, as WAIT does. It must be the callback's only
+    /// write, so that the server does not wrap it in MULTI.
+    pub fn ask_for_offsets(&self) {
+        // SAFETY: the arguments match the format: the flag for no AOF, and two C strings.
+        let status = unsafe {
+            let replicate = api!(RedisModule_Replicate);
+            let (ctx, command, format) = (self.raw(), c"REPLCONF".as_ptr(), c"Acc".as_ptr());
+            clear_stack_for_keyless();
+            replicate(ctx, command, format, c"GETACK".as_ptr(), c"*".as_ptr())
+        };
+        must(status, "replicate REPLCONF");
+    }
+
     pub fn replicate_verbatim(&self) {
         // SAFETY: the context is live.
         must(unsafe { api!(RedisModule_ReplicateVerbatim)(self.raw()) }, "replicate the command");

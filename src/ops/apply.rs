@@ -6,7 +6,7 @@
 use super::cpu::ThisCpu;
 use super::filter_key::FilterKey;
 use super::types::WindowType;
-use super::{memory_limits, operation, throttle};
+use super::{locks, memory_limits, operation, throttle};
 use crate::host::{Access, Context, Key, KeyEvent, Kind, Str, server};
 use guard_engine::codec::ensure;
 use guard_engine::filter::{Filter, Outline, Shape};
@@ -18,7 +18,7 @@ pub fn apply(ctx: &mut Context, key: &Str, encoded: &[u8], data: &[&Str]) -> Res
     let flags = ctx.flags();
     let fits = match &record {
         Record::Entry(entry) => data.is_empty() || entry.is_body(data),
-        Record::Bits { .. } => data.len() == 1,
+        Record::Bits { .. } | Record::Lock(_) => data.len() == 1,
         Record::Ids { .. } => true,
         Record::Window(_) | Record::FilterStart(_) | Record::FilterStep(_) => data.is_empty(),
     };
@@ -48,6 +48,14 @@ fn follow(
             entry.lease.inspect(|lease| cache.lease_replicated(*lease));
             key.put(entry, encoded, data)
         }),
+        Record::Lock(lock) => {
+            locks::watch_evictions(ctx);
+            operation::run(ctx, key, |cache, key| {
+                cache.lock_replicated(key, data[0].bytes(), lock);
+                key.put_lock(data[0], lock.until);
+            });
+            Ok(())
+        }
         Record::Window(window) => {
             let expiry = window.expiry();
             let window = Box::new(window.into_owned());

@@ -61,7 +61,8 @@ impl Waiting for Waiters {
         });
         match result {
             Some(WaitResult::Read(answer)) => replies::answer(ctx, answer, None, false),
-            Some(WaitResult::Lock(token)) => ctx.reply_bytes_or_nil(token),
+            Some(WaitResult::Lock(Some((token, grant)))) => replies::grant(ctx, &token, grant),
+            Some(WaitResult::Lock(None)) => ctx.reply_nil(),
             Some(WaitResult::Failed(error)) => ctx.reply_error(&error.to_string()),
             // The server has called back twice, and the client already has its reply.
             None => {}

@@ -11,7 +11,7 @@ use guard_engine::entry_codec::value_of;
 use guard_engine::filter::{Gate, Now};
 use guard_engine::keyspace::{Access, Keyspace, Kind, Writes};
 use guard_engine::memory_limits::Memory;
-use guard_engine::record::{PREAMBLE_BYTES, Record};
+use guard_engine::record::{LockRecord, PREAMBLE_BYTES, Record};
 use guard_engine::{Error, FOREVER, Millis};
 use smallvec::SmallVec;
 use std::ffi::CStr;
@@ -98,6 +98,29 @@ impl<'a> CacheKey<'a> {
         self.is_deleted = false;
         self.events.push(KeyEvent::module(event));
         Ok(())
+    }
+
+    /// The part of `set_lock` that a replica repeats.
+    #[inline]
+    pub fn put_lock(&mut self, token: &Str, until: Option<Millis>) {
+        let key = self.key.open(host::Access::Write);
+        let has_token = key.string() == Some(token.bytes());
+        match until {
+            Some(until) if !has_token => {
+                key.set_string(token, until);
+                self.is_deleted = false;
+                self.events.extend_from_slice(&[KeyEvent::SET, KeyEvent::EXPIRE]);
+            }
+            Some(until) if key.expiry().unwrap_or(FOREVER) != until => {
+                key.set_expiry(Some(until));
+                self.events.push(KeyEvent::EXPIRE);
+            }
+            None if has_token => {
+                key.delete();
+                self.events.push(KeyEvent::DEL);
+            }
+            _ => {}
+        }
     }
 
     /// Must run before the cache is released, or the deletion could pass for an eviction.
@@ -192,6 +215,12 @@ impl Keyspace for CacheKey<'_> {
         Ok(())
     }
 
+    #[inline]
+    fn set_lock(&mut self, token: &Str, lock: LockRecord) {
+        self.put_lock(token, lock.until);
+        self.ctx().replicate_record(APPLY, self.key.name(), &Record::Lock(lock).encode(), &[token]);
+    }
+
     fn set_expiry(&mut self, expiry: Millis) {
         self.writable().set_expiry(Some(expiry));
         self.ctx().replicate_expiry(self.key.name(), expiry);
@@ -230,6 +259,10 @@ impl Keyspace for CacheKey<'_> {
     #[inline]
     fn memory(&mut self) -> Memory {
         memory_limits::read(&mut self.key)
+    }
+
+    fn evicts(&self) -> bool {
+        self.ctx().flags().evicts()
     }
 
     /// A key that has just migrated is refused too: making it anew would grant it on two nodes.

@@ -2,9 +2,9 @@
 
 use super::state::{self, IS_REPLICA};
 use super::types::TAGGED_ENTRIES;
-use super::{journals, memory_limits, operation, stats};
+use super::{journals, locks, memory_limits, operation, replicas, stats};
 use crate::host::events::{ServerEvent, on_flush, on_info, on_server_event, on_swap};
-use crate::host::{Context, options, server};
+use crate::host::{Context, options};
 use guard_engine::Error;
 use guard_engine::cache::Cache;
 use std::sync::Once;
@@ -15,7 +15,13 @@ pub fn subscribe(ctx: &Context) -> Result<(), String> {
     role_changed(ctx);
     on_server_event(ctx, ServerEvent::Tick, tick)?;
     on_server_event(ctx, ServerEvent::RoleChanged, |ctx| role_changed(ctx))?;
-    on_server_event(ctx, ServerEvent::ReplicaChanged, |_| state::with(Cache::replicas_changed))?;
+    on_server_event(ctx, ServerEvent::ReplicaChanged, |ctx| {
+        state::with(|cache| {
+            cache.replicas_changed();
+            cache.replicas.links_changed();
+        });
+        replicas::survey_soon(ctx);
+    })?;
     on_server_event(ctx, ServerEvent::Loading, |ctx| {
         operation::on_cache(ctx, Cache::dataset_replaced)
     })?;
@@ -24,12 +30,13 @@ pub fn subscribe(ctx: &Context) -> Result<(), String> {
         memory_limits::follow_settings(ctx);
     })?;
     on_swap(ctx, |ctx, pair| operation::on_cache(ctx, |cache| cache.databases_swapped(pair)))?;
-    on_flush(ctx, |ctx, is_all| {
+    on_flush(ctx, |ctx, database| {
         operation::on_cache(ctx, |cache| {
             // A node that is reset and joins a cluster anew must not answer for its old shard's values.
-            if is_all {
+            if database.is_none() {
                 cache.dataset_replaced();
             }
+            cache.locks.flush(database);
             cache.any_key_changed();
         })
     })?;
@@ -40,8 +47,7 @@ fn tick(ctx: &mut Context) {
     // While the module loads, the server is not yet ready to report on itself.
     static STARTED: Once = Once::new();
     STARTED.call_once(|| memory_limits::follow_settings(ctx));
-    let may_write =
-        !ctx.flags().is_replica() && !ctx.flags().is_replay() && !server::writes_are_paused();
+    let may_write = operation::may_write(ctx);
     operation::on_cache(ctx, |cache| {
         state::count_lapses(cache);
         cache.tick();
@@ -50,6 +56,10 @@ fn tick(ctx: &mut Context) {
             cache.tick_as_primary(TAGGED_ENTRIES.get() > 0);
         }
     });
+    if may_write {
+        replicas::tick(ctx);
+    }
+    locks::tick(ctx);
     operation::replace_late_alarm(ctx);
 }
 

@@ -7,7 +7,8 @@ use guard_engine::memory_limits::{Memory, fits_layer, share_of};
 use std::sync::atomic::Ordering;
 
 pub fn follow_settings(ctx: &mut Context) {
-    let share = share_of(ctx.maxmemory(), MEMORY_PERCENT.load(Ordering::Relaxed));
+    let maxmemory = ctx.info(c"memory").number("maxmemory").unwrap_or(0);
+    let share = share_of(maxmemory, MEMORY_PERCENT.load(Ordering::Relaxed));
     MEMORY_SHARE.store(share, Ordering::Relaxed);
 }
 

@@ -10,6 +10,7 @@ pub mod types;
 
 mod journals;
 mod memory_limits;
+pub mod replicas;
 
 mod filter_key;
 
@@ -20,6 +21,8 @@ pub mod throttle;
 pub mod cache_key;
 
 pub mod operation;
+
+pub mod locks;
 
 pub mod apply;
 pub mod blocked_clients;

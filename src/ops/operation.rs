@@ -2,6 +2,7 @@
 //! one of those, and runs operations in its turn.
 
 use super::cache_key::CacheKey;
+use super::replicas;
 use super::state::{self, MEMORY_SHARE, TAGS_MAX};
 use crate::host::{Context, OwnedStr, Str, blocking, events, server};
 use guard_engine::cache::{Cache, LogLine};
@@ -45,6 +46,7 @@ pub fn on_cache<R>(ctx: &Context, change: impl FnOnce(&mut Cache) -> R) -> R {
     let outcome = state::with(|cache| {
         cache.tag_limit.tags = TAGS_MAX.load(Ordering::Relaxed) as usize;
         cache.tag_limit.bytes = MEMORY_SHARE.load(Ordering::Relaxed);
+        cache.locks.max_bytes = cache.tag_limit.bytes;
         change(cache)
     });
     run_deferred(ctx);
@@ -57,6 +59,9 @@ fn run_deferred(ctx: &Context) {
     deferred.log.iter().for_each(log);
     for record in deferred.replicate {
         ctx.tell_replicas(c"GUARD.APPLYTAG", &record.encode());
+    }
+    if deferred.begins_round {
+        replicas::begin_round_soon(ctx);
     }
     deferred.unblock.into_iter().for_each(blocking::unblock);
     set_alarm(ctx);
@@ -86,13 +91,18 @@ fn alarm(ctx: &mut Context) {
     set_alarm(ctx);
 }
 
-fn run_in_its_database(
+pub fn run_in_its_database<R>(
     ctx: &mut Context,
     key: &DbKey,
-    operation: impl FnOnce(&mut Cache, &mut CacheKey),
-) {
+    operation: impl FnOnce(&mut Cache, &mut CacheKey) -> R,
+) -> R {
     ctx.select(key.database);
-    run(ctx, &OwnedStr::new(&key.name), operation);
+    run(ctx, &OwnedStr::new(&key.name), operation)
+}
+
+/// For a write that no command has asked for.
+pub fn may_write(ctx: &Context) -> bool {
+    !ctx.flags().is_replica() && !ctx.flags().is_replay() && !server::writes_are_paused()
 }
 
 /// The server's timers are on the wall clock. When that is set back, one can be very late.

@@ -2,6 +2,7 @@
 
 use crate::host::Context;
 use guard_engine::answer::{Answer, Rule};
+use guard_engine::cache::{Detail, Grant};
 use guard_engine::token::Token;
 use guard_engine::{FOREVER, Millis};
 use std::ffi::CStr;
@@ -61,4 +62,19 @@ fn first_four(ctx: &Context, status: &CStr, value: Option<&[u8]>, answer: Answer
 #[inline]
 pub fn time(ctx: &Context, ms: Millis) {
     ctx.reply_integer(if ms == FOREVER { -1 } else { ms as i64 });
+}
+
+#[inline]
+pub fn grant(ctx: &Context, token: &[u8], grant: Grant) {
+    match grant.detail {
+        Detail::None => return ctx.reply_bytes(token),
+        Detail::Fence => ctx.reply_array(2),
+        Detail::All => ctx.reply_array(4),
+    }
+    ctx.reply_bytes(token);
+    ctx.reply_count(grant.fence);
+    if grant.detail == Detail::All {
+        ctx.reply_count(grant.lasts);
+        ctx.reply_count(grant.missing_replicas as u64);
+    }
 }

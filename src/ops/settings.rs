@@ -2,7 +2,8 @@
 
 use super::operation;
 use super::state::{
-    self, FILTER_MAX_BYTES, JOURNAL_MAX_BYTES, MEMORY_PERCENT, PROMOTION_WAIT_SECONDS, TAGS_MAX,
+    self, FILTER_MAX_BYTES, JOURNAL_MAX_BYTES, MEMORY_PERCENT, PROMOTION_WAIT_SECONDS,
+    REPLICA_TIMEOUT_SECONDS, TAGS_MAX,
 };
 use crate::host::Context;
 use crate::host::settings::{self, Number};
@@ -30,6 +31,9 @@ pub fn register(ctx: &Context) -> Result<(), String> {
         Number::Count { least: 0 },
         &PROMOTION_WAIT_SECONDS,
     )?;
+    // A healthy replica reports only once a second, and the server rounds that.
+    let seconds = Number::Count { least: 3 };
+    settings::register_number(ctx, c"replica-timeout", seconds, &REPLICA_TIMEOUT_SECONDS)?;
     settings::load(ctx)
 }
 

@@ -15,6 +15,7 @@ pub static FILTER_MAX_BYTES: AtomicU64 = AtomicU64::new(512 << 20);
 pub static JOURNAL_MAX_BYTES: AtomicU64 = AtomicU64::new(16 << 20);
 pub static TAGS_MAX: AtomicU64 = AtomicU64::new(1_000_000);
 pub static PROMOTION_WAIT_SECONDS: AtomicU64 = AtomicU64::new(30);
+pub static REPLICA_TIMEOUT_SECONDS: AtomicU64 = AtomicU64::new(30);
 pub static MEMORY_PERCENT: AtomicU64 = AtomicU64::new(5);
 /// That share of `maxmemory`, in bytes.
 pub static MEMORY_SHARE: AtomicU64 = AtomicU64::new(u64::MAX);

@@ -22,6 +22,9 @@ pub fn totals(cache: &mut Cache) -> Vec<(String, u64)> {
     let gauges = [
         ("waiters", cache.waiters() as u64),
         ("barrier_waiters", cache.feeds.waiters() as u64),
+        ("locks", cache.locks.len() as u64),
+        ("lock_bytes", cache.locks.bytes()),
+        ("replicas_silent", cache.replicas.silent(cache.clock.steady()) as u64),
         ("null_markers", NULL_MARKERS.get()),
         ("null_marker_bytes", NULL_MARKERS.get() * NULL_MARKER_BYTES),
         ("filter_bytes", FILTER_BYTES.get()),

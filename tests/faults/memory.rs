@@ -25,7 +25,7 @@ fn holds_under_eviction(policy: &str) {
     }
     let replica = primary.replica(&[]);
     Setup::on([&primary]).check(|run| {
-        run.fault(Effect::DropsKeys, || {
+        run.fault(Effect::Evicts, || {
             for batch in 0..10 {
                 // Now and then so tight that no key at all is safe.
                 limit_memory(&mut admin, if batch % 5 == 4 { -400_000 } else { 0 });
@@ -71,7 +71,7 @@ fn a_full_server_that_may_not_evict_loses_no_lock_lease_or_id() {
 }
 
 #[test]
-fn eviction_voids_a_lease_opens_the_gate_and_drops_a_lock() {
+fn eviction_voids_a_lease_and_opens_the_gate_but_frees_no_lock() {
     without(&[Setting::Eviction], "it sets its own limit");
     let server = Server::with(&["--maxmemory-policy", "allkeys-lru"]);
     let (mut admin, mut waiter) = (server.connect(), server.connect());
@@ -88,7 +88,7 @@ fn eviction_voids_a_lease_opens_the_gate_and_drops_a_lock() {
 
     assert_eq!(admin.call(format!("GUARD.SETJITTER row v TOKEN {token}")), "nil");
     assert_eq!(admin.call("GUARD.GET row{ids} FILTER ids 1").at(0), "MISS");
-    assert_eq!(admin.call("GUARD.LOCK lock 1h TOKEN yours"), "yours");
+    assert_eq!(admin.call("GUARD.LOCK lock 1h TOKEN yours"), "nil");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! A server that may evict, and has nothing to evict but what it has just granted.
 
 use crate::script::Script;
-use crate::support::{blocked, count, statuses, total};
+use crate::support::{count, crowd, statuses, total};
 use testkit::{Server, Setting, without};
 
 fn full_of_endless_values() -> Server {
@@ -40,16 +40,18 @@ fn a_lease_that_is_evicted_is_not_granted_again_while_its_holder_loads() {
 }
 
 #[test]
-fn a_stuck_server_grants_no_lease_window_or_lock() {
+fn a_stuck_server_grants_no_lease_or_window_and_a_lock_to_one_waiter() {
     let server = full_of_endless_values();
     let mut script = Script::on(&server);
     script.run("SET lock theirs");
-    let mut locker = blocked(&server, "GUARD.LOCK lock 1h WAIT 60s");
+    let mut lockers = crowd(&server, "GUARD.LOCK lock 1h WAIT 60s", 2);
     let limit = script.info_int("used_memory") * 98 / 100;
     script.run(&format!("CONFIG SET maxmemory {limit}"));
     let reads = statuses(&mut script, (0..20).map(|_| "GUARD.GET k".to_owned()));
     assert_eq!(count(&reads, "LIMITED"), 20);
     assert!(script.call("GUARD.EXPLAIN k").field("reason").to_string().contains("maxmemory"));
     script.run("GUARD.THROTTLE window 1 1h => -OOM\nGUARD.UNLOCK lock theirs => 1");
-    script.expect(&mut locker, "-OOM");
+    script.expect(&mut lockers[0], "$first").run("sleep 300");
+    assert_eq!(total(&mut script, "waiters"), 1);
+    script.run("GUARD.UNLOCK lock $first => 1").expect(&mut lockers[1], "$second");
 }

@@ -1,8 +1,8 @@
-//! GUARD.LOCK, and UNLOCK and RENEW on locks.
+//! GUARD.LOCK, and VERIFY, UNLOCK and RENEW on locks.
 
 use crate::script::{Script, run};
 use crate::support::{blocked, crowd, total};
-use testkit::Server;
+use testkit::{Server, Setting, eventually, without};
 
 #[test]
 fn only_the_holder_renews_and_releases() {
@@ -107,4 +107,119 @@ fn contending_clients_never_hold_it_together() {
             });
         }
     });
+}
+
+#[test]
+fn each_holder_has_a_greater_fence_even_after_a_restart_with_no_data() {
+    let mut server = Server::start();
+    let mut redis = server.connect();
+    let turn = ["GUARD.LOCK k 1m FENCE", "DEL k"];
+    let replies = redis.pipeline(turn.repeat(500));
+    let mut fences = Vec::from_iter(replies.iter().step_by(2).map(|reply| reply.at(1).int()));
+    redis.call("GUARD.LOCK k 1m TOKEN first");
+    let mut waiter = blocked(&server, "GUARD.LOCK k 1m WAIT 60s TOKEN second FENCE");
+    fences.push(redis.call("GUARD.LOCK other 1m FENCE").at(1).int());
+    redis.call("GUARD.UNLOCK k first");
+    let granted = waiter.receive();
+    assert_eq!((granted.items().len(), granted.at(0).to_string().as_str()), (2, "second"));
+    fences.push(granted.at(1).int());
+    server.restart();
+    fences.push(server.connect().call("GUARD.LOCK fresh 1m FENCE").at(1).int());
+    assert!(fences.is_sorted_by(|a, b| a < b) && fences[502] < 1 << 53, "{fences:?}");
+}
+
+#[test]
+fn a_waiter_is_told_how_long_its_lock_lasts_from_when_it_asked() {
+    run("
+        GUARD.LOCK k 300ms DETAILS          => [* * 300 *]
+        GUARD.LOCK k 1m WAIT 60s DETAILS    => [$t * 60000..75000 *]
+        GUARD.VERIFY k $t                  => [~60000 *]
+        GUARD.VERIFY k $t RENEW 1h         => [3600000 *]
+        PTTL k                              => ~3600000
+        GUARD.VERIFY k other RENEW 1d      => [0 0]
+        DEL k
+        GUARD.VERIFY k $t RENEW 1h         => [0 0]
+        HSET k a b
+        GUARD.VERIFY k $t                  => [0 0]
+    ");
+}
+
+/// The server then has no room to put any back.
+fn evict_all(script: &mut Script) {
+    script.run("CONFIG SET maxmemory-policy allkeys-lru maxmemory 1");
+    eventually("all is evicted", || script.call("DBSIZE") == "0");
+}
+
+#[test]
+fn an_evicted_lock_is_not_granted_again_and_its_key_comes_back() {
+    without(&[Setting::Eviction, Setting::MinReplicas], "it sets its own limit");
+    let server = Server::start();
+    let mut script = Script::on(&server);
+    script.run("GUARD.LOCK k 1h TOKEN mine\nGUARD.LOCK brief 1h TOKEN mine");
+    evict_all(&mut script);
+    script.run("GUARD.RENEW brief mine 50ms => 1");
+    evict_all(&mut script);
+    let attempts =
+        ["CONFIG SET maxmemory 0", "GUARD.LOCK k 1m", "GUARD.INVALIDATE k", "GUARD.SETNULL k"];
+    assert_eq!(script.pipeline(attempts), ["OK", "nil", "0", "nil"]);
+    script.run("GUARD.LOCK brief 1m WAIT 60s => $t");
+    eventually("the key is back", || script.call("GET k") == "mine");
+    script.run("PTTL k => ~3600000");
+    evict_all(&mut script);
+    script.run("GUARD.UNLOCK k mine => 1\nCONFIG SET maxmemory 0\nGUARD.LOCK k 1m => $next");
+}
+
+#[test]
+fn a_promoted_replica_knows_of_a_lock_that_was_evicted_or_is_older_than_its_snapshot() {
+    without(&[Setting::Eviction, Setting::MinReplicas], "it sets its own limit");
+    let primary = Server::start();
+    let mut script = Script::on(&primary);
+    script.run("GUARD.LOCK k 1h TOKEN mine\nGUARD.LOCK {k}freed 1h\nDEL {k}freed");
+    let replica = primary.replica(&[]);
+    eventually("it is told", || total(&mut replica.connect(), "locks") == 1);
+    evict_all(&mut script);
+    replica.catch_up_with(&primary);
+    script.move_to(&replica).run(
+        "REPLICAOF NO ONE
+        GUARD.LOCK k 1m          => nil
+        GUARD.VERIFY k mine     => [~3600000 *]
+        GET k                    => mine
+        GUARD.LOCK {k}freed 1m   => $t",
+    );
+}
+
+#[test]
+fn the_table_of_locks_is_bounded_and_empties_however_they_end() {
+    without(&[Setting::Eviction], "it sets its own limit");
+    let server = Server::with(&["--maxmemory", "25mb", "--maxmemory-policy", "allkeys-lru"]);
+    let mut script = Script::on(&server);
+    script.run("CONFIG SET guard.memory-percent 1\nGUARD.STATS");
+    let take = |it| format!("GUARD.LOCK {{k}}{it} 1h TOKEN t");
+    let replies = script.pipeline((0..3000).map(take));
+    let taken = replies.iter().filter(|reply| **reply == "t").count();
+    assert!(taken > 1000 && replies[taken].to_string().contains("guard.memory-percent"));
+    assert!(total(&mut script, "lock_bytes") <= (25 << 20) / 100);
+    script.run("GUARD.RENEW {k}0 t 1h => 1\nCONFIG SET maxmemory-policy noeviction");
+    assert_eq!(script.call(take(taken)), "t");
+    let endings = ["GUARD.UNLOCK @ t", "DEL @", "SET @ value", "GUARD.RENEW @ t 1ms"];
+    script.pipeline((0..=taken).map(|it| endings[it % 4].replace('@', &format!("{{k}}{it}"))));
+    eventually("the table is empty", || total(&mut script, "lock_bytes") == 0);
+}
+
+#[test]
+fn a_lock_goes_with_its_database_and_listening_for_evictions_leaves_move_alone() {
+    without(&[Setting::Cluster], "a cluster has one database");
+    run("
+        GUARD.LOCK k 1h TOKEN mine
+        SET here 0
+        COPY here there DB 2
+        MOVE here 3
+        EXISTS k here there          => 1
+        SWAPDB 0 1
+        GUARD.LOCK k 1h TOKEN yours  => yours
+        SELECT 1
+        GUARD.INVALIDATE k           => 0
+        FLUSHDB
+        GUARD.LOCK k 1h TOKEN next   => next
+    ");
 }

@@ -16,6 +16,7 @@ mod full_server;
 mod inherited;
 mod introspection;
 mod invalidation;
+mod lock_replicas;
 mod locks;
 mod marks;
 mod memory;

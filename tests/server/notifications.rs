@@ -72,7 +72,7 @@ fn each_change_sends_its_keyspace_event() {
         ("GUARD.SETNULL k", "guard.setnull"),
         ("GUARD.INVALIDATE k", "del"),
         ("GUARD.LOCK k 1m TOKEN t", "set expire"),
-        ("GUARD.RENEW k t 1m", "expire"),
+        ("GUARD.RENEW k t 2m", "expire"),
         ("GUARD.UNLOCK k t", "del"),
         ("GUARD.THROTTLE k 1 1h\nDEL k", "guard.throttle del"),
         ("GUARD.BFRESERVE k 0.01 100 TOKEN t", "guard.bfreserve"),

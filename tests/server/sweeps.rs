@@ -27,6 +27,9 @@ fn it_spares_locks_and_other_types_and_explain_foretells_that() {
         ("b", format!("GUARD.LOCK b 1h TOKEN lock:{uuid}"), "lock"),
         ("order:lock:1", "GUARD.LOCK order:lock:1 1h".to_owned(), "lock"),
         ("order:7:pay", "GUARD.LOCK order:7:pay 1h".to_owned(), "lock"),
+        ("user:ann:mutex", "GUARD.LOCK user:ann:mutex 1h TOKEN worker-7:4711".to_owned(), "lock"),
+        ("door:lock:1", format!("GUARD.SETJITTER door:lock:1 {uuid}"), ""),
+        ("d", format!("GUARD.SETJITTER d lock:{hex}"), ""),
         ("order:lock:3", format!("SET order:lock:3 {hex}"), "lock"),
         ("lock:2", format!("SET lock:2 {uuid} NX"), "lock"),
         ("filter", "GUARD.BFADD filter 1".to_owned(), "other"),
@@ -70,4 +73,35 @@ fn keepvalue_takes_markers_and_leases_and_leaves_values_as_they_are() {
         GUARD.GET_RO early BRIEF                     => v
         GET plain                                    => v
         DBSIZE                                       => 3");
+}
+
+#[test]
+fn no_write_of_the_cache_frees_a_lock() {
+    run("GUARD.LOCK k 1h TOKEN worker-7:4711
+        GUARD.INVALIDATE k                 => 0
+        GUARD.INVALIDATE k SOFT 1s         => 0
+        GUARD.INVALIDATE k SETTLE 1s       => 0
+        GUARD.INVALIDATE k KEEPVALUE       => 0
+        GUARD.SETNULL k DELETED            => nil
+        GUARD.SETJITTER k v                => nil
+        GUARD.EXPIREJITTER k 1ms 0         => 0
+        GET k                              => worker-7:4711
+        PTTL k                             => ~3600000
+        SET k value
+        GUARD.INVALIDATE k                 => 1");
+}
+
+#[test]
+fn a_lock_from_a_snapshot_is_known_by_its_token_or_once_its_holder_asks() {
+    let mut server = Server::start();
+    let mut script = Script::on(&server);
+    script.run("GUARD.LOCK made 1h\nGUARD.LOCK own 1h TOKEN mine\nSAVE");
+    server.restart();
+    script.move_to(&server).run(
+        "GUARD.INVALIDATE made      => 0
+        GUARD.RENEW own mine 1h     => 1
+        GUARD.INVALIDATE own        => 0
+        EXISTS made                 => 1
+        EXISTS own                  => 1",
+    );
 }

@@ -66,7 +66,9 @@ export function checkGuard(options: GuardOptions): void {
     "pendingWrites",
     "confirmations",
   ] as const;
-  checkKnown(options, [...times, ...counts, "logger"].join(" "));
+  checkKnown(options, [...times, ...counts, "replicaWait", "sentinelLogin", "logger"].join(" "));
+  checkOptionalTime("replicaWait", options.replicaWait, 0, 3_600_000);
+  checkKnown(options.sentinelLogin ?? {}, "username password");
   for (const name of times) checkOptionalTime(name, options[name], 1, 3_600_000);
   for (const name of counts) checkCount(name, options[name] ?? 0, 0);
 }

@@ -67,7 +67,10 @@ export class Guard {
     await this.#shared.writer.write({ kind: "tag", tag, options: { ...options } });
   }
 
-  /** Takes a lock, or gives null if it is still taken after `wait`. */
+  /**
+   * Takes a lock, or gives null if it is still taken after `wait`. One that does not reach the
+   * replicas in time is given back, with an UnavailableError.
+   */
   async lock(key: string, options: LockOptions = {}): Promise<Lock | null> {
     checkKnown(options, "length wait signal");
     const { length = 10_000, wait = 0, signal } = options;

@@ -34,6 +34,13 @@ export interface GuardOptions {
   confirmWait?: number;
   /** The least time between two barriers of one cache. 1. */
   confirmInterval?: number;
+  /**
+   * How long a lock or its renewal may take to reach the replicas that could be promoted. With 0 it
+   * counts at once, and a failover can grant it twice. 1,000.
+   */
+  replicaWait?: number;
+  /** For node-redis, where Sentinel itself needs a password. A lock asks it about a late replica. */
+  sentinelLogin?: { username?: string; password: string };
   /** Hears of outages, dropped writes, and failed refreshes and builds. Standard error. */
   logger?: Logger;
 }

@@ -10,8 +10,8 @@ export const ignore = (): void => {};
 export class Deadline {
   readonly #at: number;
 
-  constructor(after: number) {
-    this.#at = performance.now() + after;
+  constructor(after: number, from = performance.now()) {
+    this.#at = from + after;
   }
 
   get left(): number {

@@ -94,7 +94,95 @@ async def test_the_asyncio_lock_does_the_same(server, kind):
 def test_a_lock_without_a_timeout_would_not_outlive_its_holder_for_long(server):
     with server.connect().lock("lock:a", lock_class=redis_guard.Lock):
         assert 0 < time_left(server) <= 30
-        eventually(lambda: server.sent("guard.renew"))
+        server.call("PEXPIRE", "lock:a", "15000")
+        eventually(lambda: time_left(server) > 15)
+
+
+def test_errors_name_the_lock_and_no_extension_frees_it(server):
+    lock = server.connect().lock("lock:a", timeout=1000, lock_class=redis_guard.Lock)
+    assert lock.acquire()
+    with pytest.raises(LockError, match="no time"):
+        lock.extend(0, replace_ttl=True)
+    assert lock.owned() and time_left(server) > 900
+    server.call("DEL", "lock:a")
+    with pytest.raises(LockNotOwnedError) as lost:
+        lock.release()
+    assert lost.value.lock_name == "lock:a"
+
+
+def test_a_token_is_handed_to_another_object_as_with_redis_py(lock, server):
+    first, second = lock(timeout=1000), lock(timeout=1000)
+    assert first.acquire()
+    second.local.token = first.local.token
+    assert second.owned() and second.extend(1000)
+    second.release()
+    assert second.local.token is None and not first.owned()
+
+
+@in_a_loop
+async def test_a_task_that_overruns_does_not_free_the_next_tasks_lock(server):
+    async with server.connect(redis.asyncio) as connection:
+        lock = connection.lock("lock:a", 1000, lock_class=redis_guard.asyncio.Lock)
+        assert await lock.acquire()
+        first = lock.fence
+        server.call("DEL", "lock:a")
+        taken, done = asyncio.Event(), asyncio.Event()
+
+        async def next_turn():
+            async with lock:
+                taken.set()
+                await done.wait()
+                await lock.verify()
+                return lock.fence
+
+        second = asyncio.create_task(next_turn())
+        await taken.wait()
+        with pytest.raises(LockNotOwnedError):
+            await lock.release()
+        done.set()
+        assert await second > first
+
+
+def test_a_reentrant_lock_lets_only_its_own_thread_in_again(guard):
+    lock = guard.lock("lock:a", 1000, reentrant=True, thread_local=False, blocking=False)
+    with lock, ThreadPoolExecutor(1) as other:
+        fence = lock.fence
+        with lock:
+            assert lock.fence == fence and not other.submit(lock.acquire).result()
+        assert lock.owned()
+    assert not lock.locked()
+
+
+@in_a_loop
+async def test_a_reentrant_lock_lets_only_its_own_task_in_again(server):
+    async with redis_guard.asyncio.Guard(server.connect(redis.asyncio)) as guard:
+        lock = guard.lock("lock:a", 1000, reentrant=True, blocking=False)
+        async with lock, lock:
+            assert not await asyncio.create_task(lock.acquire())
+        assert not await lock.locked()
+
+
+def test_renewal_ends_with_the_thread_or_the_last_reference(guard, server):
+    kept = guard.lock("lock:a", 1)
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(kept.acquire).result()
+    assert guard.lock("lock:b", 1).acquire()
+    eventually(lambda: server.call("EXISTS", "lock:a", "lock:b") == "0")
+
+
+@in_a_loop
+async def test_renewal_ends_with_a_task_that_is_cancelled(server):
+    async with redis_guard.asyncio.Guard(server.connect(redis.asyncio)) as guard:
+        lock = guard.lock("lock:a", 1)
+
+        async def careless():
+            await lock.acquire()
+            asyncio.current_task().cancel()
+            await asyncio.sleep(PATIENCE)
+
+        await asyncio.wait([asyncio.create_task(careless())])
+        assert await lock.locked()
+        assert await guard.lock("lock:a", blocking_timeout=PATIENCE).acquire()
 
 
 def test_a_call_that_would_mistake_itself_for_a_rival_is_not_sent_again(guard, server):

@@ -14,7 +14,7 @@ SUITE = Path(os.environ.get("GUARD_SCENARIOS") or ROOT / "tests/scenarios")
 
 def needs_own_servers(scenario):
     verbs = {step.get("do", "").partition(" ")[0] for step in scenario["steps"]}
-    return not verbs.isdisjoint({"kill", "kill_second", "failover", "start_moving"})
+    return not verbs.isdisjoint({"kill", "kill_second", "failover", "replica", "start_moving"})
 
 
 def pytest_generate_tests(metafunc):

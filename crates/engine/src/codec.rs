@@ -5,6 +5,7 @@ use super::Millis;
 /// The version of all that has no tags and no mark. Released formats never change: add a version instead.
 pub const VERSION: u8 = 1;
 pub const VERSION_2: u8 = 2;
+pub const VERSION_3: u8 = 3;
 
 const TIME_BYTES: usize = 6;
 

@@ -6,6 +6,7 @@ use super::entry_codec::value_of;
 use super::filter::{Filter, Gate, Now, Portable};
 use super::keyspace::{Access, Keyspace, Kind, Writes};
 use super::memory_limits::Memory;
+use super::record::LockRecord;
 use super::{Error, FOREVER, Millis};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -125,6 +126,14 @@ impl Keyspace for Key<'_> {
         Ok(())
     }
 
+    fn set_lock(&mut self, token: &[u8], lock: LockRecord) {
+        match lock.until {
+            Some(until) => self.set_string(token, until),
+            None if self.bytes() == token => self.delete(),
+            None => self.replicate_nothing(),
+        }
+    }
+
     fn set_expiry(&mut self, expiry: Millis) {
         self.write(self.stored().map(|stored| Stored { expiry: Some(expiry), ..stored.clone() }));
     }
@@ -148,6 +157,10 @@ impl Keyspace for Key<'_> {
 
     fn memory(&mut self) -> Memory {
         self.server.memory
+    }
+
+    fn evicts(&self) -> bool {
+        true
     }
 
     fn writes(&mut self) -> Writes {

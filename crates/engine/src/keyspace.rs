@@ -5,6 +5,7 @@
 use super::entry::Entry;
 use super::filter::{Gate, Now};
 use super::memory_limits::Memory;
+use super::record::LockRecord;
 use super::{Error, Millis};
 use std::ops::Deref;
 
@@ -52,6 +53,8 @@ pub trait Keyspace {
     fn set_string(&mut self, value: &Self::Arg, expiry: Millis);
     /// `body` is `Entry::body_parts`, or nothing to keep that of the entry that this replaces.
     fn set_entry(&mut self, entry: Entry, body: &[&Self::Arg]) -> Result<(), Error>;
+    /// Makes the key hold the token until the lock's end. With no end, deletes it if it holds that.
+    fn set_lock(&mut self, token: &Self::Arg, lock: LockRecord);
     fn set_expiry(&mut self, expiry: Millis);
     fn delete(&mut self);
     /// For a write that found its work done, so that Redis's WAIT covers it.
@@ -62,6 +65,8 @@ pub trait Keyspace {
     /// Inside MULTI or a script, where nothing may block or come between.
     fn is_atomic(&self) -> bool;
     fn memory(&mut self) -> Memory;
+    /// Whether the server may evict keys, once it is full.
+    fn evicts(&self) -> bool;
     fn writes(&mut self) -> Writes;
     /// Has `Cache::answer_woken` called for each of the key's waiters, after this command.
     fn wake_waiters(&mut self);

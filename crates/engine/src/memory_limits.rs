@@ -37,10 +37,6 @@ impl Memory {
             || Error::NoMemory("command not allowed when used memory > 'maxmemory'.".to_owned());
         self.has_room().then_some(()).ok_or_else(refusal)
     }
-
-    pub fn evicts_anything_new(self) -> bool {
-        matches!(self, Self::Over { evicts: true, .. }) && !self.has_room()
-    }
 }
 
 /// The most that one of the module's own tables may take. The server cannot evict those.

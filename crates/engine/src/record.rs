@@ -3,7 +3,7 @@
 //! Bulk data (a value, a chunk of bits, ids) follows as further arguments, so it is never copied here.
 
 use super::Millis;
-use super::codec::{Damaged, Reader, VERSION, VERSION_2, Writer, ensure};
+use super::codec::{Damaged, Reader, VERSION, VERSION_2, VERSION_3, Writer, ensure, unless_zero};
 use super::entry::Entry;
 use super::filter::{Outline, Role};
 use super::window::Window;
@@ -15,9 +15,21 @@ const FILTER_START: u8 = b'S';
 const FILTER_STEP: u8 = b'F';
 const BITS: u8 = b'B';
 const IDS: u8 = b'I';
+const LOCK: u8 = b'L';
+
+/// JavaScript's numbers are exact below it. The clock gets there in the year 2255.
+const FENCE_LIMIT: u64 = 1 << 53;
 
 /// The version and the kind.
 pub const PREAMBLE_BYTES: usize = 2;
+
+#[derive(Clone, Copy)]
+pub struct LockRecord {
+    /// `None` ends the lock.
+    pub until: Option<Millis>,
+    /// The last that the primary gave out, for any lock.
+    pub fence: u64,
+}
 
 pub enum Record<'a> {
     /// Followed by its body, or by nothing if the key keeps the one that it has.
@@ -37,6 +49,8 @@ pub enum Record<'a> {
         role: Role,
         loaded_at: Millis,
     },
+    /// Followed by its token.
+    Lock(LockRecord),
 }
 
 impl Record<'_> {
@@ -47,6 +61,7 @@ impl Record<'_> {
             Self::FilterStart(outline) | Self::FilterStep(outline) if outline.has_mark() => {
                 VERSION_2
             }
+            Self::Lock(_) => VERSION_3,
             _ => VERSION,
         }
     }
@@ -66,6 +81,9 @@ impl Record<'_> {
                 Self::Ids { role, loaded_at } => {
                     out.u8(IDS).u8(*role as u8).time(*loaded_at);
                 }
+                Self::Lock(lock) => {
+                    out.u8(LOCK).time(lock.until.unwrap_or(0)).u64(lock.fence);
+                }
             }
         })
     }
@@ -74,7 +92,7 @@ impl Record<'_> {
         let mut input = Reader(bytes);
         let version = input.u8()?;
         ensure(
-            [VERSION, VERSION_2].contains(&version),
+            [VERSION, VERSION_2, VERSION_3].contains(&version),
             "the record's version is not one that this module knows",
         )?;
         let record = Self::decode_fields(input)?;
@@ -95,6 +113,11 @@ impl Record<'_> {
                 offset: usize::try_from(input.u64()?).unwrap_or(usize::MAX),
             },
             IDS => Self::Ids { role: role(&mut input)?, loaded_at: input.time()? },
+            LOCK => {
+                let (until, fence) = (unless_zero(input.time()?), input.u64()?);
+                ensure(fence < FENCE_LIMIT, "the lock's fence is too great")?;
+                Self::Lock(LockRecord { until, fence })
+            }
             _ => return Err(Damaged("the record is of an unknown kind")),
         };
         input.finish().map(|()| record)

@@ -55,7 +55,7 @@ impl Token {
         Self { series, holder: (series ^ LOCK_SALT).wrapping_mul(LOCK_SALT).rotate_left(32) }
     }
 
-    pub fn is_for_a_lock(self) -> bool {
+    fn is_for_a_lock(self) -> bool {
         self == Self::of_lock(self.series)
     }
 
@@ -96,6 +96,36 @@ impl Token {
         let ([a, b, c, d], []) = text.as_chunks() else { return None };
         let half = |high, low| Some(u64::from(from_hex(high)?) << 32 | u64::from(from_hex(low)?));
         Some(Self { series: half(*a, *b)?, holder: half(*c, *d)? })
+    }
+}
+
+/// The server's own tokens for locks, and the clients'.
+#[inline]
+pub fn is_reserved_for_locks(text: &[u8]) -> bool {
+    match text.strip_prefix(b"lock:") {
+        Some(token) => is_hex_or_uuid(token),
+        None => Token::parse(text).is_some_and(Token::is_for_a_lock),
+    }
+}
+
+/// Also covers the usual lock that SET NX takes. No fill stores such a value as a plain string, so
+/// a sweep that spares these misses nothing that a fill cached.
+#[inline]
+pub fn could_be_a_lock(key: &[u8], text: &[u8]) -> bool {
+    is_reserved_for_locks(text)
+        || is_hex_or_uuid(text) && key.split(|it| *it == b':').any(|it| it == b"lock")
+}
+
+#[inline]
+fn is_hex_or_uuid(token: &[u8]) -> bool {
+    let is_in_uuid = |(index, byte): (usize, &u8)| match index {
+        8 | 13 | 18 | 23 => *byte == b'-',
+        _ => byte.is_ascii_hexdigit(),
+    };
+    match token.len() {
+        32 => token.iter().all(u8::is_ascii_hexdigit),
+        36 => token.iter().enumerate().all(is_in_uuid),
+        _ => false,
     }
 }
 

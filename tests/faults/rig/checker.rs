@@ -58,7 +58,7 @@ pub fn check(history: &History) -> Vec<Breach> {
     let mut checker = Checker {
         interruptions: faults(&[Interrupts, LosesUnconfirmed, LosesWrites]),
         flushes: faults(&[Empties]),
-        drops: faults(&[DropsKeys, Empties, LosesUnconfirmed, LosesWrites]),
+        drops: faults(&[DropsKeys, Evicts, Empties, LosesUnconfirmed, LosesWrites]),
         lock_drops: faults(&[DropsKeys, Empties, LosesWrites]),
         rollbacks: faults(&[LosesUnconfirmed, LosesWrites]),
         losses: faults(&[LosesWrites]),

@@ -78,6 +78,8 @@ pub enum Effect {
     Interrupts,
     /// Any key may vanish, with its lease or lock.
     DropsKeys,
+    /// Any key may vanish, with its lease. A lock must stand.
+    Evicts,
     /// Every key does vanish, which also counts as an invalidation.
     Empties,
     /// The last writes that no replica confirmed may be lost: leases, fills and releases.

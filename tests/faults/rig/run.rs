@@ -101,7 +101,7 @@ impl Setup {
         });
         let mut history = std::mem::take(&mut *run.history.lock().expect("no thread panicked"));
         if run.setup.settings.evicts_any_key() {
-            history.faults.push((Effect::DropsKeys, Span { start: 0, end: run.now() }));
+            history.faults.push((Effect::Evicts, Span { start: 0, end: run.now() }));
         }
         history
     }

@@ -126,6 +126,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         Record::Entry(entry) => CACHE.with_borrow_mut(|cache| use_entry(cache, entry)),
         Record::Window(window) => use_window(window.into_owned()),
         Record::FilterStart(outline) | Record::FilterStep(outline) => use_filter(outline),
-        Record::Bits { .. } | Record::Ids { .. } => {}
+        Record::Bits { .. } | Record::Ids { .. } | Record::Lock(_) => {}
     }
 });

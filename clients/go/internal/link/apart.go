@@ -38,6 +38,10 @@ func (l *Link) blockApart(ctx context.Context, key string, command Command) Repl
 	if !keep() || reply.Err != nil || !l.shelveApart(key, w) {
 		w.close()
 	}
+	return l.followRedirections(ctx, node, command, reply)
+}
+
+func (l *Link) followRedirections(ctx context.Context, node *redis.Client, command Command, reply Reply) Reply {
 	for range mostRedirections {
 		if code := Code(reply.Err); l.cluster == nil || code != "MOVED" && code != "ASK" {
 			break

@@ -18,12 +18,14 @@ import (
 
 const usualTimeout = 2 * time.Second
 
-// Settings are all required, but for Timeout.
+// Settings are all required, but for Timeout and the login for Sentinel.
 type Settings struct {
-	Timeout            time.Duration
-	WaitingConnections int
-	StartInOutage      bool
-	Log                *slog.Logger
+	Timeout                            time.Duration
+	ReplicaWait                        time.Duration
+	SentinelUsername, SentinelPassword string
+	WaitingConnections                 int
+	StartInOutage                      bool
+	Log                                *slog.Logger
 }
 
 // Link is safe for concurrent use.
@@ -50,11 +52,13 @@ type Link struct {
 
 	waitingSlots chan struct{}
 	tasks        sync.WaitGroup
+	sentinel     sentinel
 
 	mu        sync.Mutex
 	isClosed  bool
 	idle      []waiter
 	apart     map[string]waiter        // idle, by the key of their last command
+	holders   map[string]waiter        // for held locks, by address
 	nodes     map[string]*redis.Client // the cluster client's own, by address
 	primaries map[primary]*redis.Client
 }
@@ -66,6 +70,7 @@ func Open(ctx context.Context, client redis.UniversalClient, settings Settings) 
 		client:       client,
 		nodes:        make(map[string]*redis.Client),
 		apart:        make(map[string]waiter),
+		holders:      make(map[string]waiter),
 		suspicion:    make(chan struct{}, 1),
 		waitingSlots: make(chan struct{}, settings.WaitingConnections),
 	}
@@ -103,8 +108,14 @@ func (l *Link) Close() {
 	case <-finished:
 	case <-time.After(l.Timeout):
 	}
+	l.sentinel.mu.Lock()
+	l.sentinel.hangUp()
+	l.sentinel.mu.Unlock()
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	for _, waiter := range l.holders {
+		waiter.close()
+	}
 	for _, waiter := range l.idle {
 		waiter.close()
 	}
@@ -114,7 +125,7 @@ func (l *Link) Close() {
 	for _, client := range l.primaries {
 		_ = client.Close() // Nothing is left to lose.
 	}
-	l.idle, l.apart, l.primaries = nil, nil, nil
+	l.idle, l.apart, l.holders, l.primaries = nil, nil, nil, nil
 }
 
 // Go runs a task that Close waits for.

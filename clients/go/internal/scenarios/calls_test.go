@@ -55,9 +55,19 @@ func (w *world) call(ctx context.Context, s step, verb string, words []string) (
 			w.locks.Store(with+" "+words[0], lock)
 		}
 		return named(err, "HELD")
-	case "held":
-		lock, _ := w.locks.Load(with + " " + words[0])
-		return one(lock.(*redisguard.Lock).Held()), nil
+	case "held", "fence", "verify", "await_loss":
+		kept, _ := w.locks.Load(with + " " + words[0])
+		switch lock := kept.(*redisguard.Lock); verb {
+		case "held":
+			return one(lock.Held()), nil
+		case "fence":
+			return one(lock.Fence()), nil
+		case "verify":
+			return ok, lock.Verify(ctx)
+		default:
+			<-lock.Done()
+			return ok, nil
+		}
 	case "unlock":
 		if lock, exists := w.locks.LoadAndDelete(with + " " + words[0]); exists {
 			return ok, lock.(*redisguard.Lock).Release(ctx)

@@ -39,6 +39,7 @@ type clientSettings struct {
 	StartInOutage       bool    `json:"start_in_outage"`
 	PendingWrites       *int    `json:"pending_writes"`
 	Confirmations       *int    `json:"confirmations"`
+	ReplicaWait         *millis `json:"replica_wait"`
 	ConfirmWait         *millis `json:"confirm_wait"`
 	ConfirmInterval     *millis `json:"confirm_interval"`
 
@@ -57,6 +58,7 @@ func (s clientSettings) options(log *slog.Logger) redisguard.Options {
 		StartInOutage:       s.StartInOutage,
 		PendingWrites:       given(s.PendingWrites),
 		Confirmations:       given(s.Confirmations),
+		ReplicaWait:         givenTime(s.ReplicaWait),
 		ConfirmWait:         givenTime(s.ConfirmWait),
 		ConfirmInterval:     givenTime(s.ConfirmInterval),
 		Logger:              log,

@@ -219,6 +219,10 @@ func (w *world) act(verb string, words []string) (results []string, isKnown bool
 	switch verb {
 	case "redis":
 		return one(w.servers.Routed(line)), true
+	case "replica":
+		return one(w.servers.Replica.Call(line)), true
+	case "down_after":
+		return one(w.servers.Sentinel.Call("SENTINEL SET " + servertest.Service + " down-after-milliseconds " + line)), true
 	case "each":
 		return w.servers.Each(line), true
 	case "info":

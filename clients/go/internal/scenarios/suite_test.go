@@ -43,7 +43,7 @@ type step struct {
 func needsOwnServers(steps []step) bool {
 	return slices.ContainsFunc(steps, func(s step) bool {
 		verb, _, _ := strings.Cut(s.Do, " ")
-		return slices.Contains([]string{"kill", "kill_second", "failover", "start_moving"}, verb)
+		return slices.Contains([]string{"kill", "kill_second", "failover", "replica", "start_moving"}, verb)
 	})
 }
 

@@ -2,49 +2,60 @@ import type { Command } from "../connection/driver.js";
 import type { Link } from "../connection/link.js";
 import { LockLostError } from "../errors.js";
 import { Deadline, ignore, onAbort, POLL, TIMED_OUT, within } from "../waiting.js";
-import { Lease, randomToken } from "./lease.js";
+import { Hold } from "./hold.js";
+import { randomToken } from "./lease.js";
 import { duration } from "./table.js";
 
-/** Starts every lock's token, so that the server can tell a lock from a value in a sweep. */
+/** By this a server that has just restarted tells a lock from a value. */
 const TOKEN_PREFIX = "lock:";
 
-/** A held lock, which is renewed until it is released. It is not reentrant. */
+/** A held lock, which is renewed until it is released or garbage-collected. It is not reentrant. */
 export class Lock {
-  readonly #lease: Lease;
-  readonly #loss = new AbortController();
+  readonly #hold: Hold;
   #release?: Promise<void>;
 
+  /** Greater for each later holder. A store that refuses lower ones is safe from a paused holder. */
+  readonly fence: number;
+
   /** @internal */
-  constructor(lease: Lease) {
-    this.#lease = lease;
-    lease.onLost = () => this.#loss.abort(new LockLostError(lease.key));
+  constructor(hold: Hold, fence: number) {
+    this.#hold = hold;
+    this.fence = fence;
+    hold.watch(new WeakRef(this));
   }
 
-  /** False once a renewal was refused, or none has succeeded for the lock's whole length. */
+  /** False for good, once the lock is released, is lost, or may be. It asks no server. */
   get isHeld(): boolean {
-    return this.#lease.isHeld;
+    return this.#hold.isHeld;
   }
 
-  /** Aborts when the lock is lost. Pass it to the work that the lock protects. */
+  /** Aborts when the lock is lost, or may be. Pass it to the work that the lock protects. */
   get signal(): AbortSignal {
-    return this.#loss.signal;
+    return this.#hold.loss.signal;
+  }
+
+  /** Asks the server, and rejects with a LockLostError unless the lock is still held. */
+  async verify(): Promise<void> {
+    this.#requireHeld(await this.#hold.verify());
   }
 
   /** Rejects with a LockLostError if the lock was no longer held. A second call does nothing more. */
   release(): Promise<void> {
-    return (this.#release ??= this.#lease.release().then((wasHeld) => {
-      if (!wasHeld) throw new LockLostError(this.#lease.key);
-    }));
+    return (this.#release ??= this.#hold.release().then((wasHeld) => this.#requireHeld(wasHeld)));
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.release();
   }
+
+  #requireHeld(isHeld: boolean): void {
+    if (!isHeld) throw new LockLostError(this.#hold.key);
+  }
 }
 
 export class LockRequest {
   readonly #command: Command;
-  readonly #lease: Lease;
+  readonly #hold: Hold;
 
   constructor(
     private readonly link: Link,
@@ -52,37 +63,47 @@ export class LockRequest {
     length: number,
   ) {
     const token = TOKEN_PREFIX + randomToken();
-    this.#command = ["GUARD.LOCK", key, duration(length), "TOKEN", token];
-    this.#lease = new Lease(link, key, token, length);
+    this.#command = ["GUARD.LOCK", key, duration(length), "TOKEN", token, "DETAILS"];
+    this.#hold = new Hold(link, key, token, length);
   }
 
   /** An abort only hastens the end: an UNLOCK sent at that moment could arrive before the grant. */
   async acquire(wait = 0, signal?: AbortSignal): Promise<Lock | null> {
     const deadline = new Deadline(wait);
     try {
-      if (await this.#ask()) return this.#hold(true);
-      while (!deadline.hasPassed && !signal?.aborted) {
-        if ((await this.#wait(deadline, signal)) || (await this.#ask())) return this.#hold(false);
+      for (;;) {
+        const lock = await this.#take(() => this.#ask());
+        if (lock || deadline.hasPassed || signal?.aborted) return lock;
+        const inTurn = await this.#take(() => this.#wait(deadline, signal));
+        if (inTurn) return inTurn;
       }
-      return null;
     } catch (error) {
       // It may have been granted unseen.
-      this.#lease.drop();
+      this.#giveBack();
       throw error;
     }
   }
 
-  async #ask(): Promise<boolean> {
-    const onLate = () => this.link.sendAndForget(["GUARD.UNLOCK", this.key, this.#lease.token]);
-    return (await this.link.call(this.#command, { onLate })) !== null;
+  async #take(ask: () => Promise<unknown>): Promise<Lock | null> {
+    const asked = performance.now();
+    const grant = await ask();
+    if (!Array.isArray(grant)) return null;
+    const [, fence, lasts, missingReplicas] = grant as unknown[];
+    // Now, before the application can block the connection that this one is modelled on.
+    this.link.lines.toPrimary(this.link.driver.nodeOf(this.key));
+    await this.#hold.begin(new Deadline(Number(lasts), asked), Number(missingReplicas));
+    return new Lock(this.#hold, Number(fence));
   }
 
-  #hold(isJustGranted: boolean): Lock {
-    this.#lease.keepAlive(isJustGranted);
-    return new Lock(this.#lease);
+  #ask(): Promise<unknown> {
+    return this.link.call(this.#command, { onLate: () => this.#giveBack() });
   }
 
-  async #wait(deadline: Deadline, signal?: AbortSignal): Promise<boolean> {
+  #giveBack(): void {
+    this.link.sendAndForget(["GUARD.UNLOCK", this.key, this.#hold.token]);
+  }
+
+  async #wait(deadline: Deadline, signal?: AbortSignal): Promise<unknown> {
     const command = (wait: number): Command => [...this.#command, "WAIT", duration(wait)];
     const reply = this.link.lines.wait(this.key, command, deadline);
     // The same token ends the waiting call, once that has reached the server.
@@ -91,8 +112,8 @@ export class LockRequest {
       while ((await within(reply, POLL)) === TIMED_OUT);
     };
     const stop = signal ? onAbort(signal, () => void leave().catch(ignore)) : ignore;
-    const token = await reply.finally(stop);
-    if (token === null && !signal?.aborted) await deadline.pause();
-    return Boolean(token);
+    const grant = await reply.finally(stop);
+    if (grant === null && !signal?.aborted) await deadline.pause();
+    return grant;
   }
 }

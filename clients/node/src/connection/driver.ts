@@ -25,6 +25,7 @@ export interface DriverEvents {
 export interface Driver {
   readonly keyPrefix: string;
   readonly isCluster: boolean;
+  readonly sentinel?: Sentinels | undefined;
   isReady(): boolean;
   /** The application has ended its client, or has yet to open it. */
   isClosed(): boolean;
@@ -42,6 +43,18 @@ export interface Driver {
   nameOf?(announced: string): NodeName;
   /** Makes a connection of our own, with the application's settings. */
   socketTo(node: NodeName): Promise<Socket>;
+}
+
+export interface Login {
+  username?: string;
+  password?: string;
+}
+
+export interface Sentinels {
+  /** To one of them. `login` is for a client that does not show its own. */
+  socket(login: Login): Promise<Socket>;
+  /** Whether this entry of SENTINEL MASTERS is the client's service. */
+  isOurs(service: Record<string, string>): boolean;
 }
 
 /** It never reconnects, has no time-out once connected, and adds no prefix. */

@@ -4,7 +4,7 @@
 import type { EventEmitter } from "node:events";
 import { isIP } from "node:net";
 import { ignore, later } from "../waiting.js";
-import { type AddressMap, listen, mapAddress, type Socket } from "./driver.js";
+import { type AddressMap, listen, mapAddress, type Sentinels, type Socket } from "./driver.js";
 import { ioredis } from "./internals.js";
 import { Line } from "./line.js";
 
@@ -27,32 +27,33 @@ interface Redis extends EventEmitter {
   disconnect(reconnect?: boolean): void;
 }
 
-/** Makes the client reconnect when a Sentinel names a new primary. Returns a function to stop. */
-export function followSentinels(client: Redis, socketWith: (options: object) => Socket) {
-  const { options } = client;
-  if (!options.sentinels?.length || options.failoverDetector) return ignore;
-  let line: Line | undefined;
+/** Each socket goes to the next of the client's Sentinels. */
+export function sentinelsOf(
+  { options }: Redis,
+  socketWith: (options: object) => Socket,
+): Sentinels | undefined {
+  if (!options.sentinels?.length) return undefined;
   let turn = 0;
+  const socket = () => {
+    const sentinels = options.sentinels ?? [];
+    const { host = "127.0.0.1", port = 26379 } = sentinels[turn++ % sentinels.length] ?? {};
+    const login = { username: options.sentinelUsername, password: options.sentinelPassword };
+    const tls = options.sentinelTLS;
+    return Promise.resolve(socketWith({ sentinels: null, host, port, db: 0, ...login, tls }));
+  };
+  return { socket, isOurs: ({ name }) => name === options.name };
+}
+
+/** Makes the client reconnect when a Sentinel names a new primary. Returns a function to stop. */
+export function followSentinels(client: Redis, sentinels?: Sentinels) {
+  const { options } = client;
+  if (!sentinels || options.failoverDetector) return ignore;
+  let line: Line | undefined;
   let lastNamed: string | undefined;
   let isStopped = false;
 
-  const openNext = () => {
-    const sentinels = options.sentinels ?? [];
-    const { host = "127.0.0.1", port = 26379 } = sentinels[turn++ % sentinels.length] ?? {};
-    const socket = socketWith({
-      sentinels: null,
-      host,
-      port,
-      db: 0,
-      username: options.sentinelUsername,
-      password: options.sentinelPassword,
-      tls: options.sentinelTLS,
-    });
-    return new Line(Promise.resolve(socket), TIMEOUT);
-  };
-
   const check = async () => {
-    if (!line?.isUsable) line = openNext();
+    if (!line?.isUsable) line = new Line(sentinels.socket({}), TIMEOUT);
     const reply = await line.call(["SENTINEL", "GET-MASTER-ADDR-BY-NAME", options.name ?? ""]);
     if (!Array.isArray(reply)) return line.close();
     const named = reply.join(":");

@@ -8,7 +8,7 @@ import { ignore } from "../waiting.js";
 import { addressOf, listen, mapAddress, notConnected, ONLY } from "./driver.js";
 import type { AddressMap, Command, Driver, DriverEvents, NodeName, Socket } from "./driver.js";
 import { ioredis } from "./internals.js";
-import { followSentinels, type SentinelOptions } from "./ioredis-sentinel.js";
+import { followSentinels, type SentinelOptions, sentinelsOf } from "./ioredis-sentinel.js";
 import { slotOf } from "./slots.js";
 
 interface Client extends EventEmitter {
@@ -52,9 +52,11 @@ abstract class Ioredis<C extends Client> {
 
 export class IoredisServer extends Ioredis<Redis> implements Driver {
   readonly isCluster = false;
+  readonly sentinel;
 
   constructor(client: Redis) {
     super(client);
+    this.sentinel = sentinelsOf(client, (options) => socketLike(client, options));
     const { sentinels, role = "master" } = client.options;
     if (sentinels && role !== "master") {
       throw new ConfigError(
@@ -65,7 +67,7 @@ export class IoredisServer extends Ioredis<Redis> implements Driver {
 
   watch(events: DriverEvents): () => void {
     const { client } = this;
-    const stopFollowing = followSentinels(client, (options) => socketLike(client, options));
+    const stopFollowing = followSentinels(client, this.sentinel);
     const stopListening = listen(client, {
       close: () => events.lost(),
       ready: () => events.connected(),

@@ -4,10 +4,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "../options.js";
 import { Deadline, ignore } from "../waiting.js";
 import { Call, Calls } from "./calls.js";
-import { addressOf, type Command, type Driver, type NodeName } from "./driver.js";
-import { codeOf, failureOf, messageOf } from "./failures.js";
+import { addressOf, type Command, type Driver, type Login, type NodeName } from "./driver.js";
+import { codeOf, failureOf, isUnavailable, messageOf } from "./failures.js";
 import { Health } from "./health.js";
+import type { Line } from "./line.js";
 import { Lines } from "./lines.js";
+import { SentinelView } from "./sentinel-view.js";
 import { slotOf } from "./slots.js";
 import { Versions } from "./version.js";
 
@@ -31,6 +33,7 @@ export interface CallOptions {
 export class Link {
   readonly health: Health;
   readonly lines: Lines;
+  readonly sentinel: SentinelView | undefined;
   isClosed = false;
   readonly #calls: Calls;
   readonly #versions = new Versions();
@@ -45,7 +48,11 @@ export class Link {
     readonly timeout: number,
     waitingConnections: number,
     readonly logger: Logger,
+    readonly replicaWait: number,
+    sentinelLogin: Login = {},
   ) {
+    const { sentinel } = driver;
+    this.sentinel = sentinel && new SentinelView(sentinel, sentinelLogin, timeout);
     this.health = new Health(driver, timeout, logger);
     this.lines = new Lines(driver, timeout, waitingConnections);
     this.#calls = new Calls(timeout, (call) => this.#giveUp(call, `no reply in ${timeout} ms`));
@@ -82,20 +89,22 @@ export class Link {
     if (!this.#hasStarted && !driver.isReady())
       await (this.#start ??= this.#awaitFirstConnection());
     if (!driver.isReady()) throw failureOf(command, new Error("the client is not connected"));
-    let [node, code] = [driver.nodeOf(key), ""];
-    for (let hops = 0; ; hops++) {
-      if (this.isClosed || health.down.has(node)) {
-        throw failureOf(command, new Error("it is down, or the Guard is closed"));
-      }
-      try {
-        const line = lines.apart(key, node);
-        if (code === "ASK") line.call(["ASKING"]).catch(ignore);
-        return await line.call(command, wait);
-      } catch (error) {
-        const target = this.#redirection(error, node, hops);
-        if (target === undefined) throw failureOf(command, error, driver.isCluster);
-        [node, code] = [target, codeOf(error)];
-      }
+    return this.#callOnLine(command, wait, (node) => {
+      if (health.down.has(node)) throw new Error("it is down");
+      return lines.apart(key, node);
+    });
+  }
+
+  /** For a held lock, which must not depend on what the application does with its connection. */
+  async callAsHolder(command: Command): Promise<unknown> {
+    try {
+      return await this.#callOnLine(command, 0, (node) => this.lines.toPrimary(node));
+    } catch (error) {
+      if (!isUnavailable(error) || !["", "ERR"].includes(codeOf(error))) throw error;
+      // At `maxclients`, say, the application's connection still works.
+      const reply = await this.call(command);
+      if (command[0] === "GUARD.UNLOCK" && Number(reply) === 0) throw error;
+      return reply;
     }
   }
 
@@ -109,6 +118,23 @@ export class Link {
     this.#unwatch();
     this.health.stop();
     this.lines.closeAll();
+    this.sentinel?.close();
+  }
+
+  async #callOnLine(command: Command, wait: number, lineTo: (node: NodeName) => Line) {
+    let [node, code] = [this.driver.nodeOf(command[1] as string), ""];
+    for (let hops = 0; ; hops++) {
+      try {
+        if (this.isClosed) throw new Error("the Guard is closed");
+        const line = lineTo(node);
+        if (code === "ASK") line.call(["ASKING"]).catch(ignore);
+        return await line.call(command, wait);
+      } catch (error) {
+        const target = this.#redirection(error, node, hops);
+        if (target === undefined) throw failureOf(command, error, this.driver.isCluster);
+        [node, code] = [target, codeOf(error)];
+      }
+    }
   }
 
   #send(node: NodeName, command: Command, options?: CallOptions): Promise<unknown> {

@@ -1,14 +1,15 @@
 // node-redis's `sendCommand` adds no `keyPrefix`, so keys arrive here prefixed.
 
 import type { EventEmitter } from "node:events";
-import { ignore } from "../waiting.js";
+import { briefly, ignore } from "../waiting.js";
 import { listen, mapAddress, notConnected, ONLY } from "./driver.js";
-import type { Command, Driver, DriverEvents, NodeName, Socket } from "./driver.js";
+import type { Command, Driver, DriverEvents, NodeName, Sentinels, Socket } from "./driver.js";
 import { codeOf } from "./failures.js";
 import { nodeRedis } from "./internals.js";
 import { slotOf } from "./slots.js";
 
 const BULK_STRING = "$".charCodeAt(0);
+const BLOCKED_AFTER = 100;
 /** These replace the application's own. */
 const OPTIONS = {
   typeMapping: { [BULK_STRING]: Buffer },
@@ -36,6 +37,11 @@ export interface Client extends Base {
   unref(): void;
   destroy(): void;
 }
+
+type SentinelNodes = Record<
+  "getSentinelNode" | "getMasterNode",
+  () => { host: string; port: number } | undefined
+>;
 
 interface Node {
   address: NodeName;
@@ -72,6 +78,8 @@ abstract class NodeRedis<C extends Base> {
 }
 
 export class NodeRedisServer extends NodeRedis<Client> implements Driver {
+  #selected?: number;
+
   watch(events: DriverEvents): () => void {
     const lost = () => events.lost();
     return listen(this.client, { reconnecting: lost, end: lost, ready: () => events.connected() });
@@ -87,14 +95,31 @@ export class NodeRedisServer extends NodeRedis<Client> implements Driver {
 
   async socketTo(): Promise<Socket> {
     // The application may have sent SELECT since it connected, and only the server will say.
-    const info = await this.send(ONLY, ["CLIENT", "INFO"]).catch(() => "");
+    const asked = this.send(ONLY, ["CLIENT", "INFO"]).catch(ignore);
+    // Once that is known, a connection that the application has blocked is not waited for.
+    const info = await (this.#selected === undefined ? asked : briefly(asked, BLOCKED_AFTER));
     const selected = / db=(\d+)/.exec(String(info))?.[1];
-    const database = selected === undefined ? this.client.options?.database : Number(selected);
-    return socketLike(this.client, { database });
+    this.#selected = Number(selected ?? this.#selected ?? this.client.options?.database ?? 0);
+    return socketLike(this.client, { database: this.#selected });
   }
 }
 
-export class NodeRedisSentinel extends NodeRedis<Base> implements Driver {
+export class NodeRedisSentinel extends NodeRedis<Base & Partial<SentinelNodes>> implements Driver {
+  readonly sentinel: Sentinels = {
+    socket: (login) =>
+      nodeRedis.onPrimary(this.client, (primary: Client) => {
+        const address = this.client.getSentinelNode?.();
+        if (!address) return notConnected();
+        const fresh = { database: 0, username: undefined, password: undefined };
+        const options = { ...fresh, credentialsProvider: undefined, ...login };
+        return Promise.resolve(socketLike(primary, options, address));
+      }),
+    isOurs: ({ ip, port }) => {
+      const primary = this.client.getMasterNode?.();
+      return primary !== undefined && primary.host === ip && String(primary.port) === port;
+    },
+  };
+
   watch(events: DriverEvents): () => void {
     let hasHadPrimary = this.isReady();
     return listen(this.client, {

@@ -27,7 +27,8 @@ export class Shared {
   constructor(driver: Driver, options: GuardOptions) {
     const { timeout = 2000, waitingConnections = 32, logger = LOGGER } = options;
     const { confirmations = 10_000, confirmWait = 1000, confirmInterval = 1 } = options;
-    this.link = new Link(driver, timeout, waitingConnections, logger);
+    const { replicaWait = 1000, sentinelLogin } = options;
+    this.link = new Link(driver, timeout, waitingConnections, logger, replicaWait, sentinelLogin);
     this.backlog = new Backlog(options.pendingWrites ?? 10_000, logger);
     this.writer = new Writer(this.link, this.backlog, this.flights);
     this.barriers = new Barriers(this.link, confirmations, confirmWait, confirmInterval);

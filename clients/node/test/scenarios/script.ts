@@ -64,7 +64,8 @@ export function wordsOf(line: string): string[] {
 export function needsOwnServers(steps: Step[]): boolean {
   return steps.some(
     (it) =>
-      ["kill", "kill_second", "failover", "start_moving"].includes(it.do?.split(" ")[0] ?? "") ||
-      needsOwnServers(it.steps ?? []),
+      ["kill", "kill_second", "failover", "replica", "start_moving"].includes(
+        it.do?.split(" ")[0] ?? "",
+      ) || needsOwnServers(it.steps ?? []),
   );
 }

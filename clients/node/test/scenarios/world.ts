@@ -3,8 +3,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import * as api from "redis-guard";
 import { type Client, connect, type DriverName } from "../support/clients.js";
-import { PATIENCE } from "../support/eventually.js";
-import type { Servers } from "../support/servers.js";
+import { eventually, PATIENCE } from "../support/eventually.js";
+import { type Servers, SERVICE } from "../support/servers.js";
 import type { Database } from "./database.js";
 import type { Load, Step } from "./script.js";
 
@@ -78,6 +78,12 @@ export class World {
         return db.counts[first];
       case "redis":
         return servers.call(words.join(" ")).then(flatten, rejected);
+      case "replica":
+        return servers.spares[0]!.call(words.join(" ")).then(flatten, rejected);
+      case "down_after":
+        return servers
+          .sentinel!.call(`SENTINEL SET ${SERVICE} down-after-milliseconds ${first}`)
+          .then(flatten);
       case "each":
         return (await servers.each(words.join(" ")).catch(rejected)).map(flatten);
       case "info":
@@ -147,6 +153,14 @@ export class World {
       }
       case "held":
         return this.#locks.get(lockName)!.isHeld;
+      case "fence":
+        return this.#locks.get(lockName)!.fence;
+      case "verify":
+        return this.#locks.get(lockName)!.verify();
+      case "await_loss": {
+        const loss = this.#locks.get(lockName)!.signal;
+        return eventually("the lock's signal aborts", () => loss.aborted);
+      }
       case "unlock": {
         const lock = this.#locks.get(lockName);
         this.#locks.delete(lockName);

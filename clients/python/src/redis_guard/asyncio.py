@@ -15,7 +15,7 @@ from ._decorating import id_finder
 from ._front import CacheFront, GuardFront, found_rows
 from ._loading.asker import Asker, ReadOptions
 from ._loading.read import read_many, read_one
-from ._lock import LockFront
+from ._lock import LockFront, LockOptions
 from .values import Codec, Duration, FilterSource, Outcome, Rebuild, Row, Throttle
 
 __all__ = ["Cache", "Guard", "Lock"]
@@ -90,16 +90,10 @@ class Guard(GuardFront):
         return await self._client.throttle(key, limit, window, cost)
 
     def lock(
-        self,
-        name: str,
-        timeout: Duration | None = None,
-        *,
-        blocking: bool = True,
-        blocking_timeout: float | None = None,
-        thread_local: bool = True,
+        self, name: str, timeout: Duration | None = None, **options: Unpack[LockOptions]
     ) -> "Lock":
         """A lock that is renewed while it is held. `timeout` is how long it outlives its holder."""
-        return Lock(self, name, timeout, 0.1, blocking, blocking_timeout, thread_local, renew=True)
+        return Lock(self, name, timeout, renew=True, **options)
 
 
 class Cache(CacheFront, Generic[T]):
@@ -204,6 +198,8 @@ class Lock(LockFront, redis.asyncio.lock.Lock):
     """redis-py's Lock, with waiters served in order and at once: `redis.lock(lock_class=Lock)`.
 
     With a timeout it expires as redis-py's does, unless `renew` is set. With none, it is renewed.
+    With `reentrant`, the thread or task that holds it may acquire it again. `on_lost` is called in
+    the background once it is lost, or may be.
     """
 
     _guard_class = Guard
@@ -224,6 +220,13 @@ class Lock(LockFront, redis.asyncio.lock.Lock):
     async def owned(self) -> bool:
         return await self._owned()
 
+    async def verify(self) -> None:
+        """Asks the server, and raises LockNotOwnedError unless the lock is still held."""
+        await self._verify()
+
+    async def release(self) -> None:
+        await self._release()
+
     async def do_release(self, expected_token: str | bytes) -> None:
         await self._release(expected_token)
 
@@ -232,4 +235,5 @@ class Lock(LockFront, redis.asyncio.lock.Lock):
         return True
 
     async def do_reacquire(self) -> Literal[True]:
-        return await self.do_extend(self._length, replace_ttl=True)
+        await self._extend(self._length, True, "reacquire")
+        return True

@@ -12,7 +12,7 @@ from .database import NoSuchOrder, is_tagging
 ERROR_RATE = 0.000000001
 TIMES = {"timeout", "confirm_wait", "confirm_interval", "ttl", "jitter", "stale", "early"}
 TIMES |= {"null_ttl", "lease", "settle", "max_wait", "backoff", "soft", "trust", "every"}
-TIMES |= {"load_timeout", "max_staleness"}
+TIMES |= {"load_timeout", "max_staleness", "replica_wait"}
 KINDS = {
     UnavailableError: "unavailable",
     RejectedError: "rejected",
@@ -48,7 +48,7 @@ def show(outcome):
 class Calls:
     def __init__(self, flavour, connection, database):
         self.flavour, self.connection, self.database = flavour, connection, database
-        self.guards, self.caches, self.locks = {}, {}, {}
+        self.guards, self.caches, self.locks, self.losses = {}, {}, {}, {}
 
     async def call(self, step, verb, words):
         try:
@@ -81,7 +81,13 @@ class Calls:
             case "lock", key, length, wait:
                 return self._lock(name, key, int(length) / 1000, int(wait) / 1000)
             case "held", key:
-                return self._held(self.locks[name, key])
+                return str(self.locks[name, key].is_held).lower()
+            case "fence", key:
+                return self.locks[name, key].fence
+            case "verify", key:
+                return self.locks[name, key].verify()
+            case "await_loss", key:
+                return self._await_loss(self.losses[name, key])
             case "unlock", key:
                 return lock.release() if (lock := self.locks.pop((name, key), None)) else "NONE"
             case "throttle", key, limit, window, cost:
@@ -126,14 +132,16 @@ class Calls:
         return [show(outcomes[id]) for id in ids]
 
     async def _lock(self, name, key, length, wait):
-        lock = self.guards[name].lock(key, length, blocking_timeout=wait, thread_local=False)
+        loss = self.flavour.event()
+        options = {"blocking_timeout": wait, "thread_local": False, "on_lost": loss.set}
+        lock = self.guards[name].lock(key, length, **options)
         if not await self.flavour.resolve(lock.acquire()):
             return "TAKEN"
-        self.locks[name, key] = lock
+        self.locks[name, key], self.losses[name, key] = lock, loss
         return "HELD"
 
-    async def _held(self, lock):
-        return str(await self.flavour.resolve(lock.owned())).lower()
+    async def _await_loss(self, loss):
+        await self.flavour.resolve(loss.wait())
 
     async def _throttle(self, guard, key, limit, window, cost):
         verdict = await self.flavour.resolve(guard.throttle(key, limit, window, cost=cost))

@@ -6,7 +6,7 @@ import json
 import re
 import time
 
-from servers import PATIENCE
+from servers import PATIENCE, SERVICE
 
 from .calls import Calls
 from .database import Database
@@ -137,6 +137,11 @@ class Run:
                 return [str(database.counts[name])]
             case "redis", *command:
                 return [servers.call(*command)]
+            case "replica", *command:
+                return [servers.replicas[0].call(*command)]
+            case "down_after", time:
+                setting = (SERVICE, "down-after-milliseconds", time)
+                return [servers.sentinels[0].call("SENTINEL", "SET", *setting)]
             case "each", *command:
                 return servers.each(*command)
             case "info" | "sent" as verb, name:

@@ -56,6 +56,7 @@ impl GuardBuilder {
                 target,
                 tls: None,
                 timeout: Duration::from_secs(2),
+                replica_wait: Duration::from_secs(1),
                 is_tracking: false,
                 waiting_connections: 32,
                 start_in_outage: false,
@@ -116,6 +117,12 @@ impl GuardBuilder {
     /// How many connections may wait on the server. Further waiters poll. 32.
     pub fn waiting_connections(self, waiting_connections: u16) -> Self {
         Self { link: Settings { waiting_connections, ..self.link }, ..self }
+    }
+
+    /// How long a lock or its renewal may take to reach the replicas that could be promoted. With
+    /// zero it counts at once, and a failover can grant it twice. 1 s.
+    pub fn replica_wait(self, replica_wait: Duration) -> Self {
+        Self { link: Settings { replica_wait, ..self.link }, ..self }
     }
 
     /// Lets `connect` succeed while Redis is unavailable. The client then keeps trying. Off.

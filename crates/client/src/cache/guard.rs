@@ -12,7 +12,8 @@ pub struct Guard(pub(super) Arc<Shared>);
 
 impl Guard {
     /// Takes a lock, or returns `None` if it is still taken after `wait`. It is renewed while it
-    /// is held, so `length` is how long it outlives a holder that dies.
+    /// is held, so `length` is how long it outlives a holder that dies. One that does not reach the
+    /// replicas in time is given back, and the call fails as unavailable.
     pub async fn lock(&self, key: &str, length: Duration, wait: Duration) -> Result<Option<Lock>> {
         Lock::acquire(&self.0.link, key, length, wait).await
     }

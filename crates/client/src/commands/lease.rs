@@ -3,10 +3,9 @@
 use crate::connection::{Arguments, Link, command};
 use crate::error::Result;
 use bytes::Bytes;
-use parking_lot::Mutex;
 use redis::Cmd;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tokio::task::AbortHandle;
 
 pub(crate) struct Lease {
@@ -16,47 +15,31 @@ pub(crate) struct Lease {
     /// False once there is nothing to give back.
     is_owed: bool,
     renewals: Option<AbortHandle>,
-    held_until: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Lease {
     pub fn new(link: Arc<Link>, key: String, token: Bytes) -> Self {
-        Self { link, key, token, is_owed: true, renewals: None, held_until: Arc::default() }
+        Self { link, key, token, is_owed: true, renewals: None }
     }
 
-    /// For one just granted for `length`: renews it every third of that, for up to `limit`.
+    /// Renews it every third of its length, for up to `limit`.
     pub fn keep_alive(&mut self, length: Duration, limit: Option<Duration>) {
-        self.start_renewing(length, limit, length / 3);
-    }
-
-    /// For a lock whose time left is not known: the first renewal goes at once.
-    pub fn set_and_keep_alive(&mut self, length: Duration) {
-        self.start_renewing(length, None, Duration::ZERO);
-    }
-
-    fn start_renewing(&mut self, length: Duration, limit: Option<Duration>, first_in: Duration) {
-        *self.held_until.lock() = Instant::now().checked_add(length);
         let renew = command("GUARD.RENEW", &self.key).and(&*self.token);
-        let renew = renew.duration(Some(length)).timed("LIMIT", limit);
-        let (link, held_until) = (self.link.clone(), self.held_until.clone());
-        self.renewals = Some(self.link.spawn(async move {
-            tokio::time::sleep(first_in).await;
+        let (link, renew) = (self.link.clone(), renew.duration(Some(length)).timed("LIMIT", limit));
+        self.renew_by(async move {
             loop {
-                let extended = Instant::now().checked_add(length);
-                // A renewal that fails is not final: the next may arrive in time.
-                if let Ok(is_held) = link.call::<bool>(&renew).await {
-                    *held_until.lock() = extended.filter(|_| is_held);
-                    if !is_held {
-                        return;
-                    }
-                }
                 tokio::time::sleep(length / 3).await;
+                // A renewal that fails is not final: the next may arrive in time.
+                if let Ok(false) = link.call(&renew).await {
+                    return;
+                }
             }
-        }));
+        });
     }
 
-    pub fn is_held(&self) -> bool {
-        self.held_until.lock().is_some_and(|until| Instant::now() < until)
+    /// The task runs until this is given back.
+    pub fn renew_by(&mut self, task: impl Future<Output = ()> + Send + 'static) {
+        self.renewals = Some(self.link.spawn(task));
     }
 
     /// False if the token no longer held.

@@ -6,6 +6,7 @@ mod barrier;
 mod clear;
 mod followed;
 mod gate;
+mod hold;
 mod keys;
 mod lease;
 mod lock;

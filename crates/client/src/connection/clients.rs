@@ -73,17 +73,30 @@ pub(super) fn cluster_builder(
     }
 }
 
-/// The host of `primary` is the service's name. The first Sentinel's credentials serve for all.
+pub(super) fn service_of(primary: &ConnectionInfo) -> Result<&str> {
+    match primary.addr() {
+        ConnectionAddr::Tcp(service, _) | ConnectionAddr::TcpTls { host: service, .. } => {
+            Ok(service)
+        }
+        _ => Err(Error::Config("the primary's URL must be redis://service-name".into())),
+    }
+}
+
+/// The first one's credentials serve for all, here and in `sentinel_client`.
+pub(super) fn each_sentinel(
+    sentinels: &[ConnectionInfo],
+    tls: Option<&TlsCertificates>,
+) -> Result<Vec<ConnectionInfo>> {
+    let like_first = |it: &ConnectionInfo| sentinels[0].clone().set_addr(it.addr().clone());
+    sentinels.iter().map(|it| with_certificates(&like_first(it), tls)).collect()
+}
+
 pub(super) fn sentinel_client(
     sentinels: &[ConnectionInfo],
     primary: &ConnectionInfo,
     tls: Option<&TlsCertificates>,
 ) -> Result<SentinelClient> {
-    let (ConnectionAddr::Tcp(service, _) | ConnectionAddr::TcpTls { host: service, .. }) =
-        primary.addr()
-    else {
-        return Err(Error::Config("the primary's URL must be redis://service-name".into()));
-    };
+    let service = service_of(primary)?;
     require(tls.is_none() || is_tls(primary), "certificates need a rediss:// URL")?;
     let addresses = sentinels.iter().map(|sentinel| sentinel.addr().clone());
     let mut builder =

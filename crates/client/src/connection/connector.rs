@@ -1,7 +1,8 @@
 //! Opens connections to one server, to the primary that Sentinel names, or to a cluster.
 
 use super::clients::{
-    bad_setting, client, cluster_builder, parse, parse_all, sentinel_client, with_certificates,
+    bad_setting, client, cluster_builder, each_sentinel, parse, parse_all, sentinel_client,
+    service_of, with_certificates,
 };
 use super::deadline::LONGEST_SERVER_WAIT;
 use super::node::track;
@@ -17,6 +18,7 @@ use redis::sentinel::SentinelClient;
 use redis::{
     AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, ErrorKind, RedisResult,
 };
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,6 +31,9 @@ enum Way {
 
 struct Sentinels {
     client: tokio::sync::Mutex<SentinelClient>,
+    /// The same, one by one.
+    each: Vec<ConnectionInfo>,
+    service: String,
     /// Where the shared connection goes.
     primary: Mutex<Option<Client>>,
 }
@@ -45,10 +50,15 @@ impl Connector {
         let (tls, timeout) = (settings.tls.as_ref(), settings.timeout);
         let way = match &settings.target {
             Target::Server(url) => Way::Server(client(parse(url)?, tls)?.into()),
-            Target::Sentinel { sentinels, primary } => Way::Sentinel(Box::new(Sentinels {
-                client: sentinel_client(&parse_all(sentinels)?, &parse(primary)?, tls)?.into(),
-                primary: Mutex::default(),
-            })),
+            Target::Sentinel { sentinels, primary } => {
+                let (sentinels, primary) = (parse_all(sentinels)?, parse(primary)?);
+                Way::Sentinel(Box::new(Sentinels {
+                    client: sentinel_client(&sentinels, &primary, tls)?.into(),
+                    each: each_sentinel(&sentinels, tls)?,
+                    service: service_of(&primary)?.to_owned(),
+                    primary: Mutex::default(),
+                }))
+            }
             Target::Cluster(urls) => {
                 let nodes = parse_all(urls)?;
                 let builder = |limit| cluster_builder(&nodes, settings).response_timeout(limit);
@@ -69,6 +79,42 @@ impl Connector {
 
     pub fn is_cluster(&self) -> bool {
         matches!(self.way, Way::Cluster { .. })
+    }
+
+    pub fn has_sentinel(&self) -> bool {
+        matches!(self.way, Way::Sentinel(_))
+    }
+
+    /// What the first Sentinel to answer says of each server, as a line of `field=value` words.
+    pub async fn sentinel_view(&self) -> RedisResult<String> {
+        let mut view = Ok(String::new());
+        let Way::Sentinel(sentinels) = &self.way else { return view };
+        for sentinel in &sentinels.each {
+            view = within(self.timeout, self.view_of(sentinel, &sentinels.service)).await;
+            if view.is_ok() {
+                break;
+            }
+        }
+        view
+    }
+
+    async fn view_of(&self, sentinel: &ConnectionInfo, service: &str) -> RedisResult<String> {
+        type Server = BTreeMap<String, String>;
+        let (client, config) = (Client::open(sentinel.clone())?, self.config());
+        let mut connection = client.get_multiplexed_async_connection_with_config(&config).await?;
+        let mut asks = redis::pipe();
+        for what in ["MASTER", "REPLICAS", "SENTINELS"] {
+            asks.cmd("SENTINEL").arg(what).arg(service);
+        }
+        let (primary, replicas, peers): (Server, Vec<Server>, Vec<Server>) =
+            asks.query_async(&mut connection).await?;
+        let line = |server: &Server| {
+            server
+                .iter()
+                .map(|(field, value)| [field, "=", value, " "].concat())
+                .collect::<String>()
+        };
+        Ok(Vec::from_iter([primary].iter().chain(&replicas).chain(&peers).map(line)).join("\n"))
     }
 
     pub async fn open_shared(&self) -> Result<Connection> {

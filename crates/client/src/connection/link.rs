@@ -9,7 +9,7 @@ use super::watch::{Listener, Watch};
 use crate::error::Result;
 use futures_util::future::BoxFuture;
 use redis::cluster_routing::Slot;
-use redis::{Cmd, FromRedisValue};
+use redis::{Cmd, FromRedisValue, RedisResult};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::runtime::Handle;
@@ -19,6 +19,7 @@ use tokio::time::timeout;
 
 pub(crate) struct Link {
     pub timeout: Duration,
+    pub replica_wait: Duration,
     pub primaries: Primaries,
     connector: Arc<Connector>,
     pool: Arc<Pool>,
@@ -32,6 +33,7 @@ impl Link {
         let (watch, connector, pool) = Watch::start(settings, listener).await?;
         Ok(Self {
             timeout: settings.timeout,
+            replica_wait: settings.replica_wait,
             primaries: Primaries::new(connector.clone(), pool.clone(), settings.timeout),
             connector,
             pool,
@@ -52,6 +54,16 @@ impl Link {
 
     pub fn can_share_command(&self, key: &str, other: &str) -> bool {
         !self.connector.is_cluster() || Slot::for_key(key) == Slot::for_key(other)
+    }
+
+    pub fn has_sentinel(&self) -> bool {
+        self.connector.has_sentinel()
+    }
+
+    /// For GUARD.VERIFY.
+    pub async fn sentinel_view(&self) -> RedisResult<String> {
+        // Boxed, as it would else add to the depth of every lock's future.
+        Box::pin(self.connector.sentinel_view()).await
     }
 
     pub async fn call<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {

@@ -15,6 +15,7 @@ pub(crate) struct Settings {
     pub target: Target,
     pub tls: Option<TlsCertificates>,
     pub timeout: Duration,
+    pub replica_wait: Duration,
     pub is_tracking: bool,
     pub waiting_connections: u16,
     pub start_in_outage: bool,

@@ -3,7 +3,6 @@
 use super::Cache;
 use super::look::Look;
 use super::read::{Decision, Read};
-use super::sweep::spared_as;
 use crate::answer::{Answer, Rule, time_left};
 use crate::entry::{Content, Entry};
 use crate::feeds::Feed;
@@ -129,7 +128,7 @@ impl Cache {
         }
         explanation
             .texts
-            .extend(spared_as(keys, Access::Consult).map(|it| ("spared", it.to_owned())));
+            .extend(self.spared_as(keys, Access::Consult).map(|it| ("spared", it.to_owned())));
         self.describe_policy(keys.name(), &mut explanation);
         self.describe_feeds(keys.database(), keys.name(), &mut explanation);
         Ok(explanation)

@@ -1,42 +1,44 @@
-//! Locks, and the commands that they share with leases.
+//! Granting a lock, and confirming to its holder that it stands.
 
-use super::requests::{Holder, Wait, WaitRequest};
-use super::{Cache, LogLine};
-use crate::counters::Event;
-use crate::duration::{self, Bounds};
-use crate::entry::Entry;
+use super::Cache;
+use super::requests::{Detail, Holder, LockRequest, Wait, WaitRequest};
 use crate::keyspace::{Access, Keyspace, Kind};
 use crate::queue::Lane;
+use crate::replicas::Round;
 use crate::token::Token;
-use crate::{Error, FOREVER, Millis, quoted};
+use crate::{Error, FOREVER, Millis};
+
+/// No server grants so many locks in a millisecond, so fences do not run ahead of the clock.
+const FENCES_PER_MS: u64 = 1000;
 
 /// `A` is an argument.
 pub struct Lock<A> {
     pub length: Millis,
     pub wait: Millis,
     pub token: Option<A>,
+    pub detail: Detail,
+}
+
+#[derive(Clone, Copy)]
+pub struct Grant {
+    pub detail: Detail,
+    pub fence: u64,
+    /// From the command's arrival to the lock's end, so that a waiter can tell that on its own clock.
+    pub lasts: Millis,
+    pub missing_replicas: usize,
 }
 
 pub enum Locking {
     /// With the token, if the caller brought none.
-    Taken(Option<Token>),
+    Taken(Option<Token>, Grant),
     Refused,
     Waiting(Wait),
 }
 
-pub struct Release<A> {
-    pub token: A,
-    /// Even zero reports a failed load.
-    pub backoff: Option<Millis>,
-    /// Reports with one name are of one query.
-    pub batch: Option<A>,
-}
-
-pub struct Renewal<A> {
-    pub token: A,
-    pub length: Millis,
-    /// For a lease, in place of its policy's `load_timeout`.
-    pub limit: Option<Millis>,
+pub struct Verified {
+    pub time_left: Millis,
+    /// The replicas that have answered it have the lock for that long.
+    pub round: Round,
 }
 
 impl Cache {
@@ -62,22 +64,22 @@ impl Cache {
         let name = lock.token.map(AsRef::as_ref);
         let earlier_call = line.as_ref().and_then(|line| self.queue.named(line, name?));
         let is_next = line.is_none_or(|line| self.queue.oldest(&line, &[Lane::Lock]).is_none());
-        let locking = match self.holder(keys, token.as_ref())? {
-            Holder::Nobody if is_next => {
-                keys.set_string(token, self.clock.wall() + lock.length);
-                Locking::Taken(made)
-            }
-            Holder::Caller => {
-                keys.replicate_nothing();
-                Locking::Taken(made)
-            }
-            _ if lock.wait == 0 || keys.is_atomic() => Locking::Refused,
-            holder => {
-                let check_in = if let Holder::Another(time_left) = holder { time_left } else { 0 };
-                let request =
-                    WaitRequest::Lock { token: token.as_ref().into(), length: lock.length };
-                Locking::Waiting(self.join(keys, request, name, lock.wait, check_in))
-            }
+        let request =
+            LockRequest { length: lock.length, detail: lock.detail, came_at: self.clock.steady() };
+        let holder = self.holder(keys, token.as_ref())?;
+        let is_granted = match holder {
+            Holder::Nobody => is_next,
+            Holder::Caller { .. } => true,
+            Holder::Another(_) => false,
+        };
+        let locking = if is_granted {
+            Locking::Taken(made, self.grant(keys, token, holder, request)?)
+        } else if lock.wait == 0 || keys.is_atomic() {
+            Locking::Refused
+        } else {
+            let check_in = if let Holder::Another(time_left) = holder { time_left } else { 0 };
+            let request = WaitRequest::Lock { token: token.as_ref().into(), request };
+            Locking::Waiting(self.join(keys, request, name, lock.wait, check_in))
         };
         if let Some(ticket) = earlier_call {
             self.give_up(keys, ticket);
@@ -85,127 +87,95 @@ impl Cache {
         Ok(locking)
     }
 
+    /// `holder` is nobody, or the caller, whose retry does not extend the lock.
+    #[inline]
+    pub(super) fn grant<K: Keyspace>(
+        &mut self,
+        keys: &mut K,
+        token: &K::Arg,
+        holder: Holder,
+        LockRequest { length, detail, came_at }: LockRequest,
+    ) -> Result<Grant, Error> {
+        let now = self.clock.wall();
+        let until = if let Holder::Caller { until } = holder { until } else { now + length };
+        if detail != Detail::None {
+            self.last_fence = (self.last_fence + 1).max(now * FENCES_PER_MS);
+        }
+        self.store_lock(keys, token, until)?;
+        let mut grant = Grant { detail, fence: self.last_fence, lasts: 0, missing_replicas: 0 };
+        if detail == Detail::All {
+            grant.lasts = self.clock.to_steady(until).saturating_sub(came_at);
+            grant.missing_replicas = self.ask_replicas(self.replicas.next_round());
+        }
+        Ok(grant)
+    }
+
+    /// `None` unless the token is the holder's. `renewal` is the lock's new time left.
+    pub fn verify<K: Keyspace>(
+        &mut self,
+        keys: &mut K,
+        token: &K::Arg,
+        renewal: Option<Millis>,
+    ) -> Result<Option<Verified>, Error> {
+        let (now, kind) = (self.clock.wall(), keys.open(Access::Write));
+        let Holder::Caller { until } = self.holder_of_open(keys, kind, token.as_ref()) else {
+            return Ok(None);
+        };
+        let until = renewal.map_or(until, |length| now + length);
+        let known =
+            self.known_lock(keys, kind).filter(|it| it.until == until && kind == Kind::String);
+        let round = match known {
+            Some(lock) => lock.round,
+            None => self.store_lock(keys, token, until).map(|()| self.replicas.next_round())?,
+        };
+        self.ask_replicas(round);
+        Ok(Some(Verified { time_left: until.saturating_sub(now), round }))
+    }
+
+    /// Has that round begun if it is needed. Returns how many replicas have yet to answer it.
+    fn ask_replicas(&mut self, round: Round) -> usize {
+        let missing = self.replicas.missing(round, 0);
+        if missing > 0 && self.replicas.want(round) {
+            self.deferred().begins_round = true;
+        }
+        missing
+    }
+
+    #[inline]
     pub(super) fn holder<K: Keyspace>(&self, keys: &mut K, token: &[u8]) -> Result<Holder, Error> {
-        Ok(match keys.open(Access::Write) {
-            Kind::Absent => Holder::Nobody,
-            Kind::String if keys.bytes() == token => Holder::Caller,
-            Kind::String => Holder::Another(self.life_left(keys)),
-            Kind::Entry | Kind::Other => return Err(Error::WrongType("key")),
-        })
+        let kind = keys.open(Access::Write);
+        match self.holder_of_open(keys, kind, token) {
+            Holder::Nobody if kind != Kind::Absent => Err(Error::WrongType("key")),
+            holder => Ok(holder),
+        }
+    }
+
+    /// Any string holds its key, as it does against SET NX.
+    #[inline]
+    pub(super) fn holder_of_open<K: Keyspace>(
+        &self,
+        keys: &mut K,
+        kind: Kind,
+        token: &[u8],
+    ) -> Holder {
+        let (is_callers, until) = match kind {
+            Kind::String => {
+                (keys.bytes() == token, keys.expiry().map_or(FOREVER, |it| it.min(FOREVER)))
+            }
+            _ => match self.known_lock(keys, kind) {
+                Some(evicted) => (evicted.token() == token, evicted.until),
+                None => return Holder::Nobody,
+            },
+        };
+        if is_callers { Holder::Caller { until } } else { Holder::Another(self.time_past(until)) }
+    }
+
+    pub(super) fn life_left<K: Keyspace>(&self, keys: &mut K) -> Millis {
+        keys.expiry().map_or(FOREVER, |expiry| self.time_past(expiry))
     }
 
     /// A key outlives the millisecond of its expiry.
-    pub(super) fn life_left<K: Keyspace>(&self, keys: &mut K) -> Millis {
-        keys.expiry()
-            .map_or(FOREVER, |expiry| (expiry + 1).saturating_sub(self.clock.wall()).max(1))
-    }
-
-    /// False unless the token is the holder's.
-    pub fn unlock<K: Keyspace>(
-        &mut self,
-        keys: &mut K,
-        call: &Release<&K::Arg>,
-    ) -> Result<bool, Error> {
-        let kind = keys.open(Access::Write);
-        let released = if kind == Kind::String {
-            let is_holder = keys.bytes() == call.token.as_ref();
-            if is_holder && call.backoff.is_some() {
-                return Err(Error::Refused(
-                    "BACKOFF is for leases, and the key is a lock".to_owned(),
-                ));
-            }
-            if is_holder {
-                keys.delete();
-            }
-            is_holder
-        } else {
-            self.release_lease(keys, kind, call)?
-        };
-        if released || kind == Kind::Absent {
-            self.evicted_leases.remove(keys.name());
-            self.serve_waiters_now(keys);
-        }
-        Ok(released)
-    }
-
-    fn release_lease<K: Keyspace>(
-        &mut self,
-        keys: &mut K,
-        kind: Kind,
-        call: &Release<&K::Arg>,
-    ) -> Result<bool, Error> {
-        let entry = self.entry(keys, kind)?;
-        let Some(token) = Token::parse(call.token.as_ref()) else { return Ok(false) };
-        let is_holder = entry.is_held_by(token);
-        if is_holder {
-            self.end_lease(keys, entry, token, call.backoff.unwrap_or(0))?;
-        }
-        let now = self.clock.steady();
-        let state = self.policies.of(keys.name());
-        match state.policy.breaker.as_ref().filter(|_| is_holder && call.backoff.is_some()) {
-            None => state.breaker.lease_now_ends(token, now),
-            Some(rule) => {
-                if state.breaker.failed(token, call.batch.map(AsRef::as_ref), rule, now) {
-                    state.counters.count(Event::BreakerTrip);
-                    let line = format!(
-                        "policy {}: breaker open, after {} failed loads in {}",
-                        quoted(state.prefix.as_bytes()),
-                        rule.failures,
-                        duration::format(rule.window)
-                    );
-                    self.log(LogLine::Warning(line));
-                }
-            }
-        }
-        Ok(is_holder)
-    }
-
-    /// `token` is the holder's.
-    pub(super) fn end_lease<K: Keyspace>(
-        &mut self,
-        keys: &mut K,
-        mut entry: Entry,
-        token: Token,
-        backoff: Millis,
-    ) -> Result<(), Error> {
-        entry.release(self.clock.wall(), backoff);
-        if entry.lease.is_some() {
-            self.released_leases.insert(token);
-        }
-        keys.save(entry)
-    }
-
-    /// False unless the token is the holder's.
-    pub fn renew<K: Keyspace>(
-        &mut self,
-        keys: &mut K,
-        call: &Renewal<&K::Arg>,
-    ) -> Result<bool, Error> {
-        let (now, token, length) = (self.clock.wall(), call.token.as_ref(), call.length);
-        let kind = keys.open(Access::Write);
-        if kind == Kind::String {
-            let is_holder = keys.bytes() == token;
-            if is_holder && call.limit.is_some() {
-                return Err(Error::Refused(
-                    "LIMIT is for leases, and the key is a lock".to_owned(),
-                ));
-            }
-            if is_holder {
-                keys.set_expiry(now + length);
-            }
-            return Ok(is_holder);
-        }
-        let mut entry = self.entry(keys, kind)?;
-        let Some(token) = Token::parse(token).filter(|token| entry.is_held_by(*token)) else {
-            return Ok(false);
-        };
-        Bounds::LEASE
-            .check(length)
-            .map_err(|why| Error::Refused(format!("a lease's duration {why}")))?;
-        let limit = call.limit.unwrap_or(self.policies.of(keys.name()).policy.load_timeout);
-        let length = entry.renew(now, length, limit);
-        keys.save(entry)?;
-        self.policies.of(keys.name()).breaker.lease_now_ends(token, self.clock.steady() + length);
-        Ok(true)
+    fn time_past(&self, expiry: Millis) -> Millis {
+        (expiry + 1).saturating_sub(self.clock.wall()).max(1)
     }
 }

@@ -1,11 +1,13 @@
 //! One node's cache: its operations, and all that it keeps outside the keyspace.
 //!
 //! The caller sets `clock` once, runs one operation on a `Keyspace`, replies with what that
-//! returns, and then carries out the `DeferredEffects`. Nothing here is saved or replicated.
+//! returns, and then carries out the `DeferredEffects`. Nothing here is saved.
 
 mod checked_read;
 mod explain;
 mod following;
+mod leases;
+mod lock_keeping;
 mod locks;
 mod look;
 mod read;
@@ -16,9 +18,10 @@ mod waiters;
 mod write;
 
 pub use explain::Explanation;
-pub use locks::{Lock, Locking, Release, Renewal};
+pub use leases::{Release, Renewal};
+pub use locks::{Grant, Lock, Locking, Verified};
 pub use read::{GateSource, Read, Reading};
-pub use requests::Wait;
+pub use requests::{Detail, Wait};
 pub use waiters::WaitResult;
 pub use write::{Fill, Finding, Invalidation};
 
@@ -26,11 +29,13 @@ use super::callers::Callers;
 use super::clock::Clock;
 use super::feeds::Feeds;
 use super::filter::Now;
+use super::held_locks::HeldLocks;
 use super::hot_keys::HotKeys;
 use super::lease::Lease;
 use super::lost_leases::{EvictedLeases, ReleasedLeases};
 use super::policy::{LevelChange, PolicyRegistry};
 use super::queue::{Queue, Ticket};
+use super::replicas::Replicas;
 use super::tags::{History, Limit, TagRecord};
 use super::token::Token;
 use super::{Millis, quoted};
@@ -44,6 +49,9 @@ pub struct Cache {
     pub policies: PolicyRegistry,
     pub hot_keys: HotKeys,
     pub feeds: Feeds,
+    pub locks: HeldLocks,
+    pub replicas: Replicas,
+    last_fence: u64,
     pub rng: StdRng,
     /// Drawn anew with each change of role. See `filter::Now`.
     pub epoch: u64,
@@ -79,6 +87,7 @@ pub struct DeferredEffects {
     pub replicate: Vec<TagRecord>,
     pub unblock: Vec<Ticket>,
     pub log: Vec<LogLine>,
+    pub begins_round: bool,
 }
 
 pub enum LogLine {
@@ -104,6 +113,9 @@ impl Cache {
             tags_forgotten: 0,
             tell_replicas_at: 0,
             has_untold_replica: true,
+            locks: HeldLocks::new(rng.next_u64()),
+            replicas: Replicas::default(),
+            last_fence: 0,
             rng,
             evicted_leases: EvictedLeases::default(),
             released_leases: ReleasedLeases::default(),
@@ -121,6 +133,7 @@ impl Cache {
         self.promoted_at = (self.is_replica && !is_replica).then_some(self.clock.steady());
         self.is_replica = is_replica;
         self.tag_history.set_role(is_replica, self.rng.next_u64());
+        self.replicas.role_changed();
         self.replicas_changed();
         self.end_sessions();
         self.any_key_changed();
@@ -136,6 +149,7 @@ impl Cache {
     pub fn databases_swapped(&mut self, databases: [i32; 2]) {
         if databases[0] != databases[1] {
             self.swapped_epochs.extend(databases.map(|it| (it, self.rng.next_u64().max(1))));
+            self.locks.swap(databases);
         }
         self.any_key_changed();
     }

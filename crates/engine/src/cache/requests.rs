@@ -15,9 +15,29 @@ pub(super) struct LeaseRequest {
     pub caller: Option<u64>,
 }
 
+/// What a grant's reply holds beside the token.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    None,
+    Fence,
+    All,
+}
+
+/// The part of a lock that a waiter repeats, but for its token.
+#[derive(Clone, Copy)]
+pub(super) struct LockRequest {
+    pub length: Millis,
+    pub detail: Detail,
+    /// On the steady clock.
+    pub came_at: Millis,
+}
+
+#[derive(Clone, Copy)]
 pub(super) enum Holder {
     Nobody,
-    Caller,
+    Caller {
+        until: Millis,
+    },
     /// For so much longer, unless it is released.
     Another(Millis),
 }
@@ -25,7 +45,7 @@ pub(super) enum Holder {
 #[derive(Clone)]
 pub(super) enum WaitRequest {
     Read { request: LeaseRequest, is_brief: bool },
-    Lock { token: Arc<[u8]>, length: Millis },
+    Lock { token: Arc<[u8]>, request: LockRequest },
 }
 
 /// The client must be blocked under this ticket.

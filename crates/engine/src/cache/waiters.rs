@@ -6,8 +6,8 @@
 //! - A lease or a lock is written there and then, so nobody can slip in before the reply.
 //! - A value is not copied for each waiter. They are woken, and each reads it in `answer_woken`.
 
-use super::Cache;
-use super::requests::{Holder, LeaseRequest, Wait, WaitRequest};
+use super::requests::{Holder, LeaseRequest, LockRequest, Wait, WaitRequest};
+use super::{Cache, Grant};
 use crate::answer::{Answer, Rule, Status};
 use crate::keyspace::{Access, Keyspace, Writes};
 use crate::queue::{DbKey, Lane, Ticket, Waiter};
@@ -23,7 +23,7 @@ const POLLS_PER_MS: Millis = 50;
 pub enum WaitResult {
     /// It has no value.
     Read(Answer),
-    Lock(Option<Arc<[u8]>>),
+    Lock(Option<(Arc<[u8]>, Grant)>),
     Failed(Error),
 }
 
@@ -137,7 +137,7 @@ impl Cache {
             let lane = waiter.lane;
             let attempt = match waiter.request.clone() {
                 WaitRequest::Read { request, .. } => self.attempt_read(keys, &request),
-                WaitRequest::Lock { token, length } => self.attempt_lock(keys, token, length),
+                WaitRequest::Lock { token, request } => self.attempt_lock(keys, token, request),
             };
             match attempt.unwrap_or_else(|error| Attempt::Done(WaitResult::Failed(error))) {
                 Attempt::Done(result) => self.finish(ticket, result),
@@ -181,7 +181,7 @@ impl Cache {
         &mut self,
         keys: &mut K,
         token: Arc<[u8]>,
-        length: Millis,
+        request: LockRequest,
     ) -> Result<Attempt, Error> {
         let holder = self.holder(keys, &token)?;
         if let Holder::Another(time_left) = holder {
@@ -192,17 +192,10 @@ impl Cache {
             Writes::Paused => return Ok(Attempt::NotFor(PAUSE_CHECK)),
             Writes::Refused => return Ok(Attempt::Done(WaitResult::Lock(None))),
         }
-        // The next command would evict it, and the next waiter would hold it too.
-        let memory = keys.memory();
-        if memory.evicts_anything_new() {
-            memory.ensure_room()?;
-        }
         // Asking the server closed the key, which may since have expired.
-        match self.holder(keys, &token)? {
-            Holder::Caller => keys.replicate_nothing(),
-            _ => keys.set_string(&K::new_arg(&token), self.clock.wall() + length),
-        }
-        Ok(Attempt::Done(WaitResult::Lock(Some(token))))
+        let holder = self.holder(keys, &token)?;
+        let grant = self.grant(keys, &K::new_arg(&token), holder, request)?;
+        Ok(Attempt::Done(WaitResult::Lock(Some((token, grant)))))
     }
 
     /// What a read would have been answered without WAIT.

@@ -5,7 +5,7 @@ use crate::counters::Event;
 use crate::entry::{Content, Entry};
 use crate::keyspace::{Access, Keyspace, Kind};
 use crate::tags::{HASH_BYTES, Tags};
-use crate::token::{GateResult, Token};
+use crate::token::{GateResult, Token, could_be_a_lock};
 use crate::ttl::{Jitter, Lifetime};
 use crate::{Error, Millis, quoted};
 
@@ -30,19 +30,24 @@ pub struct Invalidation {
 }
 
 impl Cache {
-    /// False if the token no longer holds.
+    /// False if the token no longer holds, or the key is a lock.
     pub fn fill<K: Keyspace>(&mut self, keys: &mut K, fill: &Fill<&K::Arg>) -> Result<bool, Error> {
         let now = self.clock.wall();
+        let kind = keys.open(Access::Write);
+        if self.is_lock(keys, kind) {
+            self.policies.of(keys.name()).counters.count(Event::FillRefused);
+            return Ok(false);
+        }
         // The follower may already have applied a later insert, whose row this marker would hide.
         if matches!(fill.finding, Finding::Nothing { deleted: true, .. })
             && fill.token.is_none()
-            && keys.open(Access::Write) != Kind::Other
+            && kind != Kind::Other
             && self.feeds.cover(keys.database(), keys.name()).is_some()
         {
             return self.invalidate(keys, Invalidation { soft: 0, settle: 0 }).map(|_| true);
         }
         // Whatever else the key holds is overwritten, as by SET, and holds no lease.
-        let mut entry = match keys.open(Access::Write) {
+        let mut entry = match kind {
             Kind::Entry => self.entry(keys, Kind::Entry)?,
             _ => Entry::default(),
         };
@@ -56,7 +61,8 @@ impl Cache {
             Finding::Nothing { ttl, deleted } => (state.null_content(ttl, deleted, now), None),
         };
         // A value that may get hot needs room for a lease.
-        let may_be_string = state.policy.hot.is_none();
+        let may_be_string = state.policy.hot.is_none()
+            && !value.is_some_and(|value| could_be_a_lock(keys.name(), value.as_ref()));
         let mut tags = None;
         if !fill.tag_hashes.is_empty() {
             let (standing, stamp) = self.judge_fill(token, &fill.tag_hashes);
@@ -120,7 +126,7 @@ impl Cache {
         }
     }
 
-    /// Returns whether the key held anything.
+    /// Returns whether the key held anything. A lock is left alone.
     pub fn invalidate<K: Keyspace>(
         &mut self,
         keys: &mut K,
@@ -128,6 +134,9 @@ impl Cache {
     ) -> Result<bool, Error> {
         let now = self.clock.wall();
         let kind = keys.open(Access::Write);
+        if self.is_lock(keys, kind) {
+            return Ok(false);
+        }
         let mut entry = self.entry(keys, kind)?;
         let held_anything = entry.invalidate(now, call.soft, call.settle);
         keys.save(entry)?;
@@ -140,7 +149,7 @@ impl Cache {
         Ok(held_anything)
     }
 
-    /// False if there is no such key.
+    /// False if there is no such key, or it is a lock.
     pub fn expire<K: Keyspace>(
         &mut self,
         keys: &mut K,
@@ -149,7 +158,7 @@ impl Cache {
     ) -> Result<bool, Error> {
         let now = self.clock.wall();
         let kind = keys.open(Access::Write);
-        if kind == Kind::Absent {
+        if kind == Kind::Absent || self.is_lock(keys, kind) {
             return Ok(false);
         }
         let jitter = jitter.unwrap_or(self.policies.of(keys.name()).policy.jitter);

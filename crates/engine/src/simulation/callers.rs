@@ -2,17 +2,16 @@
 
 use super::oracle::{Fate, TagFate};
 use super::tags::{TAGGED_ROW, hashes_for};
-use super::world::{Blocked, Caller, LOCK, ROWS, Reader, World};
+use super::world::{Blocked, Caller, ROWS, Reader, World};
+use crate::FOREVER;
 use crate::answer::{Answer, Rule};
 use crate::cache::{
-    Fill, Finding, GateSource, Invalidation, Lock, Locking, Read, Reading, Release, Renewal, Wait,
-    WaitResult,
+    Fill, Finding, GateSource, Invalidation, Read, Reading, Release, Renewal, Wait, WaitResult,
 };
 use crate::filter::{Filter, Generation, Portable, Recipe};
 use crate::keyspace::{Keyspace, Writes};
 use crate::queue::Ticket;
 use crate::ttl::{Jitter, Lifetime};
-use crate::{FOREVER, Millis};
 use rand::RngExt;
 
 const FILTER: &[u8] = b"filter";
@@ -34,7 +33,7 @@ impl World {
         // Mostly the latest, who may still hold the lease.
         let pick = self.rng.random_range(0..2 * loaders + 1);
         let loader = loaders.checked_sub(1).map(|latest| latest.min(pick));
-        match (self.rng.random_range(0..45), loader) {
+        match (self.rng.random_range(0..47), loader) {
             (0..15, _) => self.read(row),
             (15, _) => self.read_bogus_id(),
             (16..21, Some(loader)) => self.fill(row, loader),
@@ -45,6 +44,7 @@ impl World {
             (36..39, _) => self.unlock(),
             (39..42, _) => self.invalidate_a_tag(),
             (42, _) => self.sweep_the_lock(),
+            (45..47, _) => self.verify_the_lock(),
             (43, _) => self.read_only(row),
             _ => self.read(row),
         }
@@ -100,14 +100,6 @@ impl World {
         self.note("read only");
     }
 
-    fn sweep_the_lock(&mut self) {
-        let hard = Invalidation { soft: 0, settle: 0 };
-        assert_eq!(self.run(LOCK, |cache, key| cache.invalidate_cached(key, hard)), Ok(false));
-        if self.oracle.is_locked() {
-            self.note("lock spared");
-        }
-    }
-
     fn read_bogus_id(&mut self) {
         let name = b"row:bogus";
         let read = Read {
@@ -127,7 +119,7 @@ impl World {
         self.note(format!("{:?}", answer.rule));
     }
 
-    fn block(&mut self, wait: Wait, caller: Caller) {
+    pub fn block(&mut self, wait: Wait, caller: Caller) {
         assert!(!self.server.is_atomic, "a transaction blocks");
         self.blocked.insert(
             wait.ticket,
@@ -142,15 +134,14 @@ impl World {
             .any(|(_, other)| matches!(other.caller, Caller::Locker { .. }));
         let Blocked { caller, deadline } = self.blocked.remove(&ticket).expect("one reply");
         match (caller, result) {
-            (Caller::Locker { length }, WaitResult::Lock(Some(token))) => {
+            (Caller::Locker { length, came_at }, WaitResult::Lock(Some((token, grant)))) => {
                 assert!(is_first_locker, "a locker jumps the queue");
-                self.take_lock(&token, length);
+                self.take_lock(&token, length, grant, came_at);
                 self.note("lock in turn");
             }
             (Caller::Reader(reader), WaitResult::Read(answer)) if answer.rule != Rule::Leased => {
                 self.take_answer(reader, answer);
             }
-            (Caller::Locker { .. }, WaitResult::Failed(_)) => assert!(!self.oracle.has_room),
             (_, WaitResult::Failed(error)) => panic!("{error}"),
             _ if self.oracle.steady == deadline => self.note("timeout"),
             _ => {
@@ -301,55 +292,6 @@ impl World {
                 })
                 .unwrap();
             }
-        }
-    }
-
-    fn lock(&mut self) {
-        // The server refuses the command itself.
-        if !self.oracle.has_room {
-            return;
-        }
-        let lock = Lock {
-            length: self.length(),
-            wait: self.length_or_zero().max(self.length_or_zero()),
-            token: None,
-        };
-        let locking = self.run(LOCK, |cache, key| cache.lock(key, &lock)).unwrap();
-        self.unblock();
-        let has_line = self.blocked.values().any(|it| matches!(it.caller, Caller::Locker { .. }));
-        match locking {
-            Locking::Taken(token) => {
-                assert!(!has_line, "a newcomer jumps the queue");
-                self.take_lock(&token.unwrap().text(), lock.length);
-                self.note("lock");
-            }
-            Locking::Refused => {
-                assert!(self.oracle.is_locked() || has_line, "a free lock is refused");
-                self.note("lock refused");
-            }
-            Locking::Waiting(wait) => self.block(wait, Caller::Locker { length: lock.length }),
-        }
-    }
-
-    /// Promise 5.
-    fn take_lock(&mut self, token: &[u8], length: Millis) {
-        assert!(!self.oracle.is_locked(), "two hold the lock");
-        self.oracle.lock = Some((token.to_vec(), self.oracle.wall + length));
-    }
-
-    fn unlock(&mut self) {
-        let Some((token, _)) = self.oracle.lock.clone() else { return };
-        let is_owner = self.rng.random_bool(0.8);
-        let release = Release {
-            token: if is_owner { &token } else { &token[1..] },
-            backoff: None,
-            batch: None,
-        };
-        let was_held = self.run(LOCK, |cache, key| cache.unlock(key, &release)).unwrap();
-        assert_eq!(was_held, is_owner && self.oracle.is_locked());
-        if was_held {
-            self.oracle.lock = None;
-            self.note("unlock");
         }
     }
 }

@@ -43,7 +43,7 @@ impl World {
         self.server.changed.insert(name.to_vec());
         self.note("eviction");
         if index == ROWS.len() {
-            self.oracle.lock = None;
+            self.cache.key_evicted(0, name);
             return;
         }
         if stored.kind == Kind::Entry
@@ -51,7 +51,8 @@ impl World {
         {
             self.cache.lease_evicted(name, lease);
             let time_left = lease.held_until.map_or(0, |end| end.saturating_sub(self.oracle.wall));
-            self.oracle.rows[index].evicted_lease_until = self.oracle.steady + time_left;
+            let until = &mut self.oracle.rows[index].evicted_lease_until;
+            *until = (self.oracle.steady + time_left).max(*until);
         }
         self.oracle.rows[index].clear();
     }
@@ -60,6 +61,8 @@ impl World {
     fn step_back(&mut self) {
         if !self.oracle.is_locked() {
             self.oracle.lock = None;
+            // As a key that has expired stays gone, once it has been noticed.
+            self.cache.locks.flush(None);
         }
         self.server.now -= 10 * MINUTE;
         self.oracle.wall = self.server.now;

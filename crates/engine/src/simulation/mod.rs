@@ -8,6 +8,7 @@ mod callers;
 mod copies;
 mod faults;
 mod filters;
+mod lockers;
 mod marks;
 mod oracle;
 mod tags;
@@ -18,7 +19,7 @@ use std::collections::BTreeMap;
 use world::World;
 
 /// Each must be common, or the oracle would have nothing to judge.
-const SIGHTS: [&str; 37] = [
+const SIGHTS: [&str; 40] = [
     "Fresh",
     "Stale",
     "Marker",
@@ -55,6 +56,9 @@ const SIGHTS: [&str; 37] = [
     "fill lands as stale",
     "renewal cut short",
     "lock spared",
+    "lock verified",
+    "lock restored",
+    "lock deleted",
     "read only",
 ];
 
@@ -73,7 +77,7 @@ fn the_promises_hold_in_every_seeded_history() {
 
 /// The oracle is worth something only if it can fail.
 #[test]
-#[should_panic(expected = "an old row is served")]
+#[should_panic(expected = "a fill lands after its tag was invalidated")]
 fn a_history_that_loses_its_invalidations_is_caught() {
     let mut world = World::new(2);
     for _ in 0..3000 {

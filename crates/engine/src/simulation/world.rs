@@ -28,7 +28,7 @@ pub struct Reader {
 
 pub enum Caller {
     Reader(Reader),
-    Locker { length: Millis },
+    Locker { length: Millis, came_at: Millis },
 }
 
 pub struct Blocked {
@@ -49,6 +49,7 @@ pub struct World {
     pub blocked: BTreeMap<Ticket, Blocked>,
     /// The server does not report changes to keys.
     polls: bool,
+    pub last_fence: u64,
     pub seen: BTreeMap<String, u64>,
 }
 
@@ -84,6 +85,7 @@ impl World {
             oracle: Oracle::new(1 << 40, has_limits),
             blocked: BTreeMap::new(),
             polls,
+            last_fence: 0,
             seen: BTreeMap::new(),
         };
         world.build_filter();
@@ -189,6 +191,9 @@ impl World {
         // Not always, since a command can come between a window's end and the next tick.
         if self.server.writes != Writes::Paused && self.rng.random_bool(0.5) {
             self.cache.tick_as_primary(true);
+        }
+        if self.server.writes == Writes::Allowed && self.rng.random_bool(0.3) {
+            self.audit_locks();
         }
         // A key that has expired stays gone when the clock is set back.
         let now = self.server.now;

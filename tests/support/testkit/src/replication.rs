@@ -36,6 +36,24 @@ impl Server {
         eventually("the replica has caught up", || ours.info_int("slave_repl_offset") >= offset);
     }
 
+    /// A replica can be linked a moment before its primary has it online.
+    pub fn await_replica(&self) {
+        let mut admin = self.connect();
+        eventually("a replica is online", || admin.call("WAIT 1 100") == "1");
+    }
+
+    /// This replica goes on answering everyone, but cannot reach its primary.
+    pub fn cut_link(&self) {
+        let mut admin = self.connect();
+        assert_eq!(admin.call("CONFIG SET masteruser nobody masterauth wrong"), "OK");
+        assert_eq!(admin.call("CLIENT KILL TYPE master"), "1");
+    }
+
+    pub fn mend_link(&self) {
+        let forget = ["CONFIG", "SET", "masteruser", "", "masterauth", ""];
+        assert_eq!(self.connect().call_args(&forget), "OK");
+    }
+
     pub fn is_primary(&self) -> bool {
         self.connect().info("role") == "master"
     }

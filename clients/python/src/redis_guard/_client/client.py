@@ -40,11 +40,12 @@ class GuardOptions(TypedDict, total=False):
     confirmations: int
     confirm_wait: Duration
     confirm_interval: Duration
+    replica_wait: Duration
 
 
 class Client:
     def __init__(self, runtime: Runtime, connection: Any, options: GuardOptions) -> None:
-        self._runtime = runtime
+        self.runtime = runtime
         self._settings = Settings(target_of(connection), **options)
         self.tables: dict[str, Table] = {}
         self._sources: dict[tuple[str, ...], tuple[KeySpace, FilterSource]] = {}
@@ -53,31 +54,31 @@ class Client:
 
     def session(self) -> Session:
         session = self.latest
-        if session is not None and session.scope is self._runtime.scope():
+        if session is not None and session.scope is self.runtime.scope():
             return session
         with _starting:
             former = self.latest
-            if former and former.scope is self._runtime.scope():
+            if former and former.scope is self.runtime.scope():
                 return former
             if former and self._pid != os.getpid():
                 _inherited.append(former)
             elif former:
-                is_shared = self._runtime.is_running(former.scope)
+                is_shared = self.runtime.is_running(former.scope)
                 require(not is_shared, "a Guard serves one event loop at a time: make one for each")
             return self._begin(former)
 
     def _begin(self, former: Session | None) -> Session:
-        session = Session(self._runtime, self._settings, self.tables, former)
+        session = Session(self.runtime, self._settings, self.tables, former)
         self.latest, self._pid = session, os.getpid()
-        self._runtime.spawn(session.link.watch())
+        self.runtime.spawn(session.link.watch())
         for keys, source in self._sources.values():
-            self._runtime.spawn(keep_built(session.link, keys, source))
+            self.runtime.spawn(keep_built(session.link, keys, source))
         writes.start_retries(session)
         return session
 
     def _running_session(self) -> Session | None:
         session = self.latest
-        is_ours = session and self._pid == os.getpid() and self._runtime.is_running(session.scope)
+        is_ours = session and self._pid == os.getpid() and self.runtime.is_running(session.scope)
         return session if is_ours else None
 
     def add_source(self, keys: KeySpace, source: FilterSource) -> None:
@@ -86,7 +87,7 @@ class Client:
         with _starting:
             is_first = self._sources.setdefault(tuple(keys.filters), added) is added
             if is_first and (session := self._running_session()):
-                self._runtime.spawn(keep_built(session.link, keys, source))
+                self.runtime.spawn(keep_built(session.link, keys, source))
 
     async def connect(self) -> None:
         if self.latest and self.latest.link.is_closed:
@@ -95,7 +96,7 @@ class Client:
         await link.until_ready()
         if (failure := link.failure) and not (link.is_down and self._settings.start_in_outage):
             link.close()
-            await self._runtime.stop()
+            await self.runtime.stop()
             raise failure
 
     async def close(self) -> None:
@@ -103,13 +104,13 @@ class Client:
         if session is None or session.link.is_closed:
             return
         try:
-            await self._runtime.drain(self._settings.timeout)
+            await self.runtime.drain(self._settings.timeout)
             if not session.link.is_down:
                 await writes.retry_round(session, session.pending.writes())
         finally:
             self.abandon()
             session.link.close()
-            await self._runtime.stop()
+            await self.runtime.stop()
             await session.link.topology.close()
 
     def abandon(self) -> None:

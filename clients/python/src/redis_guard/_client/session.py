@@ -29,6 +29,7 @@ class Settings:
         confirmations: int = 10_000,
         confirm_wait: Duration = 1,
         confirm_interval: Duration = 0.001,
+        replica_wait: Duration = 1,
     ) -> None:
         self.target = target
         if timeout is None:
@@ -42,6 +43,7 @@ class Settings:
         self.confirmations = count("confirmations", confirmations, least=0)
         self.confirm_wait = seconds("confirm_wait", confirm_wait)
         self.confirm_interval = seconds("confirm_interval", confirm_interval)
+        self.replica_wait = seconds("replica_wait", replica_wait, zero=True)
 
 
 class Session:
@@ -52,7 +54,13 @@ class Session:
         self.settings = settings
         self.tables = tables
         """The last cache built for each prefix."""
-        self.link = Link(runtime, settings.target, settings.timeout, settings.waiting_connections)
+        self.link = Link(
+            runtime,
+            settings.target,
+            settings.timeout,
+            settings.waiting_connections,
+            settings.replica_wait,
+        )
         self.pending: Pending = Pending(settings.pending_writes, former.pending if former else None)
         self.flights: Flights = {}
         self.outage_permits = runtime.permits(settings.outage_loads)

@@ -1,4 +1,4 @@
-"""The leases and locks that this process holds, and their renewal."""
+"""The leases that this process holds, and their renewal."""
 
 import secrets
 from collections.abc import Iterable
@@ -36,25 +36,22 @@ class Lease:
 class Renewal:
     """Renews leases every third of their length, until it is closed."""
 
-    def __init__(
-        self, link: Link, leases: Iterable[Lease], limit: Command = (), *, now: bool = False
-    ) -> None:
-        """`now` is for a lock whose time left is not known."""
+    def __init__(self, link: Link, leases: Iterable[Lease], limit: Command = ()) -> None:
         self.leases = list(leases)
         self._link, self._limit = link, limit
         self._stop = link.runtime.signal()
         if self.leases:
-            link.runtime.spawn(self._run(now))
+            link.runtime.spawn(self._run())
 
     def close(self) -> None:
         self._stop.set()
 
-    async def _run(self, now: bool) -> None:
+    async def _run(self) -> None:
         while self.leases:
-            pause = 0 if now else min(lease.length for lease in self.leases) / 3
+            pause = min(lease.length for lease in self.leases) / 3
             if await self._stop.wait(pause) or self._link.is_closed:
                 return
-            owed, now = [lease for lease in self.leases if lease.is_owed], False
+            owed = [lease for lease in self.leases if lease.is_owed]
             replies = await self._link.pipeline(
                 [("GUARD.RENEW", it.key, it.token, spell(it.length), *self._limit) for it in owed]
             )

@@ -32,8 +32,11 @@ def single(command: Command) -> Operation[Any]:
 
 
 class Link:
-    def __init__(self, runtime: Runtime, target: Target, timeout: float, waiters: int) -> None:
+    def __init__(
+        self, runtime: Runtime, target: Target, timeout: float, waiters: int, replica_wait: float
+    ) -> None:
         self.runtime = runtime
+        self.replica_wait = replica_wait
         wiring = Wiring(runtime, timeout, self._raise_alarm, self._release_unseen)
         self.topology = topology_of(wiring, target)
         self.failure: ServerError | None = None

@@ -53,6 +53,12 @@ class Runtime(Protocol):
 
     def is_running(self, scope: object) -> bool: ...
 
+    def caller(self) -> object:
+        """The thread or the task."""
+
+    def has_gone(self, caller: Any, is_thread_local: bool) -> bool:
+        """Whether it can no longer release a lock, nor have handed that to another."""
+
     def connection(
         self, connection_class: Any, settings: dict[str, Any], timeout: float
     ) -> Connection: ...

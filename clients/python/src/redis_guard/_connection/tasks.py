@@ -104,6 +104,16 @@ class Tasks:
     def is_running(self, scope: object) -> bool:
         return isinstance(scope, asyncio.AbstractEventLoop) and scope.is_running()
 
+    def caller(self) -> object:
+        try:
+            return asyncio.current_task()
+        except RuntimeError:
+            return None
+
+    def has_gone(self, caller: "asyncio.Task[Any]", is_thread_local: bool) -> bool:
+        # One that has returned may have been made only to acquire, as `wait_for` does.
+        return caller.cancelled()
+
     def connection(
         self, connection_class: Any, settings: dict[str, Any], timeout: float
     ) -> Connection:

@@ -100,6 +100,12 @@ class Threads:
     def is_running(self, scope: object) -> bool:
         return scope is _process
 
+    def caller(self) -> object:
+        return threading.current_thread()
+
+    def has_gone(self, caller: threading.Thread, is_thread_local: bool) -> bool:
+        return is_thread_local and not caller.is_alive()
+
     def connection(
         self, connection_class: Any, settings: dict[str, Any], timeout: float
     ) -> Connection:

@@ -1,5 +1,6 @@
 """Which server has a key: the only one, the one that Sentinel names, or its slot's."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,8 @@ from .target import Address, Target
 
 class Topology:
     """One server."""
+
+    has_sentinel = False
 
     def __init__(self, wiring: Wiring, target: Target) -> None:
         self._wiring = wiring
@@ -27,6 +30,10 @@ class Topology:
     async def refresh(self, is_in_doubt: bool) -> None:
         """Finds out which servers are the primaries."""
 
+    async def sentinel_view(self) -> bytes:
+        """For GUARD.VERIFY: what Sentinel says of each server, as a line of `field=value` words."""
+        return b""
+
     async def all_primaries(self) -> list[Node]:
         """As they are now, those without slots too."""
         return self.primaries
@@ -37,6 +44,8 @@ class Topology:
 
 
 class Sentinel(Topology):
+    has_sentinel = True
+
     def __init__(self, wiring: Wiring, target: Target) -> None:
         super().__init__(wiring, target)
         # A Sentinel that is down casts no doubt on the primary.
@@ -55,6 +64,16 @@ class Sentinel(Topology):
         self.primaries = [Node(self._wiring, self._target.dialer, address)]
         for node in former:
             await node.close()
+
+    async def sentinel_view(self) -> bytes:
+        service = self._target.service
+        primary, (node, *_) = await _ask_any(
+            self._sentinels, ("SENTINEL", "MASTER", service), service
+        )
+        servers = [primary]
+        for what in ("REPLICAS", "SENTINELS"):
+            servers += await node.call(("SENTINEL", what, service), at_once=True)
+        return b"\n".join(b" ".join(map(b"=".join, _pairs(server))) for server in servers)
 
     async def close(self) -> None:
         for node in self.primaries + self._sentinels:
@@ -146,6 +165,10 @@ def parse_primaries(nodes: str) -> list[tuple[str, str, int]]:
             ip, _colon, port = endpoint.partition("@")[0].rpartition(":")
             primaries.append((ip, name, int(port)))
     return primaries
+
+
+def _pairs(reply: list[bytes] | dict[bytes, bytes]) -> Iterable[tuple[bytes, bytes]]:
+    return reply.items() if isinstance(reply, dict) else zip(reply[::2], reply[1::2], strict=True)
 
 
 async def _ask_any(nodes: list[Node], ask: tuple[str, ...], what: str) -> tuple[Any, list[Node]]:

@@ -66,6 +66,8 @@ impl World {
             ("break" | "mend", kind) => *database.broken.lock() = kind.concat(),
             ("count", [name]) => return one(database.counts.lock().get(name).unwrap_or(&0)),
             ("redis", command) => return one(servers.routed(&command.join(" "))),
+            ("replica", command) => return one(servers.on_replica(&command.join(" "))),
+            ("down_after", [time]) => servers.down_after(time),
             ("each", command) => return Ok(servers.each(&command.join(" "))),
             ("info", [field]) => return one(servers.info(field)),
             ("sent", [command]) => return one(servers.sent(command)),
@@ -130,6 +132,16 @@ impl World {
                 return one("HELD");
             }
             ("held", [key]) => return one(self.locks.lock()[&lock_name(key)].is_held()),
+            ("fence", [key]) => return one(self.locks.lock()[&lock_name(key)].fence()),
+            (verb @ ("verify" | "await_loss"), [key]) => {
+                let lock = self.locks.lock().remove(&lock_name(key)).unwrap();
+                if verb == "await_loss" {
+                    lock.lost().await;
+                }
+                let verdict = if verb == "verify" { lock.verify().await } else { Ok(()) };
+                self.locks.lock().insert(lock_name(key), lock);
+                verdict?;
+            }
             ("unlock", [key]) => {
                 let Some(lock) = self.locks.lock().remove(&lock_name(key)) else {
                     return one("NONE");

@@ -35,7 +35,7 @@ pub struct Scenario {
 
 impl Scenario {
     pub fn needs_own_servers(&self) -> bool {
-        let verbs = ["kill", "failover", "start_moving"];
+        let verbs = ["kill", "failover", "replica", "start_moving"];
         self.steps.iter().any(|step| verbs.iter().any(|verb| step.line.starts_with(verb)))
     }
 }

@@ -73,6 +73,15 @@ impl Servers {
         self.nodes.lock()[..primaries].iter_mut().map(|node| flatten(&node.call(line))).collect()
     }
 
+    pub fn on_replica(&self, line: &str) -> String {
+        flatten(&self.nodes.lock()[1].call(line))
+    }
+
+    pub fn down_after(&self, time: &str) {
+        let set = format!("SENTINEL SET {} down-after-milliseconds {time}", Sentinel::SERVICE);
+        assert_eq!(self.sentinel.as_ref().unwrap().server.connect().call(set), "OK");
+    }
+
     pub fn routed(&self, line: &str) -> String {
         let mut nodes = self.nodes.lock();
         let mut replies = nodes.iter_mut().map(|node| flatten(&node.call(line)));

@@ -27,6 +27,7 @@ pub async fn client(builder: GuardBuilder, settings: &Map<String, Value>) -> Res
         "start_in_outage" => it.start_in_outage(value == true),
         "pending_writes" => it.pending_writes(number(value)),
         "confirmations" => it.confirmations(number(value)),
+        "replica_wait" => it.replica_wait(ms(number(value))),
         "confirm_wait" => it.confirm_wait(ms(number(value))),
         "confirm_interval" => it.confirm_interval(ms(number(value))),
         _ => panic!("unknown setting {name}"),

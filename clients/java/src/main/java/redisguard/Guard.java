@@ -53,6 +53,7 @@ public interface Guard extends AutoCloseable {
    *
    * @param length how long the lock outlives a holder that dies
    * @throws LockException if the wait runs out
+   * @throws UnavailableException if Redis is down, or the lock did not reach its replicas in time
    */
   default GuardLock lock(String key, Duration length, Duration wait) {
     return tryLock(key, length, wait)
@@ -64,6 +65,13 @@ public interface Guard extends AutoCloseable {
 
   /** As lock, but empty if the wait runs out. */
   Optional<GuardLock> tryLock(String key, Duration length, Duration wait);
+
+  /**
+   * A lock that is yet to be taken. All that this client makes for one key are the same lock.
+   *
+   * @param length how long the lock outlives a holder that dies
+   */
+  ReentrantGuardLock reentrantLock(String key, Duration length);
 
   /** Counts one call against a limit for any span of the window. */
   default Throttle throttle(String key, long limit, Duration window) {

@@ -22,6 +22,7 @@ public final class GuardBuilder {
     public boolean isCluster;
     public SslOptions ssl = SslOptions.create();
     public Duration timeout = ofSeconds(2);
+    public Duration replicaWait = ofSeconds(1);
     public long localEntries;
     public Duration absentTtl = ofSeconds(1);
     public Duration outageServing = ofMinutes(5);
@@ -124,6 +125,15 @@ public final class GuardBuilder {
   /** The least time between two barriers of one cache. */
   public GuardBuilder confirmInterval(Duration time) {
     settings.confirmInterval = Checks.positiveStorable("confirmInterval", time);
+    return this;
+  }
+
+  /**
+   * How long a lock or its renewal may take to reach the replicas that could be promoted. With zero
+   * it counts at once, and a failover can grant it twice.
+   */
+  public GuardBuilder replicaWait(Duration time) {
+    settings.replicaWait = Checks.notNegative("replicaWait", time);
     return this;
   }
 

@@ -34,6 +34,7 @@ final class ScenarioSettings {
         case "start_in_outage" -> builder.startInOutage(value.asBoolean());
         case "pending_writes" -> builder.pendingWrites(value.asInt());
         case "confirmations" -> builder.confirmations(value.asInt());
+        case "replica_wait" -> builder.replicaWait(time(value));
         case "confirm_wait" -> builder.confirmWait(time(value));
         case "confirm_interval" -> builder.confirmInterval(time(value));
         default -> throw new AssertionError("unknown setting " + setting);

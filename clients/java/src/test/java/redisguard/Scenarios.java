@@ -19,7 +19,7 @@ import org.junit.jupiter.api.io.TempDir;
 abstract class Scenarios {
   private static final Path DIRECTORY = Path.of("../../tests/scenarios");
   private static final Pattern NEEDS_OWN_SERVERS =
-      Pattern.compile("\"do\":\"(kill|kill_second|failover|start_moving)\\b");
+      Pattern.compile("\"do\":\"(kill|kill_second|failover|replica|start_moving)\\b");
 
   @TempDir Path dir;
   private Topology shared;

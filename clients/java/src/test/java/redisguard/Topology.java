@@ -14,8 +14,8 @@ import redisguard.connection.Errors;
 /** The servers of a scenario: one node, a primary and a replica under Sentinel, or a cluster. */
 final class Topology implements AutoCloseable {
   private final List<Server> primaries = new ArrayList<>();
-  private Server replica;
-  private Server sentinel;
+  Server replica;
+  Server sentinel;
 
   Topology(Path dir, String kind) throws IOException {
     if (kind.equals("cluster")) {

@@ -42,6 +42,9 @@ final class Verbs implements AutoCloseable {
     return switch (verb) {
       case "get", "get_many" -> read(cache, verb.equals("get"), words, step, step.path("load"));
       case "race" -> race(cache, caches.get(step.get("by").asText()), words, step);
+      case "replica" -> one(servers.replica.call(line));
+      case "down_after" ->
+          one(servers.sentinel.call("SENTINEL SET guard down-after-milliseconds " + line));
       case "each" -> asRejected(() -> servers.each(line));
       case "redis" -> asRejected(() -> List.of(servers.call(line)));
       case "info" -> one(servers.info(line));
@@ -60,6 +63,15 @@ final class Verbs implements AutoCloseable {
         yield one(lock.isPresent() ? "HELD" : "TAKEN");
       }
       case "held" -> one(locks.get(with + " " + line).isHeld());
+      case "fence" -> one(locks.get(with + " " + line).fence());
+      case "verify" -> {
+        locks.get(with + " " + line).verify();
+        yield one("OK");
+      }
+      case "await_loss" -> {
+        Threads.join(locks.get(with + " " + line).lost().toCompletableFuture());
+        yield one("OK");
+      }
       case "unlock" -> {
         var lock = Optional.ofNullable(locks.remove(with + " " + line));
         lock.ifPresent(GuardLock::close);

@@ -4,6 +4,7 @@ import static java.time.Duration.ofMillis;
 
 import java.lang.System.Logger.Level;
 import java.time.Duration;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -17,6 +18,7 @@ import redisguard.Guard;
 import redisguard.GuardBuilder;
 import redisguard.GuardLock;
 import redisguard.GuardedCache;
+import redisguard.ReentrantGuardLock;
 import redisguard.TagOptions;
 import redisguard.Throttle;
 import redisguard.checks.Checks;
@@ -24,6 +26,7 @@ import redisguard.commands.Followed;
 import redisguard.commands.KeySpace;
 import redisguard.commands.Lock;
 import redisguard.commands.ReadCommands;
+import redisguard.commands.ThreadsLock;
 import redisguard.commands.WriteCommands;
 import redisguard.connection.Connections;
 import redisguard.connection.Errors;
@@ -45,6 +48,8 @@ public final class RedisGuard implements Guard {
   private final Connections connections;
   private final Map<String, Tally> tallies = new ConcurrentHashMap<>();
   private final Set<List<String>> keptFilters = ConcurrentHashMap.newKeySet();
+  private final ThreadLocal<Map<String, ThreadsLock.Owned>> threadsLocks =
+      ThreadLocal.withInitial(HashMap::new);
 
   /** Named in META-INF/services. */
   public static final class Connector implements GuardBuilder.Connector {
@@ -107,7 +112,13 @@ public final class RedisGuard implements Guard {
   @Override
   public Optional<GuardLock> tryLock(String key, Duration length, Duration wait) {
     Checks.positiveStorable("length", length);
-    return Lock.acquire(connections, key, length, Checks.notNegative("wait", wait));
+    return Lock.acquire(connections, key, length, Checks.notNegative("wait", wait), null);
+  }
+
+  @Override
+  public ReentrantGuardLock reentrantLock(String key, Duration length) {
+    Checks.positiveStorable("length", length);
+    return new ThreadsLock(connections, threadsLocks, key, length);
   }
 
   @Override

@@ -4,10 +4,9 @@ import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import redisguard.connection.Connections;
-import redisguard.connection.Deadline;
 import redisguard.connection.Request;
 
-/** A lease or a lock that this process holds, renewed every third of its length. */
+/** A lease that this process holds, renewed every third of its length. */
 public final class Lease {
   private final Connections connections;
   private final String key;
@@ -15,7 +14,6 @@ public final class Lease {
   private final Duration length;
   private final Duration limit;
   private final Future<?> renewals;
-  private volatile Deadline heldUntil;
 
   /** No renewal takes a lease past the limit. Null leaves that to the server's policy. */
   public Lease(Connections connections, String key, byte[] token, Duration length, Duration limit) {
@@ -24,7 +22,6 @@ public final class Lease {
     this.token = token;
     this.length = length;
     this.limit = limit;
-    heldUntil = Deadline.after(length);
     renewals = connections.chores.tick(length.dividedBy(3), this::renew);
   }
 
@@ -33,22 +30,15 @@ public final class Lease {
   }
 
   /** A renewal that fails is not final: the next may arrive in time. */
-  void renew() {
-    Deadline extended = Deadline.after(length);
+  private void renew() {
     connections
         .send(Request.guard("RENEW", key).add(token).add(length).option("LIMIT", limit))
         .thenAccept(
             reply -> {
-              if (Request.isOne(reply)) {
-                heldUntil = extended;
-              } else {
+              if (!Request.isOne(reply)) {
                 stopRenewing();
               }
             });
-  }
-
-  boolean isHeld() {
-    return !renewals.isCancelled() && !heldUntil.hasPassed();
   }
 
   public void stopRenewing() {

@@ -31,8 +31,9 @@ public final class Chores implements AutoCloseable {
   }
 
   /** Runs a task that may block, once. */
-  public void after(Duration delay, Runnable task) {
-    timer.schedule(() -> workers.execute(() -> logFailure(task)), delay.toMillis(), MILLISECONDS);
+  public Future<?> after(Duration delay, Runnable task) {
+    Runnable begin = () -> workers.execute(() -> logFailure(task));
+    return timer.schedule(begin, delay.toMillis(), MILLISECONDS);
   }
 
   /** Runs a task that may block, again and again, with a pause before each time. */

@@ -46,6 +46,7 @@ public final class Connections implements AutoCloseable {
   private static final Duration CONNECT_AFTER_REFUSAL = ofSeconds(10);
 
   public final Duration timeout;
+  public final Duration replicaWait;
   public final Chores chores = new Chores();
   private final String address;
   private final Tracking tracking;
@@ -58,12 +59,16 @@ public final class Connections implements AutoCloseable {
   /** Null until Redis has been reached once. Lettuce reconnects it after that. */
   private volatile StatefulConnection<byte[], byte[]> shared;
 
+  /** Null without Sentinel. */
+  private volatile SentinelWatch sentinel;
+
   private volatile boolean closed;
 
   public Connections(GuardBuilder.Settings settings, Tracking tracking) {
     this.tracking = tracking;
     address = Lettuce.addresses(settings.uris);
     timeout = settings.timeout;
+    replicaWait = settings.replicaWait;
     waitingSlots = new Semaphore(settings.waitingConnections, true);
     watch = new ConnectionWatch(tracking, timeout);
     client = Lettuce.newClient(settings, resources);
@@ -124,7 +129,7 @@ public final class Connections implements AutoCloseable {
   }
 
   private void followSentinel(RedisURI uri) {
-    SentinelWatch sentinel = new SentinelWatch((RedisClient) client, uri);
+    sentinel = new SentinelWatch((RedisClient) client, uri);
     Runnable look =
         () -> {
           if (sentinel.hasMoved()) {
@@ -164,6 +169,15 @@ public final class Connections implements AutoCloseable {
   /** How often a connection to a node has been lost. */
   public long losses() {
     return watch.losses();
+  }
+
+  public boolean hasSentinel() {
+    return sentinel != null;
+  }
+
+  /** For GUARD.VERIFY. */
+  public String sentinelView() {
+    return sentinel.view();
   }
 
   public boolean isTracking() {
@@ -273,8 +287,12 @@ public final class Connections implements AutoCloseable {
   }
 
   public static void pause(Deadline deadline) {
+    pause(deadline, POLL);
+  }
+
+  public static void pause(Deadline deadline, Duration longest) {
     try {
-      NANOSECONDS.sleep(Math.min(POLL.toNanos(), deadline.left().toNanos()));
+      NANOSECONDS.sleep(Math.min(longest.toNanos(), deadline.left().toNanos()));
     } catch (InterruptedException e) {
       throw Errors.interrupted(e);
     }

@@ -9,6 +9,7 @@ import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.TimeoutException;
+import java.util.function.Supplier;
 import redisguard.GuardException;
 import redisguard.UnavailableException;
 
@@ -54,6 +55,27 @@ public final class Errors {
   public static GuardException interrupted(InterruptedException cause) {
     Thread.currentThread().interrupt();
     return new GuardException("interrupted", cause);
+  }
+
+  /** Repeats the call whenever it is interrupted, and leaves the thread's flag set after that. */
+  public static <T> T uninterruptibly(Supplier<T> call) {
+    boolean wasInterrupted = false;
+    try {
+      while (true) {
+        wasInterrupted |= Thread.interrupted();
+        try {
+          return call.get();
+        } catch (GuardException e) {
+          if (!Thread.currentThread().isInterrupted()) {
+            throw e;
+          }
+        }
+      }
+    } finally {
+      if (wasInterrupted) {
+        Thread.currentThread().interrupt();
+      }
+    }
   }
 
   /** Waits for the reply to a {@link Request}. */

@@ -1,13 +1,17 @@
 package redisguard.connection;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.time.Duration.ofMillis;
 
 import io.lettuce.core.RedisClient;
 import io.lettuce.core.RedisException;
 import io.lettuce.core.RedisURI;
+import io.lettuce.core.codec.ByteArrayCodec;
 import io.lettuce.core.sentinel.api.StatefulRedisSentinelConnection;
 import java.net.SocketAddress;
 import java.time.Duration;
+import java.util.List;
+import redisguard.UnavailableException;
 
 /** A deposed primary goes on taking writes until Sentinel reaches it, so we must ask. */
 final class SentinelWatch {
@@ -15,7 +19,7 @@ final class SentinelWatch {
 
   private final RedisClient client;
   private final RedisURI uri;
-  private StatefulRedisSentinelConnection<String, String> sentinel;
+  private volatile StatefulRedisSentinelConnection<byte[], byte[]> sentinel;
   private SocketAddress primary;
 
   SentinelWatch(RedisClient client, RedisURI uri) {
@@ -27,10 +31,11 @@ final class SentinelWatch {
   boolean hasMoved() {
     try {
       if (sentinel == null) {
-        sentinel = client.connectSentinel(uri);
+        sentinel = client.connectSentinel(ByteArrayCodec.INSTANCE, uri);
       }
       SocketAddress before = primary;
-      SocketAddress named = sentinel.sync().getMasterAddrByName(uri.getSentinelMasterId());
+      byte[] service = uri.getSentinelMasterId().getBytes(UTF_8);
+      SocketAddress named = sentinel.sync().getMasterAddrByName(service);
       primary = named == null ? before : named;
       return before != null && !before.equals(primary);
     } catch (RedisException e) {
@@ -41,5 +46,23 @@ final class SentinelWatch {
       }
       return false;
     }
+  }
+
+  /** What Sentinel says of each server, as a line of {@code field=value} words. */
+  String view() {
+    var connection = sentinel;
+    if (connection == null) {
+      throw new UnavailableException("no Sentinel answers", null);
+    }
+    StringBuilder view = new StringBuilder();
+    for (String what : List.of("MASTER", "REPLICAS", "SENTINELS")) {
+      Request ask = new Request("SENTINEL").add(what).add(uri.getSentinelMasterId());
+      var words = Request.words(Errors.await(ask.sendOn(connection), uri.getTimeout())).iterator();
+      while (words.hasNext()) {
+        String field = words.next();
+        view.append(field.equals("name") ? '\n' : ' ').append(field + "=" + words.next());
+      }
+    }
+    return view.toString();
   }
 }

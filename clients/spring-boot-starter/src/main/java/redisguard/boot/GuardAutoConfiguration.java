@@ -51,6 +51,7 @@ public class GuardAutoConfiguration {
         .waitingConnections(properties.waitingConnections())
         .pendingWrites(properties.pendingWrites())
         .confirmations(properties.confirmations())
+        .replicaWait(properties.replicaWait())
         .confirmWait(properties.confirmWait())
         .confirmInterval(properties.confirmInterval())
         .startInOutage(properties.startInOutage())

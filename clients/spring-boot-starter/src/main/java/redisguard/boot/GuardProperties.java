@@ -20,6 +20,8 @@ import org.springframework.util.unit.DataSize;
  *     load. With zero, a missing row is never confirmed.
  * @param confirmWait How long a barrier may take, up to a minute. Its calls then load.
  * @param confirmInterval The least time between two barriers of one cache.
+ * @param replicaWait How long a lock may take to reach the replicas that could be promoted. With
+ *     zero it counts at once, and a failover can grant it twice.
  * @param startInOutage Whether the application starts while Redis is down.
  * @param moving Whether instances with Spring Data Redis's cache may be running too. Nothing is
  *     then cached, and evictions reach their keys as well.
@@ -38,6 +40,7 @@ public record GuardProperties(
     @DefaultValue("10000") int confirmations,
     @DefaultValue("1s") Duration confirmWait,
     @DefaultValue("1ms") Duration confirmInterval,
+    @DefaultValue("1s") Duration replicaWait,
     @DefaultValue("true") boolean startInOutage,
     @DefaultValue("false") boolean moving,
     @DefaultValue Cache defaults,
