@@ -14,6 +14,7 @@
     <module>spring-boot-starter</module>
     <module>../bench/spring</module>
     <module>../bench/local-filter</module>
+    <module>../bench/locks</module>
     <module>../examples/spring</module>
   </modules>
 </project>

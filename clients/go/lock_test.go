@@ -24,7 +24,6 @@ func TestAHolderNeedsNoneOfTheApplicationsConnections(t *testing.T) {
 }
 
 func TestRenewalEndsWhenNothingRefersToTheLock(t *testing.T) {
-	t.Parallel()
 	servers, guard := connect(t)
 	_, err := guard.Lock(t.Context(), "lock:a", time.Second, 0)
 	check(t, err)

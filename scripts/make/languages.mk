@@ -5,21 +5,30 @@ LANGUAGES := tests/languages
 READERS := $(TARGET_DIR)/languages
 JAVA_CLASSPATH = $(READERS):$(CURDIR)/clients/java/target/classes:$$(cat $(READERS)/classpath)
 
-.PHONY: test-languages lint-languages java-reader python-and-node
+.PHONY: readers test-bank test-languages lint-languages java-reader python-and-node
 
-test-languages lint-languages: export GOFLAGS = $(GO_TEST_FLAGS)
-test-languages: export GUARD_MODULE ?= $(MODULE)
-test-languages: export READER_RUST = $(TARGET_DIR)/debug/examples/reader
-test-languages: export READER_JAVA = java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -cp $(JAVA_CLASSPATH) Reader
-test-languages: export READER_PYTHON = env PYTHONPATH=$(CURDIR)/clients/python/src $(PYTHON_VENV)/bin/python -X utf8 reader.py
-test-languages: export READER_NODE = node reader.mjs
-test-languages: export READER_GO = $(READERS)/goreader
+test-languages test-bank lint-languages: export GOFLAGS = $(GO_TEST_FLAGS)
+test-languages test-bank: export GUARD_MODULE ?= $(MODULE)
+test-languages test-bank: export READER_RUST = $(TARGET_DIR)/debug/examples/reader
+test-languages test-bank: export READER_JAVA = java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -cp $(JAVA_CLASSPATH) Reader
+test-languages test-bank: export READER_PYTHON = env PYTHONPATH=$(CURDIR)/clients/python/src $(PYTHON_VENV)/bin/python -X utf8 reader.py
+test-languages test-bank: export READER_NODE = node reader.mjs
+test-languages test-bank: export READER_GO = $(READERS)/goreader
 
 # --workspace, so that what `make test` has compiled is used again.
-test-languages: build go-tools java-reader python-and-node ## Test that the five clients share keys
+BANK := cargo test --locked --workspace --bin drill -- --ignored --nocapture bank::tests::
+
+readers: build go-tools java-reader python-and-node
+	@scripts/need.sh postgres
 	cargo build --locked --workspace --example reader
-	go -C $(LANGUAGES) build -o $(READER_GO) ./goreader
+	go -C $(LANGUAGES) build -o $(READERS)/goreader ./goreader
+
+test-languages: readers ## Test that the five clients share keys and locks
 	go -C $(LANGUAGES) test -vet=off -count=1 -parallel 2 .
+	$(BANK)no_order_is_paid_twice
+
+test-bank: readers ## Pay under locks through every fault, with each language as the holder
+	$(BANK)every_fault
 
 lint-languages: go-tools java-reader python-and-node ## Lint that test; `make lint` has its Rust reader
 	! gofmt -l $(LANGUAGES) | grep .

@@ -3,9 +3,9 @@
 SPRING_MAVEN = $(MAVEN) --also-make
 SPRING_PACKAGE = $(SPRING_MAVEN) --quiet -DskipTests package
 
-.PHONY: example-spring test-example-spring bench-spring bench-local-filter-java lint-spring spring-example-tools
+.PHONY: example-spring test-example-spring bench-spring bench-local-filter-java bench-locks lint-spring spring-example-tools
 
-example-spring test-example-spring bench-spring bench-local-filter-java: export GUARD_MODULE ?= $(MODULE)
+example-spring test-example-spring bench-spring bench-local-filter-java bench-locks: export GUARD_MODULE ?= $(MODULE)
 
 spring-example-tools: java-tools
 	@scripts/need.sh postgres curl
@@ -26,7 +26,11 @@ bench-local-filter-java: build java-tools ## Measure the Java client's copy of t
 	$(SPRING_PACKAGE) --projects ../bench/local-filter
 	@HEAP=10g scripts/bench-spring.sh bench/local-filter/target/benchmark.jar $(IDS)
 
+bench-locks: build java-tools ## Compare the Java client's lock with Redisson's
+	$(SPRING_PACKAGE) --projects ../bench/locks
+	@scripts/bench-spring.sh bench/locks/target/benchmark.jar
+
 lint-spring: java-tools ## Lint the Spring example, the Java benchmarks, and what they are built from
-	$(SPRING_MAVEN) --projects ../examples/spring,../bench/spring,../bench/local-filter \
+	$(SPRING_MAVEN) --projects ../examples/spring,../bench/spring,../bench/local-filter,../bench/locks \
 		test-compile checkstyle:check
 	$(JAVA_CLIENT) checkstyle:check@layers

@@ -48,6 +48,17 @@ impl Context {
         must(status, "replicate a record");
     }
 
+    /// Sends `command key bytes last` to replicas, and not to the AOF.
+    pub fn tell_replicas_of(&self, command: &CStr, key: &Str, bytes: &[u8], last: &Str) {
+        // SAFETY: the arguments match the format: the flag for no AOF, a string, a buffer and a string.
+        let status = unsafe {
+            let (replicate, format) = (api!(RedisModule_Replicate), c"Asbs".as_ptr());
+            let (start, length) = (bytes.as_ptr(), bytes.len());
+            replicate(self.raw(), command.as_ptr(), format, key.raw(), start, length, last.raw())
+        };
+        must(status, "replicate a record");
+    }
+
     /// Sends `command bytes` to replicas, and not to the AOF.
     pub fn tell_replicas(&self, command: &CStr, bytes: &[u8]) {
         self.send_keyless(command, bytes, false);

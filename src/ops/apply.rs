@@ -10,6 +10,7 @@ use super::{locks, memory_limits, operation, throttle};
 use crate::host::{Access, Context, Key, KeyEvent, Kind, Str, server};
 use guard_engine::codec::ensure;
 use guard_engine::filter::{Filter, Outline, Shape};
+use guard_engine::keyspace::Keyspace;
 use guard_engine::record::Record;
 use guard_engine::{Error, quoted};
 
@@ -26,13 +27,16 @@ pub fn apply(ctx: &mut Context, key: &Str, encoded: &[u8], data: &[&Str]) -> Res
     if !flags.is_replay() {
         memory_limits::read(&mut Key::new(ctx, key)).ensure_room()?;
     }
+    let is_stored = !matches!(record, Record::Lock(_));
     match follow(ctx, key, record, encoded, data) {
         // This copy has parted from the primary's, by its own eviction or for lack of memory. An
         // absent key is safe, where a filter that lacks ids would reject real rows.
         Err(error) if flags.is_replay() => drop_copy(ctx, key, &error),
         outcome => outcome?,
     }
-    ctx.replicate_verbatim();
+    if is_stored {
+        ctx.replicate_verbatim();
+    }
     Ok(())
 }
 
@@ -52,7 +56,7 @@ fn follow(
             locks::watch_evictions(ctx);
             operation::run(ctx, key, |cache, key| {
                 cache.lock_replicated(key, data[0].bytes(), lock);
-                key.put_lock(data[0], lock.until);
+                key.tell_replicas(data[0], lock);
             });
             Ok(())
         }

@@ -100,29 +100,6 @@ impl<'a> CacheKey<'a> {
         Ok(())
     }
 
-    /// The part of `set_lock` that a replica repeats.
-    #[inline]
-    pub fn put_lock(&mut self, token: &Str, until: Option<Millis>) {
-        let key = self.key.open(host::Access::Write);
-        let has_token = key.string() == Some(token.bytes());
-        match until {
-            Some(until) if !has_token => {
-                key.set_string(token, until);
-                self.is_deleted = false;
-                self.events.extend_from_slice(&[KeyEvent::SET, KeyEvent::EXPIRE]);
-            }
-            Some(until) if key.expiry().unwrap_or(FOREVER) != until => {
-                key.set_expiry(Some(until));
-                self.events.push(KeyEvent::EXPIRE);
-            }
-            None if has_token => {
-                key.delete();
-                self.events.push(KeyEvent::DEL);
-            }
-            _ => {}
-        }
-    }
-
     /// Must run before the cache is released, or the deletion could pass for an eviction.
     #[inline]
     pub fn finish_deleting(&mut self) {
@@ -215,10 +192,8 @@ impl Keyspace for CacheKey<'_> {
         Ok(())
     }
 
-    #[inline]
-    fn set_lock(&mut self, token: &Str, lock: LockRecord) {
-        self.put_lock(token, lock.until);
-        self.ctx().replicate_record(APPLY, self.key.name(), &Record::Lock(lock).encode(), &[token]);
+    fn tell_replicas(&mut self, token: &Str, lock: LockRecord) {
+        self.ctx().tell_replicas_of(APPLY, self.key.name(), &Record::Lock(lock).encode(), token);
     }
 
     fn set_expiry(&mut self, expiry: Millis) {

@@ -12,7 +12,10 @@ fn survey(ctx: &mut Context) -> u64 {
     let info = ctx.info(c"replication");
     let fields = (0..).map_while(|index| info.text(&format!("slave{index}")));
     let links = fields.filter_map(Link::parse).collect();
-    state::with(|cache| cache.replicas.survey(links, cache.clock.steady()));
+    state::with(|cache| {
+        cache.replicas.has_backlog = info.number("repl_backlog_active") != Some(0);
+        cache.replicas.survey(links, cache.clock.steady());
+    });
     info.number("master_repl_offset").unwrap_or(u64::MAX)
 }
 

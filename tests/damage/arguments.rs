@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 const CASES_PER_COMMAND: usize = 150;
 
 /// Sound calls with every option. `@` stands for a specimen's key.
-const CALLS: [&str; 47] = [
+const CALLS: [&str; 48] = [
     "GUARD.GET @ FILTER @ 1 MAXSTALE 1s AFTER 0000000000000001-0-2",
     "GUARD.BFCHECK @ a GATE AFTER 0000000000000001-0-2",
     "GUARD.AWAIT @ 1ms",
@@ -57,6 +57,7 @@ const CALLS: [&str; 47] = [
     "GUARD.POLICY @",
     "GUARD.STATS",
     "GUARD.HOTKEYS 5",
+    "GUARD.APPLY @ \x03L\x01\x01\x01\x01\x01\x02\x01\x01\x01\x01\x01\x01\x01\x00 t",
     "GUARD.APPLY @ \x01E\x00\x00",
 ];
 

@@ -175,17 +175,6 @@ fn version_3_files_open() {
     });
 }
 
-/// Only the log of commands has a lock's records. Elsewhere it is a string.
-#[test]
-fn version_3_lock_records_replay() {
-    let mut server = Server::with(&AOF);
-    server.kill();
-    copy_files(&fixture_of("v3", "locks-aof-logged"), &server.dir().join("appendonlydir"));
-    server.restart();
-    let replies = server.connect().pipeline(["GUARD.INVALIDATE held", "GET held", "EXISTS freed"]);
-    assert_eq!(replies, ["0", "mine", "0"]);
-}
-
 #[test]
 #[ignore = "writes the fixtures of a new format version"]
 fn write_the_fixtures() {

@@ -56,7 +56,7 @@ fn histories(specimens: &[Specimen]) -> Vec<(&'static str, Vec<Args>)> {
 fn a_damaged_record_gets_an_error_or_makes_a_sound_key() {
     let histories = histories(&specimens::of_every_version());
     let kinds = histories.iter().flat_map(|(_, records)| records).map(|record| record[2][1]);
-    assert_eq!(std::collections::BTreeSet::from_iter(kinds), (*b"BEFILSW").into());
+    assert_eq!(std::collections::BTreeSet::from_iter(kinds), (*b"BEFISW").into());
     let (mut patient, mut rng) = (Patient::start(), seeded());
     for _ in 0..CASES {
         let (key, records) = pick(&histories, &mut rng);

@@ -5,11 +5,15 @@ import java.io.IOException;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
 import java.time.Duration;
+import java.util.List;
 import redisguard.CacheOptions;
 import redisguard.Codec;
 import redisguard.Guard;
 import redisguard.GuardBuilder;
+import redisguard.GuardException;
+import redisguard.GuardLock;
 import redisguard.GuardedCache;
+import redisguard.LockException;
 import redisguard.Outcome;
 
 /** The Java reader. README.md describes its input and output. */
@@ -17,10 +21,13 @@ final class Reader {
   private static final BufferedReader INPUT =
       new BufferedReader(new InputStreamReader(System.in, UTF_8));
   private static final PrintStream OUTPUT = new PrintStream(System.out, true, UTF_8);
+  private static GuardLock lock;
 
   public static void main(String[] arguments) throws IOException {
-    String url = "redis://" + arguments[1];
-    GuardBuilder builder = arguments[0].equals("cluster") ? Guard.cluster(url) : Guard.builder(url);
+    GuardBuilder builder = builderFor(arguments[0], arguments[1]);
+    if (arguments.length > 2) {
+      builder.replicaWait(Duration.ZERO);
+    }
     Duration minute = Duration.ofMinutes(1);
     CacheOptions options =
         CacheOptions.prefix("order:").filter("orders").shards(64).maxWait(minute).lease(minute);
@@ -29,7 +36,9 @@ final class Reader {
       for (String line = INPUT.readLine(); line != null; line = INPUT.readLine()) {
         // This client's ids are strings, whatever their type.
         String[] words = line.split(" ", 3);
-        if (words[0].equals("created")) {
+        if (List.of("lock", "verify", "unlock").contains(words[0])) {
+          OUTPUT.println(useLock(guard, line.split(" ")));
+        } else if (words[0].equals("created")) {
           orders.created(words[2]);
           OUTPUT.println("OK");
         } else {
@@ -38,6 +47,36 @@ final class Reader {
         }
       }
     }
+  }
+
+  private static GuardBuilder builderFor(String topology, String address) {
+    return switch (topology) {
+      case "cluster" -> Guard.cluster("redis://" + address);
+      case "sentinel" -> Guard.builder("redis-sentinel://" + address + "#guard");
+      default -> Guard.builder("redis://" + address);
+    };
+  }
+
+  private static String useLock(Guard guard, String[] words) {
+    try {
+      switch (words[0]) {
+        case "verify" -> lock.verify();
+        case "unlock" -> lock.close();
+        default -> {
+          lock = guard.tryLock(words[1], time(words[2]), time(words[3])).orElse(null);
+          return lock == null ? "TAKEN" : "HELD " + lock.fence();
+        }
+      }
+      return "OK";
+    } catch (LockException e) {
+      return "LOST";
+    } catch (GuardException e) {
+      return "UNAVAILABLE";
+    }
+  }
+
+  private static Duration time(String milliseconds) {
+    return Duration.ofMillis(Long.parseLong(milliseconds));
   }
 
   private static String load(String id) throws IOException {

@@ -2,8 +2,10 @@
 
 import json
 import sys
+from typing import Any
 
 import redis
+from redis.exceptions import LockNotOwnedError
 
 import redis_guard
 
@@ -13,12 +15,40 @@ def load(_id: object) -> object:
     return json.loads(sys.stdin.readline())
 
 
-def main(topology: str, address: str) -> None:
+class Teller:
+    lock: redis_guard.Lock
+
+    def answer(self, guard: redis_guard.Guard, verb: str, *words: str) -> str:
+        try:
+            if verb == "lock":
+                key, length, wait = words
+                self.lock = guard.lock(key, int(length) / 1000, blocking_timeout=int(wait) / 1000)
+                return f"HELD {self.lock.fence}" if self.lock.acquire() else "TAKEN"
+            (self.lock.verify if verb == "verify" else self.lock.release)()
+        except LockNotOwnedError:
+            return "LOST"
+        except redis_guard.GuardError:
+            return "UNAVAILABLE"
+        return "OK"
+
+
+def connect(topology: str, address: str) -> Any:
+    if topology == "sentinel":
+        host, port = address.split(":")
+        sentinel: Any = redis.Sentinel
+        return sentinel([(host, int(port))]).master_for("guard")
     url = f"redis://{address}"
-    connection = (redis.RedisCluster if topology == "cluster" else redis.Redis).from_url(url)
-    guard = redis_guard.Guard(connection, timeout=60)
+    return (redis.RedisCluster if topology == "cluster" else redis.Redis).from_url(url)
+
+
+def main(topology: str, address: str, relaxed: str = "") -> None:
+    connection, teller = connect(topology, address), Teller()
+    guard = redis_guard.Guard(connection, timeout=60, replica_wait=0 if relaxed else 1)
     orders = guard.cache("order:", filter="orders", shards=64, max_wait=60, lease=60)
     for line in sys.stdin:
+        if line.startswith(("lock", "verify", "unlock")):
+            print(teller.answer(guard, *line.split()), flush=True)
+            continue
         verb, kind, text = line.removesuffix("\n").split(" ", 2)
         order_id = int(text) if kind == "int" else text
         if verb == "created":

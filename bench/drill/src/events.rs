@@ -81,6 +81,7 @@ pub enum Event {
     LocalFilter,
     Repair,
     Payment,
+    Bank,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -103,6 +104,7 @@ impl Event {
             "local-filter",
             "repair",
             "payment",
+            "bank",
         ][self as usize]
     }
 
@@ -116,6 +118,7 @@ impl Event {
             Self::Lists => "Lists of orders are invalidated by tag",
             Self::Unannounced => "Writers never call the cache",
             Self::LocalFilter => "The flood, with a filter in the application",
+            Self::Bank => "Tellers pay under a lock",
             Self::Repair => "Maintenance, and a repair",
             Self::Payment => "A payment is read straight after it has changed",
         }
@@ -191,7 +194,7 @@ impl Event {
             }
             Self::Race => traffic.race(0, 0, &mut random),
             // It has a table and traffic of its own.
-            Self::Unannounced | Self::Repair | Self::Payment => {}
+            Self::Unannounced | Self::Repair | Self::Payment | Self::Bank => {}
             Self::Lists => {
                 traffic.read(lists::READS_PER_SECOND, 0..lists::RACE_AT, |_| {
                     real_id(random.random_range(0..lists::CACHED))

@@ -1,6 +1,7 @@
 //! Runs caching strategies in front of a real PostgreSQL, and measures what reaches it.
 
 mod app;
+mod bank;
 mod chart;
 mod events;
 mod lists;
@@ -69,6 +70,7 @@ async fn drill(Arguments { events, charts, .. }: &Arguments) -> Result<()> {
             Event::Unannounced => Some(unannounced::run),
             Event::Repair => Some(repair::run),
             Event::Payment => Some(payment::run),
+            Event::Bank => Some(bank::run),
             _ => None,
         };
         if let Some(run) = whole {

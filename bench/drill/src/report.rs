@@ -54,6 +54,7 @@ pub fn print_event(event: Event, runs: &[Run]) {
         | Event::Unannounced
         | Event::Payment
         | Event::LocalFilter
+        | Event::Bank
         | Event::Repair => &[],
     };
     let print_row = |(name, cell): &Row| {

@@ -1,7 +1,7 @@
 //! The Rust reader of the test that five languages share. tests/languages/README.md describes its
 //! input and output.
 
-use redis_guard_client::{BoxError, Cache, Guard, Outcome};
+use redis_guard_client::{BoxError, Cache, Error, Guard, Lock, Outcome};
 use std::fmt::Display;
 use std::time::Duration;
 use std::{env, io};
@@ -12,22 +12,50 @@ const MINUTE: Duration = Duration::from_secs(60);
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), BoxError> {
     let arguments: Vec<String> = env::args().skip(1).collect();
-    let [topology, address] = &arguments[..] else {
-        return Err("usage: reader single|cluster HOST:PORT".into());
+    let [topology, address, relaxed @ ..] = &arguments[..] else {
+        return Err("usage: reader single|sentinel|cluster HOST:PORT [relaxed]".into());
     };
     let url = format!("redis://{address}");
-    let builder = if topology == "cluster" { Guard::cluster([url]) } else { Guard::builder(&url) };
+    let mut builder = match topology.as_str() {
+        "cluster" => Guard::cluster([url]),
+        "sentinel" => Guard::sentinel([url], "redis://guard"),
+        _ => Guard::builder(&url),
+    };
+    if !relaxed.is_empty() {
+        builder = builder.replica_wait(Duration::ZERO);
+    }
     let guard = builder.timeout(MINUTE).connect().await?;
     let orders =
         guard.cache("order:").filter("orders").shards(64).max_wait(MINUTE).lease(MINUTE).build()?;
+    let mut lock = None;
     while let Some(line) = next_line().await? {
         match line.splitn(3, ' ').collect::<Vec<_>>()[..] {
             [verb, "int", id] => answer(&orders, verb, id.parse::<i64>()?).await?,
             [verb, "text", id] => answer(&orders, verb, id).await?,
-            _ => return Err(format!("cannot read the line {line:?}").into()),
+            _ => println!("{}", use_lock(&guard, &mut lock, &line).await?),
         }
     }
     Ok(())
+}
+
+async fn use_lock(guard: &Guard, lock: &mut Option<Lock>, line: &str) -> Result<String, BoxError> {
+    let time = |word: &str| word.parse().map(Duration::from_millis);
+    let outcome = match line.split(' ').collect::<Vec<_>>()[..] {
+        ["lock", key, length, wait] => match guard.lock(key, time(length)?, time(wait)?).await {
+            Ok(Some(held)) => return Ok(format!("HELD {}", lock.insert(held).fence())),
+            Ok(None) => return Ok("TAKEN".to_owned()),
+            Err(error) => Err(error),
+        },
+        ["verify"] => lock.as_ref().ok_or("there is no lock")?.verify().await,
+        ["unlock"] => lock.take().ok_or("there is no lock")?.release().await,
+        _ => return Err(format!("cannot read the line {line:?}").into()),
+    };
+    let word = match outcome {
+        Ok(()) => "OK",
+        Err(Error::LockLost(_)) => "LOST",
+        Err(_) => "UNAVAILABLE",
+    };
+    Ok(word.to_owned())
 }
 
 async fn answer(orders: &Cache, verb: &str, id: impl Display) -> Result<(), BoxError> {

@@ -126,12 +126,8 @@ impl Keyspace for Key<'_> {
         Ok(())
     }
 
-    fn set_lock(&mut self, token: &[u8], lock: LockRecord) {
-        match lock.until {
-            Some(until) => self.set_string(token, until),
-            None if self.bytes() == token => self.delete(),
-            None => self.replicate_nothing(),
-        }
+    fn tell_replicas(&mut self, _: &[u8], _: LockRecord) {
+        self.replicate_nothing();
     }
 
     fn set_expiry(&mut self, expiry: Millis) {

@@ -53,8 +53,8 @@ pub trait Keyspace {
     fn set_string(&mut self, value: &Self::Arg, expiry: Millis);
     /// `body` is `Entry::body_parts`, or nothing to keep that of the entry that this replaces.
     fn set_entry(&mut self, entry: Entry, body: &[&Self::Arg]) -> Result<(), Error>;
-    /// Makes the key hold the token until the lock's end. With no end, deletes it if it holds that.
-    fn set_lock(&mut self, token: &Self::Arg, lock: LockRecord);
+    /// Changes no key, and goes to no file.
+    fn tell_replicas(&mut self, token: &Self::Arg, lock: LockRecord);
     fn set_expiry(&mut self, expiry: Millis);
     fn delete(&mut self);
     /// For a write that found its work done, so that Redis's WAIT covers it.

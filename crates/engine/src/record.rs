@@ -49,7 +49,7 @@ pub enum Record<'a> {
         role: Role,
         loaded_at: Millis,
     },
-    /// Followed by its token.
+    /// Followed by its token. It says that a string is a lock, and is for replicas alone.
     Lock(LockRecord),
 }
 

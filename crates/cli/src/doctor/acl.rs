@@ -20,8 +20,13 @@ const NEEDED: [&str; 6] = [
 const NEEDED_IN_A_CLUSTER: [&str; 2] = ["cluster slots", "cluster nodes"];
 const NEEDED_WITH_A_FILTER: [&str; 2] = ["guard.bfadd KEY id", "guard.bfcheck KEY id"];
 /// An application that uses no replica, follower, tag or lock can do without these.
-const USUAL: [&str; 4] =
-    ["guard.await KEY 1s", "guard.get_ro KEY", "guard.invalidatetag tag", "guard.lock KEY 1s"];
+const USUAL: [&str; 5] = [
+    "guard.await KEY 1s",
+    "guard.get_ro KEY",
+    "guard.invalidatetag tag",
+    "guard.lock KEY 1s",
+    "guard.verify KEY token",
+];
 /// A user with the first builds its own filter, which the clients begin with the second.
 const RESERVE: &str = "guard.bfreserve KEY 0.01 1";
 const CLAIM: &str = "guard.bfclaim KEY 0.01 1 EVERY 1d";

@@ -35,16 +35,6 @@ pub fn check(facts: &Facts, found: &mut Findings) {
         );
     }
     if policy != "noeviction" {
-        if facts.info.0.keys().any(|name| name.eq_ignore_ascii_case("cmdstat_guard.lock")) {
-            found.warn(
-                "evicts-locks",
-                format!(
-                    "GUARD.LOCK is in use, and {policy} can evict a lock, which a second caller \
-                     then takes."
-                ),
-                "Keep the locks that guard money on a server with noeviction.",
-            );
-        }
         return;
     }
     let used = number("used_memory").saturating_sub(number("mem_not_counted_for_evict"));

@@ -33,9 +33,12 @@ pub const EVENTS: [(&str, &str); 11] = [
     ("tag_misses", "Reads that found their value or marker void because of a tag."),
 ];
 
-pub const GAUGES: [(&str, &str); 11] = [
+pub const GAUGES: [(&str, &str); 14] = [
     ("waiters", "Clients now blocked on a load or a lock."),
     ("barrier_waiters", "Barriers now waiting for a follower."),
+    ("locks", "Locks that the node knows to be held."),
+    ("lock_bytes", "Memory held by its table of them."),
+    ("replicas_silent", "Replicas that are cut off or stopped, and have not been given up."),
     ("null_markers", "Null markers held."),
     ("null_marker_bytes", "Memory held by null markers."),
     ("filter_bytes", "Memory held by filters."),

@@ -40,7 +40,10 @@ impl Cache {
         let released = match self.holder_of_open(keys, kind, call.token.as_ref()) {
             Holder::Caller { .. } => {
                 refuse_for_a_lock("BACKOFF", call.backoff)?;
-                self.end_lock(keys, call.token);
+                self.forget_lock(keys, call.token);
+                if kind == Kind::String {
+                    keys.delete();
+                }
                 true
             }
             Holder::Another(_) if kind == Kind::String => false,
@@ -110,7 +113,7 @@ impl Cache {
         let kind = keys.open(Access::Write);
         if let Holder::Caller { .. } = self.holder_of_open(keys, kind, token) {
             refuse_for_a_lock("LIMIT", call.limit)?;
-            return self.store_lock(keys, call.token, now + length).map(|()| true);
+            return self.keep_lock(keys, call.token, now + length).map(|()| true);
         }
         let mut entry = self.entry(keys, kind)?;
         let Some(token) = Token::parse(token).filter(|token| entry.is_held_by(*token)) else {

@@ -27,8 +27,9 @@ impl Cache {
         })
     }
 
+    /// Remembers a lock, which the caller then writes if its key does not say the same.
     #[inline]
-    pub(super) fn store_lock<K: Keyspace>(
+    pub(super) fn note_lock<K: Keyspace>(
         &mut self,
         keys: &mut K,
         token: &K::Arg,
@@ -43,18 +44,40 @@ impl Cache {
             )));
         }
         self.locks.insert(lock);
-        keys.set_lock(token, LockRecord { until: Some(until), fence: self.last_fence });
+        self.tell_of_lock(keys, token, Some(until));
         Ok(())
     }
 
-    /// Deletes the key too, if it holds that token.
-    #[inline]
-    pub(super) fn end_lock<K: Keyspace>(&mut self, keys: &mut K, token: &K::Arg) {
-        self.locks.remove(key_of(keys));
-        keys.set_lock(token, LockRecord { until: None, fence: self.last_fence });
+    /// For a lock that is its token's already, though its key may have been evicted.
+    pub(super) fn keep_lock<K: Keyspace>(
+        &mut self,
+        keys: &mut K,
+        token: &K::Arg,
+        until: Millis,
+    ) -> Result<(), Error> {
+        self.note_lock(keys, token, until)?;
+        match keys.open(Access::Write) {
+            Kind::String if keys.expiry().unwrap_or(FOREVER) == until => keys.replicate_nothing(),
+            Kind::String => keys.set_expiry(until),
+            _ => keys.set_string(token, until),
+        }
+        Ok(())
     }
 
-    /// The primary has stored this lock. Its evictions arrive as deletions.
+    #[inline]
+    pub(super) fn forget_lock<K: Keyspace>(&mut self, keys: &mut K, token: &K::Arg) {
+        self.locks.remove(key_of(keys));
+        self.tell_of_lock(keys, token, None);
+    }
+
+    #[inline]
+    fn tell_of_lock<K: Keyspace>(&self, keys: &mut K, token: &K::Arg, until: Option<Millis>) {
+        if self.replicas.may_be_listening() {
+            keys.tell_replicas(token, LockRecord { until, fence: self.last_fence });
+        }
+    }
+
+    /// The primary has told of this lock. Its evictions arrive as deletions.
     pub fn lock_replicated(&mut self, keys: &impl Keyspace, token: &[u8], record: LockRecord) {
         self.last_fence = self.last_fence.max(record.fence);
         match record.until.filter(|until| self.clock.wall() <= *until) {
@@ -89,10 +112,10 @@ impl Cache {
         }
         let token = K::new_arg(lock.token());
         if !stands {
-            self.end_lock(keys, &token);
+            self.forget_lock(keys, &token);
         } else if !(is_in_key || keys.memory().has_room())
             || keys.writes() != Writes::Allowed
-            || self.store_lock(keys, &token, until).is_err()
+            || self.keep_lock(keys, &token, until).is_err()
         {
             return false;
         }

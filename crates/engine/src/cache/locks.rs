@@ -101,7 +101,12 @@ impl Cache {
         if detail != Detail::None {
             self.last_fence = (self.last_fence + 1).max(now * FENCES_PER_MS);
         }
-        self.store_lock(keys, token, until)?;
+        if let Holder::Caller { .. } = holder {
+            self.keep_lock(keys, token, until)?;
+        } else {
+            self.note_lock(keys, token, until)?;
+            keys.set_string(token, until);
+        }
         let mut grant = Grant { detail, fence: self.last_fence, lasts: 0, missing_replicas: 0 };
         if detail == Detail::All {
             grant.lasts = self.clock.to_steady(until).saturating_sub(came_at);
@@ -126,7 +131,7 @@ impl Cache {
             self.known_lock(keys, kind).filter(|it| it.until == until && kind == Kind::String);
         let round = match known {
             Some(lock) => lock.round,
-            None => self.store_lock(keys, token, until).map(|()| self.replicas.next_round())?,
+            None => self.keep_lock(keys, token, until).map(|()| self.replicas.next_round())?,
         };
         self.ask_replicas(round);
         Ok(Some(Verified { time_left: until.saturating_sub(now), round }))

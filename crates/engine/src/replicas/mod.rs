@@ -73,6 +73,8 @@ pub struct Replicas {
     known: Vec<Replica>,
     /// One has come or gone since the last survey.
     is_outdated: bool,
+    /// The server keeps its stream, for replicas that are there or may come back.
+    pub has_backlog: bool,
     next_round: Round,
     is_round_wanted: bool,
     /// With their offsets, oldest first. The latest stays, for a replica that comes later.
@@ -86,6 +88,7 @@ impl Default for Replicas {
         Self {
             known: Vec::new(),
             is_outdated: true,
+            has_backlog: false,
             next_round: 1,
             is_round_wanted: false,
             open_rounds: VecDeque::new(),
@@ -101,6 +104,11 @@ impl Replicas {
 
     pub fn links_changed(&mut self) {
         self.is_outdated = true;
+    }
+
+    #[inline]
+    pub fn may_be_listening(&self) -> bool {
+        self.has_backlog || self.is_outdated
     }
 
     /// The round that will cover a write made now.

@@ -36,9 +36,6 @@ fn eviction_must_suit_what_the_node_holds() {
     redis.set_policies(r#"{"coupon:": {"stale": "forever"}}"#);
     finds(&redis, "", "warning never-evicted").says("\"coupon:\"");
     redis.set_policies(r#"{"coupon:": {"stale": "1d"}}"#);
-
-    redis.call("GUARD.LOCK lock:1 1s");
-    finds(&redis, "", "warning evicts-locks");
     redis.call("CONFIG SET maxmemory-policy noeviction");
     is_well(&redis, "");
 }
