@@ -57,20 +57,25 @@ describe("faults", { concurrency: 10 }, () => {
         const { guard } = await open();
         const throttle = (cost: number) =>
           guard.throttle("rate:a", { limit: 5, window: 3_600_000, cost });
+        const cutOff = async (command: string, call: () => Promise<unknown>) => {
+          await servers.each("CLIENT PAUSE 60000 WRITE");
+          const failing = assert.rejects(call(), { name: "UnavailableError" });
+          await eventually("it has reached the server", async () =>
+            new RegExp(`flags=b.* cmd=guard.${command}`, "i").test(
+              String(await servers.each("CLIENT LIST")),
+            ),
+          );
+          // As if the release had run: a repeat would find the lock lost.
+          for (const line of ["CLIENT KILL TYPE normal", "CLIENT UNPAUSE", "FLUSHALL"])
+            await servers.each(line);
+          await failing;
+          await eventually("the client is back", () => guard.check());
+        };
         const lock = await guard.lock("lock:a", { length: 3_600_000 });
-        await servers.each("CLIENT PAUSE 60000 WRITE");
-        const calls = [throttle(1), lock!.release()].map((it) =>
-          assert.rejects(it, { name: "UnavailableError" }),
-        );
-        await eventually("both have reached the server", async () => {
-          const clients = String(await servers.each("CLIENT LIST"));
-          return /cmd=guard.throttle/i.test(clients) && /cmd=guard.unlock/i.test(clients);
-        });
-        // As if the release had run: a repeat would find the lock lost.
-        for (const line of ["CLIENT KILL TYPE normal", "CLIENT UNPAUSE", "FLUSHALL"])
-          await servers.each(line);
-        await Promise.all(calls);
-        await eventually("the client is back", () => guard.check());
+        await cutOff("unlock", () => lock!.release());
+        await eventually("a throttle is answered", () => throttle(0));
+        await servers.each("CONFIG RESETSTAT");
+        await cutOff("throttle", () => throttle(1));
         await eventually("a throttle is answered", () => throttle(0));
         assert.equal(await servers.sent("guard.throttle"), 1);
       });

@@ -31,7 +31,7 @@ const LANGUAGES: [&str; 5] = ["JAVA", "PYTHON", "NODE", "GO", "RUST"];
 const PAYMENTS: usize = 10;
 /// No fault but the pause outlasts it.
 const LONG: Duration = Duration::from_secs(120);
-const SHORT: Duration = Duration::from_secs(1);
+const SHORT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Lock {
@@ -89,6 +89,7 @@ fn trial(database: &Database, fault: Fault, lock: Lock, slow: usize) -> Result<F
     let mut slow = tellers.remove(slow % LANGUAGES.len());
     let length = if fault == Fault::Pause { SHORT } else { LONG };
     let (_, claim) = begin(&mut *slow, &mut ledger, during, length)?;
+    ensure!(claim.is_some() || fault.cuts_link(), "the slow teller has no lock");
     slow.set_paused(fault == Fault::Pause)?;
     let has_had_its_chance = |answers: &[Answer]| match answers.last() {
         Some(Answer::Held(_)) => true,

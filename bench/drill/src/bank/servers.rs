@@ -16,6 +16,10 @@ pub enum Fault {
 }
 
 impl Fault {
+    pub fn cuts_link(self) -> bool {
+        matches!(self, Self::CutOffFailover | Self::ClusterFailover)
+    }
+
     pub fn title(self) -> &'static str {
         match self {
             Self::CutOffFailover => "the replica is cut off, then the primary is killed",
@@ -73,10 +77,10 @@ impl Servers {
     /// What goes wrong before the lock is taken.
     pub fn prepare(&self) {
         let nodes = self.nodes.lock();
-        if matches!(self.fault, Fault::CutOffFailover | Fault::Failover | Fault::ClusterFailover) {
+        if self.fault.cuts_link() || self.fault == Fault::Failover {
             nodes[0].await_replica();
         }
-        if matches!(self.fault, Fault::CutOffFailover | Fault::ClusterFailover) {
+        if self.fault.cuts_link() {
             nodes[self.heir].cut_link();
         }
     }

@@ -2,9 +2,11 @@
 
 use super::servers::Servers;
 use anyhow::{Context, Result, bail};
+use std::fs;
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::time::Duration;
+use tempfile::NamedTempFile;
 use testkit::Connection;
 
 const WAIT: Duration = Duration::from_millis(200);
@@ -32,25 +34,29 @@ pub struct Client {
     process: Child,
     input: ChildStdin,
     output: Lines<BufReader<ChildStdout>>,
+    log: NamedTempFile,
 }
 
 impl Client {
     pub fn start(script: &str, servers: &Servers, is_relaxed: bool) -> Result<Self> {
         let relaxed = if is_relaxed { "relaxed" } else { "" };
+        let log = NamedTempFile::new()?;
         let mut process = Command::new("sh")
             .args(["-c", &format!("exec {script} {} {relaxed}", servers.arguments())])
             .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/languages"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
+            .stderr(log.reopen()?)
             .spawn()?;
         let (input, output) =
             process.stdin.take().zip(process.stdout.take()).context("no pipes")?;
-        Ok(Self { process, input, output: BufReader::new(output).lines() })
+        Ok(Self { process, input, output: BufReader::new(output).lines(), log })
     }
 
     fn ask(&mut self, line: &str) -> Result<String> {
         writeln!(self.input, "{line}")?;
-        Ok(self.output.next().context("a teller has ended")??)
+        let log = || fs::read_to_string(&self.log).unwrap_or_default();
+        Ok(self.output.next().with_context(|| format!("a teller has ended:\n{}", log()))??)
     }
 }
 
