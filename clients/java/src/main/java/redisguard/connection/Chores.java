@@ -1,5 +1,6 @@
 package redisguard.connection;
 
+import static java.time.Duration.ofMillis;
 import static java.time.Duration.ofSeconds;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
@@ -23,6 +24,9 @@ public final class Chores implements AutoCloseable {
     timer.setRemoveOnCancelPolicy(true);
     // A closed client has nothing left to do.
     timer.setRejectedExecutionHandler(new ThreadPoolExecutor.DiscardPolicy());
+    // A task that is due before all others wakes the timer's thread. With this one always ahead of
+    // a lock's first look, a brief lock wakes nothing.
+    tick(ofMillis(200), () -> {});
   }
 
   /** For a task that never blocks. */
