@@ -58,6 +58,8 @@ pub struct HeldLocks {
     by_hash: BTreeMap<u128, HeldLock>,
     bytes: u64,
     pub max_bytes: u64,
+    /// Since an audit last found the table empty.
+    may_have_evicted: bool,
     audit: Audit,
 }
 
@@ -71,7 +73,7 @@ struct Audit {
 impl HeldLocks {
     pub fn new(seed: u64) -> Self {
         let (by_hash, audit) = Default::default();
-        Self { seed, by_hash, bytes: 0, max_bytes: u64::MAX, audit }
+        Self { seed, by_hash, bytes: 0, max_bytes: u64::MAX, may_have_evicted: false, audit }
     }
 
     #[inline]
@@ -105,6 +107,20 @@ impl HeldLocks {
 
     pub fn get_mut(&mut self, key: (i32, &[u8])) -> Option<&mut HeldLock> {
         self.by_hash.get_mut(&self.hash(key))
+    }
+
+    /// The key may have been evicted.
+    pub fn note_eviction(&mut self, key: (i32, &[u8])) {
+        if let Some(lock) = self.get_mut(key) {
+            lock.may_be_evicted = true;
+            self.may_have_evicted = true;
+        }
+    }
+
+    /// If not, a missing key needs no look in the table.
+    #[inline]
+    pub fn may_have_evicted(&self) -> bool {
+        self.may_have_evicted
     }
 
     #[inline]
@@ -142,6 +158,7 @@ impl HeldLocks {
     pub fn begin_audit(&mut self) -> bool {
         self.audit.keys_left = AUDIT_IN_ORDER.min(self.len());
         self.audit.steps_left = AUDIT_STEPS;
+        self.may_have_evicted &= !self.is_empty();
         !self.is_empty()
     }
 

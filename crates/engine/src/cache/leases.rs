@@ -1,6 +1,5 @@
 //! GUARD.UNLOCK and GUARD.RENEW, which take a lease or a lock.
 
-use super::requests::Holder;
 use super::{Cache, LogLine};
 use crate::counters::Event;
 use crate::duration::{self, Bounds};
@@ -37,23 +36,29 @@ impl Cache {
         call: &Release<&K::Arg>,
     ) -> Result<bool, Error> {
         let kind = keys.open(Access::Write);
-        let released = match self.holder_of_open(keys, kind, call.token.as_ref()) {
-            Holder::Caller { .. } => {
-                refuse_for_a_lock("BACKOFF", call.backoff)?;
-                self.forget_lock(keys, call.token);
-                if kind == Kind::String {
-                    keys.delete();
-                }
-                true
+        let released = if self.holds_lock(keys, kind, call.token.as_ref()) {
+            refuse_for_a_lock("BACKOFF", call.backoff)?;
+            self.forget_lock(keys, call.token);
+            if kind == Kind::String {
+                keys.delete();
             }
-            Holder::Another(_) if kind == Kind::String => false,
-            _ => self.release_lease(keys, kind, call)?,
+            true
+        } else {
+            kind != Kind::String && self.release_lease(keys, kind, call)?
         };
         if released || kind == Kind::Absent {
             self.evicted_leases.remove(keys.name());
             self.serve_waiters_now(keys);
         }
         Ok(released)
+    }
+
+    #[inline]
+    fn holds_lock<K: Keyspace>(&self, keys: &mut K, kind: Kind, token: &[u8]) -> bool {
+        match kind {
+            Kind::String => keys.bytes() == token,
+            _ => self.known_lock(keys, kind).is_some_and(|evicted| evicted.token() == token),
+        }
     }
 
     fn release_lease<K: Keyspace>(
@@ -111,7 +116,7 @@ impl Cache {
     ) -> Result<bool, Error> {
         let (now, token, length) = (self.clock.wall(), call.token.as_ref(), call.length);
         let kind = keys.open(Access::Write);
-        if let Holder::Caller { .. } = self.holder_of_open(keys, kind, token) {
+        if self.holds_lock(keys, kind, token) {
             refuse_for_a_lock("LIMIT", call.limit)?;
             return self.keep_lock(keys, call.token, now + length).map(|()| true);
         }

@@ -17,7 +17,7 @@ impl Cache {
     /// The key is open, and of this `kind`. A reader may have put a lease in an evicted lock's place.
     #[inline]
     pub(super) fn known_lock<K: Keyspace>(&self, keys: &mut K, kind: Kind) -> Option<&HeldLock> {
-        if self.locks.is_empty() {
+        if self.locks.is_empty() || kind != Kind::String && !self.locks.may_have_evicted() {
             return None;
         }
         self.locks.get(key_of(keys)).filter(|lock| match kind {
@@ -82,19 +82,16 @@ impl Cache {
         self.last_fence = self.last_fence.max(record.fence);
         match record.until.filter(|until| self.clock.wall() <= *until) {
             Some(until) => {
-                let mut lock =
-                    HeldLock::new(key_of(keys), token, until, self.replicas.next_round());
-                lock.may_be_evicted = true;
-                self.locks.insert(lock);
+                let round = self.replicas.next_round();
+                self.locks.insert(HeldLock::new(key_of(keys), token, until, round));
+                self.locks.note_eviction(key_of(keys));
             }
             None => self.locks.remove(key_of(keys)),
         }
     }
 
     pub fn key_evicted(&mut self, database: i32, name: &[u8]) {
-        if let Some(lock) = self.locks.get_mut((database, name)) {
-            lock.may_be_evicted = true;
-        }
+        self.locks.note_eviction((database, name));
     }
 
     /// For a key from `HeldLocks::next_to_audit`, on a primary that is not paused. Returns whether

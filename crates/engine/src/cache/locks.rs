@@ -157,12 +157,7 @@ impl Cache {
 
     /// Any string holds its key, as it does against SET NX.
     #[inline]
-    pub(super) fn holder_of_open<K: Keyspace>(
-        &self,
-        keys: &mut K,
-        kind: Kind,
-        token: &[u8],
-    ) -> Holder {
+    fn holder_of_open<K: Keyspace>(&self, keys: &mut K, kind: Kind, token: &[u8]) -> Holder {
         let (is_callers, until) = match kind {
             Kind::String => {
                 (keys.bytes() == token, keys.expiry().map_or(FOREVER, |it| it.min(FOREVER)))
