@@ -6,6 +6,15 @@ use testkit::{Cluster, Connection, Sentinel, Server, Setting, eventually, sleep_
 
 const VERIFY: [&str; 3] = ["GUARD.VERIFY", "k", "mine"];
 
+/// The harness's own follower would be awaited too, and a cluster gives up on one from outside it.
+fn with_one_replica() -> (Server, Server) {
+    without(&[Setting::Replica, Setting::MinReplicas, Setting::Cluster], "it counts replicas");
+    let primary = Server::start();
+    let replica = primary.replica(&[]);
+    primary.await_replica();
+    (primary, replica)
+}
+
 fn missing(redis: &mut Connection, options: &[&str]) -> i64 {
     let reply = redis.call_args(&[&VERIFY[..], options].concat());
     assert!(reply.at(0).int() > 0, "the lock is lost");
@@ -25,9 +34,7 @@ fn view(sentinel: &Sentinel) -> String {
 
 #[test]
 fn a_lock_is_confirmed_when_the_replica_has_it_and_a_renewal_likewise() {
-    let primary = Server::start();
-    let replica = primary.replica(&[]);
-    primary.await_replica();
+    let (primary, replica) = with_one_replica();
     let (mut redis, mut copy) = (Script::on(&primary), Script::on(&replica));
     for _ in 0..20 {
         redis.run("GUARD.LOCK k 1m TOKEN mine DETAILS => [mine * 60000 1]");
@@ -55,11 +62,8 @@ fn with_no_replica_there_is_nothing_to_wait_for() {
 
 #[test]
 fn a_replica_that_is_cut_off_is_awaited_until_it_returns_or_times_out() {
-    without(&[Setting::MinReplicas], "the primary would refuse the lock");
-    let primary = Server::start();
-    let replica = primary.replica(&[]);
+    let (primary, replica) = with_one_replica();
     let mut redis = Script::on(&primary);
-    primary.await_replica();
     replica.cut_link();
     redis.run("GUARD.LOCK k 1h TOKEN mine");
     sleep_ms(200);
@@ -76,11 +80,8 @@ fn a_replica_that_is_cut_off_is_awaited_until_it_returns_or_times_out() {
 
 #[test]
 fn sentinel_tells_a_replica_that_is_cut_off_from_one_that_is_down() {
-    without(&[Setting::MinReplicas, Setting::Cluster], "Sentinel watches a plain primary");
-    let primary = Server::start();
-    let mut replica = primary.replica(&[]);
+    let (primary, mut replica) = with_one_replica();
     let (sentinel, mut redis) = (Sentinel::watching(&primary), primary.connect());
-    primary.await_replica();
     replica.cut_link();
     redis.call("GUARD.LOCK k 1h TOKEN mine");
     sleep_ms(2000);
@@ -94,22 +95,21 @@ fn sentinel_tells_a_replica_that_is_cut_off_from_one_that_is_down() {
 #[test]
 fn a_cluster_tells_a_replica_that_is_cut_off_from_one_that_is_down() {
     without(&[Setting::MinReplicas], "the primary would refuse the lock");
-    let mut cluster = Cluster::start(1, true, &[]);
+    let mut cluster = Cluster::start(2, true, &[]);
     let mut redis = cluster.nodes[0].connect();
     cluster.nodes[0].await_replica();
-    cluster.nodes[1].cut_link();
+    cluster.nodes[2].cut_link();
     redis.pipeline(["CONFIG SET guard.replica-timeout 3", "GUARD.LOCK k 1h TOKEN mine"]);
     sleep_ms(4000);
     assert_eq!(missing(&mut redis, &[]), 1);
-    cluster.nodes[1].kill();
+    cluster.nodes[2].kill();
     eventually("it is given up", || missing(&mut redis, &[]) == 0);
     assert!(redis.call("CLUSTER NODES").to_string().contains("slave,fail "));
 }
 
 #[test]
 fn a_pause_puts_a_round_off() {
-    let primary = Server::start();
-    let _replica = primary.replica(&[]);
+    let (primary, _replica) = with_one_replica();
     let mut redis = primary.connect();
     redis.pipeline([
         "MULTI",
