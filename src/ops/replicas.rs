@@ -57,7 +57,7 @@ pub fn tick(ctx: &mut Context) {
             can_be_promoted: !node.is_out_of_the_running,
         }));
         let is_any_silent = state::with(|cache| {
-            cache.replicas.review(&candidates, cache.clock.steady());
+            cache.replicas.review_by_cluster(&candidates, cache.clock.steady());
             cache.replicas.silent(cache.clock.steady()) > 0
         });
         if is_any_silent && let Some(age) = oldest_promotable_data(ctx) {
@@ -83,8 +83,8 @@ pub fn missing(ctx: &mut Context, round: Round, view: Option<&[u8]>) -> usize {
         return 0;
     }
     survey(ctx);
-    let candidates = view.filter(|view| !view.is_empty()).and_then(|view| {
-        sentinel::candidates(&String::from_utf8_lossy(view), ctx.info(c"server").text("run_id")?)
+    let said = view.filter(|view| !view.is_empty()).and_then(|view| {
+        sentinel::parse(&String::from_utf8_lossy(view), ctx.info(c"server").text("run_id")?)
     });
     let timeout = match view.is_some() || server::is_cluster() {
         true => Millis::MAX,
@@ -92,7 +92,7 @@ pub fn missing(ctx: &mut Context, round: Round, view: Option<&[u8]>) -> usize {
     };
     state::with(|cache| {
         let now = cache.clock.steady();
-        candidates.inspect(|candidates| cache.replicas.review(candidates, now));
+        said.inspect(|view| cache.replicas.review_by_sentinel(view, now));
         cache.replicas.missing(round, now.saturating_sub(timeout))
     })
 }

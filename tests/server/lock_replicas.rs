@@ -51,6 +51,17 @@ fn a_lock_is_confirmed_when_the_replica_has_it_and_a_renewal_likewise() {
 }
 
 #[test]
+fn a_renewal_is_confirmed_though_the_key_is_evicted_before_each_poll() {
+    without(&[Setting::Eviction], "it sets its own limit");
+    let (primary, _replica) = with_one_replica();
+    let mut redis = Script::on(&primary);
+    redis.run("GUARD.LOCK k 1m TOKEN mine\nCONFIG SET maxmemory-policy volatile-lru maxmemory 1");
+    missing(&mut redis, &["RENEW", "1h"]);
+    eventually("it is confirmed", || missing(&mut redis, &[]) == 0);
+    assert!(redis.info_int("evicted_keys") > 1);
+}
+
+#[test]
 fn with_no_replica_there_is_nothing_to_wait_for() {
     without(&[Setting::Replica, Setting::MinReplicas], "it needs a server with none");
     let server = Server::start();

@@ -52,6 +52,8 @@ def test_it_is_extended_and_reacquired(lock, server):
         assert held.extend(1000) and 1500 < time_left(server) <= 2000
         assert held.extend(500, replace_ttl=True) and 0 < time_left(server) <= 500
         assert held.reacquire() and 500 < time_left(server) <= 1000
+        held.timeout = 3000
+        assert held.reacquire() and time_left(server) > 2000
     with lock() as endless, pytest.raises(LockError):
         endless.extend(1)
 
@@ -123,22 +125,26 @@ def test_a_token_is_handed_to_another_object_as_with_redis_py(lock, server):
 async def test_a_task_that_overruns_does_not_free_the_next_tasks_lock(server):
     async with server.connect(redis.asyncio) as connection:
         lock = connection.lock("lock:a", 1000, lock_class=redis_guard.asyncio.Lock)
-        assert await lock.acquire()
+        assert await asyncio.wait_for(lock.acquire(), PATIENCE)
         first = lock.fence
         server.call("DEL", "lock:a")
         taken, done = asyncio.Event(), asyncio.Event()
 
         async def next_turn():
-            async with lock:
-                taken.set()
-                await done.wait()
-                await lock.verify()
-                return lock.fence
+            await asyncio.wait_for(lock.acquire(), PATIENCE)
+            taken.set()
+            await done.wait()
+            await asyncio.wait_for(lock.verify(), PATIENCE)
+            return lock.fence
+
+        async def too_late():
+            return await lock.acquire(blocking=False) or await lock.owned() or lock.is_held
 
         second = asyncio.create_task(next_turn())
         await taken.wait()
         with pytest.raises(LockNotOwnedError):
             await lock.release()
+        assert not await lock.owned() and not await asyncio.create_task(too_late())
         done.set()
         assert await second > first
 
@@ -157,8 +163,14 @@ def test_a_reentrant_lock_lets_only_its_own_thread_in_again(guard):
 async def test_a_reentrant_lock_lets_only_its_own_task_in_again(server):
     async with redis_guard.asyncio.Guard(server.connect(redis.asyncio)) as guard:
         lock = guard.lock("lock:a", 1000, reentrant=True, blocking=False)
-        async with lock, lock:
-            assert not await asyncio.create_task(lock.acquire())
+
+        async def rival():
+            return await lock.acquire()
+
+        async with lock:
+            assert await asyncio.wait_for(lock.acquire(), PATIENCE)
+            assert not await asyncio.create_task(rival())
+            await lock.release()
         assert not await lock.locked()
 
 
@@ -176,7 +188,7 @@ async def test_renewal_ends_with_a_task_that_is_cancelled(server):
         lock = guard.lock("lock:a", 1)
 
         async def careless():
-            await lock.acquire()
+            await asyncio.wait_for(lock.acquire(), PATIENCE)
             asyncio.current_task().cancel()
             await asyncio.sleep(PATIENCE)
 

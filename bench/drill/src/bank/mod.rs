@@ -105,7 +105,9 @@ fn trial(database: &Database, fault: Fault, lock: Lock, slow: usize) -> Result<F
     tellers.push(slow);
 
     trade(database, &mut tellers, after, || {}, has_paid_enough)?;
-    Ok(ledger.figures())
+    let figures = ledger.figures();
+    ensure!(figures.payments >= 100 && figures.fences_out_of_order == 0, "{fault:?}: {figures:?}");
+    Ok(figures)
 }
 
 fn key(account: usize) -> String {
@@ -171,8 +173,7 @@ mod tests {
             let run = |lock| {
                 let figures = trial(&database, fault, lock, slow(index)).unwrap();
                 println!("{fault:?}, {lock:?}: {figures:?}");
-                assert!(figures.payments >= 100);
-                assert_eq!((figures.twice_with_fences, figures.fences_out_of_order), (0, 0));
+                assert_eq!(figures.twice_with_fences, 0);
                 figures.twice_without_fences
             };
             // Against a pause the defence is the fence, which one set of books has turned off.

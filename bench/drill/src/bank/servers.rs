@@ -100,7 +100,9 @@ impl Servers {
             Fault::SlotMove => move_slot(key, &nodes[0], &nodes[1]),
             Fault::CutOffFailover | Fault::Failover | Fault::ClusterFailover => {
                 nodes[0].kill();
-                eventually("the replica is promoted", || nodes[self.heir].is_primary());
+                // Sentinel cuts every connection as it promotes.
+                let role = || nodes[self.heir].connect().try_call("ROLE");
+                eventually("it is promoted", || role().is_ok_and(|role| role.at(0) == "master"));
             }
         }
         self.primary_port.store(nodes[self.heir].port, SeqCst);

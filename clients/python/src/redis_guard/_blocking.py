@@ -203,28 +203,26 @@ class Lock(LockFront, redis.lock.Lock):
         blocking_timeout: float | None = None,
         token: str | bytes | None = None,
     ) -> bool:
-        return run(self._acquire(sleep, blocking, blocking_timeout, token))
+        return run(self._acquire(self._turns.enrol(), sleep, blocking, blocking_timeout, token))
 
     def locked(self) -> bool:
         return run(self._locked())
 
     def owned(self) -> bool:
-        return run(self._owned())
+        return run(self._owned(self._caller()))
 
     def verify(self) -> None:
         """Asks the server, and raises LockNotOwnedError unless the lock is still held."""
-        run(self._verify())
+        run(self._verify(self._caller()))
 
     def release(self) -> None:
-        run(self._release())
+        run(self._release(self._caller()))
 
     def do_release(self, expected_token: str | bytes) -> None:
-        run(self._release(expected_token))
+        run(self._release(self._caller(), expected_token))
 
     def do_extend(self, additional_time: float, replace_ttl: bool) -> Literal[True]:
-        run(self._extend(additional_time, replace_ttl))
-        return True
+        return run(self._extend(self._caller(), additional_time, replace_ttl))
 
     def do_reacquire(self) -> Literal[True]:
-        run(self._extend(self._length, True, "reacquire"))
-        return True
+        return run(self._reacquire(self._caller()))

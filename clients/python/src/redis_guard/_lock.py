@@ -4,7 +4,7 @@ import math
 import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from redis.exceptions import LockError, LockNotOwnedError
 
@@ -32,9 +32,10 @@ class LockOptions(TypedDict, total=False):
 
 
 class LockFront:
-    """Stands before one of redis-py's Lock classes, which sets these four attributes."""
+    """Stands before one of redis-py's Lock classes, which sets these attributes."""
 
     name: Any
+    timeout: Any
     sleep: float
     blocking: bool
     blocking_timeout: Any
@@ -70,6 +71,7 @@ class LockFront:
         base.__init__(redis, name, length, sleep, blocking, blocking_timeout, thread_local)
         self.raise_on_release_error = raise_on_release_error
         self._new_hold = partial(_new_hold, guard, self._key, self._length)
+        self._caller = guard._client.runtime.caller
         self._turns = Turns(guard._client.runtime, thread_local, self._new_hold)
         self.local: Any = self._turns
 
@@ -83,7 +85,7 @@ class LockFront:
     @property
     def fence(self) -> int:
         """Greater for each later holder. A store that refuses lower ones is safe from a paused one."""
-        fence = self._turn("read the fence of").hold.fence
+        fence = self._turn(self._caller(), "read the fence of").hold.fence
         if fence is None:
             raise self._error(LockError, "The fence is known only where the lock was acquired")
         return fence
@@ -91,13 +93,18 @@ class LockFront:
     @property
     def is_held(self) -> bool:
         """False once the lock is released, is lost, or may be. It asks no server."""
-        turn = self._turns.current()
+        turn = self._turns.of(self._caller())
         return turn is not None and turn.hold.fence is not None and turn.hold.is_held
 
     async def _acquire(
-        self, sleep: float | None, blocking: bool | None, timeout: float | None, token: Any
+        self,
+        caller: object,
+        sleep: float | None,
+        blocking: bool | None,
+        timeout: float | None,
+        token: Any,
     ) -> bool:
-        if self._is_reentrant and (turn := self._turns.own()):
+        if self._is_reentrant and (turn := self._turns.own(caller)):
             self._require_owned(turn.hold.is_held, "enter")
             turn.depth += 1
             return True
@@ -106,13 +113,14 @@ class LockFront:
             wait = 0
         link, wait = self._link, math.inf if wait is None else wait
         hold = self._new_hold(locks.new_token() if token is None else token)
+        hold.length = self._length = seconds("timeout", self.timeout or self._length)
         if token is None:
             is_ours = await locks.acquire(link, hold, wait)
         else:
             pause = self.sleep if sleep is None else sleep
             is_ours = await locks.acquire_by_polling(link, hold, wait, pause)
         if is_ours:
-            self._watch(link, self._turns.add(hold))
+            self._watch(link, self._turns.add(hold, caller))
         return is_ours
 
     def _watch(self, link: Link, turn: Turn) -> None:
@@ -126,15 +134,15 @@ class LockFront:
         if self._on_lost:
             runtime.spawn(_report_loss(link, turn.hold, self._on_lost))
 
-    async def _release(self, token: Any = None) -> None:
+    async def _release(self, caller: object, token: Any = None) -> None:
         """Without a token, it is the caller's turn that ends."""
         if token is None:
-            turn: Turn | None = self._turn("release")
+            turn: Turn | None = self._turn(caller, "release")
             if turn and turn.depth > 1:
                 turn.depth -= 1
                 return
         else:
-            turn = self._turns.with_token(_encode(token))
+            turn = self._turns.with_token(_encode(token), caller)
         link, hold = self._link, self._hold_of(turn) if turn else self._new_hold(token)
         self._turns.remove(turn)
         was_held, unlock = hold.release(), locks.unlock(hold)
@@ -149,8 +157,10 @@ class LockFront:
             raise
         self._require_owned(was_held and is_freed, "release")
 
-    async def _extend(self, time: float, is_total: bool, action: str = "extend") -> None:
-        link, hold = self._link, self._hold_of(self._turn(action))
+    async def _extend(
+        self, caller: object, time: float, is_total: bool, action: str = "extend"
+    ) -> Literal[True]:
+        link, hold = self._link, self._hold_of(self._turn(caller, action))
         if not is_total:
             time += max(await link.call(("PTTL", self._key)), 0) / 1000
         if time < 0.001:
@@ -158,19 +168,27 @@ class LockFront:
         # Or the next renewal would shorten it again.
         hold.length = max(time, self._length)
         self._require_owned(await hold.renew(link, time), action)
+        return True
 
-    async def _verify(self) -> None:
-        self._require_owned(await self._hold_of(self._turn("verify")).verify(self._link), "verify")
+    async def _reacquire(self, caller: object) -> Literal[True]:
+        # A program may have changed `timeout` since.
+        length = seconds("timeout", self.timeout or self._length)
+        return await self._extend(caller, length, True, "reacquire")
+
+    async def _verify(self, caller: object) -> None:
+        self._require_owned(
+            await self._hold_of(self._turn(caller, "verify")).verify(self._link), "verify"
+        )
 
     async def _locked(self) -> bool:
         return await self._link.call(("GET", self._key)) is not None
 
-    async def _owned(self) -> bool:
-        turn = self._turns.current()
+    async def _owned(self, caller: object) -> bool:
+        turn = self._turns.of(caller)
         return turn is not None and await self._hold_of(turn).verify(self._link)
 
-    def _turn(self, action: str) -> Turn:
-        if turn := self._turns.current():
+    def _turn(self, caller: object, action: str) -> Turn:
+        if turn := self._turns.of(caller):
             return turn
         raise self._error(LockError, f"Cannot {action} an unlocked lock")
 

@@ -1,6 +1,7 @@
 """Tells apart the threads or tasks that take turns with one lock object."""
 
 import threading
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -27,10 +28,18 @@ class Turns:
     ) -> None:
         self._runtime, self._is_thread_local, self._adopt = runtime, is_thread_local, adopt
         self._all: list[Turn] = []
+        self._contenders: weakref.WeakSet[object] = weakref.WeakSet()
         self._mutex = threading.Lock()
 
-    def add(self, hold: Hold) -> Turn:
-        turn = Turn(hold, self._runtime.caller())
+    def enrol(self) -> object:
+        """The caller, who is about to acquire."""
+        caller = self._runtime.caller()
+        if self._is_thread_local and caller is not None:
+            self._contenders.add(caller)
+        return caller
+
+    def add(self, hold: Hold, caller: object) -> Turn:
+        turn = Turn(hold, caller)
         with self._mutex:
             self._all = [*self._all[1 - _MOST :], turn]
         return turn
@@ -39,29 +48,30 @@ class Turns:
         with self._mutex:
             self._all = [other for other in self._all if other is not turn]
 
-    def own(self) -> Turn | None:
-        caller = self._runtime.caller()
+    def own(self, caller: object) -> Turn | None:
         return next((turn for turn in reversed(self._all) if turn.caller is caller), None)
 
-    def current(self) -> Turn | None:
-        """The caller's own, or else the oldest: one who has overrun must not end a later turn."""
-        return self.own() or next(iter(self._visible()), None)
-
-    def with_token(self, token: bytes) -> Turn | None:
-        turns = (self.current(), *self._all)
-        return next((turn for turn in turns if turn and turn.hold.token == token), None)
-
-    def _visible(self) -> list[Turn]:
+    def of(self, caller: object) -> Turn | None:
+        """One who never acquires may act for another: the oldest, so as never to end a later turn."""
+        if (own := self.own(caller)) or caller in self._contenders:
+            return own
         thread = threading.current_thread()
-        return [turn for turn in self._all if turn.thread is thread or not self._is_thread_local]
+        return next(
+            (it for it in self._all if it.thread is thread or not self._is_thread_local), None
+        )
+
+    def with_token(self, token: bytes, caller: object) -> Turn | None:
+        turns = (self.of(caller), *self._all)
+        return next((turn for turn in turns if turn and turn.hold.token == token), None)
 
     @property
     def token(self) -> bytes | None:
-        turn = self.current()
+        turn = self.of(self._runtime.caller())
         return turn.hold.token if turn else None
 
     @token.setter
     def token(self, token: object) -> None:
-        self.remove(self.own())
+        caller = self._runtime.caller()
+        self.remove(self.own(caller))
         if token is not None:
-            self.add(self._adopt(token))
+            self.add(self._adopt(token), caller)

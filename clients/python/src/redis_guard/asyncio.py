@@ -10,6 +10,7 @@ from redis.asyncio import Redis, RedisCluster
 
 from ._client.client import GuardOptions
 from ._client.store import CacheOptions
+from ._connection.runtime import Work
 from ._connection.tasks import Tasks
 from ._decorating import id_finder
 from ._front import CacheFront, GuardFront, found_rows
@@ -204,36 +205,36 @@ class Lock(LockFront, redis.asyncio.lock.Lock):
 
     _guard_class = Guard
 
-    async def acquire(
+    # These note their caller at once, since `wait_for` may run the rest in a task of its own.
+
+    def acquire(
         self,
         blocking: bool | None = None,
         blocking_timeout: float | None = None,
         token: str | bytes | None = None,
         *,
         sleep: float | None = None,
-    ) -> bool:
-        return await self._acquire(sleep, blocking, blocking_timeout, token)
+    ) -> Work[bool]:
+        return self._acquire(self._turns.enrol(), sleep, blocking, blocking_timeout, token)
 
     async def locked(self) -> bool:
         return await self._locked()
 
-    async def owned(self) -> bool:
-        return await self._owned()
+    def owned(self) -> Work[bool]:
+        return self._owned(self._caller())
 
-    async def verify(self) -> None:
+    def verify(self) -> Work[None]:
         """Asks the server, and raises LockNotOwnedError unless the lock is still held."""
-        await self._verify()
+        return self._verify(self._caller())
 
-    async def release(self) -> None:
-        await self._release()
+    def release(self) -> Work[None]:
+        return self._release(self._caller())
 
-    async def do_release(self, expected_token: str | bytes) -> None:
-        await self._release(expected_token)
+    def do_release(self, expected_token: str | bytes) -> Work[None]:
+        return self._release(self._caller(), expected_token)
 
-    async def do_extend(self, additional_time: float, replace_ttl: bool) -> Literal[True]:
-        await self._extend(additional_time, replace_ttl)
-        return True
+    def do_extend(self, additional_time: float, replace_ttl: bool) -> Work[Literal[True]]:
+        return self._extend(self._caller(), additional_time, replace_ttl)
 
-    async def do_reacquire(self) -> Literal[True]:
-        await self._extend(self._length, True, "reacquire")
-        return True
+    def do_reacquire(self) -> Work[Literal[True]]:
+        return self._reacquire(self._caller())

@@ -127,10 +127,14 @@ impl Cache {
             return Ok(None);
         };
         let until = renewal.map_or(until, |length| now + length);
-        let known =
-            self.known_lock(keys, kind).filter(|it| it.until == until && kind == Kind::String);
-        let round = match known {
-            Some(lock) => lock.round,
+        let round = match self.known_lock(keys, kind).filter(|lock| lock.until == until) {
+            Some(lock) => {
+                // The replicas know of it without its key, which a full server takes again at once.
+                if kind != Kind::String {
+                    keys.set_string(token, until);
+                }
+                lock.round
+            }
             None => self.keep_lock(keys, token, until).map(|()| self.replicas.next_round())?,
         };
         self.ask_replicas(round);

@@ -53,6 +53,13 @@ pub struct Candidate {
     pub can_be_promoted: bool,
 }
 
+/// What one Sentinel knows.
+pub struct View {
+    pub candidates: Vec<Candidate>,
+    /// No Sentinel promotes a replica that this primary has not heard for longer.
+    pub longest_silence: Millis,
+}
+
 struct Replica {
     address: String,
     offset: u64,
@@ -64,6 +71,10 @@ struct Replica {
 }
 
 impl Replica {
+    fn among<'a>(&self, candidates: &'a [Candidate]) -> Option<&'a Candidate> {
+        candidates.iter().find(|candidate| candidate.address == self.address)
+    }
+
     fn is_silent(&self, now: Millis) -> bool {
         !self.is_linked || now >= self.heard_at + SILENCE
     }
@@ -215,21 +226,30 @@ impl Replicas {
         self.silent(now) > 0 || self.open_rounds.len() > 1
     }
 
-    /// Stops waiting for those that will not be promoted, until each reports progress.
-    /// `candidates` is every replica that the authority knows of.
-    pub fn review(&mut self, candidates: &[Candidate], now: Millis) {
-        let listed = |replica: &Replica| candidates.iter().find(|it| it.address == replica.address);
+    /// `candidates` is every replica that the cluster has down as this node's.
+    pub fn review_by_cluster(&mut self, candidates: &[Candidate], now: Millis) {
         // Behind NAT, the two sides know a replica by different addresses. Then only numbers tell.
         let is_stranger =
             |it: &&Candidate| self.known.iter().all(|ours| ours.address != it.address);
         let strangers =
             candidates.iter().filter(is_stranger).filter(|it| it.can_be_promoted).count();
-        let unlisted = self.known.iter().filter(|it| listed(it).is_none() && !it.is_silent(now));
+        let unlisted =
+            self.known.iter().filter(|it| it.among(candidates).is_none() && !it.is_silent(now));
         let are_all_heard = strangers <= unlisted.count();
+        self.review(candidates, |unlisted| are_all_heard && unlisted.is_silent(now));
+    }
+
+    /// A replica that this Sentinel does not list may be hidden, or known to the others alone.
+    pub fn review_by_sentinel(&mut self, view: &View, now: Millis) {
+        self.review(&view.candidates, |it| it.heard_at.saturating_add(view.longest_silence) < now);
+    }
+
+    /// Stops waiting for those that will not be promoted, until each reports progress.
+    fn review(&mut self, candidates: &[Candidate], is_out_if_unlisted: impl Fn(&Replica) -> bool) {
         for replica in &mut self.known {
-            replica.is_given_up |= match listed(replica) {
+            replica.is_given_up |= match replica.among(candidates) {
                 Some(candidate) => !candidate.can_be_promoted,
-                None => are_all_heard && replica.is_silent(now),
+                None => is_out_if_unlisted(replica),
             };
         }
     }

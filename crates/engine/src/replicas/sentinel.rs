@@ -3,10 +3,12 @@
 //! A view is the replies to SENTINEL MASTER, REPLICAS and SENTINELS: a line for each server, of
 //! `field=value` words.
 
-use super::{Candidate, field};
+use super::{Candidate, View, field};
 
 /// Sentinel promotes no replica whose link had been down for so many `down-after-milliseconds`.
 const LINK_DOWN_FACTOR: i64 = 10;
+/// The usual `repl-timeout`: a replica can take so long to find that its link is down.
+const UNNOTICED_MS: u64 = 60_000;
 
 #[derive(Clone, Copy)]
 struct Server<'a>(&'a str);
@@ -26,12 +28,11 @@ impl<'a> Server<'a> {
 }
 
 /// `None` unless that Sentinel takes this process for the primary, in good health.
-pub fn candidates(view: &str, run_id: &str) -> Option<Vec<Candidate>> {
+pub fn parse(view: &str, run_id: &str) -> Option<View> {
     let all = |role| view.lines().map(Server).filter(move |server| server.is(role));
     let primary = all("master").find(|it| it.text("flags") == "master")?;
     let peers = primary.number("num-other-sentinels")?;
-    let is_whole = primary.number("num-slaves")? == all("slave").count() as i64;
-    if primary.text("runid") != run_id || !is_whole {
+    if primary.text("runid") != run_id {
         return None;
     }
     let longest_down = primary.number("down-after-milliseconds")?.saturating_mul(LINK_DOWN_FACTOR);
@@ -47,5 +48,6 @@ pub fn candidates(view: &str, run_id: &str) -> Option<Vec<Candidate>> {
             || replica.number("slave-priority") == Some(0)
             || replica.number("master-link-down-time").is_some_and(|it| it > longest_down)),
     };
-    Some(all("slave").map(describe).collect())
+    let longest_silence = u64::try_from(longest_down).ok()? + UNNOTICED_MS;
+    Some(View { candidates: all("slave").map(describe).collect(), longest_silence })
 }

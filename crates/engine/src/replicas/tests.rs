@@ -23,7 +23,7 @@ fn one_cut_off() -> (Replicas, Round) {
 fn a_replica_that_is_cut_off_is_awaited_until_it_is_given_up() {
     let missing_after = |candidates: &[Candidate]| {
         let (mut replicas, round) = one_cut_off();
-        replicas.review(candidates, 2000);
+        replicas.review_by_cluster(candidates, 2000);
         replicas.missing(round, 0)
     };
     assert_eq!(missing_after(&[candidate("a", true), candidate("b", true)]), 1);
@@ -40,7 +40,7 @@ fn a_replica_that_is_cut_off_is_awaited_until_it_is_given_up() {
 fn one_that_was_given_up_is_awaited_again_once_it_makes_progress() {
     let (mut replicas, round) = one_cut_off();
     replicas.survey(vec![link("a", 10), link("b", 0)], 3000);
-    replicas.review(&[candidate("a", true), candidate("b", false)], 3000);
+    replicas.review_by_cluster(&[candidate("a", true), candidate("b", false)], 3000);
     replicas.survey(vec![link("a", 10), link("b", 0)], 4000);
     assert_eq!(replicas.missing(round, 0), 0);
     replicas.survey(vec![link("a", 10), link("b", 0), link("b", 5)], 5000);
@@ -96,11 +96,11 @@ fn a_sentinel_is_believed_only_while_it_is_with_the_majority_and_this_primary() 
     let verdict = |primary: &str, replica: &str, peers_heard: [u32; 2]| {
         let peers = peers_heard.map(|ms| format!("flags=sentinel last-ok-ping-reply={ms}\n"));
         let view = format!(
-            "{primary} down-after-milliseconds=1000 num-slaves=1 num-other-sentinels=2\n\
+            "{primary} down-after-milliseconds=1000 num-other-sentinels=2\n\
              ip=h port=1 {replica}\n{}",
             peers.concat()
         );
-        sentinel::candidates(&view, "me").map(|all| all[0].can_be_promoted)
+        sentinel::parse(&view, "me").map(|view| view.candidates[0].can_be_promoted)
     };
     let (us, down) = ("runid=me flags=master", "flags=s_down,slave s-down-time=500");
     assert_eq!(verdict(us, "flags=slave,disconnected slave-priority=100", [0, 0]), Some(true));
@@ -111,5 +111,17 @@ fn a_sentinel_is_believed_only_while_it_is_with_the_majority_and_this_primary() 
     assert_eq!(verdict(us, "flags=slave master-link-down-time=11000", [0, 0]), Some(false));
     assert_eq!(verdict("runid=other flags=master", down, [0, 0]), None);
     assert_eq!(verdict("runid=me flags=master,failover_in_progress", down, [0, 0]), None);
-    assert_eq!(verdict(us, "", [0, 0]), None, "a replica is left out");
+}
+
+#[test]
+fn a_replica_that_one_sentinel_does_not_list_is_awaited_until_none_would_promote_it() {
+    let view =
+        "runid=me flags=master down-after-milliseconds=1000 num-other-sentinels=0 num-slaves=2
+        ip=old port=1 flags=s_down,slave s-down-time=900000";
+    let view = sentinel::parse(view, "me").unwrap();
+    let (mut replicas, round) = one_cut_off();
+    for (now, missing) in [(2000, 1), (71_000, 1), (71_001, 0)] {
+        replicas.review_by_sentinel(&view, now);
+        assert_eq!(replicas.missing(round, 0), missing);
+    }
 }

@@ -110,9 +110,9 @@ class Tasks:
         except RuntimeError:
             return None
 
-    def has_gone(self, caller: "asyncio.Task[Any]", is_thread_local: bool) -> bool:
-        # One that has returned may have been made only to acquire, as `wait_for` does.
-        return caller.cancelled()
+    def has_gone(self, caller: "asyncio.Task[Any] | None", is_thread_local: bool) -> bool:
+        # One that has returned may have handed the lock to another.
+        return caller is not None and caller.cancelled()
 
     def connection(
         self, connection_class: Any, settings: dict[str, Any], timeout: float

@@ -80,6 +80,9 @@ final class Hold {
   }
 
   synchronized CompletionStage<Void> lost() {
+    if (!isReleased && until.hasPassed()) {
+      return CompletableFuture.completedStage(null);
+    }
     if (loss == null) {
       loss = new CompletableFuture<>();
       awaitEnd();
