@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicU16, Ordering::SeqCst};
-use testkit::{Cluster, Sentinel, Server, eventually};
+use testkit::{Cluster, Connection, Sentinel, Server, eventually};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -101,7 +101,7 @@ impl Servers {
             Fault::CutOffFailover | Fault::Failover | Fault::ClusterFailover => {
                 nodes[0].kill();
                 // Sentinel cuts every connection as it promotes.
-                let role = || nodes[self.heir].connect().try_call("ROLE");
+                let role = || Connection::open(&nodes[self.heir].url())?.try_call("ROLE");
                 eventually("it is promoted", || role().is_ok_and(|role| role.at(0) == "master"));
             }
         }

@@ -223,6 +223,8 @@ export class Servers {
       const address = await sentinel.call(`SENTINEL GET-MASTER-ADDR-BY-NAME ${SERVICE}`);
       return String(address) === `${HOST},${next.port}`;
     });
+    // Sentinel cuts every connection as it promotes.
+    await eventually("the new primary answers", () => next.call("PING"));
   }
 
   /** A primary with no slots, or the replica of one. */
