@@ -79,6 +79,7 @@ impl Servers {
         let nodes = self.nodes.lock();
         if self.fault.cuts_link() || self.fault == Fault::Failover {
             nodes[0].await_replica();
+            nodes[self.heir].catch_up_with(&nodes[0]);
         }
         if self.fault.cuts_link() {
             nodes[self.heir].cut_link();
