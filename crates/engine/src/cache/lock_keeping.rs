@@ -64,6 +64,18 @@ impl Cache {
         Ok(())
     }
 
+    pub(super) fn put_key_back<K: Keyspace>(
+        &mut self,
+        keys: &mut K,
+        token: &K::Arg,
+        until: Millis,
+    ) {
+        keys.set_string(token, until);
+        if let Some(lock) = self.locks.get_mut(key_of(keys)) {
+            lock.may_be_evicted = false;
+        }
+    }
+
     #[inline]
     pub(super) fn forget_lock<K: Keyspace>(&mut self, keys: &mut K, token: &K::Arg) {
         self.locks.remove(key_of(keys));

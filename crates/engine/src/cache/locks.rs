@@ -127,13 +127,13 @@ impl Cache {
             return Ok(None);
         };
         let until = renewal.map_or(until, |length| now + length);
-        let round = match self.known_lock(keys, kind).filter(|lock| lock.until == until) {
-            Some(lock) => {
-                // The replicas know of it without its key, which a full server takes again at once.
-                if kind != Kind::String {
-                    keys.set_string(token, until);
-                }
-                lock.round
+        let known = self.known_lock(keys, kind).filter(|lock| lock.until == until);
+        let round = match known.map(|lock| lock.round) {
+            Some(round) if kind == Kind::String => round,
+            // The replicas know of it without its key, which a full server takes again at once.
+            Some(round) => {
+                self.put_key_back(keys, token, until);
+                round
             }
             None => self.keep_lock(keys, token, until).map(|()| self.replicas.next_round())?,
         };
