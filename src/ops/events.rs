@@ -67,6 +67,8 @@ fn role_changed(ctx: &Context) {
     let is_replica = ctx.flags().is_replica();
     IS_REPLICA.store(is_replica, Ordering::Relaxed);
     operation::on_cache(ctx, |cache| cache.set_role(is_replica));
+    // Until a new primary has seen a lock's key, it takes a DEL of that for an eviction.
+    locks::tick(ctx);
 }
 
 /// With `replica-read-only no`, the server would let a replica grant leases and locks of its own.

@@ -189,6 +189,17 @@ fn a_promoted_replica_knows_of_a_lock_that_was_evicted_or_is_older_than_its_snap
 }
 
 #[test]
+fn a_del_just_after_a_promotion_is_not_taken_for_an_eviction() {
+    without(&[Setting::MinReplicas], "the new primary has no replica");
+    let primary = Server::start();
+    let replica = primary.replica(&["--hz", "1"]);
+    primary.connect().call("GUARD.LOCK k 1h TOKEN mine");
+    replica.catch_up_with(&primary);
+    Script::on(&replica)
+        .run("REPLICAOF NO ONE\nsleep 20\nPING\nDEL k => 1\nGUARD.VERIFY k mine => [0 0]");
+}
+
+#[test]
 fn the_table_of_locks_is_bounded_and_empties_however_they_end() {
     without(&[Setting::Eviction], "it sets its own limit");
     let server = Server::with(&["--maxmemory", "25mb", "--maxmemory-policy", "allkeys-lru"]);

@@ -114,9 +114,12 @@ impl Cache {
         let expiry = keys.expiry().map_or(FOREVER, |expiry| expiry.min(FOREVER));
         let Some(lock) = self.locks.get_mut(key_of(keys)) else { return false };
         let is_in_key = stands && kind == Kind::String;
-        lock.may_be_evicted &= !is_in_key;
+        let was_in_doubt = is_in_key && std::mem::take(&mut lock.may_be_evicted);
         let until = if is_in_key { expiry } else { lock.until };
         if is_in_key && until == lock.until && self.replicas.all_heard(lock.round) {
+            if was_in_doubt {
+                self.locks.extend_audit();
+            }
             return false;
         }
         let token = K::new_arg(lock.token());
