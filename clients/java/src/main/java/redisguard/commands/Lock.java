@@ -124,7 +124,12 @@ public final class Lock implements GuardLock {
     if (!closed.getAndSet(true)) {
       boolean wasHeld = hold.release();
       var reply = connections.send(Request.guard("UNLOCK", key).add(token));
-      requireHeld(wasHeld && Request.isOne(Errors.uninterruptibly(() -> connections.await(reply))));
+      try {
+        requireHeld(Request.isOne(Errors.uninterruptibly(() -> connections.await(reply))));
+      } finally {
+        // A loss matters more to the caller than a failure to release.
+        requireHeld(wasHeld);
+      }
     }
   }
 
