@@ -81,13 +81,16 @@ const TABLE: &[Command] = table! {
     "guard.await" "key timeout",
         AS_WRITE, READS, feeds::await_feed,
         "Waits until the key's follower has applied all that the database has committed.";
-    "guard.setjitter" "key value [ttl [jitter]] [STALE duration|FOREVER] [EARLY duration] [TOKEN token] [TAGS count tag [tag ...]]",
+    "guard.setjitter" "key value [ttl [jitter]] [STALE duration|FOREVER] [EARLY duration] [TOKEN token] [SINCE checkpoint] [TAGS count tag [tag ...]]",
         STORE, WRITES, write::set_jitter,
         "Caches a value for its TTL plus a random part.";
+    "guard.checkpoint" "",
+        WRITE, Keys::AllShards, write::checkpoint,
+        "Returns what lets a later write store its value only if its key has not been written since.";
     "guard.expirejitter" "key ttl [jitter]",
         WRITE, WRITES, write::expire_jitter,
         "Sets a key's TTL, plus a random part.";
-    "guard.setnull" "key [ttl] [DELETED] [TOKEN token] [TAGS count tag [tag ...]]",
+    "guard.setnull" "key [ttl] [DELETED] [TOKEN token] [SINCE checkpoint] [TAGS count tag [tag ...]]",
         STORE, WRITES, write::set_null,
         "Records that a row does not exist.";
     "guard.invalidate" "key [FILTER filter id] [SOFT duration] [SETTLE duration] [CACHED] [KEEPVALUE]",

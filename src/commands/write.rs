@@ -6,15 +6,15 @@ use super::args::{
 use super::tags::{TAGS, parse_invalidation, parse_tags};
 use crate::host::{Context, Str};
 use crate::ops::{filters, operation, second_key};
-use guard_engine::cache::{Fill, Finding, Invalidation};
+use guard_engine::cache::{Cache, Fill, Finding, Invalidation};
 use guard_engine::duration::Bounds;
 use guard_engine::ttl::{Jitter, Lifetime, parse_stale};
 use guard_engine::{Error, Millis};
 
 const INVALIDATE: [Keyword; 5] =
     [("FILTER", 2), ("SOFT", 1), ("SETTLE", 1), ("CACHED", 0), ("KEEPVALUE", 0)];
-const SET_JITTER: [Keyword; 4] = [("STALE", 1), ("EARLY", 1), ("TOKEN", 1), TAGS];
-const SET_NULL: [Keyword; 3] = [("DELETED", 0), ("TOKEN", 1), TAGS];
+const SET_JITTER: [Keyword; 5] = [("STALE", 1), ("EARLY", 1), ("TOKEN", 1), ("SINCE", 1), TAGS];
+const SET_NULL: [Keyword; 4] = [("DELETED", 0), ("TOKEN", 1), ("SINCE", 1), TAGS];
 
 #[inline]
 fn parse_jitter(arg: Option<impl Arg>) -> Result<Option<Jitter>, Error> {
@@ -26,7 +26,7 @@ pub fn parse_set_jitter<A: Arg>(args: &[A]) -> Result<(A, Fill<A>), Error> {
     let ([key, value], rest) = leading(args)?;
     let ([ttl, jitter], rest) = positional(rest, &SET_JITTER);
     let (ttl, jitter) = (some_duration("ttl", ttl, Bounds::TTL)?, parse_jitter(jitter)?);
-    let [stale, early, token, tags] = options(rest, &SET_JITTER)?;
+    let [stale, early, token, since, tags] = options(rest, &SET_JITTER)?;
     let stale = one(stale).map(|arg| parsed("STALE", arg, parse_stale)).transpose()?;
     let early = some_duration("EARLY", one(early), Bounds::ANY)?;
     Ok((
@@ -34,6 +34,7 @@ pub fn parse_set_jitter<A: Arg>(args: &[A]) -> Result<(A, Fill<A>), Error> {
         Fill {
             finding: Finding::Value(value, Lifetime { ttl, jitter, stale, early }),
             token: one(token),
+            since: one(since),
             tag_hashes: parse_tags(tags)?,
         },
     ))
@@ -42,7 +43,7 @@ pub fn parse_set_jitter<A: Arg>(args: &[A]) -> Result<(A, Fill<A>), Error> {
 pub fn parse_set_null<A: Arg>(args: &[A]) -> Result<(A, Fill<A>), Error> {
     let ([key], rest) = leading(args)?;
     let ([ttl], rest) = positional(rest, &SET_NULL);
-    let [deleted, token, tags] = options(rest, &SET_NULL)?;
+    let [deleted, token, since, tags] = options(rest, &SET_NULL)?;
     let ttl = match deleted {
         Some(_) => some_duration("ttl", ttl, Bounds::TTL)?,
         None => some_duration("ttl, without DELETED,", ttl, Bounds::NULL_TTL)?,
@@ -52,6 +53,7 @@ pub fn parse_set_null<A: Arg>(args: &[A]) -> Result<(A, Fill<A>), Error> {
         Fill {
             finding: Finding::Nothing { ttl, deleted: deleted.is_some() },
             token: one(token),
+            since: one(since),
             tag_hashes: parse_tags(tags)?,
         },
     ))
@@ -73,6 +75,11 @@ pub(super) fn set_jitter(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> 
 
 pub(super) fn set_null(ctx: &mut Context, args: &[&Str]) -> Result<(), Error> {
     fill(ctx, parse_set_null(args)?)
+}
+
+pub(super) fn checkpoint(ctx: &mut Context, _: &[&Str]) -> Result<(), Error> {
+    ctx.reply_bytes(&operation::on_cache(ctx, Cache::checkpoint).text());
+    Ok(())
 }
 
 pub fn parse_expire_jitter<A: Arg>(args: &[A]) -> Result<(A, Millis, Option<Jitter>), Error> {

@@ -10,7 +10,7 @@ fn every_command_has_a_summary_and_stands_in_the_manual() {
     let server = Server::start();
     let mut redis = server.connect();
     let names = redis.call("COMMAND LIST FILTERBY MODULE guard").items();
-    assert_eq!(names.len(), 39);
+    assert_eq!(names.len(), 40);
     for name in names.iter().map(ToString::to_string) {
         let docs = redis.call(format!("COMMAND DOCS {name}")).at(1);
         assert!(docs.field("summary").to_string().ends_with('.'), "{name}");

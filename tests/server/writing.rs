@@ -218,3 +218,21 @@ fn a_large_value_stays_whole_while_its_head_is_rewritten_in_place() {
     script.run("GUARD.INVALIDATE k SOFT 1h SETTLE 1h");
     assert!(script.call("GUARD.GET k").at(1) == value.as_str());
 }
+
+#[test]
+fn a_write_with_a_checkpoint_lands_only_if_its_key_has_had_no_other() {
+    for other in ["GUARD.SETJITTER k b", "GUARD.SETNULL k DELETED", "GUARD.INVALIDATE k"] {
+        run(&format!(
+            "
+            GUARD.CHECKPOINT                  => $before
+            {other}
+            GUARD.SETJITTER k a SINCE $before => nil
+            GUARD.SETNULL k SINCE $before     => nil
+            GUARD.SETJITTER j a SINCE $before => OK
+            GUARD.SETJITTER i a SINCE unknown => nil
+            GUARD.CHECKPOINT                  => $after
+            GUARD.SETJITTER k a SINCE $after  => OK
+            "
+        ));
+    }
+}

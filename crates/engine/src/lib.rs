@@ -25,6 +25,7 @@ pub mod lost_leases;
 pub mod memory_limits;
 pub mod policy;
 pub mod queue;
+pub mod recent_writes;
 pub mod record;
 pub mod replicas;
 pub mod tags;

@@ -35,7 +35,7 @@ fn use_key(cache: &mut Cache, name: &[u8]) {
     let marker = Finding::Nothing { ttl: None, deleted: false };
     for finding in [Finding::Value(name, Lifetime::default()), marker] {
         assert_eq!(
-            cache.fill(keys, &Fill { finding, token: None, tag_hashes: Vec::new() }),
+            cache.fill(keys, &Fill { finding, token: None, since: None, tag_hashes: Vec::new() }),
             Ok(true)
         );
         let reading = cache.read_only(keys, &Read::default());

@@ -19,9 +19,10 @@ const NEEDED: [&str; 6] = [
 ];
 const NEEDED_IN_A_CLUSTER: [&str; 2] = ["cluster slots", "cluster nodes"];
 const NEEDED_WITH_A_FILTER: [&str; 2] = ["guard.bfadd KEY id", "guard.bfcheck KEY id"];
-/// An application that uses no replica, follower, tag or lock can do without these.
-const USUAL: [&str; 5] = [
+/// An application that uses no replica, follower, put, tag or lock can do without these.
+const USUAL: [&str; 6] = [
     "guard.await KEY 1s",
+    "guard.checkpoint",
     "guard.get_ro KEY",
     "guard.invalidatetag tag",
     "guard.lock KEY 1s",

@@ -35,6 +35,7 @@ use super::lease::Lease;
 use super::lost_leases::{EvictedLeases, ReleasedLeases};
 use super::policy::{LevelChange, PolicyRegistry};
 use super::queue::{Queue, Ticket};
+use super::recent_writes::RecentWrites;
 use super::replicas::Replicas;
 use super::tags::{History, Limit, TagRecord};
 use super::token::Token;
@@ -70,6 +71,7 @@ pub struct Cache {
     callers: Callers,
     evicted_leases: EvictedLeases,
     released_leases: ReleasedLeases,
+    recent_writes: RecentWrites,
     queue: Queue<WaitRequest>,
     /// Of waiters that have been served, until the server calls them back.
     results: BTreeMap<Ticket, WaitResult>,
@@ -119,6 +121,7 @@ impl Cache {
             rng,
             evicted_leases: EvictedLeases::default(),
             released_leases: ReleasedLeases::default(),
+            recent_writes: RecentWrites::default(),
             queue: Queue::default(),
             results: BTreeMap::new(),
             polls: false,

@@ -18,6 +18,8 @@ pub enum Finding<A> {
 pub struct Fill<A> {
     pub finding: Finding<A>,
     pub token: Option<A>,
+    /// Checkpoints, in place of a token.
+    pub since: Option<A>,
     /// Empty for no tags.
     pub tag_hashes: Vec<u8>,
 }
@@ -30,13 +32,23 @@ pub struct Invalidation {
 }
 
 impl Cache {
-    /// False if the token no longer holds, or the key is a lock.
+    pub fn checkpoint(&mut self) -> Token {
+        self.recent_writes.checkpoint(self.epoch)
+    }
+
+    /// False if the token or the checkpoint no longer holds, or the key is a lock.
     pub fn fill<K: Keyspace>(&mut self, keys: &mut K, fill: &Fill<&K::Arg>) -> Result<bool, Error> {
         let now = self.clock.wall();
         let kind = keys.open(Access::Write);
-        if self.is_lock(keys, kind) {
+        let is_overtaken = fill.since.is_some_and(|checkpoints| {
+            !self.recent_writes.is_unwritten_since(keys.name(), checkpoints.as_ref(), self.epoch)
+        });
+        if is_overtaken || self.is_lock(keys, kind) {
             self.policies.of(keys.name()).counters.count(Event::FillRefused);
             return Ok(false);
+        }
+        if fill.token.is_none() {
+            self.recent_writes.record(keys.name());
         }
         // The follower may already have applied a later insert, whose row this marker would hide.
         if matches!(fill.finding, Finding::Nothing { deleted: true, .. })
@@ -138,6 +150,7 @@ impl Cache {
             return Ok(false);
         }
         let mut entry = self.entry(keys, kind)?;
+        self.recent_writes.record(keys.name());
         let held_anything = entry.invalidate(now, call.soft, call.settle);
         keys.save(entry)?;
         if !held_anything {

@@ -30,7 +30,7 @@ impl Node {
         let (finding, tag_hashes) =
             (Finding::Value(name, Lifetime::default()), tags::hash(name).to_le_bytes().to_vec());
         self.cache
-            .fill(key, &Fill { finding, token: Some(&token.text()[..]), tag_hashes })
+            .fill(key, &Fill { finding, token: Some(&token.text()[..]), since: None, tag_hashes })
             .unwrap();
         false
     }

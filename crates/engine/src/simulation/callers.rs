@@ -164,7 +164,7 @@ impl World {
         };
         let has_landed = self
             .run(ROWS[row], |cache, key| {
-                cache.fill(key, &Fill { finding, token, tag_hashes: hashes_for(row) })
+                cache.fill(key, &Fill { finding, token, since: None, tag_hashes: hashes_for(row) })
             })
             .unwrap();
         self.oracle.rows[row].evicted_lease_until = 0;

@@ -88,7 +88,7 @@ impl World {
         }
         let hard = Invalidation { soft: 0, settle: self.length_or_zero() };
         let finding = Finding::Nothing { ttl: None, deleted: true };
-        let fill = Fill { finding, token: None, tag_hashes: Vec::new() };
+        let fill = Fill { finding, token: None, since: None, tag_hashes: Vec::new() };
         let way = self.rng.random_range(0..5);
         let has_changed = self.run(LOCK, |cache, key| match way {
             0 => cache.invalidate_cached(key, hard),

@@ -153,7 +153,7 @@ impl World {
         let nothing = Finding::Nothing { ttl: None, deleted: false };
         let finding =
             value.as_ref().map_or(nothing, |it| Finding::Value(&it[..], Lifetime::default()));
-        let fill = Fill { finding, token: Some(&token[..]), tag_hashes: Vec::new() };
+        let fill = Fill { finding, token: Some(&token[..]), since: None, tag_hashes: Vec::new() };
         self.cache.fill(&mut self.server.key(&key(row)), &fill).unwrap();
     }
 
