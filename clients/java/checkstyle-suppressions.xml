@@ -3,5 +3,5 @@
   "https://checkstyle.org/dtds/suppressions_1_2.dtd">
 <suppressions>
   <!-- These methods are public only for the layer above. -->
-  <suppress checks="MissingJavadocMethod" files="redisguard.(checks|client|connection|commands|loading|localfilter)."/>
+  <suppress checks="MissingJavadocMethod" files="redisguard.(checks|client|connection|commands|loading|localfilter|memory|values)."/>
 </suppressions>

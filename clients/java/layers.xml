@@ -23,13 +23,24 @@
     <allow pkg="redisguard.localfilter"/>
     <allow pkg="redisguard.loading"/>
   </subpackage>
+  <subpackage name="memory">
+    <allow pkg="redisguard.connection"/>
+    <allow pkg="redisguard.memory"/>
+  </subpackage>
+  <subpackage name="values">
+    <allow pkg="redisguard.values"/>
+  </subpackage>
   <subpackage name="client">
+    <allow pkg="redisguard.memory"/>
+    <allow pkg="redisguard.values"/>
     <allow pkg="redisguard.connection"/>
     <allow pkg="redisguard.commands"/>
     <allow pkg="redisguard.localfilter"/>
     <allow pkg="redisguard.loading"/>
   </subpackage>
   <subpackage name="spring">
+    <allow pkg="redisguard.spring"/>
+    <allow pkg="redisguard.values"/>
     <allow pkg="redisguard.connection"/>
   </subpackage>
 </import-control>

@@ -52,6 +52,7 @@ public final class CacheOptions {
         Math.min(USUAL_COPY_BYTES, Runtime.getRuntime().maxMemory() / 4);
     public Duration syncInterval = ofMillis(5);
     public FilterSource filterSource;
+    public Tracer tracer = Tracer.NONE;
 
     /** For the cache's own, or a read's. */
     public void checkMaxStaleness(Duration most) {
@@ -225,6 +226,10 @@ public final class CacheOptions {
   /** The one caller who must refresh a value does so on its own thread, with its context. */
   public CacheOptions refreshInline(boolean isInline) {
     return with(copy -> copy.refreshesInline = isInline);
+  }
+
+  public CacheOptions tracer(Tracer tracer) {
+    return with(copy -> copy.tracer = requireNonNull(tracer, "tracer"));
   }
 
   /** These options, with a settle window and own errors where they have none. */

@@ -13,6 +13,11 @@ public interface Codec<V> {
 
   V decode(byte[] bytes) throws Exception;
 
+  /** Whether what it has decoded from these bytes never changes, so that callers may share it. */
+  default boolean isImmutable(byte[] bytes) {
+    return false;
+  }
+
   /** A codec from two functions, such as a JSON mapper's. */
   static <V> Codec<V> of(Conversion<V, byte[]> encoder, Conversion<byte[], V> decoder) {
     return new Codec<>() {

@@ -5,6 +5,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.Optional;
 import java.util.stream.Stream;
+import redisguard.checks.Checks;
 
 /** A client of the guard module. Make one for the process and share it. */
 public interface Guard extends AutoCloseable {
@@ -30,7 +31,13 @@ public interface Guard extends AutoCloseable {
 
   /** The same from Lettuce URIs, whose timeouts will be set to the builder's. */
   static GuardBuilder cluster(List<RedisURI> uris) {
+    Checks.that(!uris.isEmpty(), "at least one URL is needed");
     return new GuardBuilder(List.copyOf(uris), true);
+  }
+
+  /** For tests: caches, filters, locks and rate limits that live in this one object. */
+  static GuardBuilder inMemory() {
+    return new GuardBuilder(List.of(), false);
   }
 
   <V> GuardedCache<V> cache(CacheOptions options, Codec<V> codec);

@@ -18,7 +18,9 @@ public final class GuardBuilder {
 
   /** Internal: what the methods of these names have set. It is read only while connecting. */
   public static final class Settings {
+    /** None for a Guard in memory. */
     public List<RedisURI> uris;
+
     public boolean isCluster;
     public SslOptions ssl = SslOptions.create();
     public Duration timeout = ofSeconds(2);
@@ -42,7 +44,6 @@ public final class GuardBuilder {
   }
 
   GuardBuilder(List<RedisURI> uris, boolean isCluster) {
-    Checks.that(!uris.isEmpty(), "at least one URL is needed");
     settings.uris = uris;
     settings.isCluster = isCluster;
   }

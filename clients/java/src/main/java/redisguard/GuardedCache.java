@@ -12,6 +12,8 @@ import java.util.stream.Stream;
 public interface GuardedCache<V> {
   CacheOptions options();
 
+  Codec<V> codec();
+
   /** A cache of the same client and codec, with other options. */
   GuardedCache<V> withOptions(CacheOptions other);
 
@@ -99,6 +101,15 @@ public interface GuardedCache<V> {
 
   /** As put, for a value that is known to be the newest: it ends the key's settle window. */
   void replace(String id, V value);
+
+  /**
+   * As replace, but it invalidates if another has written the key since that checkpoint, so racing
+   * writers cannot cross.
+   */
+  void replace(String id, V value, String checkpoint);
+
+  /** Call before the database commits the row that will be given to replace. */
+  String checkpoint();
 
   /** Removes this cache's values, by a SCAN of the whole server. With settle it does so twice. */
   void clear();

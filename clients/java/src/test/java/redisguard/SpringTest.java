@@ -50,7 +50,7 @@ class SpringTest extends OneServer {
     }
 
     @Cacheable("order")
-    public String findUnguarded(int id) throws Exception {
+    public String findWithoutSync(int id) throws Exception {
       return db.load("" + id);
     }
 
@@ -104,7 +104,7 @@ class SpringTest extends OneServer {
   void twoApplicationsLoadOnceAndEvictForEachOther() throws Exception {
     var apps = List.of(application(ORDERS), application(ORDERS));
     db.hold();
-    var readers = inThreads(20, index -> apps.get(index % 2).find(1));
+    var readers = inThreads(20, n -> apps.get(n % 2).findWithoutSync(1));
     redis.awaitBlocked(1);
     db.resume();
     assertEquals(Collections.nCopies(20, "one"), join(readers));
@@ -119,8 +119,8 @@ class SpringTest extends OneServer {
     for (int round = 0; round < 2; round++) {
       assertEquals("one", orders.find(1));
       assertNull(orders.find(9));
-      assertEquals("two", orders.findUnguarded(2));
-      assertNull(orders.findUnguarded(8));
+      assertEquals("two", orders.findWithoutSync(2));
+      assertNull(orders.findWithoutSync(8));
     }
     assertEquals(4, db.queries.get());
     assertEquals("1", redis.call("EXISTS order:1"));

@@ -32,6 +32,7 @@ final class Steps {
   /** One copy of a step, on a thread of its own. */
   private record Copy(Thread thread, CompletableFuture<List<String>> results) {}
 
+  /** With no servers, the client is one in memory. */
   Steps(Topology servers, JsonNode scenario) {
     this.servers = servers;
     this.scenario = scenario;
@@ -45,7 +46,9 @@ final class Steps {
   }
 
   void run() {
-    servers.reset(scenario.has("policy") ? scenario.get("policy").toString() : null);
+    if (servers != null) {
+      servers.reset(scenario.has("policy") ? scenario.get("policy").toString() : null);
+    }
     words(scenario.path("rows").asText("1..3"), 0).forEach(id -> db.rows.put(id, "v" + id));
     try (verbs) {
       try {

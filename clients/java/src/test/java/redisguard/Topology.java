@@ -13,7 +13,7 @@ import redisguard.connection.Errors;
 
 /** The servers of a scenario: one node, a primary and a replica under Sentinel, or a cluster. */
 final class Topology implements AutoCloseable {
-  private final List<Server> primaries = new ArrayList<>();
+  final List<Server> primaries = new ArrayList<>();
   Server replica;
   Server sentinel;
 

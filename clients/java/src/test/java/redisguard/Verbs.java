@@ -135,10 +135,11 @@ final class Verbs implements AutoCloseable {
 
   private void open(List<String> names, JsonNode step) {
     CacheOptions options = ScenarioSettings.cache(step.path("cache"), db);
+    GuardBuilder builder = servers == null ? Guard.inMemory() : servers.client();
     Guard guard =
         names.size() > 1
             ? clients.get(names.get(1))
-            : ScenarioSettings.client(servers.client(), step.path("client")).connect();
+            : ScenarioSettings.client(builder, step.path("client")).connect();
     clients.put(names.get(0) + " " + clients.size(), guard);
     clients.put(names.get(0), guard);
     caches.put(names.get(0), guard.cache(options, ScenarioSettings.codec(step.path("cache"))));

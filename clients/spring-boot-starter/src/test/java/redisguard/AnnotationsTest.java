@@ -7,6 +7,7 @@ import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertSame;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 import static redisguard.Threads.eventually;
 import static redisguard.Threads.inThread;
 import static redisguard.Threads.inThreads;
@@ -19,6 +20,8 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Future;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.aspectj.lang.JoinPoint;
 import org.aspectj.lang.annotation.Aspect;
@@ -31,6 +34,7 @@ import org.springframework.cache.annotation.Caching;
 import org.springframework.cache.annotation.CachingConfigurer;
 import org.springframework.cache.interceptor.CacheErrorHandler;
 import org.springframework.cache.interceptor.LoggingCacheErrorHandler;
+import org.springframework.core.task.VirtualThreadTaskExecutor;
 import org.springframework.transaction.reactive.TransactionContextManager;
 import reactor.core.publisher.Flux;
 import reactor.core.publisher.Mono;
@@ -110,6 +114,21 @@ class AnnotationsTest extends Application {
       return db.load(id);
     }
 
+    @Cacheable({"order", "archive"})
+    public String findInEither(String id) throws Exception {
+      return db.load(id);
+    }
+
+    @Cacheable("archive")
+    public String findArchived(String id) throws Exception {
+      return db.load(id);
+    }
+
+    @CachePut(cacheNames = "list", key = "#user")
+    public List<String> putList(String user) {
+      return List.of("put");
+    }
+
     @Cacheable("order")
     public String findTwo(String id, String tenant) {
       return id + tenant;
@@ -178,7 +197,7 @@ class AnnotationsTest extends Application {
           db.resume();
           assertEquals(Collections.nCopies(10, "row"), join(readers));
           assertEquals(1, db.queries.get(), id);
-          assertEquals("\"row\"", redis.call("GET order:" + id));
+          assertEquals("string", redis.call("TYPE order:" + id));
         });
   }
 
@@ -316,9 +335,44 @@ class AnnotationsTest extends Application {
   }
 
   @Test
+  void putIntoTaggedCacheDoesNotOutliveTheTags() throws Exception {
+    Orders orders = orders();
+    orders.putList("7");
+    orders.touch("user:7");
+    assertEquals(List.of("one", "two"), orders.listOf("7"));
+  }
+
+  @Test
+  void everyNamedCacheIsReadAndOnlyTheMethodFillsThem() throws Exception {
+    Orders orders = orders();
+    assertEquals("one", orders.findInEither("1"));
+    assertEquals("two", orders.findArchived("2"));
+    assertEquals("two", orders.findInEither("2"));
+    assertEquals(List.of("one", "one"), List.of(orders.find("1"), orders.findArchived("1")));
+    assertEquals(2, db.queries.get());
+    assertEquals("MISS", redis.call("GUARD.GET_RO order:2", 0));
+  }
+
+  @Test
+  void virtualThreadsShareOneLoad() throws Exception {
+    assumeTrue(Runtime.version().feature() >= 21, "this Java has no virtual threads");
+    Orders orders = orders();
+    db.hold();
+    var threads = new VirtualThreadTaskExecutor();
+    var reads = IntStream.range(0, 2000).mapToObj(n -> threads.submit(() -> orders.find("1")));
+    final List<Future<String>> started = reads.toList();
+    db.awaitQueries(1);
+    db.resume();
+    assertEquals(Collections.nCopies(2000, "one"), join(started));
+    assertEquals(1, db.queries.get());
+  }
+
+  @Test
   void noEvictionIsLostToAnothersFailure() throws Exception {
     Orders orders = orders();
-    List.of("1", "2").forEach(id -> redis.call("SET order:" + id + " \"old\""));
+    db.rows.putAll(Map.of("1", "old", "2", "old"));
+    assertEquals(List.of("old", "old"), List.of(orders.find("1"), orders.find("2")));
+    db.rows.putAll(Map.of("1", "one", "2", "two"));
     redis.call("CONFIG SET min-replicas-to-write 1");
     orders.evict("1");
     assertEquals(List.of("one", "two"), List.of(orders.find("1"), orders.find("2")));

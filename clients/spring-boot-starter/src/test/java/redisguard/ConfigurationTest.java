@@ -13,14 +13,17 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
-import org.springframework.boot.actuate.health.HealthIndicator;
+import org.springframework.boot.autoconfigure.service.connection.ConnectionDetails;
 import org.springframework.cache.Cache;
 import org.springframework.cache.CacheManager;
 import org.springframework.cache.support.NoOpCacheManager;
 import org.springframework.context.ApplicationContext;
 import org.springframework.context.annotation.Bean;
+import org.springframework.core.env.Environment;
+import org.springframework.expression.spel.standard.SpelExpressionParser;
 import redisguard.boot.GuardCacheCustomizer;
 
 class ConfigurationTest extends Application {
@@ -71,6 +74,44 @@ class ConfigurationTest extends Application {
     assertFailsWith("WRONGPASS", nodes, user, "spring.data.redis.password=wrong");
   }
 
+  /** As Boot's own, which Testcontainers and Docker Compose implement. */
+  public interface RedisConnectionDetails extends ConnectionDetails {
+    default String getUsername() {
+      return null;
+    }
+
+    default String getPassword() {
+      return null;
+    }
+
+    default Object getSentinel() {
+      return null;
+    }
+
+    default Object getCluster() {
+      return null;
+    }
+
+    Standalone getStandalone();
+  }
+
+  /** One server. */
+  public record Standalone(String getHost, int getPort, int getDatabase) {}
+
+  static class Container {
+    @Bean
+    RedisConnectionDetails details(Environment settings) {
+      return () -> new Standalone("127.0.0.1", settings.getProperty("port", Integer.class), 2);
+    }
+  }
+
+  @Test
+  void connectsWhereServiceConnectionSays() throws IOException {
+    Server other = server("");
+    orders(start(List.of(Container.class), "port=" + other.port)).put("1", "one");
+    assertTrue(other.call("INFO keyspace").contains("db2:keys=1"));
+  }
+
   @Test
   void connectsWithSslBundle() throws Exception {
     int port = Server.freePort();
@@ -88,17 +129,20 @@ class ConfigurationTest extends Application {
   void startsWhileRedisIsDownAndReportsIt() throws IOException {
     redis.kill();
     ApplicationContext app = start(List.of());
-    HealthIndicator health = app.getBean("redisGuardHealthIndicator", HealthIndicator.class);
+    // Its class differs by release.
+    Object indicator = app.getBean("redisGuardHealthIndicator");
+    Supplier<String> health =
+        () -> new SpelExpressionParser().parseExpression("'' + health()").getValue(indicator) + "";
     assertEquals("one", orders(app).get("1", () -> "one"));
     orders(app).evict("1");
-    assertEquals("DEGRADED {pendingWrites=1, droppedWrites=0}", health.health().toString());
+    assertEquals("DEGRADED {droppedWrites=0, pendingWrites=1}", health.get());
     MeterRegistry meters = app.getBean(MeterRegistry.class);
     assertEquals(1, meters.get("redis.guard.outage").gauge().value());
     assertEquals(1, meters.get("redis.guard.loads").tag("cache", "order").functionTimer().count());
     assertEquals(
         1, meters.get("redis.guard.reads").tag("outcome", "loaded").functionCounter().count());
     redis.start();
-    eventually("it is back", () -> health.health().toString().startsWith("UP {pendingWrites=0"));
+    eventually("it is back", () -> health.get().equals("UP {droppedWrites=0, pendingWrites=0}"));
   }
 
   @Test

@@ -11,6 +11,7 @@ import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.Callable;
@@ -38,6 +39,7 @@ import redisguard.commands.Answer;
 import redisguard.commands.FilterRebuild;
 import redisguard.connection.Errors;
 import redisguard.loading.Client;
+import redisguard.loading.Kept;
 import redisguard.loading.Query;
 import redisguard.loading.Read;
 import redisguard.loading.Table;
@@ -134,7 +136,17 @@ record RedisCache<V>(
 
   @Override
   public void replace(String id, V value) {
-    store(id, value, table.writes()::replace);
+    replace(id, value, null);
+  }
+
+  @Override
+  public void replace(String id, V value, String checkpoint) {
+    store(id, value, (same, bytes) -> table.writes().replace(id, bytes, checkpoint));
+  }
+
+  @Override
+  public String checkpoint() {
+    return table.writes().checkpoint();
   }
 
   /** With no lease, it could land after the follower has applied a newer change. */
@@ -170,6 +182,14 @@ record RedisCache<V>(
 
   private Outcome<V> readOne(
       String id, ReadOptions read, boolean mayProbe, Loader<Tagged<V>> loader) {
+    return table
+        .settings()
+        .tracer
+        .read(() -> findOne(id, read, mayProbe, loader), outcome -> nameOf(List.of(outcome)));
+  }
+
+  private Outcome<V> findOne(
+      String id, ReadOptions read, boolean mayProbe, Loader<Tagged<V>> loader) {
     Outcome<V> kept = kept(id, read);
     if (kept != null) {
       return kept;
@@ -180,6 +200,22 @@ record RedisCache<V>(
   }
 
   private Map<String, Outcome<V>> read(
+      Collection<String> ids,
+      ReadOptions read,
+      boolean mayProbe,
+      BatchLoader<Tagged<byte[]>> loader) {
+    return table
+        .settings()
+        .tracer
+        .read(() -> find(ids, read, mayProbe, loader), outcomes -> nameOf(outcomes.values()));
+  }
+
+  private String nameOf(Collection<Outcome<V>> outcomes) {
+    List<Status> statuses = outcomes.stream().map(Outcome::status).distinct().toList();
+    return statuses.size() == 1 ? statuses.get(0).name().toLowerCase(Locale.ROOT) : "mixed";
+  }
+
+  private Map<String, Outcome<V>> find(
       Collection<String> ids,
       ReadOptions read,
       boolean mayProbe,
@@ -201,8 +237,8 @@ record RedisCache<V>(
   private Outcome<V> kept(String id, ReadOptions read) {
     table.client().connections().checkOpen();
     boolean mustAsk = read.fresh() || read.maxStaleness() != null || table.hasMaxStaleness();
-    Outcome<byte[]> kept = mustAsk ? null : table.kept(id);
-    return kept == null ? null : counted(decodeOrNull(kept));
+    Kept kept = mustAsk ? null : table.kept(id);
+    return kept == null ? null : counted(kept.decode(codec, this::decodeOrNull));
   }
 
   /** A value that cannot be decoded is read again, warily, so that a hit is decoded only once. */

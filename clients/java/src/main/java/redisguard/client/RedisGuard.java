@@ -31,6 +31,7 @@ import redisguard.commands.WriteCommands;
 import redisguard.connection.Connections;
 import redisguard.connection.Errors;
 import redisguard.connection.Request;
+import redisguard.connection.ServerConnections;
 import redisguard.loading.Barriers;
 import redisguard.loading.Changes;
 import redisguard.loading.Client;
@@ -40,12 +41,15 @@ import redisguard.loading.PendingWrites;
 import redisguard.loading.Table;
 import redisguard.loading.Tally;
 import redisguard.localfilter.LocalFilters;
+import redisguard.memory.InMemory;
+import redisguard.values.NotStorable;
 
 /** One client: its connections, and what its caches share. */
 public final class RedisGuard implements Guard {
   public final Client client;
   final Changes changes;
   private final Connections connections;
+  private final boolean isInMemory;
   private final Map<String, Tally> tallies = new ConcurrentHashMap<>();
   private final Set<List<String>> keptFilters = ConcurrentHashMap.newKeySet();
   private final ThreadLocal<Map<String, ThreadsLock.Owned>> threadsLocks =
@@ -60,8 +64,12 @@ public final class RedisGuard implements Guard {
   }
 
   private RedisGuard(GuardBuilder.Settings settings) {
-    var local = new LocalCache(settings.localEntries, settings.absentTtl, settings.outageServing);
-    connections = new Connections(settings, local);
+    // In memory, a copy of an answer or of a filter would save nothing.
+    isInMemory = settings.uris.isEmpty();
+    var local =
+        new LocalCache(
+            isInMemory ? 0 : settings.localEntries, settings.absentTtl, settings.outageServing);
+    connections = isInMemory ? new InMemory(settings) : new ServerConnections(settings, local);
     client =
         new Client(
             connections,
@@ -86,7 +94,7 @@ public final class RedisGuard implements Guard {
 
   Table open(CacheOptions options) {
     CacheOptions.Settings settings = options.settings();
-    Predicate<Throwable> isOwn = EncodeException.class::isInstance;
+    Predicate<Throwable> isOwn = it -> it instanceof EncodeException || it instanceof NotStorable;
     settings.isOwnError = settings.isOwnError == null ? isOwn : isOwn.or(settings.isOwnError);
     KeySpace keys = KeySpace.of(settings);
     if (settings.filterSource != null && keptFilters.add(keys.filters())) {
@@ -99,7 +107,9 @@ public final class RedisGuard implements Guard {
         new ReadCommands(
             connections, keys, settings.lease, client.barriers().confirms(), new Followed()),
         writes,
-        settings.localFilterMaxAge == null ? null : client.localFilters().open(settings),
+        settings.localFilterMaxAge == null || isInMemory
+            ? null
+            : client.localFilters().open(settings),
         tallies.computeIfAbsent(keys.prefix(), prefix -> new Tally()));
   }
 

@@ -2,11 +2,13 @@ package redisguard.commands;
 
 import static java.util.concurrent.CompletableFuture.completedFuture;
 import static java.util.concurrent.CompletableFuture.failedFuture;
+import static java.util.stream.Collectors.joining;
 
 import java.time.Duration;
 import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.Supplier;
 import redisguard.CacheOptions;
 import redisguard.Tagged;
 import redisguard.connection.Connections;
@@ -45,7 +47,7 @@ public record WriteCommands(
   }
 
   /** Stores a row with no token, and tells the filter first. */
-  public CompletableFuture<?> put(String id, byte[] value) {
+  public CompletableFuture<Void> put(String id, byte[] value) {
     boolean isNewId = value != null && keys.filterName() != null;
     return andNeighbours(
         id,
@@ -54,14 +56,37 @@ public record WriteCommands(
             .thenCompose(added -> fill(id, Tagged.of(value), null)));
   }
 
-  /** As put, but the row outlasts a settle window, which only Redis's own deletion ends. */
-  public CompletableFuture<?> replace(String id, byte[] value) {
-    return connections
-        .send(new Request("UNLINK").key(keys.key(id)))
-        .thenCompose(removed -> put(id, value));
+  public String checkpoint() {
+    return connections.askPrimaries(() -> new Request("GUARD.CHECKPOINT")).stream()
+        .map(Request::text)
+        .collect(joining(","));
   }
 
-  public CompletableFuture<?> invalidate(String id, Duration soft) {
+  /**
+   * As put, but the row outlasts a settle window, which only Redis's own deletion ends.
+   *
+   * @param checkpoint null to store it whatever others have written
+   */
+  public CompletableFuture<Void> replace(String id, byte[] value, String checkpoint) {
+    return connections
+        .send(new Request("UNLINK").key(keys.key(id)))
+        .thenCompose(gone -> checkpoint == null ? put(id, value) : putSince(id, value, checkpoint));
+  }
+
+  private CompletableFuture<Void> putSince(String id, byte[] value, String checkpoint) {
+    Request set = value == null ? setNull(id, null) : set(id, Tagged.of(value));
+    // KEEPVALUE tells the filter, and does not count as another write.
+    return withAdd(id, () -> Request.guard("INVALIDATE", keys.key(id)).add("KEEPVALUE"))
+        .thenCompose(added -> connections.send(set.option("SINCE", checkpoint)))
+        .thenCompose(
+            // Of two writers, nobody knows which committed last.
+            reply ->
+                reply.get(0) == null
+                    ? invalidate(id, null)
+                    : andNeighbours(id, null, completedFuture(null)));
+  }
+
+  public CompletableFuture<Void> invalidate(String id, Duration soft) {
     return andNeighbours(id, soft, invalidateHere(id, soft, settings.settle));
   }
 
@@ -70,7 +95,7 @@ public record WriteCommands(
     return connections.send(invalidation(keys, id, null, null));
   }
 
-  public CompletableFuture<?> markDeleted(String id) {
+  public CompletableFuture<Void> markDeleted(String id) {
     return andNeighbours(
         id,
         null,
@@ -89,25 +114,28 @@ public record WriteCommands(
 
   private CompletableFuture<List<Object>> invalidateHere(
       String id, Duration soft, Duration settle) {
-    Request invalidate = invalidation(keys, id, soft, settle);
+    return withAdd(id, () -> invalidation(keys, id, soft, settle));
+  }
+
+  /** Sends an INVALIDATE, and adds the id to the filter if there is one. */
+  private CompletableFuture<List<Object>> withAdd(String id, Supplier<Request> invalidate) {
     if (keys.filterName() == null) {
-      return connections.send(invalidate);
+      return connections.send(invalidate.get());
     }
     String filter = keys.filter(id);
     return Slots.togetherOrApart(
         connections,
         keys,
         id,
-        () -> connections.send(invalidate.add("FILTER").add(filter).add(id)),
+        () -> connections.send(invalidate.get().add("FILTER").add(filter).add(id)),
         () ->
             connections
                 .send(Request.guard("BFADD", filter).add(id))
-                .thenCombine(
-                    connections.send(invalidation(keys, id, soft, settle)), (added, held) -> held));
+                .thenCombine(connections.send(invalidate.get()), (added, held) -> held));
   }
 
-  private CompletableFuture<?> andNeighbours(String id, Duration soft, CompletableFuture<?> own) {
-    CompletableFuture<?> all = own;
+  private CompletableFuture<Void> andNeighbours(String id, Duration soft, CompletableFuture<?> own) {
+    CompletableFuture<Void> all = CompletableFuture.allOf(own);
     for (KeySpace other : keys.neighbours()) {
       Request invalidate = invalidation(other, id, soft, settings.settle);
       all = CompletableFuture.allOf(all, connections.send(invalidate));

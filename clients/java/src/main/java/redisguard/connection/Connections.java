@@ -1,213 +1,75 @@
 package redisguard.connection;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.time.Duration.ofMillis;
-import static java.time.Duration.ofSeconds;
-import static java.util.concurrent.CompletableFuture.failedFuture;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
-import static java.util.concurrent.TimeUnit.SECONDS;
 
-import io.lettuce.core.AbstractRedisClient;
-import io.lettuce.core.RedisClient;
-import io.lettuce.core.RedisException;
-import io.lettuce.core.RedisURI;
-import io.lettuce.core.ScanArgs;
-import io.lettuce.core.ScanCursor;
 import io.lettuce.core.api.StatefulConnection;
-import io.lettuce.core.api.StatefulRedisConnection;
-import io.lettuce.core.api.sync.RedisKeyCommands;
-import io.lettuce.core.cluster.RedisClusterClient;
-import io.lettuce.core.cluster.SlotHash;
-import io.lettuce.core.cluster.api.StatefulRedisClusterConnection;
-import io.lettuce.core.codec.ByteArrayCodec;
-import io.lettuce.core.resource.ClientResources;
-import java.lang.System.Logger.Level;
 import java.time.Duration;
-import java.util.Collections;
-import java.util.Deque;
 import java.util.List;
-import java.util.Objects;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.ConcurrentLinkedDeque;
-import java.util.concurrent.Semaphore;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
 import redisguard.GuardBuilder;
 import redisguard.GuardException;
-import redisguard.UnavailableException;
 
-/** The shared connection, which never blocks, and a pool of others for commands that wait. */
-public final class Connections implements AutoCloseable {
-  private static final Duration LONGEST_SERVER_WAIT = ofSeconds(60);
-  private static final Duration POLL = ofMillis(50);
-  private static final Duration CONNECT_AGAIN = ofMillis(250);
-  private static final Duration CONNECT_AFTER_REFUSAL = ofSeconds(10);
+/** Where a client's commands go: to Redis, or to its stand-in for tests. */
+public abstract class Connections implements AutoCloseable {
+  protected static final Duration POLL = ofMillis(50);
 
   public final Duration timeout;
   public final Duration replicaWait;
   public final Chores chores = new Chores();
-  private final String address;
-  private final Tracking tracking;
-  private final ConnectionWatch watch;
-  private final ClientResources resources = Lettuce.newResources();
-  private final AbstractRedisClient client;
-  private final Deque<StatefulConnection<byte[], byte[]>> idle = new ConcurrentLinkedDeque<>();
-  private final Semaphore waitingSlots;
+  private volatile boolean isClosed;
 
-  /** Null until Redis has been reached once. Lettuce reconnects it after that. */
-  private volatile StatefulConnection<byte[], byte[]> shared;
-
-  /** Null without Sentinel. */
-  private volatile SentinelWatch sentinel;
-
-  private volatile boolean closed;
-
-  public Connections(GuardBuilder.Settings settings, Tracking tracking) {
-    this.tracking = tracking;
-    address = Lettuce.addresses(settings.uris);
+  protected Connections(GuardBuilder.Settings settings) {
     timeout = settings.timeout;
     replicaWait = settings.replicaWait;
-    waitingSlots = new Semaphore(settings.waitingConnections, true);
-    watch = new ConnectionWatch(tracking, timeout);
-    client = Lettuce.newClient(settings, resources);
-    client.addListener(watch);
-    try {
-      start(settings.uris.get(0), settings.startsInOutage);
-    } catch (RuntimeException e) {
-      close();
-      throw e;
-    }
   }
 
-  private void start(RedisURI uri, boolean mayStartInOutage) {
-    chores.tick(ofSeconds(1), watch::heartbeat);
-    if (!uri.getSentinels().isEmpty()) {
-      followSentinel(uri);
-    }
-    // Read first, since the watch turns it off when it is refused.
-    boolean mustTrack = tracking.isEnabled();
-    try {
-      shared = connect(ConnectionWatch.WATCHED);
-      awaitVersions();
-      if (mustTrack) {
-        // Fails at start-up, where a user who may not track would else go without a local cache.
-        call(ConnectionWatch.tracking());
-      }
-    } catch (UnavailableException e) {
-      if (!mayStartInOutage) {
-        throw e;
-      }
-      Errors.LOG.log(Level.WARNING, "starting without Redis: " + e.getMessage());
-      watch.review();
-      chores.after(CONNECT_AGAIN, this::connectLate);
-    }
-  }
+  /** The future fails with a {@link GuardException}. */
+  public abstract CompletableFuture<List<Object>> send(Request request);
 
-  /** The watch asks first on each connection, so any reply means that it has had its own. */
-  private void awaitVersions() {
-    try {
-      callEveryPrimary(ModuleVersion::request);
-    } catch (UnavailableException e) {
-      Errors.LOG.log(Level.DEBUG, "a primary's version will be checked when it answers", e);
-    }
-    watch.checkVersion();
-  }
+  /**
+   * Runs a command that waits, on a connection of its own. Returns empty, after a short pause, if
+   * none is free or it fails: the caller then asks again on the shared connection.
+   */
+  public abstract <T> Optional<T> block(Deadline deadline, Blocking<T> command);
 
-  private void connectLate() {
-    try {
-      if (shared == null) {
-        shared = connect(ConnectionWatch.WATCHED);
-      }
-    } catch (UnavailableException e) {
-      chores.after(CONNECT_AGAIN, this::connectLate);
-    } catch (GuardException e) {
-      Errors.LOG.log(Level.ERROR, e.getMessage());
-      chores.after(CONNECT_AFTER_REFUSAL, this::connectLate);
-    }
-  }
-
-  private void followSentinel(RedisURI uri) {
-    sentinel = new SentinelWatch((RedisClient) client, uri);
-    Runnable look =
-        () -> {
-          if (sentinel.hasMoved()) {
-            Errors.LOG.log(Level.WARNING, "Sentinel names another primary");
-            watch.reconnect();
-            Stream.generate(idle::poll)
-                .takeWhile(Objects::nonNull)
-                .forEach(StatefulConnection::closeAsync);
-          }
-        };
-    // Before the first connection, so that no move goes unseen.
-    look.run();
-    chores.repeat(SentinelWatch.PERIOD, look);
-  }
-
-  private StatefulConnection<byte[], byte[]> connect(ByteArrayCodec codec) {
-    try {
-      return client instanceof RedisClusterClient cluster
-          ? cluster.connect(codec)
-          : ((RedisClient) client).connect(codec);
-    } catch (RedisException e) {
-      throw Errors.translate("cannot connect to " + address, e);
-    }
-  }
-
-  private StatefulConnection<byte[], byte[]> shared() {
-    if (shared == null) {
-      throw new UnavailableException("not yet connected to " + address, null);
-    }
-    return shared;
-  }
+  /** Visits the keys that start with the prefix, on every primary, a page at a time. */
+  public abstract void scan(String prefix, Consumer<Stream<String>> visitor);
 
   public boolean isInOutage() {
-    return shared == null || closed || watch.isInOutage();
+    return isClosed;
   }
 
   /** How often a connection to a node has been lost. */
   public long losses() {
-    return watch.losses();
+    return 0;
   }
 
   public boolean hasSentinel() {
-    return sentinel != null;
+    return false;
   }
 
   /** For GUARD.VERIFY. */
   public String sentinelView() {
-    return sentinel.view();
+    return "";
   }
 
   public boolean isTracking() {
-    return tracking.isEnabled();
+    return false;
   }
 
   public boolean canShareCommand(String key, String other) {
-    return !(client instanceof RedisClusterClient)
-        || SlotHash.getSlot(key.getBytes(UTF_8)) == SlotHash.getSlot(other.getBytes(UTF_8));
+    return true;
   }
 
   /** Otherwise a closed client would look like an outage, and go on loading. */
   public void checkOpen() {
-    if (closed) {
+    if (isClosed) {
       throw new IllegalStateException("this Guard is closed");
-    }
-  }
-
-  public CompletableFuture<List<Object>> send(Request request) {
-    try {
-      watch.checkVersion();
-      // Again with the reply, since a command may follow a new connection's HELLO at once.
-      var reply = request.sendOn(shared());
-      return reply.handle(
-          (parts, error) -> {
-            watch.checkVersion();
-            return reply.join();
-          });
-    } catch (GuardException e) {
-      return failedFuture(e);
     }
   }
 
@@ -221,69 +83,22 @@ public final class Connections implements AutoCloseable {
   }
 
   public void callEveryPrimary(Supplier<Request> command) {
-    checkOpen();
-    watch.checkVersion();
-    if (shared() instanceof StatefulRedisClusterConnection<byte[], byte[]> cluster) {
-      new Primaries((RedisClusterClient) client, cluster, timeout).call(command);
-    } else {
-      call(command.get());
-    }
+    call(command.get());
+  }
+
+  /** The replies of those primaries that are known, and answer. */
+  public List<List<Object>> askPrimaries(Supplier<Request> command) {
+    return List.of(call(command.get()));
+  }
+
+  /** Runs a command that may wait for so long, on a connection beyond the waiting ones. */
+  public List<Object> callApart(Request request, Duration wait) {
+    return call(request);
   }
 
   public <T> T await(CompletableFuture<T> reply) {
     checkOpen();
     return Errors.await(reply, timeout);
-  }
-
-  /**
-   * Runs a command that waits, on a connection of its own. Returns empty, after a short pause, if
-   * none is free or it fails: the caller then asks again on the shared connection.
-   */
-  public <T> Optional<T> block(Deadline deadline, Blocking<T> command) {
-    try {
-      if (!waitingSlots.tryAcquire(
-          Math.min(POLL.toNanos(), deadline.left().toNanos()), NANOSECONDS)) {
-        return Optional.empty();
-      }
-    } catch (InterruptedException e) {
-      throw Errors.interrupted(e);
-    }
-    try {
-      Duration wait = Collections.min(List.of(deadline.left().plusMillis(1), LONGEST_SERVER_WAIT));
-      return Optional.of(apart(wait, command));
-    } catch (UnavailableException e) {
-      pause(deadline);
-      return Optional.empty();
-    } finally {
-      waitingSlots.release();
-    }
-  }
-
-  /** Runs a command that may wait for so long, on a connection beyond the waiting ones. */
-  public List<Object> callApart(Request request, Duration wait) {
-    return apart(wait, (connection, same) -> request.sendOn(connection));
-  }
-
-  private <T> T apart(Duration wait, Blocking<T> command) {
-    StatefulConnection<byte[], byte[]> spare = idle.pollFirst();
-    var connection = spare == null ? connect(ByteArrayCodec.INSTANCE) : spare;
-    boolean isReusable = false;
-    try {
-      T reply = Errors.await(command.send(connection, wait), wait.plus(timeout));
-      isReusable = true;
-      return reply;
-    } catch (GuardException e) {
-      // Or each barrier of a user who may not send one would cost a new connection.
-      isReusable = Errors.code(e).equals("NOPERM");
-      throw e;
-    } finally {
-      if (isReusable) {
-        idle.addFirst(connection);
-      } else {
-        // Closing is the only way to leave the server's queue.
-        connection.closeAsync();
-      }
-    }
   }
 
   public static void pause(Deadline deadline) {
@@ -298,32 +113,10 @@ public final class Connections implements AutoCloseable {
     }
   }
 
-  /** Visits the keys that start with the prefix, on every primary, a page at a time. */
-  public void scan(String prefix, Consumer<Stream<String>> visitor) {
-    RedisKeyCommands<byte[], byte[]> commands =
-        shared() instanceof StatefulRedisClusterConnection<byte[], byte[]> cluster
-            ? cluster.sync()
-            : ((StatefulRedisConnection<byte[], byte[]>) shared()).sync();
-    String pattern = prefix.replaceAll("[\\\\*?\\[\\]]", "\\\\$0") + "*";
-    ScanArgs args = ScanArgs.Builder.limit(1000).match(pattern.getBytes(UTF_8));
-    try {
-      for (ScanCursor cursor = ScanCursor.INITIAL; !cursor.isFinished(); ) {
-        var page = commands.scan(cursor, args);
-        visitor.accept(page.getKeys().stream().map(key -> new String(key, UTF_8)));
-        cursor = page;
-      }
-    } catch (RedisException e) {
-      throw Errors.translate("SCAN " + pattern, e);
-    }
-  }
-
   @Override
   public void close() {
     chores.close();
-    closed = true;
-    watch.stop();
-    client.shutdown();
-    resources.shutdown(0, 2, SECONDS);
+    isClosed = true;
   }
 
   /** Sends a command that may wait for so long. */

@@ -30,7 +30,7 @@ import io.netty.handler.flush.FlushConsolidationHandler;
 import java.util.List;
 import redisguard.GuardBuilder;
 
-/** Sets Lettuce up, and holds the two calls that go past its options. Tested with 6.3 to 6.8. */
+/** Sets Lettuce up, and holds the two calls that go past its options. Tested with 6.3 to 7.8. */
 final class Lettuce {
   private Lettuce() {}
 

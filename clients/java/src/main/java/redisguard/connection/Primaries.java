@@ -49,7 +49,7 @@ final class Primaries {
     Map<String, GuardException> failures = new HashMap<>();
     List<String> primaries = primariesOf(shared.getPartitions());
     for (int round = 0; round < MOST_ROUNDS; round++) {
-      failures.putAll(callEach(primaries.stream().filter(tried::add).toList(), command));
+      callEach(primaries.stream().filter(tried::add).toList(), command, failures);
       primaries = primariesOf(readTopology(failures.keySet()));
       if (primaries.isEmpty()) {
         throw new UnavailableException("CLUSTER NODES names no primary", null);
@@ -70,21 +70,32 @@ final class Primaries {
     throw new UnavailableException("the cluster's primaries keep changing", null);
   }
 
-  /** Returns the failures, by node. */
-  private Map<String, GuardException> callEach(List<String> ids, Supplier<Request> command) {
-    Map<String, CompletableFuture<?>> replies = new HashMap<>();
-    ids.forEach(id -> replies.put(id, send(id, command.get())));
-    Deadline deadline = Deadline.after(timeout);
+  /** The replies of those on Lettuce's map that answer. */
+  List<List<Object>> ask(Supplier<Request> command) {
     Map<String, GuardException> failures = new HashMap<>();
-    replies.forEach(
+    var replies = callEach(primariesOf(shared.getPartitions()), command, failures);
+    if (replies.isEmpty() && !failures.isEmpty()) {
+      throw failures.values().iterator().next();
+    }
+    return replies;
+  }
+
+  /** Adds the failures, by node, to that map. */
+  private List<List<Object>> callEach(
+      List<String> ids, Supplier<Request> command, Map<String, GuardException> failures) {
+    Map<String, CompletableFuture<List<Object>>> sent = new HashMap<>();
+    ids.forEach(id -> sent.put(id, send(id, command.get())));
+    Deadline deadline = Deadline.after(timeout);
+    List<List<Object>> replies = new ArrayList<>();
+    sent.forEach(
         (id, reply) -> {
           try {
-            Errors.await(reply, deadline.left());
+            replies.add(Errors.await(reply, deadline.left()));
           } catch (GuardException e) {
             failures.put(id, e);
           }
         });
-    return failures;
+    return replies;
   }
 
   /** Asks any node that answers, and those that have just failed last. */

@@ -16,12 +16,17 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import redisguard.GuardException;
 
 /** One command. Its reply is a flat list of byte arrays, longs and nulls. */
 public final class Request {
   private final Name name;
-  private final CommandArgs<byte[], byte[]> args = new CommandArgs<>(ByteArrayCodec.INSTANCE);
+  private final List<byte[]> arguments = new ArrayList<>();
+
+  /** The first argument, if the command has a key. */
   private String key = "";
+
+  private boolean hasKey;
 
   public Request(String name) {
     this.name = new Name(name);
@@ -34,18 +39,18 @@ public final class Request {
 
   public Request key(String text) {
     key = text;
-    args.addKey(text.getBytes(UTF_8));
-    return this;
+    hasKey = true;
+    return add(text);
   }
 
   /** Adds bytes, a duration, or anything else as text. Null adds nothing. */
   public Request add(Object argument) {
     if (argument instanceof byte[] bytes) {
-      args.add(bytes);
+      arguments.add(bytes);
     } else if (argument instanceof Duration duration) {
-      args.add(duration.toMillis() + "ms");
+      add(duration.toMillis() + "ms");
     } else if (argument != null) {
-      args.add(argument.toString().getBytes(UTF_8));
+      arguments.add(argument.toString().getBytes(UTF_8));
     }
     return this;
   }
@@ -58,8 +63,21 @@ public final class Request {
     return isSet ? add(keyword) : this;
   }
 
+  public String name() {
+    return name.name;
+  }
+
+  public List<byte[]> arguments() {
+    return arguments;
+  }
+
   /** The future fails with a {@link GuardException}. */
   public CompletableFuture<List<Object>> sendOn(StatefulConnection<byte[], byte[]> connection) {
+    CommandArgs<byte[], byte[]> args = new CommandArgs<>(ByteArrayCodec.INSTANCE);
+    if (hasKey) {
+      args.addKey(arguments.get(0));
+    }
+    arguments.subList(hasKey ? 1 : 0, arguments.size()).forEach(args::add);
     var command = new AsyncCommand<>(new Command<>(name, new FlatOutput(), args));
     connection.dispatch(command);
     return command.exceptionallyCompose(

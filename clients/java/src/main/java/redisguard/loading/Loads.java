@@ -12,6 +12,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Semaphore;
 import java.util.function.Supplier;
@@ -55,7 +56,9 @@ record Loads(Table table, Query query, List<String> ledKeys) {
     ids.forEach(id -> held.add(table.keys().key(id)));
     long began = System.nanoTime();
     try {
-      var found = Nesting.holding(held, hasTurn, () -> query.loader().load(List.copyOf(ids)));
+      Callable<Map<String, ? extends Tagged<byte[]>>> load =
+          () -> query.loader().load(List.copyOf(ids));
+      var found = Nesting.holding(held, hasTurn, () -> table.settings().tracer.load(load));
       ids.forEach(id -> rows.put(id, requireNonNullElse(found.get(id), NO_ROW)));
     } catch (Exception e) {
       if (e instanceof InterruptedException) {

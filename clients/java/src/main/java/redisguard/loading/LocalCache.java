@@ -51,10 +51,10 @@ public final class LocalCache implements Tracking {
   }
 
   /** Null unless a coherent answer is here. */
-  public Outcome<byte[]> get(String key) {
+  public Kept get(String key) {
     Entry entry = find(key);
     boolean isCoherent = entry != null && entry.epoch.end == null && !entry.recheck.hasPassed();
-    return isCoherent ? Outcome.of(entry.status, entry.value) : null;
+    return isCoherent ? entry.kept : null;
   }
 
   /** Null unless an answer is here that was known to be right recently enough. */
@@ -64,12 +64,13 @@ public final class LocalCache implements Tracking {
       return null;
     }
     Deadline lost = entry.epoch.end;
-    Duration grace = entry.status == Status.ABSENT ? Duration.ZERO : outageServing;
+    Kept kept = entry.kept;
+    Duration grace = kept.status == Status.ABSENT ? Duration.ZERO : outageServing;
     if (entry.expiry.plus(grace).hasPassed()
         || lost != null && lost.plus(outageServing).hasPassed()) {
       return null;
     }
-    return Outcome.of(entry.value == null ? entry.status : Status.STALE, entry.value);
+    return Outcome.of(kept.value == null ? kept.status : Status.STALE, kept.value);
   }
 
   /** Call before asking Redis or the database, and close afterwards. */
@@ -125,12 +126,7 @@ public final class LocalCache implements Tracking {
   private record TagLimit(long invalidations, Deadline end) {}
 
   private record Entry(
-      Status status,
-      byte[] value,
-      Epoch epoch,
-      Deadline recheck,
-      Deadline expiry,
-      TagLimit tagLimit) {}
+      Kept kept, Epoch epoch, Deadline recheck, Deadline expiry, TagLimit tagLimit) {}
 
   /** The right to keep what one read brings back. */
   final class Ticket {
@@ -157,13 +153,14 @@ public final class LocalCache implements Tracking {
       // Asking again half-way lets a read land in the server's early-refresh window.
       Duration recheck = status == Status.HIT ? left.dividedBy(2) : left;
       TagLimit limit = tagLimit(answer.isTagged());
-      put(new Entry(status, answer.value(), begunIn, begun.plus(recheck), begun.plus(left), limit));
+      Kept kept = new Kept(status, answer.value());
+      put(new Entry(kept, begunIn, begun.plus(recheck), begun.plus(left), limit));
     }
 
     /** Keeps a row that Redis never saw, for the outage alone. */
     void keepForOutage(Tagged<byte[]> row) {
-      Status status = row.value() == null ? Status.NULL : Status.STALE;
-      put(new Entry(status, row.value(), begunIn, begun, begun, tagLimit(!row.tags().isEmpty())));
+      Kept kept = new Kept(row.value() == null ? Status.NULL : Status.STALE, row.value());
+      put(new Entry(kept, begunIn, begun, begun, tagLimit(!row.tags().isEmpty())));
     }
 
     private TagLimit tagLimit(boolean isTagged) {

@@ -35,12 +35,14 @@ public record Table(
   }
 
   /** Null unless the local cache has an answer that this cache may serve. */
-  public Outcome<byte[]> kept(String id) {
-    return servable(client.local().get(keys().key(id)));
+  public Kept kept(String id) {
+    Kept kept = client.local().get(keys().key(id));
+    return kept == null || needsOwnAnswer(kept.status) ? null : kept;
   }
 
   Outcome<byte[]> keptForOutage(String id) {
-    return servable(client.local().getInOutage(keys().key(id)));
+    Outcome<byte[]> kept = client.local().getInOutage(keys().key(id));
+    return kept == null || needsOwnAnswer(kept.status()) ? null : kept;
   }
 
   /** Whether "no such row" is good only for a read that began before it was found. */
@@ -54,10 +56,6 @@ public record Table(
         || status == Status.NULL && doubtsAbsence();
   }
 
-  private Outcome<byte[]> servable(Outcome<byte[]> kept) {
-    return kept == null || needsOwnAnswer(kept.status()) ? null : kept;
-  }
-
   boolean isOwnError(Throwable error) {
     return error instanceof LoadException && settings().isOwnError.test(error.getCause());
   }
@@ -67,7 +65,7 @@ public record Table(
     return Objects.requireNonNullElse(settings().loadTimeout, USUAL_LOAD_TIMEOUT);
   }
 
-  CacheOptions.Settings settings() {
+  public CacheOptions.Settings settings() {
     return writes.settings();
   }
 

@@ -3,32 +3,36 @@ package redisguard.spring;
 import static java.util.Objects.requireNonNull;
 
 import java.util.Collection;
+import java.util.List;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentMap;
+import org.springframework.beans.factory.BeanFactory;
+import org.springframework.beans.factory.BeanFactoryAware;
 import org.springframework.beans.factory.SmartInitializingSingleton;
+import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.cache.Cache;
 import org.springframework.cache.CacheManager;
-import org.springframework.context.ApplicationContext;
-import org.springframework.context.ApplicationContextAware;
-import org.springframework.core.serializer.support.SerializationDelegate;
-import org.springframework.util.ClassUtils;
 import redisguard.CacheOptions;
 import redisguard.Codec;
 import redisguard.Guard;
 import redisguard.GuardedCache;
+import redisguard.values.Classes;
+import redisguard.values.ObjectCodec;
 
-/** Guards {@code @Cacheable(sync = true)} and {@code @CacheEvict}. */
+/** Guards Spring's cache annotations. It must be a bean. */
 public final class GuardCacheManager
-    implements CacheManager, ApplicationContextAware, SmartInitializingSingleton {
+    implements CacheManager, BeanFactoryAware, SmartInitializingSingleton {
   private final Guard guard;
+  private final Classes classes = new Classes();
   private final Codec<Object> codec;
   private final ConcurrentMap<String, Cache> caches = new ConcurrentHashMap<>();
-  private ApplicationContext context;
+  private ConfigurableListableBeanFactory beans;
 
-  /** Stores values by Java serialization, under the prefix {@code name:}. */
+  /** Stores values by their fields, under the prefix {@code name:}. */
   public GuardCacheManager(Guard guard) {
-    this(guard, javaSerialization());
+    this.guard = requireNonNull(guard, "guard");
+    codec = new ObjectCodec(classes, Object.class, List.of());
   }
 
   /** Stores values with this codec, under the prefix {@code name:}. */
@@ -61,22 +65,17 @@ public final class GuardCacheManager
   }
 
   @Override
-  public void setApplicationContext(ApplicationContext context) {
-    this.context = context;
+  public void setBeanFactory(BeanFactory beans) {
+    this.beans = (ConfigurableListableBeanFactory) beans;
   }
 
   @Override
   public void afterSingletonsInstantiated() {
-    SpringHooks.install(context);
+    SpringHooks.install(beans, classes, method -> Extras.NONE);
   }
 
-  private static Cache adapt(String name, GuardedCache<Object> cache) {
-    return new SpringCache(name, cache.withOptions(SpringCache.withDefaults(cache.options())));
-  }
-
-  /** The codec that this manager uses by default. */
-  public static Codec<Object> javaSerialization() {
-    var delegate = new SerializationDelegate(ClassUtils.getDefaultClassLoader());
-    return Codec.of(delegate::serializeToByteArray, delegate::deserializeFromByteArray);
+  private Cache adapt(String name, GuardedCache<Object> cache) {
+    CacheOptions options = SpringCache.withDefaults(cache.options());
+    return new SpringCache(name, cache.withOptions(options), classes);
   }
 }

@@ -15,6 +15,7 @@ import java.util.Set;
 import java.util.function.Function;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
+import org.springframework.beans.BeanWrapperImpl;
 import org.springframework.cache.interceptor.SimpleKey;
 import org.springframework.util.ObjectUtils;
 import org.springframework.util.ReflectionUtils;
@@ -91,6 +92,10 @@ final class KeySpelling {
     if (type == Date.class && ((Date) key).getTime() % 1000 != 0) {
       // Its toString leaves the milliseconds out.
       return ((Date) key).toInstant().toString();
+    }
+    if (type.getName().equals("org.springframework.data.domain.Unpaged")) {
+      // It has no toString, unlike other pageables.
+      return "Unpaged [sort: " + new BeanWrapperImpl(key).getPropertyValue("sort") + "]";
     }
     String text = key.toString();
     if (text.equals(type.getName() + "@" + Integer.toHexString(key.hashCode()))) {

@@ -2,27 +2,65 @@ package redisguard.spring;
 
 import static java.time.Duration.ofSeconds;
 
+import java.lang.System.Logger.Level;
 import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
+import java.util.Set;
 import java.util.concurrent.Callable;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.LongAdder;
+import java.util.function.Consumer;
+import java.util.stream.Stream;
 import org.springframework.cache.Cache;
 import org.springframework.cache.support.SimpleValueWrapper;
+import org.springframework.core.NestedExceptionUtils;
+import org.springframework.core.ResolvableType;
 import redisguard.CacheOptions;
+import redisguard.Codec;
+import redisguard.GuardException;
 import redisguard.GuardedCache;
 import redisguard.LoadException;
+import redisguard.Status;
 import redisguard.Transaction;
+import redisguard.UnavailableException;
+import redisguard.connection.Errors;
+import redisguard.values.Classes;
+import redisguard.values.NotStorable;
+import redisguard.values.ObjectCodec;
 
 /** Spring's view of a guarded cache, with the rules for transactions. The starter extends it. */
 public class SpringCache implements Cache {
   public static final Duration DEFAULT_SETTLE = ofSeconds(2);
 
-  private final String name;
+  /** For code that uses this cache directly, and so names no type. */
   protected final GuardedCache<Object> cache;
 
+  public final LongAdder hits = new LongAdder();
+  public final LongAdder misses = new LongAdder();
+  public final LongAdder puts = new LongAdder();
+  public final LongAdder evictions = new LongAdder();
+
+  /** Values that were served and not cached. */
+  public final LongAdder declined = new LongAdder();
+
+  private final String name;
+  private final Classes classes;
+  private final Map<ResolvableType, GuardedCache<Object>> views = new ConcurrentHashMap<>();
+  private final Set<String> warnings = ConcurrentHashMap.newKeySet();
+
+  /** A put has no tags, so it would outlive theirs. */
+  private volatile boolean hasTags;
+
   /** The cache's options must have been through {@link #withDefaults}. */
-  protected SpringCache(String name, GuardedCache<Object> cache) {
+  protected SpringCache(String name, GuardedCache<Object> cache, Classes classes) {
     this.name = name;
     this.cache = cache;
+    this.classes = classes;
   }
 
   /** A method is refreshed on its caller's thread, since aspects and tenants live there. */
@@ -40,13 +78,38 @@ public class SpringCache implements Cache {
     return cache;
   }
 
-  /** The cache for this thread to read through, or null if it must go to the database. */
-  public GuardedCache<Object> reader() {
-    Transaction transaction = Transactions.current();
-    if (transaction == null) {
+  /** The same cache, for a method of that class that returns this type. */
+  public GuardedCache<Object> of(ResolvableType type, Class<?> owner, boolean isTagged) {
+    if (isTagged) {
+      hasTags = true;
+    }
+    if (!(cache.codec() instanceof ObjectCodec)) {
       return cache;
     }
-    return Transactions.hasWritten(transaction) ? null : cache.within(transaction);
+    classes.addHolder(owner);
+    return views.computeIfAbsent(
+        type, it -> cache.withCodec(new ObjectCodec(classes, it.toClass(), arguments(it, 0))));
+  }
+
+  /** A type such as {@code T extends Comparable<T>} has no end, hence the depth. */
+  private static List<Class<?>> arguments(ResolvableType type, int depth) {
+    List<Class<?>> all = new ArrayList<>();
+    if (depth < 8 && Stream.of(type.resolveGenerics()).anyMatch(Objects::nonNull)) {
+      for (ResolvableType argument : type.getGenerics()) {
+        all.add(argument.toClass());
+        all.addAll(arguments(argument, depth + 1));
+      }
+    }
+    return all;
+  }
+
+  /** The view for this thread to read through, or null if it must go to the database. */
+  public GuardedCache<Object> reader(GuardedCache<Object> view) {
+    if (Transactions.hasWritten()) {
+      return null;
+    }
+    Transaction snapshot = Transactions.snapshot();
+    return snapshot == null ? view : view.within(snapshot);
   }
 
   /** The id that a key is stored under. */
@@ -68,20 +131,29 @@ public class SpringCache implements Cache {
     }
   }
 
+  /** Counts one id of a guarded read. */
+  public void count(Status status, boolean wasLoaded) {
+    (wasLoaded || status == Status.LOADED || status.isRefusal() ? misses : hits).increment();
+  }
+
+  /** Whether the error only says that a value is not to be cached. Each reason is logged once. */
+  public boolean declines(GuardException error) {
+    if (!(NestedExceptionUtils.getMostSpecificCause(error) instanceof NotStorable why)) {
+      return false;
+    }
+    declined.increment();
+    if (warnings.size() < 100 && warnings.add(why.getMessage())) {
+      Errors.LOG.log(Level.WARNING, "not cached in " + name + ": " + why.getMessage());
+    }
+    return true;
+  }
+
   @Override
   @SuppressWarnings("unchecked")
   public <T> T get(Object key, Callable<T> loader) {
-    String id = idOf(key);
-    GuardedCache<Object> reader = reader();
-    if (reader == null) {
-      try {
-        return loader.call();
-      } catch (Exception e) {
-        throw new ValueRetrievalException(key, loader, e);
-      }
-    }
+    var place = new CachedCall.Place(this, cache, idOf(key), null);
     try {
-      return (T) reader.get(id, same -> loader.call()).value().orElse(null);
+      return (T) new CachedCall(List.of(place), new Object[0], Extras.NONE, loader).read();
     } catch (LoadException e) {
       throw new ValueRetrievalException(key, loader, e.getCause());
     }
@@ -90,15 +162,15 @@ public class SpringCache implements Cache {
   @Override
   public ValueWrapper get(Object key) {
     String id = idOf(key);
-    return Optional.ofNullable(reader())
-        .flatMap(reader -> reader.peek(id))
-        .map(outcome -> new SimpleValueWrapper(outcome.value().orElse(null)))
-        .orElse(null);
+    var found = Optional.ofNullable(reader(cache)).flatMap(reader -> reader.peek(id));
+    (found.isPresent() ? hits : misses).increment();
+    return found.map(outcome -> new SimpleValueWrapper(outcome.value().orElse(null))).orElse(null);
   }
 
   @Override
   @SuppressWarnings("unchecked")
   public <T> T get(Object key, Class<T> type) {
+    classes.declare(type);
     ValueWrapper wrapper = get(key);
     Object value = wrapper == null ? null : wrapper.get();
     if (value != null && type != null && !type.isInstance(value)) {
@@ -107,16 +179,105 @@ public class SpringCache implements Cache {
     return (T) value;
   }
 
+  /** A value that cannot be stored is an error here, since nobody else may have it. */
   @Override
   public void put(Object key, Object value) {
     String id = idOf(key);
-    Transaction transaction = Transactions.current();
-    Transactions.write(() -> store(id, value, transaction), () -> remove(id), false);
+    Transaction snapshot = Transactions.snapshot();
+    putLater(cache, id, value, bytes -> store(id, bytes, snapshot));
+  }
+
+  /** A method's result. It evicts if the key has been written since the checkpoint, or with none. */
+  void putResult(GuardedCache<Object> view, String id, Object value, String checkpoint) {
+    try {
+      putLater(
+          view,
+          id,
+          value,
+          bytes -> {
+            if (checkpoint == null) {
+              remove(id);
+            } else {
+              write(() -> raw().replace(id, bytes, checkpoint));
+            }
+          });
+    } catch (GuardException e) {
+      if (!declines(e)) {
+        throw e;
+      }
+    }
+  }
+
+  /** Now, or with the commit. It evicts instead if the value is changed before then. */
+  private void putLater(
+      GuardedCache<Object> view, String id, Object value, Consumer<byte[]> store) {
+    puts.increment();
+    Runnable evict = () -> remove(id);
+    byte[] bytes;
+    try {
+      bytes = encode(view, value);
+    } catch (GuardException e) {
+      Transactions.evictAfterCommit(evict);
+      throw e;
+    }
+    boolean isDeferred = Transactions.current() != null;
+    Runnable write =
+        () -> {
+          if (hasTags || isDeferred && !isStill(view, value, bytes)) {
+            evict.run();
+          } else {
+            store.accept(bytes);
+          }
+        };
+    Transactions.write(write, evict, false);
+  }
+
+  protected GuardedCache<byte[]> raw() {
+    return cache.withCodec(Codec.BYTES);
+  }
+
+  private boolean isStill(GuardedCache<Object> view, Object value, byte[] bytes) {
+    try {
+      return Arrays.equals(bytes, encode(view, value));
+    } catch (GuardException e) {
+      return false;
+    }
+  }
+
+  private byte[] encode(GuardedCache<Object> view, Object value) {
+    try {
+      return value == null ? null : view.codec().encode(value);
+    } catch (Exception e) {
+      throw new GuardException("cannot put into the cache " + name + ": " + e.getMessage(), e);
+    }
+  }
+
+  /** Null if there is none to be had, or this thread's snapshot is older than the settle window. */
+  protected String checkpoint() {
+    if (isOld(Transactions.snapshot())) {
+      return null;
+    }
+    try {
+      return cache.checkpoint();
+    } catch (GuardException e) {
+      Level level = e instanceof UnavailableException ? Level.DEBUG : Level.WARNING;
+      Errors.LOG.log(level, "a put will only evict: " + e.getMessage());
+      return null;
+    }
+  }
+
+  private boolean isOld(Transaction snapshot) {
+    return snapshot != null && snapshot.age().compareTo(settle()) >= 0;
+  }
+
+  public Duration settle() {
+    return cache.options().settleWindow().orElseThrow();
   }
 
   @Override
   public void evict(Object key) {
     String id = idOf(key);
+    evictions.increment();
     Transactions.evictAfterCommit(() -> remove(id));
   }
 
@@ -124,6 +285,7 @@ public class SpringCache implements Cache {
   @Override
   public boolean evictIfPresent(Object key) {
     String id = idOf(key);
+    evictions.increment();
     Transactions.evictNowAndAfterCommit(() -> remove(id));
     return false;
   }
@@ -139,21 +301,24 @@ public class SpringCache implements Cache {
     return false;
   }
 
-  /** A put may be the result of a method without sync, read from an old snapshot. */
-  protected void store(String id, Object value, Transaction from) {
-    Duration settle = cache.options().settleWindow().orElseThrow();
-    if (from == null || from.age().compareTo(settle) < 0) {
-      cache.put(id, value);
-    } else {
+  /** The application's own put, which may follow its own miss, and so be read from a snapshot. */
+  protected void store(String id, byte[] value, Transaction snapshot) {
+    if (isOld(snapshot)) {
       remove(id);
+    } else {
+      raw().put(id, value);
     }
   }
 
   protected void remove(String id) {
-    cache.invalidate(id);
+    write(() -> cache.invalidate(id));
   }
 
   protected void removeAll() {
-    cache.clear();
+    write(cache::clear);
+  }
+
+  protected void write(Runnable write) {
+    write.run();
   }
 }

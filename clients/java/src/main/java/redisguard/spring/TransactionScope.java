@@ -24,7 +24,7 @@ import redisguard.connection.Errors;
  */
 final class TransactionScope implements TransactionSynchronization, Transaction {
   private static final ThreadLocal<TransactionScope> SUSPENDED = new ThreadLocal<>();
-  private static final Duration UNKNOWN_AGE = ofDays(Integer.MAX_VALUE);
+  static final Duration UNKNOWN_AGE = ofDays(Integer.MAX_VALUE);
 
   private record Write(Runnable write, Runnable inDoubt) {}
 

@@ -1,17 +1,48 @@
 package redisguard.spring;
 
+import java.time.Duration;
+import java.util.Collections;
+import java.util.List;
 import org.springframework.util.ClassUtils;
+import reactor.util.context.ContextView;
 import redisguard.Transaction;
+import redisguard.values.NotStorable;
 
 /** What the caches need to know of this thread's transaction. It works without spring-tx too. */
 public final class Transactions {
-  private static final boolean HAS_SPRING_TX = has("support.TransactionSynchronizationManager");
-  static final boolean HAS_LISTENERS = has("TransactionExecutionListener");
+  private static final String SPRING = "org.springframework.";
+  private static final boolean HAS_SPRING_TX = has(SPRING + "transaction.TransactionDefinition");
+  static final boolean HAS_LISTENERS = has(SPRING + "transaction.TransactionExecutionListener");
+  static final boolean HAS_JPA =
+      has(SPRING + "orm.jpa.EntityManagerHolder") && has("jakarta.persistence.EntityManager");
+
+  /** Entities that were loaded before a transaction, or outside any, are a snapshot too. */
+  private record WithEntities(Transaction transaction, Duration ageThen, long then)
+      implements Transaction {
+    @Override
+    public Duration age() {
+      Duration age = ageThen.plusNanos(System.nanoTime() - then);
+      return transaction == null ? age : Collections.max(List.of(age, transaction.age()));
+    }
+
+    @Override
+    public boolean isReadOnly() {
+      return transaction == null || transaction.isReadOnly();
+    }
+
+    @Override
+    public void afterCommit(Runnable fill) {
+      if (transaction == null) {
+        fill.run();
+      } else {
+        transaction.afterCommit(fill);
+      }
+    }
+  }
 
   private Transactions() {}
 
-  private static boolean has(String name) {
-    String type = "org.springframework.transaction." + name;
+  static boolean has(String type) {
     return ClassUtils.isPresent(type, Transactions.class.getClassLoader());
   }
 
@@ -44,8 +75,29 @@ public final class Transactions {
     return HAS_SPRING_TX ? TransactionScope.innermost() : null;
   }
 
-  /** The caches may lack what this transaction has written. */
-  static boolean hasWritten(Transaction transaction) {
-    return transaction != null && ((TransactionScope) transaction).hasWritten();
+  /** What this thread's reads may be as old as. Null if they see what is committed now. */
+  static Transaction snapshot() {
+    Duration age = HAS_JPA ? PersistenceContexts.age() : null;
+    return age == null ? current() : new WithEntities(current(), age, System.nanoTime());
+  }
+
+  /** For a load that is to be shared. A transaction that can write saves its changes first. */
+  public static void requireNothingUnsaved() {
+    Transaction transaction = current();
+    if (HAS_JPA && (transaction == null || transaction.isReadOnly())) {
+      String entity = PersistenceContexts.unsavedEntity();
+      if (entity != null) {
+        throw new NotStorable("may come from a " + entity + " that was changed and not saved");
+      }
+    }
+  }
+
+  static boolean isReactive(ContextView context) {
+    return HAS_SPRING_TX && ReactiveTransactions.isIn(context);
+  }
+
+  /** The caches may lack what this thread's transaction has written. */
+  static boolean hasWritten() {
+    return current() instanceof TransactionScope scope && scope.hasWritten();
   }
 }

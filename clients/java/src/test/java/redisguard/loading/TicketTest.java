@@ -18,6 +18,6 @@ class TicketTest {
     overtaken.keep(hit);
     local.begin("b").keep(hit);
     assertNull(local.get("a"));
-    assertEquals(Status.HIT, local.get("b").status());
+    assertEquals(Status.HIT, local.get("b").status);
   }
 }

@@ -22,13 +22,16 @@ import redisguard.BatchLoader;
 import redisguard.GuardedCache;
 import redisguard.LoadException;
 import redisguard.Tagged;
+import redisguard.spring.Invocations;
+import redisguard.spring.Transactions;
 
 /** Serves {@link CacheableBatch}. */
 final class BatchInterceptor implements MethodInterceptor {
   private final BeanFactory beans;
   private final Map<AnnotatedElementKey, Plan> plans = new ConcurrentHashMap<>();
 
-  private record Plan(StarterCache cache, TagExpressions tags, boolean takesSet) {}
+  record Plan(
+      StarterCache cache, GuardedCache<Object> view, TagExpressions tags, boolean takesSet) {}
 
   BatchInterceptor(BeanFactory beans) {
     this.beans = beans;
@@ -36,9 +39,11 @@ final class BatchInterceptor implements MethodInterceptor {
 
   @Override
   public Object invoke(MethodInvocation invocation) throws Throwable {
-    var key = new AnnotatedElementKey(invocation.getMethod(), Invocations.targetClass(invocation));
-    Plan plan = plans.computeIfAbsent(key, same -> plan(invocation));
-    GuardedCache<Object> reader = plan.cache.reader();
+    Class<?> target = Invocations.targetClass(invocation);
+    var key = new AnnotatedElementKey(invocation.getMethod(), target);
+    Plan plan =
+        plans.computeIfAbsent(key, it -> plan(Invocations.method(invocation), target, beans));
+    GuardedCache<Object> reader = plan.cache.reader(plan.view);
     if (reader == null) {
       return invocation.proceed();
     }
@@ -47,6 +52,8 @@ final class BatchInterceptor implements MethodInterceptor {
     Map<String, Object> loaded = new HashMap<>();
     BatchLoader<Object> load =
         ids -> {
+          Transactions.requireNothingUnsaved();
+          ids.forEach(id -> loaded.put(id, null));
           List<Object> missing = new ArrayList<>(ids.stream().map(keys::get).toList());
           Object argument = plan.takesSet ? new LinkedHashSet<>(missing) : missing;
           ((Map<?, ?>) Invocations.proceed(invocation, argument))
@@ -61,12 +68,13 @@ final class BatchInterceptor implements MethodInterceptor {
               ? reader.getMany(keys.keySet(), load)
               : reader.getManyTagged(keys.keySet(), ids -> tag(plan, load.load(ids), keys)))
           .forEach(
-              (id, outcome) ->
-                  outcome
-                      .value()
-                      .ifPresent(row -> rows.put(keys.get(id), loaded.getOrDefault(id, row))));
+              (id, outcome) -> {
+                plan.cache.count(outcome.status(), loaded.containsKey(id));
+                Object own = loaded.get(id);
+                outcome.value().ifPresent(row -> rows.put(keys.get(id), own == null ? row : own));
+              });
     } catch (LoadException e) {
-      if (plan.cache.isNotStorable(e)) {
+      if (plan.cache.declines(e)) {
         return invocation.proceed();
       }
       throw e.getCause();
@@ -86,8 +94,7 @@ final class BatchInterceptor implements MethodInterceptor {
     return tagged;
   }
 
-  private Plan plan(MethodInvocation invocation) {
-    Method method = Invocations.method(invocation);
+  static Plan plan(Method method, Class<?> target, BeanFactory beans) {
     Class<?>[] parameters = method.getParameterTypes();
     if (parameters.length != 1
         || !List.of(Collection.class, List.class, Set.class).contains(parameters[0])
@@ -97,12 +104,11 @@ final class BatchInterceptor implements MethodInterceptor {
               + " returns a Map by id: "
               + method);
     }
-    ResolvableType map =
-        ResolvableType.forMethodReturnType(method, Invocations.targetClass(invocation));
+    ResolvableType row = ResolvableType.forMethodReturnType(method, target).getGeneric(1);
     String name = AnnotatedElementUtils.findMergedAnnotation(method, CacheableBatch.class).value();
+    StarterCache cache = beans.getBean(StarterCacheManager.class).getCache(name);
+    TagExpressions tags = TagExpressions.ofRows(method, beans);
     return new Plan(
-        beans.getBean(StarterCacheManager.class).getCache(name).of(map.getGeneric(1)),
-        TagExpressions.ofRows(method, beans),
-        parameters[0] == Set.class);
+        cache, cache.of(row, target, !tags.isEmpty()), tags, parameters[0] == Set.class);
   }
 }

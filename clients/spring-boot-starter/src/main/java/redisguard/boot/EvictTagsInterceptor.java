@@ -10,14 +10,18 @@ import org.aopalliance.intercept.MethodInvocation;
 import org.springframework.beans.factory.BeanFactory;
 import org.springframework.boot.convert.DurationStyle;
 import org.springframework.core.annotation.AnnotatedElementUtils;
+import redisguard.spring.AsyncCalls;
+import redisguard.spring.Invocations;
+import redisguard.spring.Returns;
 import redisguard.spring.Transactions;
+import redisguard.spring.Writes;
 
 /** Serves {@link EvictTags}. */
 final class EvictTagsInterceptor implements MethodInterceptor {
   private final BeanFactory beans;
   private final Map<Method, Plan> plans = new ConcurrentHashMap<>();
 
-  private record Plan(TagExpressions tags, Duration soft, Returns returns) {}
+  record Plan(TagExpressions tags, Duration soft, Returns returns, AsyncCalls async) {}
 
   EvictTagsInterceptor(BeanFactory beans) {
     this.beans = beans;
@@ -25,22 +29,25 @@ final class EvictTagsInterceptor implements MethodInterceptor {
 
   @Override
   public Object invoke(MethodInvocation invocation) throws Throwable {
-    Plan plan = plans.computeIfAbsent(Invocations.method(invocation), this::plan);
+    Plan plan = plans.computeIfAbsent(Invocations.method(invocation), it -> plan(it, beans));
     StarterCacheManager caches = beans.getBean(StarterCacheManager.class);
-    return plan.returns.whenDone(
-        invocation.proceed(),
+    Object[] arguments = invocation.getArguments();
+    Writes evictions =
         result -> {
-          for (String tag : Set.copyOf(plan.tags.evaluate(invocation.getArguments(), result))) {
+          for (String tag : Set.copyOf(plan.tags.evaluate(arguments, result))) {
             Transactions.evictAfterCommit(() -> caches.invalidateTag(tag, plan.soft));
           }
-        });
+        };
+    return plan.returns.write(
+        () -> Invocations.proceed(invocation, arguments), () -> evictions, plan.async);
   }
 
-  private Plan plan(Method method) {
+  static Plan plan(Method method, BeanFactory beans) {
     EvictTags evict = AnnotatedElementUtils.findMergedAnnotation(method, EvictTags.class);
     return new Plan(
         TagExpressions.parse(method, evict.value(), beans),
         evict.soft().isEmpty() ? null : DurationStyle.detectAndParse(evict.soft()),
-        Returns.of(method));
+        Returns.of(method),
+        new AsyncCalls(beans));
   }
 }

@@ -1,24 +1,23 @@
 package redisguard.boot;
 
 import io.micrometer.core.instrument.binder.MeterBinder;
+import java.util.Map;
+import java.util.TreeMap;
 import org.springframework.aop.Advisor;
 import org.springframework.aop.support.DefaultPointcutAdvisor;
 import org.springframework.aop.support.annotation.AnnotationMatchingPointcut;
 import org.springframework.beans.factory.BeanFactory;
 import org.springframework.beans.factory.ListableBeanFactory;
-import org.springframework.beans.factory.ObjectProvider;
 import org.springframework.beans.factory.config.BeanDefinition;
-import org.springframework.boot.actuate.health.Health;
-import org.springframework.boot.actuate.health.HealthIndicator;
+import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
-import org.springframework.boot.autoconfigure.cache.CacheAutoConfiguration;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnBean;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnProperty;
-import org.springframework.boot.autoconfigure.data.redis.RedisProperties;
 import org.springframework.boot.context.properties.EnableConfigurationProperties;
-import org.springframework.boot.context.properties.bind.Binder;
+import org.springframework.boot.health.contributor.Health;
+import org.springframework.boot.health.contributor.HealthIndicator;
 import org.springframework.boot.ssl.SslBundles;
 import org.springframework.cache.CacheManager;
 import org.springframework.cache.interceptor.CacheAspectSupport;
@@ -30,17 +29,26 @@ import redisguard.Guard;
 import redisguard.GuardBuilder;
 
 /** Guards the cache annotations of an application that has no cache manager of its own. */
-@AutoConfiguration(before = CacheAutoConfiguration.class)
+@AutoConfiguration(
+    beforeName = {
+      "org.springframework.boot.autoconfigure.cache.CacheAutoConfiguration",
+      "org.springframework.boot.cache.autoconfigure.CacheAutoConfiguration"
+    })
 @ConditionalOnBean(CacheAspectSupport.class)
 @ConditionalOnMissingBean(value = CacheManager.class, name = "cacheResolver")
 @ConditionalOnProperty(name = "spring.cache.type", havingValue = "redis", matchIfMissing = true)
 @EnableConfigurationProperties(GuardProperties.class)
 public class GuardAutoConfiguration {
+  private static final String HEALTH_ENABLED = "management.health.redis-guard.enabled";
+
   @Bean
   @ConditionalOnMissingBean
-  Guard guard(GuardProperties properties, Environment environment, ObjectProvider<SslBundles> ssl) {
-    var redis = Binder.get(environment).bindOrCreate("spring.data.redis", RedisProperties.class);
-    GuardBuilder builder = new RedisAddress(redis).builder(ssl::getObject);
+  Guard guard(GuardProperties properties, Environment environment, ListableBeanFactory beans) {
+    GuardBuilder builder =
+        properties.inMemory()
+            ? Guard.inMemory()
+            : ServiceConnections.address(environment, beans)
+                .builder(() -> beans.getBean(SslBundles.class));
     if (properties.localCache() != 0) {
       builder.localCache(properties.localCache());
     }
@@ -60,14 +68,11 @@ public class GuardAutoConfiguration {
 
   @Bean
   StarterCacheManager cacheManager(
-      Guard guard, GuardProperties properties, Environment environment, ListableBeanFactory beans) {
+      Guard guard,
+      GuardProperties properties,
+      Environment environment,
+      ConfigurableListableBeanFactory beans) {
     return new StarterCacheManager(guard, properties, environment, beans);
-  }
-
-  @Bean
-  @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
-  static InterceptorSwap guardInterceptorSwap(BeanFactory beans) {
-    return new InterceptorSwap(beans);
   }
 
   @Bean
@@ -96,17 +101,35 @@ public class GuardAutoConfiguration {
   }
 
   @Configuration(proxyBeanMethods = false)
-  @ConditionalOnClass(HealthIndicator.class)
-  static class HealthCheck {
-    /** Never DOWN, which would take an instance that still serves out of its load balancer. */
+  @ConditionalOnClass(name = "org.springframework.boot.actuate.health.HealthIndicator")
+  @ConditionalOnProperty(name = HEALTH_ENABLED, matchIfMissing = true)
+  static class HealthOnBoot3 {
     @Bean
-    @ConditionalOnProperty(name = "management.health.redis-guard.enabled", matchIfMissing = true)
-    HealthIndicator redisGuardHealthIndicator(Guard guard) {
+    org.springframework.boot.actuate.health.HealthIndicator redisGuardHealthIndicator(Guard guard) {
       return () ->
-          Health.status(guard.isInOutage() ? "DEGRADED" : "UP")
-              .withDetail("pendingWrites", guard.pendingWrites())
-              .withDetail("droppedWrites", guard.droppedWrites())
+          org.springframework.boot.actuate.health.Health.status(status(guard))
+              .withDetails(details(guard))
               .build();
     }
+  }
+
+  @Configuration(proxyBeanMethods = false)
+  @ConditionalOnClass(name = "org.springframework.boot.health.contributor.HealthIndicator")
+  @ConditionalOnProperty(name = HEALTH_ENABLED, matchIfMissing = true)
+  static class HealthOnBoot4 {
+    @Bean
+    HealthIndicator redisGuardHealthIndicator(Guard guard) {
+      return () -> Health.status(status(guard)).withDetails(details(guard)).build();
+    }
+  }
+
+  /** Never DOWN, which would take an instance that still serves out of its load balancer. */
+  private static String status(Guard guard) {
+    return guard.isInOutage() ? "DEGRADED" : "UP";
+  }
+
+  private static Map<String, ?> details(Guard guard) {
+    return new TreeMap<>(
+        Map.of("pendingWrites", guard.pendingWrites(), "droppedWrites", guard.droppedWrites()));
   }
 }

@@ -26,6 +26,10 @@ record GuardMeters(Guard guard, StarterCacheManager caches) implements MeterBind
 
   private static void bind(MeterRegistry registry, StarterCache cache) {
     String[] tags = {"cache", cache.getName()};
+    new UsualMeters(cache).bindTo(registry);
+    FunctionCounter.builder("redis.guard.declined", cache, it -> it.declined.sum())
+        .tags(tags)
+        .register(registry);
     for (Status status : Status.values()) {
       FunctionCounter.builder("redis.guard.reads", cache, it -> it.counts().reads().get(status))
           .tags(tags)

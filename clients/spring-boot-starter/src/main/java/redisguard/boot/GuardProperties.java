@@ -25,6 +25,7 @@ import org.springframework.util.unit.DataSize;
  * @param startInOutage Whether the application starts while Redis is down.
  * @param moving Whether instances with Spring Data Redis's cache may be running too. Nothing is
  *     then cached, and evictions reach their keys as well.
+ * @param inMemory For tests: caches, locks and rate limits work in this process, with no Redis.
  * @param defaults Settings for every cache.
  * @param caches Settings by the cache's name.
  */
@@ -43,16 +44,9 @@ public record GuardProperties(
     @DefaultValue("1s") Duration replicaWait,
     @DefaultValue("true") boolean startInOutage,
     @DefaultValue("false") boolean moving,
+    @DefaultValue("false") boolean inMemory,
     @DefaultValue Cache defaults,
     @DefaultValue Map<String, Cache> caches) {
-
-  /** How values are stored. */
-  public enum Format {
-    /** By the method's return type. */
-    JSON,
-    /** Java serialization. */
-    JAVA
-  }
 
   /**
    * One cache's settings. A time that is not set comes from the server's policy.
@@ -81,8 +75,7 @@ public record GuardProperties(
    *     database. With no follower, every call loads.
    * @param maxWait How long a call waits for another's load. 5s if not set.
    * @param backoff How long nobody loads a key after the database failed. 1s if not set.
-   * @param format How values are stored. JSON if not set.
-   * @param type The class of its values, for code that uses Spring's Cache directly.
+   * @param type The class of its values, if it is a library's and no cached method names it.
    */
   public record Cache(
       String prefix,
@@ -104,6 +97,5 @@ public record GuardProperties(
       Duration maxStaleness,
       Duration maxWait,
       Duration backoff,
-      Format format,
       Class<?> type) {}
 }

@@ -2,51 +2,75 @@ package redisguard.boot;
 
 import io.lettuce.core.RedisURI;
 import io.lettuce.core.SslOptions;
+import io.lettuce.core.SslVerifyMode;
+import java.time.Duration;
+import java.util.List;
 import java.util.Optional;
 import java.util.function.Supplier;
-import org.springframework.boot.autoconfigure.data.redis.RedisProperties;
+import org.springframework.boot.context.properties.bind.DefaultValue;
 import org.springframework.boot.ssl.SslBundle;
 import org.springframework.boot.ssl.SslBundles;
 import redisguard.Guard;
 import redisguard.GuardBuilder;
 
-/** Reads {@code spring.data.redis} as Spring Boot does. */
-record RedisAddress(RedisProperties redis) {
-  GuardBuilder builder(Supplier<SslBundles> bundles) {
-    GuardBuilder builder = redis.getCluster() == null ? Guard.builder(single()) : cluster();
-    if (redis.getTimeout() != null) {
-      builder.timeout(redis.getTimeout());
+/** What we read of {@code spring.data.redis}. Boot's own class for it differs by release. */
+record RedisAddress(
+    String url,
+    @DefaultValue("localhost") String host,
+    @DefaultValue("6379") int port,
+    @DefaultValue("0") int database,
+    String username,
+    String password,
+    String clientName,
+    Duration timeout,
+    @DefaultValue Ssl ssl,
+    Nodes sentinel,
+    Nodes cluster,
+    Nodes masterreplica) {
+  record Ssl(Boolean enabled, String bundle, @DefaultValue("true") boolean verifyHostname) {
+    boolean isOn() {
+      return enabled == null ? bundle != null : enabled;
     }
-    if (redis.getSsl().isEnabled() && redis.getSsl().getBundle() != null) {
-      builder.ssl(ssl(bundles.get().getBundle(redis.getSsl().getBundle())));
+  }
+
+  record Nodes(@DefaultValue List<String> nodes, String master, String username, String password) {}
+
+  GuardBuilder builder(Supplier<SslBundles> bundles) {
+    if (masterreplica != null) {
+      throw new IllegalArgumentException(
+          "redis-guard needs the primary: give it as host and port, not as masterreplica.nodes");
+    }
+    GuardBuilder builder =
+        cluster == null
+            ? Guard.builder(single())
+            : Guard.cluster(cluster.nodes.stream().map(node -> finish(builderOf(node))).toList());
+    if (timeout != null) {
+      builder.timeout(timeout);
+    }
+    if (ssl.isOn() && ssl.bundle != null) {
+      builder.ssl(optionsOf(bundles.get().getBundle(ssl.bundle)));
     }
     return builder;
   }
 
-  private GuardBuilder cluster() {
-    return Guard.cluster(
-        redis.getCluster().getNodes().stream().map(node -> finish(builderOf(node))).toList());
-  }
-
   private RedisURI single() {
-    RedisProperties.Sentinel sentinel = redis.getSentinel();
     if (sentinel != null) {
-      RedisURI.Builder service = RedisURI.builder().withSentinelMasterId(sentinel.getMaster());
-      for (String node : sentinel.getNodes()) {
-        service.withSentinel(
-            logIn(builderOf(node), sentinel.getUsername(), sentinel.getPassword()).build());
+      RedisURI.Builder service = RedisURI.builder().withSentinelMasterId(sentinel.master);
+      for (String node : sentinel.nodes) {
+        service.withSentinel(logIn(builderOf(node), sentinel.username, sentinel.password).build());
       }
-      return finish(service.withDatabase(redis.getDatabase()));
+      return finish(service.withDatabase(database));
     }
-    if (redis.getUrl() == null) {
-      return finish(
-          RedisURI.Builder.redis(redis.getHost(), redis.getPort())
-              .withDatabase(redis.getDatabase()));
+    if (url == null) {
+      return finish(RedisURI.Builder.redis(host, port).withDatabase(database));
     }
-    RedisURI uri = RedisURI.create(redis.getUrl());
-    uri.setSsl(uri.isSsl() || redis.getSsl().isEnabled());
+    RedisURI uri = RedisURI.create(url);
+    uri.setSsl(uri.isSsl() || ssl.isOn());
     if (uri.getDatabase() == 0) {
-      uri.setDatabase(redis.getDatabase());
+      uri.setDatabase(database);
+    }
+    if (!ssl.verifyHostname) {
+      uri.setVerifyPeer(SslVerifyMode.CA);
     }
     return uri;
   }
@@ -61,15 +85,16 @@ record RedisAddress(RedisProperties redis) {
   }
 
   private RedisURI finish(RedisURI.Builder uri) {
-    if (redis.getClientName() != null) {
-      uri.withClientName(redis.getClientName());
+    if (clientName != null) {
+      uri.withClientName(clientName);
     }
-    return logIn(uri, redis.getUsername(), redis.getPassword()).build();
+    return logIn(uri, username, password).build();
   }
 
   /** An empty property, as from an unset variable, is no credential. */
   private RedisURI.Builder logIn(RedisURI.Builder uri, String username, String password) {
-    uri.withSsl(redis.getSsl().isEnabled());
+    uri.withSsl(ssl.isOn());
+    uri.withVerifyPeer(ssl.verifyHostname ? SslVerifyMode.FULL : SslVerifyMode.CA);
     if (password == null || password.isEmpty()) {
       return uri;
     }
@@ -78,7 +103,7 @@ record RedisAddress(RedisProperties redis) {
         : uri.withAuthentication(username, password.toCharArray());
   }
 
-  private static SslOptions ssl(SslBundle bundle) {
+  private static SslOptions optionsOf(SslBundle bundle) {
     SslOptions.Builder ssl =
         SslOptions.builder()
             .keyManager(bundle.getManagers().getKeyManagerFactory())

@@ -2,6 +2,7 @@ package redisguard.boot;
 
 import static java.util.Objects.requireNonNullElse;
 
+import io.micrometer.observation.ObservationRegistry;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collection;
@@ -12,30 +13,36 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
-import org.springframework.beans.factory.ListableBeanFactory;
 import org.springframework.beans.factory.SmartInitializingSingleton;
+import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.cache.CacheManager;
-import org.springframework.core.ResolvableType;
+import org.springframework.core.annotation.AnnotatedElementUtils;
 import org.springframework.core.env.Environment;
 import redisguard.CacheOptions;
 import redisguard.Codec;
 import redisguard.Guard;
 import redisguard.TagOptions;
-import redisguard.spring.GuardCacheManager;
+import redisguard.spring.BeanMethods;
 import redisguard.spring.SpringCache;
 import redisguard.spring.SpringHooks;
+import redisguard.values.Classes;
+import redisguard.values.ObjectCodec;
 
 /** Makes each cache from its properties and the application's customizers. */
 final class StarterCacheManager implements CacheManager, SmartInitializingSingleton {
   private final Guard guard;
   private final GuardProperties properties;
   private final Environment environment;
-  private final ListableBeanFactory beans;
+  private final ConfigurableListableBeanFactory beans;
+  private final Classes classes = new Classes();
   private final Map<String, StarterCache> caches = new ConcurrentHashMap<>();
   private final List<Consumer<StarterCache>> watchers = new ArrayList<>();
 
   StarterCacheManager(
-      Guard guard, GuardProperties properties, Environment environment, ListableBeanFactory beans) {
+      Guard guard,
+      GuardProperties properties,
+      Environment environment,
+      ConfigurableListableBeanFactory beans) {
     this.guard = guard;
     this.properties = properties;
     this.environment = environment;
@@ -45,9 +52,20 @@ final class StarterCacheManager implements CacheManager, SmartInitializingSingle
   /** The configured caches are made now, so that a mistake shows and a filter is built at once. */
   @Override
   public void afterSingletonsInstantiated() {
-    SpringHooks.install(beans);
     new CacheSettings("", properties, environment).options();
     properties.caches().keySet().forEach(this::getCache);
+    SpringHooks.install(
+        beans,
+        classes,
+        method -> new MethodExtras(TagExpressions.ofRows(method, beans), MissingRows.of(method)));
+    for (BeanMethods.Found found : BeanMethods.of(beans).toList()) {
+      if (AnnotatedElementUtils.hasAnnotation(found.method(), CacheableBatch.class)) {
+        BatchInterceptor.plan(found.method(), found.type(), beans);
+      }
+      if (AnnotatedElementUtils.hasAnnotation(found.method(), EvictTags.class)) {
+        EvictTagsInterceptor.plan(found.method(), beans);
+      }
+    }
   }
 
   @Override
@@ -84,26 +102,25 @@ final class StarterCacheManager implements CacheManager, SmartInitializingSingle
     StarterCache.unlessUnavailable(() -> guard.invalidateTag(tag, new TagOptions(soft, settle)));
   }
 
+  @SuppressWarnings("unchecked")
   private StarterCache create(String name) {
     CacheSettings settings = new CacheSettings(name, properties, environment);
     try {
       CacheOptions options = settings.options();
+      var observations = beans.getBeanProvider(ObservationRegistry.class).getIfUnique();
+      if (observations != null) {
+        options = options.tracer(new ObservingTracer(observations, name));
+      }
+      Codec<?> codec = new ObjectCodec(classes, Object.class, List.of());
       for (var each : beans.getBeanProvider(GuardCacheCustomizer.class).orderedStream().toList()) {
         options = each.customize(name, options);
+        codec = each.codec(name).orElse(codec);
       }
-      boolean isJson =
-          settings.get(GuardProperties.Cache::format).orElse(null) != GuardProperties.Format.JAVA;
-      // Spring's Cache names no type, so without one it cannot be JSON.
-      Codec<Object> codec =
-          settings
-              .get(GuardProperties.Cache::type)
-              .filter(type -> isJson)
-              .<Codec<Object>>map(type -> new JsonCodec(ResolvableType.forClass(type)))
-              .orElseGet(GuardCacheManager::javaSerialization);
+      settings.get(GuardProperties.Cache::type).ifPresent(classes::declare);
       return new StarterCache(
           name,
-          guard.cache(SpringCache.withDefaults(options), codec),
-          isJson,
+          guard.cache(SpringCache.withDefaults(options), (Codec<Object>) codec),
+          classes,
           properties.moving()
               ? guard.cache(CacheOptions.prefix(settings.springDataPrefix()), Codec.BYTES)
               : null);

@@ -1,4 +1,4 @@
-package redisguard.boot;
+package redisguard.spring;
 
 import java.lang.reflect.Method;
 import java.lang.reflect.UndeclaredThrowableException;
@@ -9,11 +9,11 @@ import org.springframework.aop.interceptor.ExposeInvocationInterceptor;
 import org.springframework.aop.support.AopUtils;
 
 /** Calls an intercepted method. */
-final class Invocations {
+public final class Invocations {
   private Invocations() {}
 
   /** On any thread and as often as needed, through the advice that is left. */
-  static Object proceed(MethodInvocation invocation, Object... arguments) throws Exception {
+  public static Object proceed(MethodInvocation invocation, Object... arguments) throws Exception {
     try {
       MethodInvocation copy = ((ProxyMethodInvocation) invocation).invocableClone(arguments);
       // Aspects find their join point in a thread-local.
@@ -25,12 +25,12 @@ final class Invocations {
     }
   }
 
-  static Class<?> targetClass(MethodInvocation invocation) {
+  public static Class<?> targetClass(MethodInvocation invocation) {
     return AopProxyUtils.ultimateTargetClass(invocation.getThis());
   }
 
   /** The one that has the annotations and the parameters' names. */
-  static Method method(MethodInvocation invocation) {
+  public static Method method(MethodInvocation invocation) {
     return AopUtils.getMostSpecificMethod(invocation.getMethod(), targetClass(invocation));
   }
 }

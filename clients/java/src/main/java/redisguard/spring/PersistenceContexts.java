@@ -1,0 +1,110 @@
+package redisguard.spring;
+
+import static java.time.Duration.ofNanos;
+
+import jakarta.persistence.EntityManager;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Consumer;
+import java.util.stream.Stream;
+import org.hibernate.engine.spi.EntityEntry;
+import org.hibernate.engine.spi.SessionImplementor;
+import org.springframework.beans.DirectFieldAccessor;
+import org.springframework.beans.factory.ListableBeanFactory;
+import org.springframework.orm.jpa.AbstractEntityManagerFactoryBean;
+import org.springframework.orm.jpa.EntityManagerHolder;
+import org.springframework.transaction.support.TransactionSynchronizationManager;
+
+/**
+ * JPA gives a method the entities that its thread's persistence context already holds, however old.
+ * With open-in-view that context outlives its transactions. This needs spring-orm.
+ */
+final class PersistenceContexts {
+  private static final String OPENED_AT = "redisguard.openedAt";
+  private static final boolean HAS_HIBERNATE = Transactions.has("org.hibernate.Session");
+
+  private PersistenceContexts() {}
+
+  /** Has each new context note when it was opened. */
+  @SuppressWarnings("unchecked")
+  static void listenTo(ListableBeanFactory beans) {
+    for (var factory : beans.getBeansOfType(AbstractEntityManagerFactoryBean.class).values()) {
+      Consumer<EntityManager> note = manager -> manager.setProperty(OPENED_AT, System.nanoTime());
+      Object others = new DirectFieldAccessor(factory).getPropertyValue("entityManagerInitializer");
+      factory.setEntityManagerInitializer(
+          others == null ? note : note.andThen((Consumer<EntityManager>) others));
+    }
+  }
+
+  /** Of the oldest context on this thread that holds entities. Null if none does. */
+  static Duration age() {
+    Duration oldest = null;
+    for (EntityManager manager : bound()) {
+      if (!HAS_HIBERNATE || !Sessions.isEmpty(manager)) {
+        Duration age =
+            manager.getProperties().get(OPENED_AT) instanceof Long opened
+                ? ofNanos(System.nanoTime() - opened)
+                : TransactionScope.UNKNOWN_AGE;
+        oldest = oldest == null || age.compareTo(oldest) > 0 ? age : oldest;
+      }
+    }
+    return oldest;
+  }
+
+  /** Null unless an entity has been changed in memory. */
+  static String unsavedEntity() {
+    return bound().stream()
+        .filter(manager -> HAS_HIBERNATE)
+        .flatMap(Sessions::unsaved)
+        .findFirst()
+        .orElse(null);
+  }
+
+  private static List<EntityManager> bound() {
+    Map<Object, Object> resources = TransactionSynchronizationManager.getResourceMap();
+    return resources.isEmpty()
+        ? List.of()
+        : resources.values().stream()
+            .filter(EntityManagerHolder.class::isInstance)
+            .map(holder -> ((EntityManagerHolder) holder).getEntityManager())
+            .filter(EntityManager::isOpen)
+            .toList();
+  }
+
+  /** Hibernate's own isDirty can cascade, and so write. */
+  private static final class Sessions {
+    static boolean isEmpty(EntityManager manager) {
+      return manager.getDelegate() instanceof SessionImplementor session
+          && session.getPersistenceContextInternal().getNumberOfManagedEntities() == 0;
+    }
+
+    static Stream<String> unsaved(EntityManager manager) {
+      List<String> names = new ArrayList<>();
+      if (manager.getDelegate() instanceof SessionImplementor session) {
+        var context = session.getPersistenceContextInternal();
+        for (var each : context.reentrantSafeEntityEntries()) {
+          if (isChanged(each.getKey(), each.getValue(), session)) {
+            names.add(each.getValue().getEntityName());
+          }
+        }
+        context.forEachCollectionEntry(
+            (collection, entry) -> {
+              if (collection.isDirty()) {
+                names.add(collection.getRole());
+              }
+            },
+            false);
+      }
+      return names.stream();
+    }
+
+    private static boolean isChanged(Object entity, EntityEntry entry, SessionImplementor session) {
+      var persister = entry.getPersister();
+      Object[] loaded = entry.getLoadedState();
+      return loaded != null
+          && persister.findDirty(persister.getValues(entity), loaded, entity, session) != null;
+    }
+  }
+}
