@@ -1,28 +1,31 @@
 package redisguard
 
 import (
-	"encoding/json"
 	"fmt"
 	"reflect"
 	"strconv"
+
+	"example.com/redisguard/internal/values"
 )
 
-// Codec turns values into bytes and back. A cached value that it cannot decode is a miss.
+// Codec turns values into bytes and back. A cached value that it cannot decode is a miss. A row that
+// does not come back from it as it went in is not stored, and its read fails with [ErrNotStorable].
 type Codec[V any] interface {
 	Encode(value V) ([]byte, error)
 	// Decode may keep data.
 	Decode(data []byte) (V, error)
 }
 
-// JSON is the default [Codec], from encoding/json.
+// JSON is the default [Codec], from encoding/json. A number in an interface is a float64, but an integer
+// past 2^53 is an int64, a uint64 or a *big.Int: the first that holds it.
 type JSON[V any] struct{}
 
 // Encode implements [Codec].
-func (JSON[V]) Encode(value V) ([]byte, error) { return json.Marshal(&value) }
+func (JSON[V]) Encode(value V) ([]byte, error) { return values.EncodeJSON(value) }
 
 // Decode implements [Codec].
 func (JSON[V]) Decode(data []byte) (value V, err error) {
-	err = json.Unmarshal(data, &value)
+	err = values.DecodeJSON(data, &value)
 	return value, err
 }
 

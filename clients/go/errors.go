@@ -17,6 +17,8 @@ var (
 	ErrRefused = errors.New("redisguard: the read was refused")
 	// ErrLoad wraps the error of a loader or of a filter's scan, which stays in the chain.
 	ErrLoad = errors.New("redisguard: the loader failed")
+	// ErrNotStorable comes with ErrLoad, and means that the codec would lose or change a part of the row.
+	ErrNotStorable = errors.New("cannot be stored")
 	// ErrUnavailable means that Redis is down, silent or refusing writes. The command may have run.
 	ErrUnavailable = link.ErrUnavailable
 	// ErrRejected means that Redis turned the command or the credentials down. A retry will not help.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/redisguard/internal/blame"
 	"example.com/redisguard/internal/link"
 )
 
@@ -149,7 +150,13 @@ func (e loadError) Unwrap() error        { return e.cause }
 
 // isOwn takes a loadError.
 func (t *table) isOwn(err error) bool {
-	return errors.Is(err, ErrNotFound) || t.ownErrors != nil && t.ownErrors(errors.Unwrap(err))
+	switch {
+	case errors.Is(err, ErrNotFound) || errors.Is(err, ErrNotStorable):
+		return true
+	case t.ownErrors != nil:
+		return t.ownErrors(errors.Unwrap(err))
+	}
+	return !blame.IsDatabase(errors.Unwrap(err))
 }
 
 // refresh returns nothing if it failed.
@@ -190,7 +197,9 @@ func (t *table) refreshInBackground(ctx context.Context, source loader, stale []
 		defer leave()
 		if err := catchPanic(func() error { t.refresh(ctx, source, items); return nil }); err != nil {
 			t.counters.failedLoads.Add(1)
-			t.reportFailure(ctx, items)
+			if !t.isOwn(loadError{err}) {
+				t.reportFailure(ctx, items)
+			}
 			t.guard.log.ErrorContext(ctx, "redisguard: a refresh failed", "cache", t.keys.Prefix, "error", err)
 		}
 	})

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"example.com/redisguard/internal/values"
 )
 
 const (
@@ -102,12 +104,15 @@ func (l *typedLoader[K, V]) encode(it Row[V]) (row, error) {
 	}
 	data, err := l.cache.codec.Encode(it.Value)
 	if err != nil {
-		return row{}, fmt.Errorf("cannot be encoded: %w", err)
+		return row{}, fmt.Errorf("%w: it cannot be encoded: %w", ErrNotStorable, err)
 	}
 	// The loader's caller gets what a later hit would, and a value that cannot be read back is not stored.
 	encoded.outcome = outcome{status: Loaded, stored: string(data)}
 	if encoded.outcome.value, err = l.cache.decode(encoded.outcome.stored); err != nil {
-		return row{}, fmt.Errorf("cannot be decoded once it is encoded: %w", err)
+		return row{}, fmt.Errorf("%w: it cannot be decoded once it is encoded: %w", ErrNotStorable, err)
+	}
+	if difference := values.Compare(&it.Value, encoded.outcome.value.(*V)); difference != nil {
+		return row{}, fmt.Errorf("%w: %w", ErrNotStorable, difference)
 	}
 	return encoded, nil
 }

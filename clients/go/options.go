@@ -128,11 +128,12 @@ type CacheOptions[K comparable, V any] struct {
 	// LoadTimeout is how long a load may hold up other callers. It does not cancel the loader. If it is not
 	// set, that is 30 s in this process, and the policy's load_timeout in others.
 	LoadTimeout time.Duration
-	// Backoff is how long nobody loads a key after its loader has failed, or None; 5 min at most. 1 s.
+	// Backoff is how long nobody loads a key after the database has failed its loader, or None; 5 min at most. 1 s.
 	Backoff time.Duration
 	// RefreshInline makes the caller who is asked to refresh a value do so itself, within its own call.
 	RefreshInline bool
 	// OwnErrors accepts the loader's errors that are no failure of the database. They start no back-off.
+	// By default that is all but errors of I/O, time-outs, and errors of drivers and pools other than "not found".
 	OwnErrors func(error) bool
 	// Probe asks a database replica which of the ids exist, while most loads find nothing. It needs Settle.
 	Probe func(ctx context.Context, ids []K) ([]K, error)

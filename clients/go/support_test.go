@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	errDatabase = errors.New("disk on fire")
+	errDatabase = servertest.ErrDisk
 
 	check      = servertest.Check
 	eventually = servertest.Eventually

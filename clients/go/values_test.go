@@ -127,3 +127,51 @@ func TestOnlyALoadersOwnNotFoundStoresAMarker(t *testing.T) {
 	expectStatus(t, users, 9, redisguard.Null)
 	expectStatus(t, orders, 1, redisguard.Loaded)
 }
+
+func TestALargeIntegerInAMapIsNotRounded(t *testing.T) {
+	servers, guard := connect(t)
+	rows := newCache(t, guard, redisguard.CacheOptions[int, map[string]any]{})
+	for range 2 {
+		got, err := rows.Get(t.Context(), 1, func(context.Context, int) (map[string]any, error) {
+			return map[string]any{"id": int64(1790000000000000123), "n": 7}, nil
+		})
+		check(t, err)
+		expectEqual(t, got["id"], any(int64(1790000000000000123)))
+		expectEqual(t, got["n"], any(7.0))
+	}
+	expectEqual(t, servers.Routed("GET order:1"), `{"id":1790000000000000123,"n":7}`)
+}
+
+func TestTheLoadersCallerGetsWhatAHitDoes(t *testing.T) {
+	_, guard := connect(t)
+	type user struct {
+		Seen     time.Time
+		Password string `json:"-"`
+	}
+	users := newCache(t, guard, redisguard.CacheOptions[int, user]{})
+	load := func(context.Context, int) (user, error) { return user{time.Now(), "hunter2"}, nil }
+	loaded, err := users.Get(t.Context(), 1, load)
+	check(t, err)
+	hit, err := users.Get(t.Context(), 1, load)
+	check(t, err)
+	expectEqual(t, loaded, hit)
+	expectEqual(t, loaded.Password, "")
+}
+
+// shouting is a codec that changes what it is given.
+type shouting struct{ redisguard.JSON[order] }
+
+func (s shouting) Encode(value order) ([]byte, error) {
+	return s.JSON.Encode(order{value.ID, strings.Fields(strings.ToUpper(strings.Join(value.Items, " ")))})
+}
+
+func TestARowThatItsCodecChangesIsNotStoredAndStartsNoBackoff(t *testing.T) {
+	servers, guard := connect(t)
+	orders := newCache(t, guard, redisguard.CacheOptions[int, order]{
+		Codec: shouting{}, Backoff: time.Minute, Lease: time.Hour, OwnErrors: func(error) bool { return false },
+	})
+	_, err := orders.Get(t.Context(), 1, func(context.Context, int) (order, error) { return order{1, []string{"TEA", "cups"}}, nil })
+	expectError(t, err, redisguard.ErrNotStorable)
+	expectEqual(t, err.Error(), `redisguard: the loader failed: the row "1" cannot be stored: value.Items[1] is changed`)
+	expectEqual(t, strings.Fields(servers.Routed("GUARD.GET order:1"))[0], "MISS")
+}

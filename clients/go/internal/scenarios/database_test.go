@@ -6,12 +6,11 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"example.com/redisguard/internal/servertest"
 )
 
-var (
-	errBroken = errors.New("disk on fire")
-	errOwn    = errors.New("no such order")
-)
+var errOwn = errors.New("no such order")
 
 type database struct {
 	mu     sync.Mutex
@@ -82,7 +81,7 @@ func (db *database) query(ctx context.Context, kind string, ids []string) (map[s
 	defer db.mu.Unlock()
 	switch {
 	case db.broken == kind:
-		return nil, errBroken
+		return nil, servertest.ErrDisk
 	case db.broken == "own" && kind == "load":
 		return nil, errOwn
 	}

@@ -26,6 +26,14 @@ import (
 // Patience is generous, for a starved machine.
 const Patience = time.Minute
 
+// ErrDisk is an I/O error, for a database to fail with.
+var ErrDisk error = diskError{}
+
+type diskError struct{}
+
+func (diskError) Error() string { return "disk on fire" }
+func (diskError) Unwrap() error { return syscall.EIO }
+
 // claims keeps the sockets of FreePort from the garbage collector.
 var claims sync.Map
 
