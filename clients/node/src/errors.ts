@@ -48,3 +48,6 @@ export class LockLostError extends GuardError {
 export class ConfigError extends GuardError {
   override name = "ConfigError";
 }
+
+/** The loader did its part, so this is never a failure of the database. */
+export class UnstorableError extends ConfigError {}

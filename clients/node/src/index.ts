@@ -12,5 +12,6 @@ export {
   UnavailableError,
 } from "./errors.js";
 export { Guard } from "./guard.js";
+export { isDatabaseFailure } from "./loading/database-failures.js";
 export type * from "./options.js";
 export type { Counts, Outcome, Refusal, Throttle } from "./outcome.js";

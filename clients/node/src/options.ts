@@ -47,7 +47,7 @@ export interface GuardOptions {
 
 /** A time that is not set comes from the server's policy. */
 export interface CacheOptions<T> {
-  /** JSON by default. */
+  /** By default JSON, with Date, BigInt, Map, Set and bytes. */
   codec?: Codec<T>;
   /** Turns away the ids that this filter does not know. */
   filter?: string;
@@ -83,11 +83,14 @@ export interface CacheOptions<T> {
    * is 30,000 in this process, and the policy's `load_timeout` in others.
    */
   loadTimeout?: number;
-  /** How long nobody loads a key after its loader failed. 1,000. */
+  /** How long nobody loads a key after the database failed its loader. 1,000. */
   backoff?: number;
   /** Makes the caller who is asked for a refresh wait for it, and get the new row. */
   refreshInline?: boolean;
-  /** Says which of a loader's errors are no failure of the database. They start no back-off. */
+  /**
+   * Says which of a loader's errors are no failure of the database. They start no back-off. By
+   * default, all but those that `isDatabaseFailure` knows.
+   */
   ownErrors?: (error: unknown) => boolean;
   /** Asks a replica which of these ids exist, while most loads find nothing. Needs `settle`. */
   probe?: (ids: string[]) => Awaitable<Iterable<Id>>;

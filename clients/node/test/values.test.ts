@@ -9,7 +9,7 @@ import * as api from "redis-guard";
 import { connect } from "./support/clients.js";
 import { eventually, gate } from "./support/eventually.js";
 import { Server, type Servers } from "./support/servers.js";
-import { never, setUp } from "./support/service.js";
+import { ioError, never, setUp } from "./support/service.js";
 
 const isConfig = (message: RegExp) => ({ name: "ConfigError", message });
 
@@ -27,9 +27,9 @@ describe("values", { concurrency: true }, () => {
   test("a row is JSON, has one shape on a miss and a hit, and is each caller's own", async (t) => {
     const { servers, open } = await setUp(t, "single", "ioredis");
     const orders = (await open()).guard.cache<object>("order:");
-    const load = (id: number) => ({ id, at: new Date(0), note: "né 🙂" });
+    const load = (id: number) => ({ id, paid: undefined, note: "né 🙂" });
     const [first, second] = await Promise.all([orders.get(7, load), orders.get(7, never)]);
-    const row = { id: 7, at: "1970-01-01T00:00:00.000Z", note: "né 🙂" };
+    const row = { id: 7, note: "né 🙂" };
     const hits = await Promise.all([orders.get("7", never), orders.get(7n, never)]);
     assert.deepEqual([first, second, ...hits], [row, row, row, row]);
     assert.equal(new Set([first, second, ...hits]).size, 4);
@@ -64,7 +64,7 @@ describe("values", { concurrency: true }, () => {
   test("a loader's error is passed on, and a refusal says when to retry", async (t) => {
     const { open, takeLease } = await setUp(t, "single", "ioredis");
     const orders = (await open()).guard.cache("order:", { backoff: 300_000, maxWait: 0 });
-    const failure = new Error("database down");
+    const failure = ioError("database down");
     await assert.rejects(
       orders.get(1, () => Promise.reject(failure)),
       (error) => error === failure,
@@ -83,12 +83,8 @@ describe("values", { concurrency: true }, () => {
     const { guard } = await (await setUp(t, "single", "ioredis")).open();
     const orders = guard.cache("order:", { backoff: 0, maxWait: 0 });
     await assert.rejects(
-      orders.get(1, () => ({ total: 5n })),
-      isConfig(/row '1'.*BigInt/),
-    );
-    await assert.rejects(
       orders.get(1, () => never),
-      isConfig(/neither text nor bytes/),
+      isConfig(/row '1'.*from function to null/),
     );
     for (const rows of [[{ id: 1 }], { 1: "row" }, undefined]) {
       await assert.rejects(

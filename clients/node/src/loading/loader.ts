@@ -1,11 +1,11 @@
 // Turns the application's loaders into one that gives rows, checked and ready to store.
 
 import { checkKnown, checkOptionalTime, checkTag, ensure, show } from "../checks.js";
-import type { Codec } from "../codec.js";
+import { type Codec, roundTrip } from "../codec.js";
 import { spell } from "../commands/keys.js";
 import type { Row } from "../commands/writes.js";
 import { messageOf } from "../connection/failures.js";
-import { ConfigError } from "../errors.js";
+import { UnstorableError } from "../errors.js";
 import type { BatchLoader, Id, ReadOptions } from "../options.js";
 
 const MOST_TAGS = 256;
@@ -43,9 +43,11 @@ export function rowLoader<T, I extends Id>(
         try {
           checkKnown(options, "tags ttl store");
           checkOptionalTime("ttl", options.ttl, 1);
-          return { ...options, tags: checkedTags(options.tags), ...encoded(codec, row) };
+          // The caller gets the row decoded again, so that a miss and a hit have one shape.
+          const encoded = row === null ? { value: null } : roundTrip(codec, row);
+          return { ...options, tags: checkedTags(options.tags), ...encoded };
         } catch (cause) {
-          throw new ConfigError(`the row ${show(name)} cannot be stored: ${messageOf(cause)}`, {
+          throw new UnstorableError(`the row ${show(name)} cannot be stored: ${messageOf(cause)}`, {
             cause,
           });
         }
@@ -73,16 +75,4 @@ function checkedTags(tags: readonly string[] = []): string[] {
   ensure(distinct.length <= MOST_TAGS, `it has ${distinct.length} tags; the limit is ${MOST_TAGS}`);
   distinct.forEach(checkTag);
   return distinct;
-}
-
-/** The caller gets the row decoded again, so that a miss and a hit have one shape. */
-function encoded<T>(codec: Codec<T>, row: T | null): DecodedRow<T> {
-  if (row === null) return { value: null };
-  const output = codec.encode(row);
-  ensure(
-    typeof output === "string" || output instanceof Uint8Array,
-    "the codec gave neither text nor bytes",
-  );
-  const stored = Buffer.from(output);
-  return { stored, value: codec.decode(stored) };
 }

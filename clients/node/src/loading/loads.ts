@@ -6,8 +6,10 @@ import { type Lease, randomToken } from "../commands/lease.js";
 import { duration } from "../commands/table.js";
 import { fill } from "../commands/writes.js";
 import { codeOf, isUnavailable, messageOf } from "../connection/failures.js";
+import { UnstorableError } from "../errors.js";
 import type { Outcome } from "../outcome.js";
 import { abortable } from "../waiting.js";
+import { isDatabaseFailure } from "./database-failures.js";
 import type { Landing } from "./flights.js";
 import type { DecodedRow, RowLoader } from "./loader.js";
 import { type Holdings, holdsOutageTurn } from "./nesting.js";
@@ -144,8 +146,10 @@ export class Loads<T> {
   }
 
   isOwn(error: unknown): boolean {
+    if (error instanceof UnstorableError) return true;
+    const { ownErrors } = this.reader.options;
     try {
-      return this.reader.options.ownErrors?.(error) === true;
+      return ownErrors ? ownErrors(error) === true : !isDatabaseFailure(error);
     } catch {
       // It did not recognise the error. Thrown from a refresh, this would end the process.
       return false;

@@ -1,6 +1,6 @@
 // One cache's reads of single keys: what Redis answers, less what this process must not serve.
 
-import { bufferOf, type Codec, json, type Stored, takesText } from "../codec.js";
+import { type Codec, json, type Stored, takesText } from "../codec.js";
 import { type Answer, UNGUARDED } from "../commands/answer.js";
 import { Asker, type Question } from "../commands/ask.js";
 import type { Table } from "../commands/table.js";
@@ -75,7 +75,8 @@ export class Reader<T> {
 
   decode(stored: Stored): T | typeof UNDECODABLE {
     try {
-      return this.codec.decode(this.#takesText ? (stored as Buffer) : bufferOf(stored));
+      // A copy, since other callers share these bytes, and a row may be a view of them.
+      return this.codec.decode(this.#takesText ? (stored as Buffer) : Buffer.from(stored));
     } catch {
       return UNDECODABLE;
     }

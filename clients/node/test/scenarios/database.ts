@@ -1,4 +1,5 @@
 import { gate } from "../support/eventually.js";
+import { ioError } from "../support/service.js";
 
 export class Database {
   readonly rows: Map<string, string>;
@@ -29,7 +30,7 @@ export class Database {
     this.counts[`${kind}s`]!++;
     if (kind === "load") this.counts.rows! += ids.length;
     await this.#held?.opened;
-    if (this.broken === kind) throw new Error("disk on fire");
+    if (this.broken === kind) throw ioError("disk on fire");
     if (this.broken === "own" && kind === "load") throw new Error("no such order");
     return found;
   }

@@ -7,6 +7,10 @@ import { Servers, type Topology } from "./servers.js";
 
 export const never = () => assert.fail("the database was queried");
 
+/** As Node.js makes one. */
+export const ioError = (message: string) =>
+  Object.assign(new Error(message), { code: "EIO", syscall: "read" });
+
 /** Servers, and the clients on them, that last as long as the test. */
 export async function setUp(test: TestContext, topology: Topology, driver: DriverName) {
   const servers = await Servers.start(topology);
