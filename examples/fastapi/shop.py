@@ -12,7 +12,7 @@ from fastapi import Body, FastAPI, HTTPException, Path, Request
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from redis.asyncio import Redis
-from redis_guard import Codec, Counts, FilterSource, RefusedError, Row, UnavailableError
+from redis_guard import Counts, FilterSource, RefusedError, Row, UnavailableError
 from redis_guard.asyncio import Guard
 
 # SQLite's integers.
@@ -52,7 +52,7 @@ redis = Redis.from_url(os.environ.get("REDIS_URL", "redis://127.0.0.1"))
 guard = Guard(redis, start_in_outage=True)
 orders = guard.cache(
     "order:",
-    Codec(Order.model_dump_json, Order.model_validate_json),
+    Order,
     ttl=300,
     early=10,
     filter="orders",
@@ -62,9 +62,9 @@ lists = guard.cache("orders-of:", ttl=300)
 
 
 @lists.cached()
-async def orders_of(customer: str) -> Row[list[dict[str, Any]]]:
+async def orders_of(customer: str) -> Row[list[Order]]:
     rows = await query("SELECT * FROM orders WHERE customer = ? ORDER BY id", customer)
-    return Row(rows, tags=[f"customer:{customer}"])
+    return Row([Order(**row) for row in rows], tags=[f"customer:{customer}"])
 
 
 async def announce(order: Order) -> None:
@@ -105,7 +105,7 @@ async def get_order(id: Id, request: Request) -> Order:
 
 @app.get("/customers/{customer}/orders")
 async def list_orders(customer: Annotated[str, Path(max_length=100)]) -> list[Order]:
-    return [Order(**row) for row in await orders_of(customer) or []]
+    return await orders_of(customer) or []
 
 
 @app.post("/orders", status_code=201)

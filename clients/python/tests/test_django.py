@@ -1,6 +1,7 @@
 """The backend inside Django: its cache API, its own RedisCache, views and sessions."""
 
 import asyncio
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ import django
 import pytest
 from django.conf import settings
 from django.core.cache import cache, caches
+from django.db import OperationalError
 from django.http import Http404, HttpResponse
 from django.test import AsyncClient, Client, override_settings
 from django.urls import path
@@ -16,7 +18,7 @@ from django.views.decorators.cache import cache_page
 from servers import HOST, PATIENCE, Servers, eventually
 from support import cut_off, follow, never, pass_barrier
 
-from redis_guard import UnavailableError
+from redis_guard import LossyValueError, UnavailableError
 
 OURS, THEIRS = "redis_guard.django.GuardCache", "django.core.cache.backends.redis.RedisCache"
 PATIENT = {"guard": {"timeout": PATIENCE}, "get_or_set": {"max_wait": PATIENCE, "backoff": 300}}
@@ -37,6 +39,8 @@ django.setup()
 def find(name):
     if name == "missing":
         raise Http404
+    if name == "0":
+        raise OperationalError("the database is down")
     return 10 // int(name)
 
 
@@ -274,6 +278,24 @@ def test_max_staleness_holds_with_a_loader_and_without(server, read):
         pass_barrier(server)
         assert changed.result() is None
         assert "BUSY" not in server.call("GUARD.EXPLAIN", ":1:fed:1")
+
+
+def test_a_value_that_is_set_after_a_kept_delete_outlives_its_retry(server):
+    for _ in range(20):
+        server.call("CONFIG", "SET", "min-replicas-to-write", 9)
+        with pytest.raises(UnavailableError):
+            cache.delete("a")
+        server.call("CONFIG", "SET", "min-replicas-to-write", 0)
+        cache.set("a", "new")
+        assert (cache.guard.pending_writes, caches["theirs"].get("a")) == (0, "new")
+
+
+def test_a_serializer_of_ones_own_may_lose_nothing(server):
+    with backends(server, serializer=json):
+        for write in (cache.set, cache.add, cache.get_or_set):
+            with pytest.raises(LossyValueError, match=r"row\.ids\[7\]"):
+                write("a", {"ids": {7: True}})
+        assert (cache.get_or_set("a", None), cache.get("a", "missing")) == (None, None)
 
 
 def test_failed_deletes_past_the_kept_writes_remove_nothing_else(server):

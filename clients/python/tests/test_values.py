@@ -2,6 +2,7 @@
 
 import contextvars
 import enum
+import inspect
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ from uuid import UUID
 import pytest
 import redis.asyncio
 from servers import PATIENCE, ROOT, eventually
-from support import never
+from support import in_a_loop, never
 
 import redis_guard.asyncio
 from redis_guard import BYTES, Codec, ConfigError, Guard, RefusedError, Row, shard_of
@@ -68,7 +69,7 @@ def test_a_row_is_json_and_a_false_one_is_still_a_row(guard, row):
 
 def test_a_miss_returns_what_a_hit_would(guard, server):
     orders = guard.cache("order:")
-    assert orders.get(7, lambda _: {1: (2, 3)}) == orders.get(7, never) == {"1": [2, 3]}
+    assert orders.get(7, lambda _: {"1": (2, 3)}) == orders.get(7, never) == {"1": [2, 3]}
     assert server.call("GET", "order:7") == '{"1":[2,3]}'
 
 
@@ -81,7 +82,7 @@ def test_a_codec_stores_anything(guard):
 @pytest.mark.parametrize(
     "row,complaint",
     [
-        ({"total": Decimal(1)}, "Decimal is not JSON serializable.*Codec"),
+        ({"total": Decimal(1)}, "row.total cannot be encoded.*Codec"),
         (Row(1, tags="all"), "not one string"),
         (Row(1, tags=[str(n) for n in range(257)]), "the limit is 256"),
         (Row(1, tags=["x" * 1025]), "the limit is 1024"),
@@ -111,8 +112,8 @@ def test_a_batch_finds_rows_whose_ids_came_back_as_another_type(guard):
 
 def test_a_refusal_says_when_to_retry_and_is_never_none(guard):
     orders = guard.cache("order:", backoff=300)
-    with pytest.raises(ZeroDivisionError):
-        orders.get(1, lambda _: 1 / 0)
+    with pytest.raises(IsADirectoryError):
+        orders.get(1, lambda _: ROOT.read_text())
     for read in (lambda: orders.get(1, never), lambda: orders.get_many([1], never)):
         with pytest.raises(RefusedError) as refusal:
             read()
@@ -187,6 +188,44 @@ def test_a_decorated_function_has_one_key_however_it_is_called(guard):
     prices.invalidate((7, "EUR"))
     price(7)
     assert (calls, price.__doc__) == (["EUR", "USD", "EUR"], "What it costs.")
+
+
+def test_a_decorated_function_is_invalidated_and_refreshed_by_its_own_arguments(guard):
+    prices = {"EUR": 1, "USD": 1}
+
+    @guard.cache("price:").cached()
+    def price(product, currency="EUR") -> Decimal:
+        return Decimal(prices[currency])
+
+    assert price(7) == price(7, "USD") == 1
+    prices.update(EUR=2, USD=2)
+    price.invalidate(product=7)
+    assert (price(7), price(7, "USD"), price.refresh(7, currency="USD")) == (2, 1, 2)
+    prices.clear()
+    assert repr(price(7, "USD")) == "Decimal('2')"
+
+
+@in_a_loop
+async def test_so_is_a_method_which_is_still_a_coroutine_function(server):
+    async with redis_guard.asyncio.Guard(server.connect(redis.asyncio), timeout=PATIENCE) as guard:
+
+        class Shop:
+            total = 1
+
+            @guard.cache("order:").cached(id=lambda self, id: id)
+            async def order(self, id):
+                return self.total
+
+        shop = Shop()
+        forms = (shop.order, Shop.order, vars(Shop)["order"])
+        assert all(map(inspect.iscoroutinefunction, forms))
+        assert list(inspect.signature(shop.order).parameters) == ["id"]
+        assert await shop.order(7) == 1
+        shop.total = 2
+        assert (await shop.order(7), await shop.order.refresh(7)) == (1, 2)
+        shop.total = 3
+        await shop.order.invalidate(id=7)
+        assert await Shop.order(shop, 7) == 3
 
 
 def test_the_decorator_asks_for_an_id_where_it_cannot_tell(guard):

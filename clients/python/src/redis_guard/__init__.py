@@ -5,6 +5,7 @@ from ._commands.keys import shard_of
 from .errors import (
     ConfigError,
     GuardError,
+    LossyValueError,
     ModuleMissingError,
     RefusedError,
     RejectedError,
@@ -37,6 +38,7 @@ __all__ = [
     "Guard",
     "GuardError",
     "Lock",
+    "LossyValueError",
     "ModuleMissingError",
     "Outcome",
     "Rebuild",

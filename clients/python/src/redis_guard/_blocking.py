@@ -1,6 +1,5 @@
 """The client for redis.Redis and redis.RedisCluster."""
 
-import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, Literal, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
@@ -11,7 +10,7 @@ import redis.lock
 from ._client.client import GuardOptions
 from ._client.store import CacheOptions
 from ._connection.threads import Threads, run
-from ._decorating import id_finder
+from ._decorating import Cached, Call, decorated, id_finder
 from ._front import CacheFront, GuardFront, found_rows
 from ._loading.asker import Asker, ReadOptions
 from ._loading.read import read_many, read_one
@@ -29,9 +28,9 @@ LoadMany = Callable[[list[Id]], Mapping[Id, T | Row[T] | None]]
 
 class Decorator(Protocol):
     @overload
-    def __call__(self, function: Callable[P, Row[R]], /) -> Callable[P, R | None]: ...
+    def __call__(self, function: Callable[P, Row[R]], /) -> Cached[P, R | None, None]: ...
     @overload
-    def __call__(self, function: Callable[P, R], /) -> Callable[P, R | None]: ...
+    def __call__(self, function: Callable[P, R], /) -> Cached[P, R | None, None]: ...
 
 
 class Guard(GuardFront):
@@ -63,12 +62,15 @@ class Guard(GuardFront):
     def cache(self, prefix: str, **options: Unpack[CacheOptions]) -> "Cache[Any]": ...
     @overload
     def cache(
-        self, prefix: str, codec: Codec[T], **options: Unpack[CacheOptions]
+        self, prefix: str, codec: Codec[T] | type[T], **options: Unpack[CacheOptions]
     ) -> "Cache[T]": ...
     def cache(
-        self, prefix: str, codec: Codec[Any] | None = None, **options: Unpack[CacheOptions]
+        self, prefix: str, codec: object = None, **options: Unpack[CacheOptions]
     ) -> "Cache[Any]":
-        """The rows under one prefix, as JSON unless a codec is given."""
+        """The rows under one prefix, as JSON. `codec` is the rows' type, or a Codec.
+
+        Without it, each read takes the type from its loader's annotation.
+        """
         return Cache(self, prefix, codec, options)
 
     def invalidate_tag(
@@ -119,7 +121,7 @@ class Cache(CacheFront, Generic[T]):
         self, ids: Iterable[Id], load: LoadMany[Id, T], **options: Unpack[ReadOptions]
     ) -> dict[Id, Outcome[T]]:
         """As `get_many`, with an outcome for every id."""
-        return run(read_many(Asker(self._store, load, **options), ids))
+        return run(read_many(Asker(self._store, load, True, **options), ids))
 
     def cached(
         self,
@@ -140,12 +142,18 @@ class Cache(CacheFront, Generic[T]):
                 raise TypeError("a coroutine needs the Guard of redis_guard.asyncio")
             find = id_finder(function, id, bool(self._store.table.keys.filter))
 
-            @functools.wraps(function)
             def read(*args: Any, **kwargs: Any) -> Any:
-                row_id = find(*args, **kwargs)
-                return self.get(row_id, lambda _: function(*args, **kwargs), **options)
+                load = Call(function, args, kwargs)
+                return self.get(find(*args, **kwargs), load, **options)
 
-            return read
+            def invalidate(*args: Any, **kwargs: Any) -> None:
+                self.invalidate(find(*args, **kwargs))
+
+            def refresh(*args: Any, **kwargs: Any) -> Any:
+                invalidate(*args, **kwargs)
+                return read(*args, **kwargs)
+
+            return decorated(function, read, invalidate, refresh)
 
         return decorate
 

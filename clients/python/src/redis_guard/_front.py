@@ -7,7 +7,8 @@ from ._checks import require
 from ._client.client import Client, GuardOptions
 from ._client.store import CacheOptions, Store
 from ._connection.runtime import Runtime
-from .values import JSON, Codec, Counts, Outcome
+from ._rows.typed import codec_of_type
+from .values import Codec, Counts, Outcome
 
 
 class GuardFront:
@@ -35,12 +36,14 @@ class GuardFront:
 
 class CacheFront:
     def __init__(
-        self, guard: GuardFront, prefix: str, codec: Codec[Any] | None, options: CacheOptions
+        self, guard: GuardFront, prefix: str, codec: object, options: CacheOptions
     ) -> None:
         require(isinstance(prefix, str) and prefix, "prefix must be a string that is not empty")
         # A guard closes when nothing refers to it.
         self._guard = guard
-        self._store = Store(guard._client, prefix, codec or JSON, **options)
+        if codec is not None and not isinstance(codec, Codec):
+            codec = codec_of_type(codec)
+        self._store = Store(guard._client, prefix, codec, **options)
 
     @property
     def counts(self) -> Counts:

@@ -1,8 +1,7 @@
 """The client for redis.asyncio.Redis and redis.asyncio.RedisCluster."""
 
-import functools
 import inspect
-from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable, Mapping
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping
 from typing import Any, Generic, Literal, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
 
 import redis.asyncio.lock
@@ -12,7 +11,7 @@ from ._client.client import GuardOptions
 from ._client.store import CacheOptions
 from ._connection.runtime import Work
 from ._connection.tasks import Tasks
-from ._decorating import id_finder
+from ._decorating import Cached, Call, decorated, id_finder
 from ._front import CacheFront, GuardFront, found_rows
 from ._loading.asker import Asker, ReadOptions
 from ._loading.read import read_many, read_one
@@ -34,11 +33,11 @@ class Decorator(Protocol):
     @overload
     def __call__(
         self, function: Callable[P, Awaitable[Row[R]]], /
-    ) -> Callable[P, Coroutine[Any, Any, R | None]]: ...
+    ) -> Cached[P, Work[R | None], Work[None]]: ...
     @overload
     def __call__(
         self, function: Callable[P, Awaitable[R]], /
-    ) -> Callable[P, Coroutine[Any, Any, R | None]]: ...
+    ) -> Cached[P, Work[R | None], Work[None]]: ...
 
 
 class Guard(GuardFront):
@@ -72,12 +71,15 @@ class Guard(GuardFront):
     def cache(self, prefix: str, **options: Unpack[CacheOptions]) -> "Cache[Any]": ...
     @overload
     def cache(
-        self, prefix: str, codec: Codec[T], **options: Unpack[CacheOptions]
+        self, prefix: str, codec: Codec[T] | type[T], **options: Unpack[CacheOptions]
     ) -> "Cache[T]": ...
     def cache(
-        self, prefix: str, codec: Codec[Any] | None = None, **options: Unpack[CacheOptions]
+        self, prefix: str, codec: object = None, **options: Unpack[CacheOptions]
     ) -> "Cache[Any]":
-        """The rows under one prefix, as JSON unless a codec is given."""
+        """The rows under one prefix, as JSON. `codec` is the rows' type, or a Codec.
+
+        Without it, each read takes the type from its loader's annotation.
+        """
         return Cache(self, prefix, codec, options)
 
     async def invalidate_tag(
@@ -128,7 +130,7 @@ class Cache(CacheFront, Generic[T]):
         self, ids: Iterable[Id], load: LoadMany[Id, T], **options: Unpack[ReadOptions]
     ) -> dict[Id, Outcome[T]]:
         """As `get_many`, with an outcome for every id."""
-        return await read_many(Asker(self._store, load, **options), ids)
+        return await read_many(Asker(self._store, load, True, **options), ids)
 
     def cached(
         self,
@@ -149,12 +151,18 @@ class Cache(CacheFront, Generic[T]):
                 raise TypeError("a blocking function needs redis_guard.Guard")
             find = id_finder(function, id, bool(self._store.table.keys.filter))
 
-            @functools.wraps(function)
             async def read(*args: Any, **kwargs: Any) -> Any:
-                row_id = find(*args, **kwargs)
-                return await self.get(row_id, lambda _: function(*args, **kwargs), **options)
+                load = Call(function, args, kwargs)
+                return await self.get(find(*args, **kwargs), load, **options)
 
-            return read
+            async def invalidate(*args: Any, **kwargs: Any) -> None:
+                await self.invalidate(find(*args, **kwargs))
+
+            async def refresh(*args: Any, **kwargs: Any) -> Any:
+                await invalidate(*args, **kwargs)
+                return await read(*args, **kwargs)
+
+            return decorated(function, read, invalidate, refresh)
 
         return decorate
 

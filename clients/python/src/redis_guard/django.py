@@ -11,8 +11,7 @@ from typing import Any
 from asgiref.sync import sync_to_async
 from django.core.cache.backends.base import DEFAULT_TIMEOUT, BaseCache
 from django.core.cache.backends.redis import RedisSerializer
-from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.utils.deprecation import MiddlewareMixin
 from django.utils.module_loading import import_string
 from redis import Redis
@@ -33,6 +32,18 @@ __all__ = ["GuardCache", "RefusalMiddleware"]
 _shared: dict[str, tuple[Guard, Store]] = {}
 
 
+# None is a value to Django, and "no such row" to a guard.
+_NONE = object()
+
+
+def _boxed(value: Any) -> Any:
+    return _NONE if value is None else value
+
+
+def _unboxed(found: Any, default: Any = None) -> Any:
+    return default if found is None else None if found is _NONE else found
+
+
 def _imported(setting: Any) -> Any:
     return import_string(setting) if isinstance(setting, str) else setting
 
@@ -48,7 +59,6 @@ def _open(location: Any, prefix: str, options: dict[str, Any]) -> tuple[Guard, S
         "jitter": 0,
         # A thread of ours would open a database connection that Django never closes.
         "refresh_inline": True,
-        "own_errors": (Http404, ObjectDoesNotExist, PermissionDenied),
         **options.pop("get_or_set", {}),
     }
     if factory := options.pop("connection", None):
@@ -61,14 +71,15 @@ def _open(location: Any, prefix: str, options: dict[str, Any]) -> tuple[Guard, S
         pool_class = _imported(options.pop("pool_class", "redis.ConnectionPool"))
         connection = Redis(connection_pool=pool_class.from_url(primary, **options))
 
-    # Values travel in a tuple of one, since None is a value to Django.
-    def encode(value: tuple[Any]) -> bytes | str:
-        data = serializer.dumps(value[0])
+    def encode(value: Any) -> bytes | str:
+        data = serializer.dumps(_unboxed(value))
         return data if isinstance(data, bytes) else str(data)
 
-    codec = Codec(encode, lambda data: (serializer.loads(data),))
+    codec = Codec(encode, lambda data: _boxed(serializer.loads(data)))
     guard = Guard(connection, **guard_options)
     store = Store(guard._client, prefix, codec, **cache_options)
+    # Under pickle, a class itself says what a copy of it needs, as it does for Django's backend.
+    store.checks_rows = type(serializer) is not RedisSerializer
     store.is_one_table = False
     store.table.is_store = True
     return guard, store
@@ -97,22 +108,22 @@ class GuardCache(BaseCache):
         """One caller among all processes computes `default`. May raise RefusedError."""
         seconds = self._seconds(timeout)
 
-        def load(_: str) -> Row[tuple[Any]]:
+        def load(_: str) -> Row[Any]:
             value = default() if callable(default) else default
-            return Row((value,), ttl=seconds or CENTURY, store=seconds != 0)
+            return Row(_boxed(value), ttl=seconds or CENTURY, store=seconds != 0)
 
         asker = Asker(self._store, load, probe=False)
         found = run(read_one(asker, self._id(key, version))).value()
-        return found[0] if found else None
+        return _unboxed(found)
 
     def get(self, key: Any, default: Any = None, version: int | None = None) -> Any:
         (found,) = run(self._direct.peek([self._id(key, version)]))
-        return found[0] if found else default
+        return _unboxed(found, default)
 
     def get_many(self, keys: Iterable[Any], version: int | None = None) -> dict[Any, Any]:
         keys = list(keys)
         values = run(self._direct.peek([self._id(key, version) for key in keys]))
-        return {key: found[0] for key, found in zip(keys, values, strict=True) if found}
+        return {key: _unboxed(it) for key, it in zip(keys, values, strict=True) if it is not None}
 
     def set(
         self, key: Any, value: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None
@@ -122,14 +133,14 @@ class GuardCache(BaseCache):
     def set_many(
         self, data: dict[Any, Any], timeout: Any = DEFAULT_TIMEOUT, version: int | None = None
     ) -> list[Any]:
-        values = {self._id(key, version): (value,) for key, value in data.items()}
+        values = {self._id(key, version): _boxed(value) for key, value in data.items()}
         run(self._direct.put(values, self._seconds(timeout)))
         return []
 
     def add(
         self, key: Any, value: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None
     ) -> bool:
-        return run(self._direct.add(self._id(key, version), (value,), self._seconds(timeout)))
+        return run(self._direct.add(self._id(key, version), _boxed(value), self._seconds(timeout)))
 
     def touch(self, key: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None) -> bool:
         return run(self._direct.touch(self._id(key, version), self._seconds(timeout)))

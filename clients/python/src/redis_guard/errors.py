@@ -41,5 +41,14 @@ class ModuleMissingError(RejectedError):
     """The server has not loaded the guard module, or has one that is older than this client."""
 
 
+class LossyValueError(GuardError, TypeError, ValueError):
+    """A row would not come back from the cache as it went in, so it was not stored."""
+
+    def __init__(self, message: str, path: str = "row") -> None:
+        super().__init__(message)
+        self.path = path
+        """The field, such as `row.lines[2].price`."""
+
+
 class ConfigError(GuardError, ValueError):
     """A bad setting or argument."""

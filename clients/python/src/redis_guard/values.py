@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import timedelta
 from enum import StrEnum
-from typing import Any, Generic, NamedTuple, NoReturn, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from .errors import RefusedError
 
@@ -65,13 +65,7 @@ class Codec(Generic[T]):
     decode: Callable[[bytes], T]
 
 
-def _refuse(value: object) -> NoReturn:
-    # Turning it into text would hand every caller another type than the loader gave.
-    advice = "convert it in the loader, or give the cache a Codec"
-    raise TypeError(f"{type(value).__name__} is not JSON serializable: {advice}")
-
-
-_to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_refuse).encode
+_to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 _from_json = json.JSONDecoder().decode
 
 JSON: Codec[Any] = Codec(_to_json, lambda data: _from_json(data.decode()))

@@ -106,7 +106,7 @@ class Client:
         try:
             await self.runtime.drain(self._settings.timeout)
             if not session.link.is_down:
-                await writes.retry_round(session, session.pending.writes())
+                await writes.retry_round(session)
         finally:
             self.abandon()
             session.link.close()

@@ -10,7 +10,9 @@ from typing import Any
 from .._commands.ask import UNCONFIRMED, Answer, Question
 from .._commands.leases import Lease
 from .._connection.runtime import Command
+from .._rows.checking import round_trip
 from ..errors import ServerError, UnavailableError
+from ..values import JSON
 from . import writes
 from .flights import detach
 from .pending import RowWrite
@@ -48,7 +50,7 @@ class Direct:
     """A life of None has no end, and one of 0 stores nothing."""
 
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._store, self._codec = store, store.codec or JSON
         self._table = store.table
 
     async def peek(self, ids: list[str]) -> list[Any]:
@@ -95,7 +97,7 @@ class Direct:
         return {key: it.data for key, it in answers.items() if it.data is not None}
 
     async def put(self, values: dict[str, Any], seconds: float | None) -> None:
-        key, encode = self._table.keys.key, self._store.codec.encode
+        key, encode = self._table.keys.key, self._encode
         if seconds == 0:
             await self._write({id: self._table.invalidation(key(id)) for id in values})
             return
@@ -111,7 +113,7 @@ class Direct:
             raise
 
     async def add(self, id: str, value: Any, seconds: float | None) -> bool:
-        return bool(await self._script(_ADD, id, self._store.codec.encode(value), _life(seconds)))
+        return bool(await self._script(_ADD, id, self._encode(value), _life(seconds)))
 
     async def touch(self, id: str, seconds: float | None) -> bool:
         return bool(await self._script(_TOUCH, id, _life(seconds)))
@@ -120,9 +122,13 @@ class Direct:
         total = await self._script(_INCREMENT, id, delta)
         return None if total is None else int(total)
 
+    def _encode(self, value: Any) -> bytes | str:
+        codec = self._codec
+        return round_trip(codec, value)[0] if self._store.checks_rows else codec.encode(value)
+
     def _decode(self, data: bytes) -> Any:
         try:
-            return self._store.codec.decode(data)
+            return self._codec.decode(data)
         except Exception:
             return None
 
@@ -134,7 +140,9 @@ class Direct:
         session, keys = self._store.client.session(), [self._table.keys.key(id) for id in commands]
         # The kept writes go first, or their retry would remove what is written now.
         if any(session.pending.covers(self._table, key) for key in keys):
-            await writes.retry_round(session, session.pending.writes())
+            await writes.retry_round(session)
+            if any(session.pending.covers(self._table, key) for key in keys):
+                raise UnavailableError("Redis is unavailable: an earlier removal is still pending")
         try:
             return await session.link.call_each(list(commands.values()))
         finally:

@@ -93,11 +93,11 @@ class Pending:
             self._is_being_retried |= must_start
             return must_start
 
-    def next_round(self) -> list[Write]:
+    def goes_on(self) -> bool:
         """When there is nothing, the retries must end."""
         with self._mutex:
             self._is_being_retried = bool(self._writes)
-            return self.writes()
+            return self._is_being_retried
 
     def settle(self, write: Write) -> None:
         """An attempt does not settle a write that came after it began."""

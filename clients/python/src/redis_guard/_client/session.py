@@ -65,6 +65,7 @@ class Session:
         self.flights: Flights = {}
         self.outage_permits = runtime.permits(settings.outage_loads)
         self.refresh_permits = runtime.permits(settings.background_refreshes)
+        self.retry_turn = runtime.permits(1)
         self.barriers = Barriers(
             self.link, settings.confirmations, settings.confirm_wait, settings.confirm_interval
         )

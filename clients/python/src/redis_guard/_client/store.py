@@ -7,8 +7,10 @@ from .._checks import count, option, require, seconds
 from .._commands.filters import Build, check_source
 from .._commands.keys import KeySpace, spell_id
 from .._commands.table import Table
+from ..errors import LossyValueError
 from ..values import Codec, Counts, Duration, FilterSource, Rebuild, Status
 from . import writes
+from .blame import is_database_failure
 from .client import Client
 from .pending import Clearing
 from .probe import Probe
@@ -36,7 +38,7 @@ class CacheOptions(Times, total=False):
     max_wait: Duration
     backoff: Duration
     refresh_inline: bool
-    own_errors: OwnErrors
+    own_errors: OwnErrors | None
     probe: Callable[[list[Any]], Any] | None
 
 
@@ -45,7 +47,7 @@ class Store:
         self,
         client: Client,
         prefix: str,
-        codec: Codec[Any],
+        codec: Codec[Any] | None,
         *,
         filter: str | None = None,
         filter_source: FilterSource | None = None,
@@ -55,7 +57,7 @@ class Store:
         max_wait: Duration = 5,
         backoff: Duration = 1,
         refresh_inline: bool = False,
-        own_errors: OwnErrors = (),
+        own_errors: OwnErrors | None = None,
         probe: Callable[[list[Any]], Any] | None = None,
         **times: Unpack[Times],
     ) -> None:
@@ -66,17 +68,21 @@ class Store:
         )
         require(times.get("settle") or not probe, "probe needs settle: a replica can lag")
         kinds = own_errors if isinstance(own_errors, tuple) else (own_errors,)
-        require(all(isinstance(it, type) for it in kinds), "own_errors must be exception classes")
+        are_classes = own_errors is None or all(isinstance(it, type) for it in kinds)
+        require(are_classes, "own_errors must be exception classes")
         keys = KeySpace(prefix, count("version", version, least=0), filter, shards)
         self.table = Table(keys, **times)
         self.client = client
         self.codec = codec
+        """None leaves it to each read's loader."""
         self.max_wait = seconds("max_wait", max_wait, zero=True)
         self.backoff = seconds("backoff", backoff, zero=True, most=300)
         self.refresh_inline = refresh_inline
-        self.own_errors = kinds
+        self._own_errors = own_errors
         self.probe = Probe(probe) if probe else None
         self.max_staleness = None if max_staleness is None else self.spell_staleness(max_staleness)
+        self.checks_rows = True
+        """Whether a row is compared with its decoded copy."""
         self.is_one_table = True
         """Whether a barrier on the prefix covers every key."""
         self.counts = dict.fromkeys([*Status, "unconfirmed", "loads", "failed_loads", "probes"], 0)
@@ -90,6 +96,12 @@ class Store:
         """Rounds down, since it is a promise."""
         require(not self.probe, "max_staleness cannot hold beside a probe: a replica can lag")
         return f"{int(round(seconds('max_staleness', most, zero=True) * 1000, 3))}ms"
+
+    def is_own_error(self, error: Exception) -> bool:
+        """Whether it says nothing against the database."""
+        if self._own_errors is None:
+            return not is_database_failure(error)
+        return isinstance(error, (LossyValueError, self._own_errors))
 
     def snapshot(self) -> Counts:
         counts = {name.lower(): total for name, total in self.counts.items()}

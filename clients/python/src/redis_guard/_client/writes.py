@@ -123,14 +123,23 @@ async def _retry(session: Session) -> None:
         # Other processes serve old values until this is done: a reconnection ends the pause.
         is_back = await link.reconnected.wait(pause)
         link.reconnected.clear()
-        if not (writes := session.pending.next_round()):
+        if not session.pending.goes_on():
             return
-        has_progressed = not link.is_down and await retry_round(session, writes)
+        has_progressed = not link.is_down and await retry_round(session)
         pause = _FIRST_PAUSE if has_progressed or is_back else min(pause * 2, _LONGEST_PAUSE)
 
 
-async def retry_round(session: Session, writes: list[Write]) -> bool:
+async def retry_round(session: Session) -> bool:
     """True if any write was made."""
+    # One at a time, or a late copy of a removal could undo a value that was set since.
+    await session.retry_turn.take(None)
+    try:
+        return await _retry_each(session, session.pending.writes())
+    finally:
+        session.retry_turn.give()
+
+
+async def _retry_each(session: Session, writes: list[Write]) -> bool:
     has_progressed = False
 
     def conclude(batch: Sequence[Write], failures: Failures) -> None:

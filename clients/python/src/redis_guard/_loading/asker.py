@@ -10,6 +10,7 @@ from .._client.store import Store
 from .._commands.ask import CONSISTENT, UNCONFIRMED, UNGUARDED, Answer, Question
 from .._commands.leases import Lease
 from .._connection.link import Operation, log
+from .._rows.typed import codec_of_loader
 from ..errors import ServerError
 from ..values import Duration, Outcome, Status
 from . import nesting
@@ -46,6 +47,8 @@ class Asker:
         self,
         store: Store,
         load: Callable[[Any], Any],
+        is_batch: bool = False,
+        *,
         fresh: bool = False,
         caller: str | None = None,
         probe: bool = True,
@@ -53,7 +56,8 @@ class Asker:
     ) -> None:
         self.store = store
         self.session = store.client.session()
-        self.load = load
+        self.load, self.is_batch = load, is_batch
+        self.codec = store.codec or codec_of_loader(load, is_batch)
         self._is_fresh = fresh
         self._max_staleness = (
             store.max_staleness if max_staleness is None else store.spell_staleness(max_staleness)
@@ -82,6 +86,16 @@ class Asker:
             flight = flights[ours.route] = ours
         return flight, flight is ours
 
+    def own_copy(
+        self, status: Status, data: bytes | None, retry_after: float | None = None
+    ) -> Outcome[Any] | None:
+        """With a row that the caller is free to change. None if this call cannot decode it."""
+        try:
+            row = None if data is None else self.codec.decode(data)
+        except Exception:
+            return None
+        return Outcome(status, row, data, retry_after)
+
     def is_dated(self, result: Outcome[Any] | Exception) -> bool:
         """Whether what this call has found is of no use to a caller who began after it."""
         if isinstance(result, Outcome):
@@ -90,7 +104,7 @@ class Asker:
             if result.status not in (Status.NULL, Status.ABSENT):
                 return False
         # An own error, such as "not found", is a fact about the row.
-        elif not isinstance(result, self.store.own_errors):
+        elif not self.store.is_own_error(result):
             return False
         confirms = self.session.settings.confirmations > 0
         may_be_followed = self.store.table.is_followed is not False
@@ -123,9 +137,9 @@ class Asker:
             if answer.data is None:
                 return answer
             try:
-                row = store.codec.decode(answer.data)
+                row = self.codec.decode(answer.data)
             except Exception as error:
-                log.debug("the value of %r cannot be decoded: %r", key, error)
+                log.debug("the value of %r cannot be decoded: %s", key, type(error).__name__)
             else:
                 # A newer server's statuses too: a value is ours to serve.
                 status = Status.HIT if answer.status == "HIT" else Status.STALE

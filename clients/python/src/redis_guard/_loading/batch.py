@@ -16,13 +16,11 @@ from .loads import Loaded, Loader
 
 
 class Batch:
-    def __init__(
-        self, asker: Asker, ids: dict[str, Any], is_batch: bool, led: list[Flight]
-    ) -> None:
+    def __init__(self, asker: Asker, ids: dict[str, Any], led: list[Flight]) -> None:
         self._asker = asker
         self._store, self._session = asker.store, asker.session
         self._link = self._session.link
-        self._loader = Loader(asker, ids, is_batch)
+        self._loader = Loader(asker, ids)
         self._deadline = asker.asked_at + self._store.max_wait
         self._led = led
         self._busy: list[Flight] = []
@@ -107,10 +105,10 @@ class Batch:
                 again.append(flight.id)
             elif isinstance(result, Exception):
                 raise result
+            elif outcome := self._asker.own_copy(result.status, result._data, result.retry_after):
+                self.outcomes[flight.id] = outcome
             else:
-                # A row of its own, which the caller is free to change.
-                row = None if result._data is None else self._store.codec.decode(result._data)
-                self.outcomes[flight.id] = Outcome(result.status, row, None, result.retry_after)
+                again.append(flight.id)
         return again
 
     async def _settle(self, heard: list[tuple[Flight, Heard]]) -> None:

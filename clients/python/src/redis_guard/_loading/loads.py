@@ -12,6 +12,7 @@ from .._commands.leases import Lease, Renewal, random_token
 from .._commands.table import Fill, tags_option
 from .._connection.link import log
 from .._connection.runtime import Permits
+from .._rows.checking import round_trip
 from ..errors import RejectedError, ServerError
 from ..values import Outcome, Row, Status
 from . import nesting
@@ -28,10 +29,11 @@ class Loaded:
 class Loader:
     """Ids are as they are spelt in keys. Results are in their order."""
 
-    def __init__(self, asker: Asker, originals: dict[str, Any], is_batch: bool) -> None:
+    def __init__(self, asker: Asker, originals: dict[str, Any]) -> None:
         """`originals` are the ids as the caller gave them."""
         self.store, self.session, self.function = asker.store, asker.session, asker.load
-        self.originals, self.is_batch = originals, is_batch
+        self.originals, self.is_batch = originals, asker.is_batch
+        self.codec = asker.codec
         self.probe = asker.store.probe if asker.may_probe else None
 
     def renewing(self, leases: Iterable[Lease]) -> "closing[Renewal]":
@@ -120,7 +122,7 @@ class Loader:
             with nesting.holding(map(store.table.keys.key, ids)):
                 rows = [self._prepare(row) for row in await self._query(ids)]
         except Exception as error:
-            store.counts["failed_loads"] += not isinstance(error, store.own_errors)
+            store.counts["failed_loads"] += not store.is_own_error(error)
             raise
         finally:
             elapsed = monotonic() - start
@@ -148,16 +150,12 @@ class Loader:
         ttl = None if row.ttl is None else seconds("a row's ttl", row.ttl)
         if row.value is None:
             return Fill(None, tags, ttl, row.store), Outcome(Status.NULL)
-        encoded = self.store.codec.encode(row.value)
-        require(isinstance(encoded, str | bytes), "a codec must encode to bytes or str")
-        data = encoded.encode() if isinstance(encoded, str) else encoded
-        # Decoded again, so that a miss returns just what a hit would.
-        outcome = Outcome(Status.LOADED, self.store.codec.decode(data), data)
-        return Fill(data, tags, ttl, row.store), outcome
+        data, decoded = round_trip(self.codec, row.value, self.store.checks_rows)
+        return Fill(data, tags, ttl, row.store), Outcome(Status.LOADED, decoded, data)
 
     async def _give_back(self, leases: list[Lease], error: Exception) -> Loaded:
         link, store = self.session.link, self.store
-        if isinstance(error, store.own_errors):
+        if store.is_own_error(error):
             # It is a fact about the row, such as "not found", and so can be out of date.
             return Loaded(error, False in await link.run_all([it.release() for it in leases]))
         report = ["BACKOFF", spell(store.backoff)] if store.backoff else []

@@ -21,7 +21,7 @@ async def read_one(asker: Asker, original: object) -> Outcome[Any]:
             flight.land(heard, asker.is_dated(heard))
             outcome = heard
         else:
-            batch = Batch(asker, {id: original}, False, led)
+            batch = Batch(asker, {id: original}, led)
             await batch.run([(flight, heard)] if heard else [], [] if heard else [flight])
             outcome = batch.outcomes[id]
     except BaseException:
@@ -36,7 +36,7 @@ async def read_many(asker: Asker, originals: Iterable[Any]) -> dict[Any, Outcome
         raise TypeError("ids must be a collection, not one string")
     names = {original: spell_id(original) for original in originals}
     led: list[Flight] = []
-    batch = Batch(asker, {id: original for original, id in names.items()}, True, led)
+    batch = Batch(asker, {id: original for original, id in names.items()}, led)
     try:
         await batch.run(*await batch.begin(list(dict.fromkeys(names.values()))))
     except BaseException:

@@ -1,0 +1,1 @@
+"""Rows as bytes: the codec that a type needs, and the check that a codec loses nothing."""
