@@ -29,6 +29,8 @@ type answer struct {
 	barrier  string // the key to await
 
 	namesBarrier bool
+	// isOutage is set if it is unguarded because Redis is down or refuses writes.
+	isOutage bool
 }
 
 var statusesWithoutValue = map[string]Status{

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/redisguard/internal/keyspace"
+	"example.com/redisguard/internal/values"
 )
 
 // Cache is the rows of one table, read through Redis. Its ids are K and its values are V.
@@ -17,6 +18,7 @@ type Cache[K comparable, V any] struct {
 	view
 	spell func(K) string
 	codec Codec[V]
+	copy  func(*V) V // nil if each hit must be decoded
 	probe func(context.Context, []K) ([]K, error)
 }
 
@@ -61,6 +63,9 @@ func NewCache[K comparable, V any](guard *Guard, options CacheOptions[K, V]) (*C
 	}
 	if c.codec == nil {
 		c.codec = JSON[V]{}
+	}
+	if _, isJSON := c.codec.(JSON[V]); isJSON {
+		c.copy = values.Copier[V]()
 	}
 	c.table = &table{
 		guard: guard,
@@ -157,7 +162,12 @@ func valueOf[V any](result Result[V], err error) (V, error) {
 
 // readOne takes one of the two kinds of loader.
 func (c *Cache[K, V]) readOne(ctx context.Context, id K, plain func(context.Context, K) (V, error), tagging func(context.Context, K) (Row[V], error)) (Result[V], error) {
-	first := item{id: c.spell(id)}
+	name := c.spell(id)
+	if result, ok := c.kept(ctx, name); ok {
+		c.counters.reads[result.Status].Add(1)
+		return result, nil
+	}
+	first := item{id: name}
 	if value, isHit, err := c.tryHit(ctx, &first); err != nil {
 		return Result[V]{}, err
 	} else if isHit {
@@ -192,8 +202,13 @@ func (c *Cache[K, V]) readMany(ctx context.Context, ids []K, isTagging bool, loa
 	source := &typedLoader[K, V]{cache: c, ids: make([]K, 0, len(ids)), load: load, isTagging: isTagging}
 	byName := make(map[string]*item, len(ids))
 	asked, distinct := make([]*item, len(ids)), make([]*item, 0, len(ids))
+	results := make([]Result[V], len(ids))
 	for i, id := range ids {
 		name := c.spell(id)
+		if result, ok := c.kept(ctx, name); ok {
+			results[i] = result
+			continue
+		}
 		if asked[i] = byName[name]; asked[i] == nil {
 			asked[i] = &item{id: name, index: len(distinct)}
 			byName[name] = asked[i]
@@ -203,10 +218,11 @@ func (c *Cache[K, V]) readMany(ctx context.Context, ids []K, isTagging bool, loa
 	if err := c.read(ctx, distinct, source); err != nil {
 		return nil, err
 	}
-	results := make([]Result[V], len(ids))
 	for i, it := range asked {
-		c.counters.reads[it.outcome.status].Add(1)
-		results[i] = resultOf[V](it.outcome)
+		if it != nil {
+			results[i] = resultOf[V](it.outcome)
+		}
+		c.counters.reads[results[i].Status].Add(1)
 	}
 	return results, nil
 }

@@ -28,6 +28,7 @@ type Guard struct {
 	flights  flights
 	pending  pending
 	barriers *barriers
+	local    *localCache
 
 	outageTurns, refreshSlots semaphore
 
@@ -43,7 +44,7 @@ func New(ctx context.Context, client redis.UniversalClient, options Options) (*G
 	if err != nil {
 		return nil, err
 	}
-	way, err := link.Open(ctx, client, link.Settings{
+	settings := link.Settings{
 		Timeout:            options.Timeout,
 		ReplicaWait:        options.ReplicaWait,
 		SentinelUsername:   options.SentinelUsername,
@@ -51,7 +52,12 @@ func New(ctx context.Context, client redis.UniversalClient, options Options) (*G
 		WaitingConnections: options.WaitingConnections,
 		StartInOutage:      options.StartInOutage,
 		Log:                options.Logger,
-	})
+	}
+	local := newLocalCache(options)
+	if local != nil {
+		settings.Listener = local
+	}
+	way, err := link.Open(ctx, client, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -64,6 +70,7 @@ func New(ctx context.Context, client redis.UniversalClient, options Options) (*G
 		outageTurns:  make(semaphore, options.OutageLoads),
 		refreshSlots: make(semaphore, options.BackgroundRefreshes),
 		barriers:     newBarriers(way, options),
+		local:        local,
 		tables:       make(map[string]*table),
 	}, nil
 }

@@ -9,7 +9,7 @@ import (
 // end with a bare hit. After any other reply the item leads its flight, and a read must go on from there.
 func (c *Cache[K, V]) tryHit(ctx context.Context, it *item) (value V, isHit bool, err error) {
 	g := c.guard
-	if c.maxStaleness == consistent || c.misuse != nil || frameOf(ctx) != nil || !g.pending.isEmpty() || g.checkCall(ctx) != nil {
+	if g.local != nil || c.maxStaleness == consistent || c.misuse != nil || frameOf(ctx) != nil || !g.pending.isEmpty() || g.checkCall(ctx) != nil {
 		return value, false, nil
 	}
 	it.key = c.keys.Key(it.id)

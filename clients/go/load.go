@@ -81,7 +81,7 @@ func (r *read) loadUnguarded(ctx context.Context, items []*item) error {
 	}
 	ctx, leave := (&frame{guard: r.guard, hasOutageTurn: true, outer: frameOf(ctx)}).enter(ctx)
 	defer leave()
-	rows, failed := r.call(ctx, r.source, items)
+	rows, failed := r.callAndKeep(ctx, items)
 	return r.finishLoaded(items, rows, failed)
 }
 

@@ -29,6 +29,13 @@ type Options struct {
 	Timeout time.Duration
 	// StartInOutage lets New succeed while Redis is unavailable.
 	StartInOutage bool
+	// LocalCache is how many answers are kept in this process, for hot keys and for outages. Off.
+	LocalCache int
+	// AbsentTTL is how long the local cache may still find a new row Absent, or serve a value whose tag
+	// another process has invalidated, or None. 1 s.
+	AbsentTTL time.Duration
+	// OutageServing is how long the local cache serves its values as Stale in an outage, or None. 5 min.
+	OutageServing time.Duration
 	// OutageLoads is how many loaders may run at once while Redis grants no leases. 16.
 	OutageLoads int
 	// BackgroundRefreshes is how many refreshes of stale values may run at once. 8.
@@ -64,9 +71,14 @@ func (o Options) resolved() (Options, error) {
 	o.ConfirmWait = cmp.Or(o.ConfirmWait, time.Second)
 	o.ConfirmInterval = cmp.Or(o.ConfirmInterval, time.Millisecond)
 	o.ReplicaWait = setting(o.ReplicaWait, time.Second)
+	o.AbsentTTL = setting(o.AbsentTTL, time.Second)
+	o.OutageServing = setting(o.OutageServing, 5*time.Minute)
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	return o, cmp.Or(
 		requireTime("Timeout", o.Timeout),
+		require(o.LocalCache >= 0, "LocalCache cannot be negative"),
+		requireTime("AbsentTTL", o.AbsentTTL),
+		requireTime("OutageServing", o.OutageServing),
 		require(o.OutageLoads > 0, "OutageLoads must be at least 1"),
 		require(o.BackgroundRefreshes > 0, "BackgroundRefreshes must be at least 1"),
 		require(o.WaitingConnections > 0, "WaitingConnections must be at least 1"),

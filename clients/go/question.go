@@ -29,6 +29,7 @@ type question struct {
 	caller     string
 	gate       string
 	markAge    time.Duration
+	way        *link.Tracked // that tracks the last reply, if one does
 }
 
 // pose starts an item's question afresh.
@@ -59,11 +60,22 @@ func (v view) ask(ctx context.Context, items []*item) (err error) {
 			commands[i] = v.nextCommand(it, 0)
 		}
 		// Every reply is read, even after an error, since any may hold a lease to give back.
-		for i, reply := range v.guard.link.Send(ctx, commands, giveBackUnseen) {
+		for i, reply := range v.send(ctx, commands, open) {
 			err = worse(err, v.advance(open[i], reply))
 		}
 	}
 	return err
+}
+
+func (v view) send(ctx context.Context, commands []link.Command, items []*item) []link.Reply {
+	if !v.usesLocal() {
+		return v.guard.link.Send(ctx, commands, giveBackUnseen)
+	}
+	replies, ways := v.guard.link.SendTracked(ctx, commands, giveBackUnseen)
+	for i, it := range items {
+		it.way = ways[i]
+	}
+	return replies
 }
 
 // giveBackUnseen takes a reply that came after its caller had gone.
@@ -75,7 +87,11 @@ func giveBackUnseen(way *link.Link, command link.Command, reply link.Reply) {
 
 func (v view) nextCommand(it *item, wait time.Duration) link.Command {
 	// In lower case, which spares the driver a conversion.
-	get := make(link.Command, 0, 6).And("guard.get", it.key, "BRIEF")
+	get := make(link.Command, 0, 6).And("guard.get", it.key)
+	// The local cache needs a hit's time left.
+	if !v.usesLocal() {
+		get = get.And("BRIEF")
+	}
 	switch it.step {
 	case checkGate:
 		return link.Command{"GUARD.BFCHECK", it.filter, it.id, "AGE"}.Option("AFTER", it.after)
@@ -113,7 +129,7 @@ func (v view) advance(it *item, reply link.Reply) error {
 	case !it.isReadOnly && v.maxStaleness == "" && link.IsWriteRefusal(reply.Err):
 		it.isReadOnly = true
 	case errors.Is(reply.Err, ErrUnavailable):
-		it.isAnswered, it.answer = true, answer{verdict: unguarded}
+		it.isAnswered, it.answer = true, answer{verdict: unguarded, isOutage: true}
 	default:
 		return reply.Err
 	}
@@ -135,7 +151,7 @@ func (v view) takeAnswer(it *item, reply any) (err error) {
 	}
 	// A server that refuses writes takes no fill and no mark, so there is none to wait for.
 	if it.isReadOnly && (a.verdict == busy || a.verdict == unconfirmed) {
-		*a = answer{verdict: unguarded}
+		*a = answer{verdict: unguarded, isOutage: true}
 	}
 	return err
 }

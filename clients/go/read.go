@@ -17,6 +17,7 @@ type item struct {
 	outcome outcome
 
 	flight *flight // while this read leads or follows it
+	ticket *ticket
 	// hasRemoved is set once the read has spent its one removal of an undecodable value.
 	hasRemoved bool
 	// after is what its barrier gave, once it has waited for one.
@@ -188,6 +189,11 @@ func (r *read) askAndSettle(items []*item) error {
 
 // askOnce returns the items to ask again.
 func (r *read) askOnce(items []*item) (again []*item, err error) {
+	isScreened := false
+	if r.guard.local != nil {
+		r.takeTickets(items)
+		defer func() { r.keepAnswers(items, isScreened) }()
+	}
 	shunsTagged := r.guard.pending.hasTags()
 	asked := make([]*item, 0, len(items))
 	for _, it := range items {
@@ -208,7 +214,8 @@ func (r *read) askOnce(items []*item) (again []*item, err error) {
 	if err := r.ask(r.ctx, asked); err != nil {
 		return nil, err
 	}
-	return r.screen(asked, shunsTagged), nil
+	again, isScreened = r.screen(asked, shunsTagged), true
+	return again, nil
 }
 
 // screen takes away the answers that this process must not serve, and returns the items to ask again.
@@ -250,7 +257,11 @@ func (r *read) settle(items []*item) error {
 		case a.verdict == miss:
 			w.leased = append(w.leased, it)
 		case a.verdict == unguarded:
-			w.unguarded = append(w.unguarded, it)
+			if kept, ok := r.keptInOutage(it); ok {
+				r.finish(it, kept, false)
+			} else {
+				w.unguarded = append(w.unguarded, it)
+			}
 		case a.verdict == unconfirmed:
 			r.unsettled = append(r.unsettled, it)
 		default:

@@ -25,15 +25,21 @@ func (g *Guard) conclude(w write, result error) error {
 	return result
 }
 
-// forget keeps later callers from joining a read that began before the write.
+// forget keeps later callers from an answer that is older than the write, kept or on its way.
 func (g *Guard) forget(w write) {
 	switch w.kind {
 	case rowWrite:
 		for _, prefix := range w.table.keys.Prefixes() {
-			g.flights.detach(w.table.keys.KeyUnder(prefix, w.name))
+			key := w.table.keys.KeyUnder(prefix, w.name)
+			g.local.Forget(key)
+			g.flights.detach(key)
 		}
 	// No reply names its tags, and a load has none until it ends.
-	case tagWrite, clearWrite:
+	case tagWrite:
+		g.local.forgetTagged()
+		g.flights.detachAll()
+	case clearWrite:
+		g.local.ForgetAll()
 		g.flights.detachAll()
 	}
 }

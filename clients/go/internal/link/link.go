@@ -18,7 +18,7 @@ import (
 
 const usualTimeout = 2 * time.Second
 
-// Settings are all required, but for Timeout and the login for Sentinel.
+// Settings are all required, but for Timeout, the login for Sentinel and Listener.
 type Settings struct {
 	Timeout                            time.Duration
 	ReplicaWait                        time.Duration
@@ -26,6 +26,7 @@ type Settings struct {
 	WaitingConnections                 int
 	StartInOutage                      bool
 	Log                                *slog.Logger
+	Listener                           Listener // turns tracking on
 }
 
 // Link is safe for concurrent use.
@@ -53,6 +54,7 @@ type Link struct {
 	waitingSlots chan struct{}
 	tasks        sync.WaitGroup
 	sentinel     sentinel
+	tracking     *tracking
 
 	mu        sync.Mutex
 	isClosed  bool
@@ -71,13 +73,18 @@ func Open(ctx context.Context, client redis.UniversalClient, settings Settings) 
 		nodes:        make(map[string]*redis.Client),
 		apart:        make(map[string]waiter),
 		holders:      make(map[string]waiter),
+		tracking:     &tracking{byAddress: make(map[string]*Tracked)},
 		suspicion:    make(chan struct{}, 1),
 		waitingSlots: make(chan struct{}, settings.WaitingConnections),
 	}
 	switch client := client.(type) {
 	case *redis.Client:
 		l.readTimeout, l.heedsDeadlines = client.Options().ReadTimeout, client.Options().ContextTimeoutEnabled
-		client.AddHook(dialCounter{&l.Epoch})
+		hook := dialCounter{epoch: &l.Epoch}
+		if isFailover(client) {
+			hook.tracking = l.tracking
+		}
+		client.AddHook(hook)
 	case *redis.ClusterClient:
 		l.cluster = client
 		l.readTimeout, l.heedsDeadlines = client.Options().ReadTimeout, client.Options().ContextTimeoutEnabled
@@ -87,6 +94,9 @@ func Open(ctx context.Context, client redis.UniversalClient, settings Settings) 
 	l.Timeout = cmp.Or(l.Timeout, max(l.readTimeout, usualTimeout))
 	l.Life, l.end = context.WithCancel(context.Background())
 	err := l.greet(ctx)
+	if err == nil && l.Listener != nil {
+		err = l.startTracking(ctx)
+	}
 	if err != nil && !(settings.StartInOutage && errors.Is(err, ErrUnavailable)) {
 		l.end()
 		return nil, err

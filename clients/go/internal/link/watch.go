@@ -21,13 +21,19 @@ const (
 
 // dialCounter is a hook on the application's client. The pool replaces connections without a word,
 // and the server behind a new one may be another, which Sentinel has promoted.
-type dialCounter struct{ epoch *atomic.Uint64 }
+type dialCounter struct {
+	epoch    *atomic.Uint64
+	tracking *tracking // only of a failover client
+}
 
 func (d dialCounter) DialHook(next redis.DialHook) redis.DialHook {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := next(ctx, network, address)
 		if err == nil {
 			d.epoch.Add(1)
+			if d.tracking != nil {
+				d.tracking.follow(conn.RemoteAddr())
+			}
 		}
 		return conn, err
 	}
@@ -77,7 +83,11 @@ func (l *Link) note(err error) {
 	case isDown && !wasDown:
 		l.Log.Warn("redisguard: an outage of Redis has begun", "error", err)
 		l.Epoch.Add(1)
+		l.tracking.dropAll()
 	case wasDown && !isDown:
+		if l.Listener != nil {
+			l.Listener.ForgetAll()
+		}
 		l.Log.Info("redisguard: the outage of Redis has ended")
 	}
 	if isDown || errors.Is(err, ErrModuleTooOld) {

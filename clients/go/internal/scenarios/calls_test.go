@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/redisguard"
+	"example.com/redisguard/internal/servertest"
 )
 
 type (
@@ -34,6 +35,8 @@ func (w *world) call(ctx context.Context, s step, verb string, words []string) (
 	switch verb {
 	case "get", "get_many":
 		return w.read(ctx, cache, s, verb, words)
+	case "warm":
+		return ok, w.warm(ctx, cache, s, words)
 	case "invalidate", "invalidate_many":
 		return ok, cache.Invalidate(ctx, words...)
 	case "created":
@@ -141,6 +144,16 @@ func (w *world) read(ctx context.Context, c *cache, s step, verb string, ids []s
 	return words, err
 }
 
+func (w *world) warm(ctx context.Context, c *cache, s step, ids []string) error {
+	for deadline := time.Now().Add(servertest.Patience); time.Now().Before(deadline); {
+		before := w.servers.Sent("guard.get")
+		if _, err := w.read(ctx, c, s, "get_many", ids); err != nil || w.servers.Sent("guard.get") == before {
+			return err
+		}
+	}
+	return errors.New("the local cache does not keep them")
+}
+
 type loader struct {
 	db    *database
 	cache *cache
@@ -187,7 +200,7 @@ func (l loader) oneTagged(ctx context.Context, id string) (tagged, error) {
 func stat(guard *redisguard.Guard, n redisguard.Counts, name string) any {
 	value, isKnown := map[string]any{
 		"in_outage":      map[bool]int{true: 1}[guard.InOutage()],
-		"pending_writes": guard.PendingWrites(), "dropped_writes": guard.DroppedWrites(),
+		"pending_writes": guard.PendingWrites(), "dropped_writes": guard.DroppedWrites(), "local_entries": guard.LocalEntries(),
 		"hit": n.Hit, "stale": n.Stale, "loaded": n.Loaded, "null": n.Null, "absent": n.Absent, "failed": n.Failed,
 		"unconfirmed": n.Unconfirmed, "loads": n.Loads, "failed_loads": n.FailedLoads, "probes": n.Probes,
 		"load_ms": n.LoadTime.Milliseconds(),

@@ -42,11 +42,9 @@ type clientSettings struct {
 	ReplicaWait         *millis `json:"replica_wait"`
 	ConfirmWait         *millis `json:"confirm_wait"`
 	ConfirmInterval     *millis `json:"confirm_interval"`
-
-	// Only in scenarios that are skipped.
-	LocalCache    int    `json:"local_cache"`
-	AbsentTTL     millis `json:"absent_ttl"`
-	OutageServing millis `json:"outage_serving"`
+	LocalCache          int     `json:"local_cache"`
+	AbsentTTL           *millis `json:"absent_ttl"`
+	OutageServing       *millis `json:"outage_serving"`
 }
 
 func (s clientSettings) options(log *slog.Logger) redisguard.Options {
@@ -61,6 +59,9 @@ func (s clientSettings) options(log *slog.Logger) redisguard.Options {
 		ReplicaWait:         givenTime(s.ReplicaWait),
 		ConfirmWait:         givenTime(s.ConfirmWait),
 		ConfirmInterval:     givenTime(s.ConfirmInterval),
+		LocalCache:          s.LocalCache,
+		AbsentTTL:           givenTime(s.AbsentTTL),
+		OutageServing:       givenTime(s.OutageServing),
 		Logger:              log,
 	}
 }

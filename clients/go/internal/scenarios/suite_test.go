@@ -116,7 +116,7 @@ func (o outliving) TempDir() string  { return o.parent.TempDir() }
 
 func skipIfLacking(t *testing.T, needs []string) {
 	for _, need := range needs {
-		has, isKnown := map[string]bool{"cancel": true, "local_cache": false, "local_filter": false}[need]
+		has, isKnown := map[string]bool{"cancel": true, "local_cache": true, "local_filter": false}[need]
 		if !isKnown {
 			t.Fatal("unknown need ", need)
 		} else if !has {
