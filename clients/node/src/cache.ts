@@ -153,13 +153,18 @@ export class Cache<T> {
     end: (outcome: Outcome<T>) => R,
   ): Promise<R> {
     const reader = this.#reader;
-    const { flights, backlog, nesting } = reader.shared;
+    const { flights, backlog, nesting, local } = reader.shared;
     try {
       checkRead(load, options, reader.options);
       const question = reader.question(spell(id), options);
       const { maxStaleness } = question;
-      const isShared = flights.find(question, reader.loadLimit) !== undefined;
-      if (isShared || maxStaleness === 0 || !backlog.isEmpty || nesting.current) {
+      const kept = local && !nesting.current && reader.kept(question);
+      if (kept) {
+        reader.count(kept.outcome);
+        return Promise.resolve(end(kept.outcome));
+      }
+      const isUsual = !local && maxStaleness !== 0 && backlog.isEmpty && !nesting.current;
+      if (!isUsual || flights.find(question, reader.loadLimit)) {
         return abortable(this.#asBatch(id, load, options).then(end), options.signal);
       }
       const sent = reader.asker.begin(question);
@@ -204,7 +209,7 @@ export class Cache<T> {
     const outcomes = await read.run(begun ? [] : [...asked.keys()], begun);
     return ids.map((id) => {
       const outcome = outcomes.get(spell(id))!;
-      reader.counts[outcome.status.toLowerCase() as keyof Counts]++;
+      reader.count(outcome);
       return outcome;
     });
   }

@@ -60,13 +60,17 @@ export function checkKnown(options: unknown, known: string): void {
 export function checkGuard(options: GuardOptions): void {
   const times = ["timeout", "confirmWait", "confirmInterval"] as const;
   const counts = [
+    "localCache",
     "outageLoads",
     "backgroundRefreshes",
     "waitingConnections",
     "pendingWrites",
     "confirmations",
   ] as const;
-  checkKnown(options, [...times, ...counts, "replicaWait", "sentinelLogin", "logger"].join(" "));
+  const others = "absentTtl outageServing replicaWait sentinelLogin logger";
+  checkKnown(options, [...times, ...counts, others].join(" "));
+  checkOptionalTime("absentTtl", options.absentTtl, 0);
+  checkOptionalTime("outageServing", options.outageServing, 0);
   checkOptionalTime("replicaWait", options.replicaWait, 0, 3_600_000);
   checkKnown(options.sentinelLogin ?? {}, "username password");
   for (const name of times) checkOptionalTime(name, options[name], 1, 3_600_000);

@@ -127,6 +127,11 @@ export class Guard {
     return this.#shared.link.health.isInOutage;
   }
 
+  /** How many answers the local cache holds. */
+  get localEntries(): number {
+    return this.#shared.local?.size ?? 0;
+  }
+
   /** How many keys and tags have a failed write that is still being retried. */
   get pendingWrites(): number {
     return this.#shared.backlog.size;

@@ -17,6 +17,12 @@ export interface Logger {
 export interface GuardOptions {
   /** How long Redis may take before it counts as down. 2,000. */
   timeout?: number;
+  /** How many answers to keep in this process, for hits with no round trip and for outages. None. */
+  localCache?: number;
+  /** How long the local cache may keep an ABSENT, or an answer with tags. 1,000. */
+  absentTtl?: number;
+  /** How long the local cache stands in for a Redis that is down. 300,000. */
+  outageServing?: number;
   /** How many loads may run at once while Redis grants no leases. 16. */
   outageLoads?: number;
   /** How many refreshes may run in the background. 8. */

@@ -13,7 +13,7 @@ const SCRIPT = `
   const client = await connect(driver, servers);
   const quiet = () => {};
   const logger = { info: quiet, warn: quiet, error: quiet };
-  const guard = new Guard(client.connection, { timeout: 3600000, logger });
+  const guard = new Guard(client.connection, { timeout: 3600000, localCache: 10, logger });
   const filterSource = { scan: () => [1], capacity: 10, every: 3600000 };
   const orders = guard.cache("order:", { filter: "orders", filterSource, settle: 3600000 });
   await orders.get(1, () => "row");

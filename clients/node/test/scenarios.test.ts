@@ -11,7 +11,9 @@ import { Servers, type Topology } from "./support/servers.js";
 const RESET = "CONFIG SET min-replicas-to-write 0 maxmemory 0 maxclients 1000 guard.policies {}";
 const TOPOLOGIES: Topology[] = ["single", "sentinel", "cluster"];
 const NOT_FULL = !IS_FULL_RUN && "GUARD_SUITE is not all";
-const scenarios = readScenarios();
+/** GUARD_NEEDS=local_cache runs only the scenarios that need that. */
+const only = process.env.GUARD_NEEDS;
+const scenarios = readScenarios().filter(({ needs }) => !only || needs?.includes(only));
 
 async function play(scenario: Scenario, driver: DriverName, servers: Servers): Promise<void> {
   for (const line of [RESET, "FLUSHALL", "CONFIG RESETSTAT"]) await servers.each(line);
@@ -34,7 +36,7 @@ function suite(driver: DriverName, topology: Topology): void {
   const title = `${driver}, ${topology}`;
   const ours = scenarios.filter(({ on }) => on.includes(topology));
   const optionsOf = ({ needs = [] }: Scenario) => {
-    const lacking = needs.find((need) => need !== "cancel");
+    const lacking = needs.find((need) => !["cancel", "local_cache"].includes(need));
     return { skip: lacking && `needs ${lacking}`, timeout: 300_000 };
   };
 

@@ -28,9 +28,12 @@ export interface Answer {
   isTagged?: boolean;
   /** The key to await. */
   barrier?: string;
+  /** It is UNGUARDED because Redis is down or refuses writes, so the local cache may stand in. */
+  isOutage?: boolean;
 }
 
 export const UNGUARDED: Answer = { status: "UNGUARDED", ms: 0 };
+export const OUTAGE: Answer = { ...UNGUARDED, isOutage: true };
 
 const PLAIN = [
   "NULL",

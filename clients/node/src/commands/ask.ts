@@ -3,8 +3,9 @@
 import type { Command } from "../connection/driver.js";
 import { isMoving, isUnavailable, isWriteRefusal } from "../connection/failures.js";
 import type { CallOptions } from "../connection/link.js";
+import type { Tracked } from "../connection/tracking.js";
 import type { Deadline } from "../waiting.js";
-import { type Answer, answerOf, saysNoRow, UNGUARDED } from "./answer.js";
+import { type Answer, answerOf, OUTAGE, saysNoRow } from "./answer.js";
 import { duration, type Table } from "./table.js";
 
 /** For AFTER, from a read that has passed no barrier. */
@@ -23,6 +24,8 @@ export interface Question {
   after?: string;
   /** The server has refused this read as a write. */
   isReadOnly?: boolean;
+  /** Set while it is asked for the local cache. */
+  tracked?: Tracked;
 }
 
 /** What BFCHECK says, and the age of the filter's mark, or 0. */
@@ -67,13 +70,13 @@ export class Asker {
       const answer = await this.#conclude(question, sent);
       // A server that refuses writes takes no fill and no mark, so there is none to wait for.
       const mustWait = answer.status === "BUSY" || answer.status === "UNCONFIRMED";
-      return question.isReadOnly && mustWait ? UNGUARDED : answer;
+      return question.isReadOnly && mustWait ? OUTAGE : answer;
     } catch (error) {
       // Nothing is known to be current on a server that takes no writes.
       if (isWriteRefusal(error) && !question.isReadOnly && question.maxStaleness === undefined) {
         return this.ask({ ...question, isReadOnly: true });
       }
-      if (isUnavailable(error)) return UNGUARDED;
+      if (isUnavailable(error)) return OUTAGE;
       throw error;
     }
   }
@@ -106,14 +109,18 @@ export class Asker {
   }
 
   #send(question: Question, gate?: Gate): Promise<unknown> {
-    return this.table.link.call(this.#command(question, gate), this.#options);
+    const { tracked } = question;
+    const options = tracked ? { ...this.#options, tracked } : this.#options;
+    return this.table.link.call(this.#command(question, gate), options);
   }
 
   #command(question: Question, gate?: Gate, wait?: number): Command {
     const { key, filter, id, isFresh, caller, maxStaleness, after, isReadOnly } = question;
     const { lease } = this.table.times;
     // In lower case, which ioredis would otherwise make several times for each hit.
-    const command: Command = [isReadOnly ? "guard.get_ro" : "guard.get", key, "BRIEF"];
+    const command: Command = [isReadOnly ? "guard.get_ro" : "guard.get", key];
+    // The local cache needs the time that a hit has left.
+    if (!question.tracked) command.push("BRIEF");
     if (gate) command.push("GATE", gate.word);
     else if (filter !== undefined) command.push("FILTER", filter, id);
     if (isFresh) command.push("FRESH");

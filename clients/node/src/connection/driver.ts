@@ -41,8 +41,8 @@ export interface Driver {
   refresh?(): Promise<void>;
   /** The name for an address that the cluster announces. */
   nameOf?(announced: string): NodeName;
-  /** Makes a connection of our own, with the application's settings. */
-  socketTo(node: NodeName): Promise<Socket>;
+  /** Makes a connection of our own, with the application's settings, but RESP2 if it is to be. */
+  socketTo(node: NodeName, isResp2?: boolean): Promise<Socket>;
 }
 
 export interface Login {
@@ -62,6 +62,8 @@ export interface Socket {
   connect(): Promise<unknown>;
   isOpen(): boolean;
   send(command: Command): Promise<unknown>;
+  subscribe(channel: string, hear: (message: unknown) => void): Promise<unknown>;
+  onClose(task: () => void): void;
   holdProcess(isHeld: boolean): void;
   close(): void;
 }

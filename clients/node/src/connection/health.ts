@@ -20,6 +20,7 @@ export class Health {
     private readonly driver: Driver,
     private readonly timeout: number,
     private readonly logger: Logger,
+    private readonly onBack: () => void,
   ) {}
 
   get isInOutage(): boolean {
@@ -67,6 +68,7 @@ export class Health {
       await this.bell.sleep(pause);
     }
     this.down.delete(node);
+    this.onBack();
     this.bell.ring();
     if (this.#hasLoggedOutage && !this.isInOutage) {
       this.#hasLoggedOutage = false;

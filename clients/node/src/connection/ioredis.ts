@@ -11,6 +11,8 @@ import { ioredis } from "./internals.js";
 import { followSentinels, type SentinelOptions, sentinelsOf } from "./ioredis-sentinel.js";
 import { slotOf } from "./slots.js";
 
+const RESP2 = { protocol: 2, replyMapping: "legacy", maintNotifications: "disabled" };
+
 interface Client extends EventEmitter {
   status: string;
   options: { keyPrefix?: string | Buffer; natMap?: AddressMap | null };
@@ -87,10 +89,10 @@ export class IoredisServer extends Ioredis<Redis> implements Driver {
     return this.isReady() ? sendBatched(this.client, command) : notConnected();
   }
 
-  socketTo(): Promise<Socket> {
+  socketTo(_node: NodeName, isResp2?: boolean): Promise<Socket> {
     // The application may have sent SELECT since it connected.
     const db = ioredis.selected(this.client) ?? this.client.options.db;
-    return Promise.resolve(socketLike(this.client, { db }));
+    return Promise.resolve(socketLike(this.client, { db, ...(isResp2 && RESP2) }));
   }
 }
 
@@ -136,10 +138,12 @@ export class IoredisCluster extends Ioredis<Cluster> implements Driver {
     return `${host}:${port}`;
   }
 
-  socketTo(node: NodeName): Promise<Socket> {
+  socketTo(node: NodeName, isResp2?: boolean): Promise<Socket> {
     const model = this.#find(node) ?? this.client.nodes()[0];
     if (!model) return notConnected();
-    return Promise.resolve(socketLike(model, { ...addressOf(node), readOnly: false }));
+    return Promise.resolve(
+      socketLike(model, { ...addressOf(node), readOnly: false, ...(isResp2 && RESP2) }),
+    );
   }
 
   #find(node: NodeName): Redis | undefined {
@@ -197,7 +201,12 @@ function socketLike(model: Redis, options: object): Socket {
   return {
     connect: () => redis.connect().catch((error: unknown) => Promise.reject(cause ?? error)),
     isOpen: () => redis.status === "ready",
-    send: (command) => redis.callBuffer(...command),
+    send: (command) => sendBatched(redis, command),
+    subscribe: (channel, hear) => {
+      redis.on("messageBuffer", (_: unknown, message: unknown) => hear(message));
+      return redis.callBuffer("subscribe", channel);
+    },
+    onClose: (task) => void redis.on("close", task),
     holdProcess: (isHeld) => void ioredis.stream(redis)?.[isHeld ? "ref" : "unref"](),
     close: () => {
       if (redis.status !== "end") redis.disconnect();

@@ -13,6 +13,8 @@ export class Line {
   constructor(
     socket: Promise<Socket>,
     private readonly timeout: number,
+    /** Hears at once if the server closes it. */
+    private readonly onLoss?: () => void,
   ) {
     this.#connected = this.#connect(socket);
     this.#connected.catch(() => this.close());
@@ -23,11 +25,19 @@ export class Line {
   }
 
   /** `wait` is how long the server may block the command. */
-  async call(command: Command, wait = 0): Promise<unknown> {
+  call(command: Command, wait = 0): Promise<unknown> {
+    return this.#use((socket) => socket.send(command), wait);
+  }
+
+  subscribe(channel: string, hear: (message: unknown) => void): Promise<unknown> {
+    return this.#use((socket) => socket.subscribe(channel, hear), 0);
+  }
+
+  async #use(send: (socket: Socket) => Promise<unknown>, wait: number): Promise<unknown> {
     let fail: (cause: Error) => void = ignore;
     const reply = new Promise((resolve, reject) => {
       this.#calls.add((fail = reject));
-      this.#connected.then((socket) => socket.send(command)).then(resolve, reject);
+      this.#connected.then(send).then(resolve, reject);
     });
     this.#socket?.holdProcess(true);
     try {
@@ -63,6 +73,7 @@ export class Line {
       throw new Error("the connection was closed");
     }
     this.#isConnected = true;
+    if (this.onLoss) socket.onClose(this.onLoss);
     return socket;
   }
 }

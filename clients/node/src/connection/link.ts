@@ -11,6 +11,7 @@ import type { Line } from "./line.js";
 import { Lines } from "./lines.js";
 import { SentinelView } from "./sentinel-view.js";
 import { slotOf } from "./slots.js";
+import { type Invalidations, type Tracked, Tracking } from "./tracking.js";
 import { Versions } from "./version.js";
 
 const MOST_REDIRECTIONS = 5;
@@ -24,6 +25,8 @@ export interface CallOptions {
   hops?: string[];
   /** The reply may have strings in place of Buffers. */
   isText?: boolean;
+  /** For a read whose reply may be kept in the local cache. */
+  tracked?: Tracked;
   /** Sent even to a node that is thought to be down. */
   isLastWord?: boolean;
   /** Gets a reply that came after the call was given up, and so may carry a lease. */
@@ -36,6 +39,7 @@ export class Link {
   readonly sentinel: SentinelView | undefined;
   isClosed = false;
   readonly #calls: Calls;
+  readonly tracking: Tracking | undefined;
   readonly #versions = new Versions();
   readonly #unwatch: () => void;
   /** Until the first connection is made or fails, calls wait for it. */
@@ -50,10 +54,12 @@ export class Link {
     readonly logger: Logger,
     readonly replicaWait: number,
     sentinelLogin: Login = {},
+    local?: Invalidations,
   ) {
     const { sentinel } = driver;
     this.sentinel = sentinel && new SentinelView(sentinel, sentinelLogin, timeout);
-    this.health = new Health(driver, timeout, logger);
+    this.health = new Health(driver, timeout, logger, () => local?.clear());
+    this.tracking = local && new Tracking(driver, timeout, logger, local);
     this.lines = new Lines(driver, timeout, waitingConnections);
     this.#calls = new Calls(timeout, (call) => this.#giveUp(call, `no reply in ${timeout} ms`));
     this.#hasStarted = driver.isReady();
@@ -118,6 +124,7 @@ export class Link {
     this.#unwatch();
     this.health.stop();
     this.lines.closeAll();
+    this.tracking?.end();
     this.sentinel?.close();
   }
 
@@ -142,11 +149,14 @@ export class Link {
       const call = new Call(command, node, resolve, reject);
       this.#calls.add(call);
       let sent;
+      if (options?.tracked) options.tracked.watch = undefined;
       if (options?.isOnOwnLine) {
         const line = this.lines.toPrimary(node);
         if (options.hops?.[0] === "ASK") line.call(["ASKING"], Infinity).catch(ignore);
         // Our own timer ends it, which allows for a stalled event loop.
         sent = line.call(command, Infinity);
+      } else if (options?.tracked && this.tracking) {
+        sent = this.tracking.send(node, command, options.tracked);
       } else {
         sent = this.driver.send(node, command, options?.isText);
       }
@@ -188,6 +198,7 @@ export class Link {
 
   #markDown(node: NodeName, cause: string): void {
     this.#versions.passed.delete(node);
+    this.tracking?.end(node);
     this.health.markDown(node, cause);
   }
 
@@ -231,6 +242,7 @@ export class Link {
     if (!this.driver.isClosed()) this.#hasStarted = true;
     // They may lead to a primary that has been deposed.
     this.lines.closeAll(node);
+    this.tracking?.end(node);
     for (const lost of node === undefined ? this.driver.nodes() : [node]) {
       this.#markDown(lost, cause);
     }

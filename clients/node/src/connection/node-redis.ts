@@ -10,6 +10,7 @@ import { slotOf } from "./slots.js";
 
 const BULK_STRING = "$".charCodeAt(0);
 const BLOCKED_AFTER = 100;
+const RESP2 = { RESP: 2, maintNotifications: "disabled" };
 /** These replace the application's own. */
 const OPTIONS = {
   typeMapping: { [BULK_STRING]: Buffer },
@@ -32,6 +33,7 @@ export interface Client extends Base {
   options?: { socket?: object; database?: number };
   connect(): Promise<unknown>;
   sendCommand(command: Command, options?: object): Promise<unknown>;
+  subscribe(channel: string, hear: (message: unknown) => void, isBuffer: true): Promise<unknown>;
   duplicate(options: object): Client;
   ref(): void;
   unref(): void;
@@ -93,14 +95,14 @@ export class NodeRedisServer extends NodeRedis<Client> implements Driver {
     return this.isReady() ? this.client.sendCommand(command, optionsFor(isText)) : notConnected();
   }
 
-  async socketTo(): Promise<Socket> {
+  async socketTo(_node: NodeName, isResp2?: boolean): Promise<Socket> {
     // The application may have sent SELECT since it connected, and only the server will say.
     const asked = this.send(ONLY, ["CLIENT", "INFO"]).catch(ignore);
     // Once that is known, a connection that the application has blocked is not waited for.
     const info = await (this.#selected === undefined ? asked : briefly(asked, BLOCKED_AFTER));
     const selected = / db=(\d+)/.exec(String(info))?.[1];
     this.#selected = Number(selected ?? this.#selected ?? this.client.options?.database ?? 0);
-    return socketLike(this.client, { database: this.#selected });
+    return socketLike(this.client, { database: this.#selected, ...(isResp2 && RESP2) });
   }
 }
 
@@ -151,9 +153,9 @@ export class NodeRedisSentinel extends NodeRedis<Base & Partial<SentinelNodes>> 
     });
   }
 
-  socketTo(): Promise<Socket> {
+  socketTo(_node: NodeName, isResp2?: boolean): Promise<Socket> {
     return nodeRedis.onPrimary(this.client, (primary: Client) =>
-      Promise.resolve(socketLike(primary)),
+      Promise.resolve(socketLike(primary, isResp2 ? RESP2 : {})),
     );
   }
 }
@@ -203,12 +205,12 @@ export class NodeRedisCluster extends NodeRedis<Cluster> implements Driver {
     await nodeRedis.rediscover(this.client, await Promise.any(answering));
   }
 
-  async socketTo(name: NodeName): Promise<Socket> {
+  async socketTo(name: NodeName, isResp2?: boolean): Promise<Socket> {
     const { masters } = this.client;
     const node = masters.find((it) => it.client) ?? masters[0];
     if (!node) return notConnected();
     const model = node.client ?? (await this.client.nodeClient(node));
-    return socketLike(model, {}, this.#addressOf(name));
+    return socketLike(model, isResp2 ? RESP2 : {}, this.#addressOf(name));
   }
 
   #addressOf(name: NodeName): { host: string; port: number } {
@@ -232,6 +234,8 @@ function socketLike(model: Client, options: object = {}, address?: object): Sock
     connect: () => client.connect(),
     isOpen: () => client.isReady === true,
     send: (command) => client.sendCommand(command, OPTIONS),
+    subscribe: (channel, hear) => client.subscribe(channel, hear, true),
+    onClose: (task) => void client.on("error", () => client.isReady || task()).on("end", task),
     holdProcess: (isHeld) => (isHeld ? client.ref() : client.unref()),
     close: () => {
       try {

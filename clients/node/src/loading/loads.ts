@@ -55,7 +55,10 @@ export class Loads<T> {
   async store(lease: Lease, row: DecodedRow<T>): Promise<Result<T>> {
     const { table } = this.reader;
     try {
-      return resultOf(row, !(await fill(table, lease, row)));
+      const wasHeld = await fill(table, lease, row);
+      // Tracking tells of this fill too. Heard late, that would void the next read's answer.
+      await table.link.tracking?.catchUp(table.link.driver.nodeOf(lease.key));
+      return resultOf(row, !wasHeld);
     } catch (error) {
       // A server that is down or full costs the caching, not the row.
       if (!isUnavailable(error) && codeOf(error) !== "OOM") return { error };
@@ -110,6 +113,7 @@ export class Loads<T> {
     ids: string[],
     needsTurn: boolean,
     patience: number,
+    keep: (row: DecodedRow<T>, at: number) => void,
   ): Promise<Result<T>[] | undefined> {
     const turns = this.reader.shared.outageTurns;
     const takesTurn = needsTurn && !holdsOutageTurn(caller.holdings);
@@ -118,7 +122,9 @@ export class Loads<T> {
     const load = this.#run(caller, ids, true);
     if (takesTurn) turns.releaseAfter(load, this.reader.loadLimit);
     try {
-      return (await abortable(load, caller.signal)).map((row) => resultOf(row));
+      const rows = await abortable(load, caller.signal);
+      rows.forEach(keep);
+      return rows.map((row) => resultOf(row));
     } catch (error) {
       caller.signal?.throwIfAborted();
       return ids.map(() => ({ error }));

@@ -4,6 +4,7 @@
 import { saysNoRow, UNGUARDED } from "../commands/answer.js";
 import { NO_PROOF, type Question } from "../commands/ask.js";
 import type { Lease } from "../commands/lease.js";
+import type { Row } from "../commands/writes.js";
 import type { Outcome } from "../outcome.js";
 import { Deadline, TIMED_OUT, within } from "../waiting.js";
 import { Flight, type Landing } from "./flights.js";
@@ -62,6 +63,11 @@ export class Read<T> {
     const followed = new Map<string, Promise<Landing | undefined>>();
     for (const id of ids) {
       const question = this.reader.question(id, this.manner);
+      const kept = holdsKey(this.#outer, question.key) ? undefined : this.reader.kept(question);
+      if (kept) {
+        this.#outcomes.set(id, kept.outcome);
+        continue;
+      }
       // The flight's leader may be waiting for the loader that we are in, or for its turn.
       const isAlone = holdsKey(this.#outer, question.key) || holdsOutageTurn(this.#outer);
       const other = isAlone ? undefined : flights.find(question, this.reader.loadLimit);
@@ -146,7 +152,9 @@ export class Read<T> {
         led.leaseLeft = ms;
         this.#busy.push(led);
       } else if (status === "UNGUARDED") {
-        unguarded.push(led);
+        const kept = answer.isOutage && reader.kept(led.question, true);
+        if (kept) this.#finish(led, kept);
+        else unguarded.push({ ...led, isInOutage: answer.isOutage });
       } else if (status === "UNCONFIRMED") {
         this.#doubts.push([led, answer.barrier ?? reader.table.keys.prefix]);
       } else {
@@ -196,9 +204,13 @@ export class Read<T> {
     const ids = led.map(({ question }) => question.id);
     // A loader's read of its own keys is part of a load that is allowed.
     const needsTurn = led.some(({ question }) => !holdsKey(this.#outer, question.key));
+    const { local } = this.reader.shared;
+    const tickets = led.map((it) => (it.isInOutage ? local?.begin(it.question.key) : undefined));
+    const keep = (row: Row, at: number) =>
+      tickets[at] && this.reader.keepForOutage(tickets[at], row);
     const results = await this.#holding((caller) =>
-      this.loads.unguarded(caller, ids, needsTurn, this.#deadline.left),
-    );
+      this.loads.unguarded(caller, ids, needsTurn, this.#deadline.left, keep),
+    ).finally(() => tickets.forEach((ticket) => ticket && local?.end(ticket)));
     this.#finishAll(led, results ?? led.map(() => ({ outcome: refusal("LIMITED") })));
   }
 

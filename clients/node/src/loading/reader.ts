@@ -1,14 +1,15 @@
 // One cache's reads of single keys: what Redis answers, less what this process must not serve.
 
 import { type Codec, json, type Stored, takesText } from "../codec.js";
-import { type Answer, UNGUARDED } from "../commands/answer.js";
+import { type Answer, saysNoRow, UNGUARDED } from "../commands/answer.js";
 import { Asker, type Question } from "../commands/ask.js";
 import type { Table } from "../commands/table.js";
-import { remove } from "../commands/writes.js";
+import { remove, type Row } from "../commands/writes.js";
 import type { CacheOptions } from "../options.js";
-import type { Counts } from "../outcome.js";
+import type { Counts, Outcome } from "../outcome.js";
 import { type Deadline, ignore } from "../waiting.js";
 import type { Flight } from "./flights.js";
+import type { Ticket } from "./local.js";
 import type { Shared } from "./shared.js";
 
 export const UNDECODABLE = Symbol("undecodable");
@@ -33,6 +34,8 @@ export interface Led {
   sent?: Promise<unknown>;
   /** A read may remove an undecodable value once. */
   hasRemoved?: boolean;
+  /** Its row may be kept for the outage in which it is loaded. */
+  isInOutage?: boolean;
   /** From the last BUSY. */
   leaseLeft?: number;
 }
@@ -73,6 +76,11 @@ export class Reader<T> {
     return { id, key: keys.key(id), filter: keys.filterFor(id), isFresh, caller, maxStaleness };
   }
 
+  count({ status }: Outcome<T>): void {
+    if (status === "HIT") this.counts.hit++;
+    else this.counts[status.toLowerCase() as keyof Counts]++;
+  }
+
   decode(stored: Stored): T | typeof UNDECODABLE {
     try {
       // A copy, since other callers share these bytes, and a row may be a view of them.
@@ -82,8 +90,31 @@ export class Reader<T> {
     }
   }
 
+  /** What the local cache has for this read, if it may be served. */
+  kept(question: Question, isOutage = false): { outcome: Outcome<T>; stored?: Stored } | undefined {
+    const { local, backlog, link } = this.shared;
+    const { key, isFresh, maxStaleness } = question;
+    if (!local || isFresh || maxStaleness !== undefined || link.isClosed) return undefined;
+    const kept = isOutage ? local.getInOutage(key) : local.get(key);
+    if (!kept || this.#isDoubted(kept.status)) return undefined;
+    if (!backlog.isEmpty && backlog.covers(this.table, key)) return undefined;
+    const { status, stored } = kept;
+    if (status !== "HIT") return { outcome: { status, value: null } };
+    const value = this.decode(stored!);
+    if (value === UNDECODABLE) return undefined;
+    return { outcome: { status: isOutage ? "STALE" : "HIT", value }, stored };
+  }
+
+  keepForOutage(ticket: Ticket, row: Row): void {
+    const { local, backlog } = this.shared;
+    const isBypassed =
+      backlog.covers(this.table, ticket.key) || (backlog.hasTags && Boolean(row.tags?.length));
+    if (isBypassed || row.store === false || this.#isDoubted(row.stored ? "HIT" : "NULL")) return;
+    local?.keepForOutage(ticket, row);
+  }
+
   async ask(led: Led): Promise<DecodedAnswer<T>> {
-    const { backlog, link } = this.shared;
+    const { backlog, link, local } = this.shared;
     const { question, sent } = led;
     led.sent = undefined;
     if (!sent && backlog.covers(this.table, question.key)) return UNGUARDED;
@@ -91,9 +122,18 @@ export class Reader<T> {
       return { status: "UNCONFIRMED", ms: 0 };
     }
     const shunsTagged = backlog.hasTags;
-    const answer = await this.asker.ask(question, sent);
+    const ticket = (question.tracked = local?.begin(question.key));
+    const answer = await this.asker.ask(question, sent).catch((error: unknown) => {
+      if (ticket) local?.end(ticket);
+      throw error;
+    });
     const isShunned = shunsTagged && answer.isTagged;
     const decoded = this.#accept(answer, isShunned);
+    if (ticket && local) {
+      if (!decoded || this.#isDoubted(answer.status)) local.invalidate(question.key);
+      else if (!answer.isOutage) local.keep(ticket, answer);
+      local.end(ticket);
+    }
     if (decoded) return decoded;
     if (isShunned || led.hasRemoved) return UNGUARDED;
     led.hasRemoved = true;
@@ -110,6 +150,11 @@ export class Reader<T> {
     const shunsTagged = this.shared.backlog.hasTags;
     const answer = await this.asker.awaitFill(question, deadline, signal);
     return answer && this.#accept(answer, shunsTagged && answer.isTagged);
+  }
+
+  /** Whether such an answer is good only for the read that brought it. */
+  #isDoubted(status: Answer["status"]): boolean {
+    return saysNoRow(status) && this.asker.doubtsAbsence;
   }
 
   #accept(answer: Answer, isShunned?: boolean): DecodedAnswer<T> | undefined {

@@ -8,6 +8,7 @@ import type { Link } from "../connection/link.js";
 import { later } from "../waiting.js";
 import type { Backlog, Write } from "./backlog.js";
 import type { Flights } from "./flights.js";
+import type { LocalCache } from "./local.js";
 
 const FIRST_PAUSE = 50;
 const LONGEST_PAUSE = 1000;
@@ -27,10 +28,13 @@ export class Writer {
     private readonly link: Link,
     private readonly backlog: Backlog,
     private readonly flights: Flights,
+    private readonly local: LocalCache | undefined,
   ) {}
 
   /** The first attempt. It reports a failure even when it keeps the write. */
   async write(write: Write, change: Change = {}, isRepeat = false): Promise<void> {
+    // Also before: a read that follows a write which is not awaited must not be a local hit.
+    if (this.local) this.forgetReads(write);
     try {
       await this.#make(write, change, isRepeat);
     } catch (error) {
@@ -40,7 +44,7 @@ export class Writer {
       }
       throw error;
     } finally {
-      this.#forgetReads(write);
+      this.forgetReads(write);
     }
   }
 
@@ -73,11 +77,15 @@ export class Writer {
   }
 
   /** No reply names its tags, so a tag's invalidation detaches every read. */
-  #forgetReads(write: Write): void {
+  forgetReads(write: Write): void {
+    if (write.kind === "tag") this.local?.forgetTagged();
+    else if (write.kind !== "row") this.local?.clear();
     if (write.kind !== "row") return this.flights.detach();
     const { keys } = write.table;
-    for (const key of [keys.key(write.id), ...keys.neighbourKeys(write.id)])
+    for (const key of [keys.key(write.id), ...keys.neighbourKeys(write.id)]) {
       this.flights.detach(key);
+      this.local?.invalidate(key);
+    }
   }
 
   async #retry(): Promise<void> {
@@ -123,7 +131,7 @@ export class Writer {
     if (write.kind === "clear" && this.backlog.owesSuspension(write.table)) return false;
     // Always hard: a late marker could hide a row that was created again.
     await this.#make(write, {});
-    this.#forgetReads(write);
+    this.forgetReads(write);
     this.backlog.settle(write);
     return true;
   }

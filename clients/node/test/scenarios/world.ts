@@ -63,7 +63,8 @@ export class World {
       case "open":
         return this.#open(first, second, step);
       case "sleep":
-        return sleep(Number(first));
+        // A timer counts whole milliseconds, and so can be early.
+        return sleep(Number(first) + 1);
       case "put":
         return void db.rows.set(first, second);
       case "remove":
@@ -127,6 +128,12 @@ export class World {
         return shown(await cache.read(first, async (id) => (await load([id])).get(id), options));
       case "get_many":
         return (await cache.readMany(words, load, options)).map(shown);
+      case "warm":
+        return eventually("the answers are kept", async () => {
+          const before = await this.servers.sent("guard.get");
+          await cache.readMany(words, load, options);
+          return (await this.servers.sent("guard.get")) === before;
+        });
       case "invalidate":
       case "created":
       case "deleted":
@@ -171,7 +178,7 @@ export class World {
         return `${verdict.allowed} ${verdict.remaining} ${verdict.retryAfter}`;
       }
       case "stat": {
-        const { isInOutage, pendingWrites, droppedWrites } = guard;
+        const { isInOutage, pendingWrites, droppedWrites, localEntries } = guard;
         const { counts } = cache;
         const others = {
           inOutage: Number(isInOutage),
@@ -179,7 +186,7 @@ export class World {
           droppedWrites,
           loadMs: Math.ceil(counts.loadTime),
         };
-        return { localEntries: 0, ...counts, ...others }[camel(first)];
+        return { localEntries, ...counts, ...others }[camel(first)];
       }
       default:
         throw new UnknownVerb(verb);
