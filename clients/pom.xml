@@ -16,5 +16,6 @@
     <module>../bench/local-filter</module>
     <module>../bench/locks</module>
     <module>../examples/spring</module>
+    <module>../examples/spring-mysql</module>
   </modules>
 </project>

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Usage: GUARD_MODULE=... example-spring.sh JAR
-# Runs Redis, PostgreSQL, its replica and two instances of the shop on loopback, until Ctrl-C.
+# Usage: GUARD_MODULE=... GUARD_CLI=... example-spring.sh JAR
+# Runs Redis, PostgreSQL, its replica, a follower and two instances of the shop on loopback, until Ctrl-C.
 set -euo pipefail
 
 jar=$1
@@ -47,6 +47,12 @@ start() {
 primary() { exec "$here/throwaway-postgres.sh" "$port"; }
 replica() { exec "$here/throwaway-postgres.sh" "$port" "${PRIMARY#*:}"; }
 shop() { exec java -XX:TieredStopAtLevel=1 -jar "$jar" "--server.port=$port"; }
+follower() {
+  local follow=("$GUARD_CLI" follow "postgres://shop@$PRIMARY/postgres" --url "$REDIS_URL"
+    --table charges --id order_id --prefix guard:charges:)
+  "${follow[@]}" --setup
+  exec "${follow[@]}"
+}
 
 PGPASSWORD=$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')
 export PGPASSWORD
@@ -61,6 +67,7 @@ start shop-a 'Started Shop' shop
 a=127.0.0.1:$port
 start shop-b 'Started Shop' shop
 b=127.0.0.1:$port
+start follower 'up to date' follower
 
 cat <<TEXT
 
@@ -73,7 +80,7 @@ The shop is at $a and $b. Try these in another terminal:
   A payment that rolls back, one that commits, and the other instance's view
     curl $a/orders/7/payment -d card=declined -d coupon=SAVE10
     curl $a/orders/7/payment -d card=visa -d coupon=SAVE10
-    curl $b/orders/7 $b/coupons/SAVE10 '$b/customers/2/orders?paid=true'
+    curl $b/orders/7 $b/orders/7/charge $b/coupons/SAVE10 '$b/customers/2/orders?paid=true'
   Orders that do not exist, and how many the filter turned away
     curl -s '$a/orders/[900001-900500]' >/dev/null
     curl '$a/actuator/metrics/redis.guard.reads?tag=outcome:absent'

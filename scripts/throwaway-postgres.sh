@@ -37,7 +37,7 @@ else
     --port "$primary_port" --write-recovery-conf --checkpoint fast --no-sync
 fi
 
-"${as_owner[@]}" postgres -D data -p "$port" --listen_addresses=127.0.0.1 --fsync=off \
+"${as_owner[@]}" postgres -D data -p "$port" --listen_addresses=127.0.0.1 --fsync=off --wal_level=logical \
   --unix_socket_directories= --shared_preload_libraries=pg_stat_statements --lc_messages=C &
 server_pid=$!
 wait "$server_pid"

@@ -5,14 +5,14 @@
   <parent>
     <groupId>org.springframework.boot</groupId>
     <artifactId>spring-boot-starter-parent</artifactId>
-    <version>3.5.6</version>
+    <version>4.2.1</version>
     <relativePath/>
   </parent>
 
   <groupId>redisguard</groupId>
   <artifactId>redis-guard-spring-benchmark</artifactId>
   <version>${revision}</version>
-  <description>The starter's speed beside Spring Data Redis's cache</description>
+  <description>The starter's speed beside Spring Data Redis's cache and Redisson's</description>
 
   <dependencies>
     <dependency>
@@ -23,6 +23,20 @@
     <dependency>
       <groupId>org.springframework.boot</groupId>
       <artifactId>spring-boot-starter-data-redis</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-starter-jackson</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>org.redisson</groupId>
+      <artifactId>redisson-spring-cache</artifactId>
+      <version>4.6.1</version>
+    </dependency>
+    <dependency>
+      <groupId>org.redisson</groupId>
+      <artifactId>redisson</artifactId>
+      <version>4.8.0</version>
     </dependency>
   </dependencies>
 

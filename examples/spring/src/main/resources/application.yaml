@@ -27,5 +27,8 @@ redis-guard:
     coupons:
       # Longer than the replica's lag, for the probe.
       settle: 5s
+    # Kept current by: redis-guard follow --table charges --id order_id --prefix guard:charges:
+    charges:
+      max-staleness: 0
 
 management.endpoints.web.exposure.include: health, metrics

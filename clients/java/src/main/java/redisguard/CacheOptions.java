@@ -232,10 +232,9 @@ public final class CacheOptions {
     return with(copy -> copy.tracer = requireNonNull(tracer, "tracer"));
   }
 
-  /** These options, with a settle window and own errors where they have none. */
-  public CacheOptions orElse(Duration settle, Predicate<Throwable> isOwnError) {
-    return settle(requireNonNullElse(settings.settle, settle))
-        .ownErrors(requireNonNullElse(settings.isOwnError, isOwnError));
+  /** These options, with a settle window if they have none. */
+  public CacheOptions orSettle(Duration window) {
+    return settle(requireNonNullElse(settings.settle, window));
   }
 
   public boolean hasFilter() {

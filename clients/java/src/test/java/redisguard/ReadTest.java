@@ -34,7 +34,7 @@ class ReadTest extends OneServer {
             Codec.<Integer>of(n -> new byte[0], b -> Integer.valueOf(new String(b, UTF_8))));
     redis.call("SET order:1 text");
     redis.call("LPUSH order:2 item");
-    assertMentions("cannot decode the value of order:1", () -> numbers.get("1", id -> 1));
+    assertMentions("cannot encode the value of order:1", () -> numbers.get("1", id -> 1));
     assertMentions("GUARD.GET order:2: WRONGTYPE", () -> numbers.get("2", id -> 1));
     assertMentions("valid Unicode", () -> numbers.get("a" + Character.MIN_SURROGATE, id -> 1));
     assertMentions("has no filter", () -> numbers.rebuildFilter(SMALL, Stream::empty));

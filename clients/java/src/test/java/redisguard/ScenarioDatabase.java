@@ -30,7 +30,7 @@ final class ScenarioDatabase {
       throw new IOException("disk on fire");
     }
     if (broken.equals("own") && kind.equals("load")) {
-      throw new IOException(OWN_ERROR);
+      throw new IllegalStateException(OWN_ERROR);
     }
     return found;
   }

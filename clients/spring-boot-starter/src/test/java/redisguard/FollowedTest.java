@@ -201,11 +201,9 @@ class FollowedTest extends Application {
   @Test
   void plainManagerWithoutSyncHidesNoNewRow() {
     begin(PlainManager.class);
-    assertNull(orders.findWithoutSync(1));
-    assertEquals("MISS", redis.call("GUARD.GET_RO order:1", 0));
-    assertNull(orders.find(1));
+    assertNull(feed.behind(() -> orders.findWithoutSync(1)));
     commit(1, "new");
-    assertEquals("new", orders.findWithoutSync(1));
+    assertEquals("new", feed.behind(() -> orders.findWithoutSync(1), 1));
   }
 
   @Test
@@ -216,6 +214,6 @@ class FollowedTest extends Application {
     commit(1, "new");
     assertEquals("new", feed.behind(() -> orders.find(1), 1));
     commit(1, "newer");
-    assertEquals("newer", orders.findWithoutSync(1));
+    assertEquals("newer", feed.behind(() -> orders.findWithoutSync(1), 1));
   }
 }

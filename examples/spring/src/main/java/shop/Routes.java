@@ -14,11 +14,13 @@ class Routes {
   private final Orders orders;
   private final Coupons coupons;
   private final Payments payments;
+  private final Charges charges;
 
-  Routes(Orders orders, Coupons coupons, Payments payments) {
+  Routes(Orders orders, Coupons coupons, Payments payments, Charges charges) {
     this.orders = orders;
     this.coupons = coupons;
     this.payments = payments;
+    this.charges = charges;
   }
 
   @GetMapping("/orders/{id}")
@@ -50,6 +52,11 @@ class Routes {
   Order pay(
       @PathVariable long id, @RequestParam String card, @RequestParam Optional<String> coupon) {
     return payments.pay(id, card, coupon);
+  }
+
+  @GetMapping("/orders/{id}/charge")
+  Charges.Charge charge(@PathVariable long id) {
+    return charges.ofOrder(id).orElseThrow(NotFound::new);
   }
 
   @GetMapping("/coupons/{code}")

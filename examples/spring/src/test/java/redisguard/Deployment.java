@@ -4,7 +4,6 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static redisguard.Threads.eventually;
 import static redisguard.Threads.join;
 
-import com.fasterxml.jackson.databind.JsonNode;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -17,10 +16,11 @@ import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
+import tools.jackson.databind.JsonNode;
 
 /**
- * Redis, PostgreSQL with a replica, and two instances, started once for all tests. Their logs are
- * in target/logs. Each test has orders of its own: customer n starts with 5n - 4 to 5n.
+ * Redis, PostgreSQL with a replica, a follower and two instances, started once. Their logs are in
+ * target/logs. Each test has orders of its own: customer n starts with 5n - 4 to 5n.
  */
 abstract class Deployment {
   private static final AtomicLong BOGUS_IDS = new AtomicLong(1_000_000);
@@ -52,6 +52,12 @@ abstract class Deployment {
     both = List.of(first, second);
     first.awaitStart();
     second.awaitStart();
+    String follow = "postgres://shop@%s/postgres --url %s --table charges --id order_id";
+    String arguments = follow.formatted(primary.address(), redis.url());
+    Child.follower(
+        logs.resolve("follower.log"),
+        environment,
+        (arguments + " --prefix guard:charges:").split(" "));
   }
 
   @BeforeEach
@@ -70,6 +76,11 @@ abstract class Deployment {
           "the filter turns an id away",
           () -> instance.get(bogusOrder()).status() == 404 && instance.metric(absent) > before);
     }
+  }
+
+  /** Whether a client is blocked in this command. The follower is always blocked in another. */
+  static boolean isWaitingIn(String command) {
+    return redis.call("CLIENT LIST").matches("(?is).* flags=b [^\n]* cmd=" + command + " .*");
   }
 
   static String bogusOrder() {

@@ -7,13 +7,13 @@ import static redisguard.Threads.eventually;
 import static redisguard.Threads.inThreads;
 import static redisguard.Threads.join;
 
-import com.fasterxml.jackson.databind.JsonNode;
 import java.sql.SQLException;
 import java.util.List;
 import java.util.Set;
 import java.util.function.IntFunction;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
+import tools.jackson.databind.JsonNode;
 
 class ShopCrowdsTest extends Deployment {
   private static final int FLOOD = 1500;
@@ -33,7 +33,7 @@ class ShopCrowdsTest extends Deployment {
 
   @Test
   void probeSendsFloodOfGuessedCouponsToReplica() throws InterruptedException {
-    assertEquals(1, primary.number("SELECT count(*) FROM pg_stat_replication"));
+    assertEquals(1, replica.number("SELECT count(*) FROM pg_stat_wal_receiver"));
     eventually(
         "the replica has the coupons",
         () -> replica.number("SELECT count(*) FROM pg_tables WHERE tablename = 'coupons'") == 1);
@@ -74,7 +74,7 @@ class ShopCrowdsTest extends Deployment {
                 "orders",
                 () -> inThreads(64, n -> both.get(n % 2).get("/orders/2001")),
                 // One instance is loading, and the other waits for it in Redis.
-                () -> redis.awaitBlocked(1)));
+                () -> eventually("a reader waits", () -> isWaitingIn("guard.get"))));
     assertEquals(1, primary.queries("orders"));
     JsonNode row = order(2001);
     replies.forEach(reply -> assertEquals(row, reply.json()));

@@ -7,11 +7,11 @@ import static redisguard.Threads.eventually;
 import static redisguard.Threads.inThreads;
 import static redisguard.Threads.join;
 
-import com.fasterxml.jackson.databind.JsonNode;
 import java.io.IOException;
 import java.util.List;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
+import tools.jackson.databind.JsonNode;
 
 class ShopRestartTest extends Deployment {
   /** Redis comes back with the values from before the writes, so only their retries help. */

@@ -8,12 +8,12 @@ import static redisguard.Threads.inThread;
 import static redisguard.Threads.inThreads;
 import static redisguard.Threads.join;
 
-import com.fasterxml.jackson.databind.JsonNode;
 import java.sql.SQLException;
 import java.util.List;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.Test;
+import tools.jackson.databind.JsonNode;
 
 class ShopWritesTest extends Deployment {
   @Test
@@ -52,6 +52,24 @@ class ShopWritesTest extends Deployment {
     assertCurrent(id);
     assertCouponCurrent("SAVE10");
     assertEquals(450, primary.number("SELECT cents FROM charges WHERE order_id = ?", id));
+  }
+
+  @Test
+  void chargeShowsEveryCommitWithNoEviction() {
+    assertEquals(404, second.get("/orders/81/charge").status());
+    first.post("/orders/81/payment?card=visa").json();
+    eventually(
+        "the charge is served from the cache",
+        () -> {
+          primary.resetCounts();
+          assertEquals(1081, second.get("/orders/81/charge").json().get("cents").asInt());
+          return primary.queries("charges") == 0;
+        });
+    String refund = "UPDATE charges SET cents = cents - 1 WHERE order_id = 81 RETURNING cents";
+    for (int n = 0; n < 20; n++) {
+      long left = primary.number(refund);
+      assertEquals(left, both.get(n % 2).get("/orders/81/charge").json().get("cents").asLong());
+    }
   }
 
   /** With no coupon nothing is evicted, so nothing tells the cache that the row was changed. */
@@ -98,7 +116,7 @@ class ShopWritesTest extends Deployment {
             () ->
                 eventually(
                     "a second payment has arrived",
-                    () -> redis.info("blocked_clients:") > 0 || primary.number(waiting) > 1));
+                    () -> isWaitingIn("guard.lock") || primary.number(waiting) > 1));
     List<Integer> statuses = join(payments);
     assertEquals(1, primary.number("SELECT count(*) FROM charges WHERE order_id = 61"));
     assertEquals(List.of(200), statuses.stream().filter(it -> it != 409 && it != 503).toList());

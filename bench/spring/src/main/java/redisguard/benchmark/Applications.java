@@ -1,18 +1,33 @@
 package redisguard.benchmark;
 
+import java.time.Duration;
+import java.util.Map;
+import org.redisson.Redisson;
+import org.redisson.api.RedissonClient;
+import org.redisson.config.Config;
+import org.redisson.spring.cache.CacheConfig;
+import org.redisson.spring.cache.RedissonSpringCacheManager;
+import org.springframework.beans.factory.annotation.Value;
 import org.springframework.boot.Banner;
 import org.springframework.boot.autoconfigure.ImportAutoConfiguration;
-import org.springframework.boot.autoconfigure.cache.CacheAutoConfiguration;
-import org.springframework.boot.autoconfigure.data.redis.RedisAutoConfiguration;
 import org.springframework.boot.builder.SpringApplicationBuilder;
+import org.springframework.boot.data.redis.autoconfigure.DataRedisAutoConfiguration;
+import org.springframework.cache.CacheManager;
 import org.springframework.cache.annotation.EnableCaching;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.annotation.Bean;
+import org.springframework.data.redis.cache.RedisCacheConfiguration;
+import org.springframework.data.redis.cache.RedisCacheManager;
+import org.springframework.data.redis.connection.RedisConnectionFactory;
+import org.springframework.data.redis.serializer.JacksonJsonRedisSerializer;
+import org.springframework.data.redis.serializer.RedisSerializationContext.SerializationPair;
 import org.springframework.transaction.PlatformTransactionManager;
 import redisguard.boot.GuardAutoConfiguration;
 
-/** Each side as Boot sets it up, with its default of Java serialization and a TTL of an hour. */
+/** The same service over each cache. */
 final class Applications {
+  private static final Duration TTL = Duration.ofHours(1);
+
   private Applications() {}
 
   @EnableCaching
@@ -21,30 +36,54 @@ final class Applications {
     PlatformTransactionManager transactionManager() {
       return new NoDatabase();
     }
+
+    @Bean
+    Orders orders() {
+      return new Orders();
+    }
   }
 
   @ImportAutoConfiguration(GuardAutoConfiguration.class)
   static class Starter {}
 
-  @ImportAutoConfiguration({RedisAutoConfiguration.class, CacheAutoConfiguration.class})
-  static class SpringData {}
-
-  static ConfigurableApplicationContext starter(String url, int localCache) {
-    return run(Starter.class, url, "redis-guard.local-cache=" + localCache);
+  /** JSON of a known class, which is faster than the serializer that writes class names. */
+  @ImportAutoConfiguration(DataRedisAutoConfiguration.class)
+  static class SpringData {
+    @Bean
+    CacheManager cacheManager(RedisConnectionFactory connections) {
+      var json = new JacksonJsonRedisSerializer<>(Orders.Order.class);
+      return RedisCacheManager.builder(connections)
+          .cacheDefaults(
+              RedisCacheConfiguration.defaultCacheConfig()
+                  .entryTtl(TTL)
+                  .serializeValuesWith(SerializationPair.fromSerializer(json)))
+          .build();
+    }
   }
 
-  static ConfigurableApplicationContext springData(String url) {
-    return run(SpringData.class, url, "spring.cache.type=redis");
+  /** With its default codec and no TTL, which is its fastest: a hit is then an HGET. */
+  static class OnRedisson {
+    @Bean(destroyMethod = "shutdown")
+    RedissonClient redisson(@Value("${spring.data.redis.url}") String url) {
+      Config config = new Config();
+      config.useSingleServer().setAddress(url);
+      return Redisson.create(config);
+    }
+
+    @Bean
+    CacheManager cacheManager(RedissonClient redisson) {
+      return new RedissonSpringCacheManager(redisson, Map.of("order", new CacheConfig()));
+    }
   }
 
-  private static ConfigurableApplicationContext run(Class<?> side, String url, String setting) {
+  static ConfigurableApplicationContext run(Class<?> side, String url, int localCache) {
     return new SpringApplicationBuilder(Common.class, side)
         .bannerMode(Banner.Mode.OFF)
         .properties(
             "logging.level.root=warn",
             "spring.data.redis.url=" + url,
-            "spring.cache.redis.time-to-live=1h",
-            setting)
+            "redis-guard.defaults.ttl=" + TTL,
+            "redis-guard.local-cache=" + localCache)
         .run();
   }
 }

@@ -4,12 +4,11 @@ import static java.time.Duration.ofMillis;
 
 import java.lang.management.ManagementFactory;
 import java.time.Duration;
-import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 
-/** Compares the starter's cache with Spring Data Redis's. Takes a server's URL, and the rounds. */
+/** Compares the starter's cache with its peers. Takes a server's URL, and the rounds. */
 public final class Benchmark {
   private static final int WARM_UP_ROUNDS = 3;
   private static final Duration TURN = ofMillis(700);
@@ -21,25 +20,22 @@ public final class Benchmark {
   /** Prints a Markdown table. */
   public static void main(String[] args) throws Exception {
     int rounds = args.length > 1 ? Integer.parseInt(args[1]) : 9;
-    try (var springData = Applications.springData(args[0]);
-        var guard = Applications.starter(args[0], 0);
-        var local = Applications.starter(args[0], 10 * Workload.KEYS)) {
+    try (var springData = Applications.run(Applications.SpringData.class, args[0], 0);
+        var redisson = Applications.run(Applications.OnRedisson.class, args[0], 0);
+        var guard = Applications.run(Applications.Starter.class, args[0], 0);
+        var local = Applications.run(Applications.Starter.class, args[0], 10 * Workload.KEYS)) {
+      Workload hit = Workload.hits(guard);
       Workload theirHit = Workload.hits(springData);
-      List<Row> rows = new ArrayList<>();
-      rows.add(new Row("hit", Workload.hits(guard), theirHit));
-      rows.add(new Row("hit, local cache", Workload.hits(local), theirHit));
+      Workload miss = Workload.misses(guard);
       Workload theirMiss = Workload.misses(springData);
-      for (boolean isReadOnly : List.of(true, false)) {
-        String kind = isReadOnly ? "read-only transaction" : "read-write transaction";
-        Workload ours = Workload.hits(guard).inTransaction(isReadOnly);
-        rows.add(new Row("hit, " + kind, ours, theirHit.inTransaction(isReadOnly)));
-      }
-      rows.add(new Row("miss", Workload.misses(guard), theirMiss));
-      for (boolean isReadOnly : List.of(true, false)) {
-        String kind = isReadOnly ? "read-only transaction" : "read-write transaction";
-        Workload ours = Workload.misses(guard).inTransaction(isReadOnly);
-        rows.add(new Row("miss, " + kind, ours, theirMiss.inTransaction(isReadOnly)));
-      }
+      List<Row> rows =
+          List.of(
+              new Row("hit | Spring Data", hit, theirHit),
+              new Row("hit | Redisson", hit, Workload.hits(redisson)),
+              new Row("hit, local cache | Spring Data", Workload.hits(local), theirHit),
+              new Row("miss | Spring Data", miss, theirMiss),
+              new Row("hit, read-only | Spring Data", hit.readOnly(), theirHit.readOnly()),
+              new Row("miss, read-only | Spring Data", miss.readOnly(), theirMiss.readOnly()));
       warmUp(rows);
       print(rows, measure(rows, rounds), rounds);
     }
@@ -86,14 +82,14 @@ public final class Benchmark {
 
   private static void print(List<Row> rows, Map<Row, Rates> rates, int rounds) {
     System.out.printf(
-        "%n%d threads, %d-byte values, %d cores, Java %d. Medians of %d rounds.%n%n",
+        "%n%d threads, orders of %d lines, %d cores, Java %d. Medians of %d rounds.%n%n",
         Workload.THREADS,
-        Workload.VALUE.length(),
+        Orders.LINES,
         Runtime.getRuntime().availableProcessors(),
         Runtime.version().feature(),
         rounds);
-    System.out.println("| Read | Starter, reads/s | Spring Data, reads/s | Ratio | Its range |");
-    System.out.println("|---|--:|--:|--:|--:|");
+    System.out.println("| Read | Peer | Starter, reads/s | Peer, reads/s | Ratio | Its range |");
+    System.out.println("|---|---|--:|--:|--:|--:|");
     rows.forEach(row -> System.out.println("| " + row.name + " | " + rates.get(row) + " |"));
   }
 }

@@ -43,6 +43,7 @@ import redisguard.loading.Kept;
 import redisguard.loading.Query;
 import redisguard.loading.Read;
 import redisguard.loading.Table;
+import redisguard.values.RoundTrip;
 
 /** Turns one cache's values into bytes and back, around its reads and writes. */
 record RedisCache<V>(
@@ -285,7 +286,7 @@ record RedisCache<V>(
 
   private byte[] encode(String id, V value) {
     try {
-      return requireNonNull(codec.encode(value), "the codec returned null");
+      return requireNonNull(RoundTrip.encode(codec, value), "the codec returned null");
     } catch (Exception e) {
       throw new EncodeException(table.keys().key(id), e);
     }

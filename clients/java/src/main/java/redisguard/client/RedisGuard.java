@@ -1,6 +1,7 @@
 package redisguard.client;
 
 import static java.time.Duration.ofMillis;
+import static java.util.Objects.requireNonNullElse;
 
 import java.lang.System.Logger.Level;
 import java.time.Duration;
@@ -95,7 +96,8 @@ public final class RedisGuard implements Guard {
   Table open(CacheOptions options) {
     CacheOptions.Settings settings = options.settings();
     Predicate<Throwable> isOwn = it -> it instanceof EncodeException || it instanceof NotStorable;
-    settings.isOwnError = settings.isOwnError == null ? isOwn : isOwn.or(settings.isOwnError);
+    settings.isOwnError =
+        isOwn.or(requireNonNullElse(settings.isOwnError, DatabaseFailures::isOwnError));
     KeySpace keys = KeySpace.of(settings);
     if (settings.filterSource != null && keptFilters.add(keys.filters())) {
       new FilterKeeper(connections, keys, settings.filterSource).askAfter(Duration.ZERO);

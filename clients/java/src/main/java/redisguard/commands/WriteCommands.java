@@ -134,7 +134,8 @@ public record WriteCommands(
                 .thenCombine(connections.send(invalidate.get()), (added, held) -> held));
   }
 
-  private CompletableFuture<Void> andNeighbours(String id, Duration soft, CompletableFuture<?> own) {
+  private CompletableFuture<Void> andNeighbours(
+      String id, Duration soft, CompletableFuture<?> own) {
     CompletableFuture<Void> all = CompletableFuture.allOf(own);
     for (KeySpace other : keys.neighbours()) {
       Request invalidate = invalidation(other, id, soft, settings.settle);

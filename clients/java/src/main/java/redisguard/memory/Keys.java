@@ -114,7 +114,7 @@ final class Keys {
       entry.leaseUntil = entry.holder == granted ? 0 : entry.leaseUntil;
       return reply((Object) null);
     }
-    long end =
+    final long end =
         Stream.concat(Stream.of(entry.settleUntil), changes.stream().map(Change::settleUntil))
             .filter(until -> until > call.now())
             .min(Long::compare)

@@ -22,7 +22,7 @@ import org.springframework.transaction.support.TransactionSynchronizationManager
  * With open-in-view that context outlives its transactions. This needs spring-orm.
  */
 final class PersistenceContexts {
-  private static final String OPENED_AT = "redisguard.openedAt";
+  private static final String OPENED_AT = "redis-guard.opened-at";
   private static final boolean HAS_HIBERNATE = Transactions.has("org.hibernate.Session");
 
   private PersistenceContexts() {}

@@ -32,6 +32,7 @@ import redisguard.connection.Errors;
 import redisguard.values.Classes;
 import redisguard.values.NotStorable;
 import redisguard.values.ObjectCodec;
+import redisguard.values.RoundTrip;
 
 /** Spring's view of a guarded cache, with the rules for transactions. The starter extends it. */
 public class SpringCache implements Cache {
@@ -65,7 +66,7 @@ public class SpringCache implements Cache {
 
   /** A method is refreshed on its caller's thread, since aspects and tenants live there. */
   public static CacheOptions withDefaults(CacheOptions options) {
-    return options.orElse(DEFAULT_SETTLE, DatabaseFailures::isOwnError).refreshInline(true);
+    return options.orSettle(DEFAULT_SETTLE).refreshInline(true);
   }
 
   @Override
@@ -187,7 +188,7 @@ public class SpringCache implements Cache {
     putLater(cache, id, value, bytes -> store(id, bytes, snapshot));
   }
 
-  /** A method's result. It evicts if the key has been written since the checkpoint, or with none. */
+  /** A method's result. It evicts if the key was written since the checkpoint, or with none. */
   void putResult(GuardedCache<Object> view, String id, Object value, String checkpoint) {
     try {
       putLater(
@@ -246,7 +247,7 @@ public class SpringCache implements Cache {
 
   private byte[] encode(GuardedCache<Object> view, Object value) {
     try {
-      return value == null ? null : view.codec().encode(value);
+      return value == null ? null : RoundTrip.encode(view.codec(), value);
     } catch (Exception e) {
       throw new GuardException("cannot put into the cache " + name + ": " + e.getMessage(), e);
     }

@@ -40,7 +40,9 @@ final class Constants {
   /** Null for any other field, so that stored data cannot ask for a secret. */
   static Object valueOf(Field field) {
     int modifiers = field.getModifiers();
-    if (!Modifier.isStatic(modifiers) || !Modifier.isFinal(modifiers) || !field.trySetAccessible()) {
+    if (!Modifier.isStatic(modifiers)
+        || !Modifier.isFinal(modifiers)
+        || !field.trySetAccessible()) {
       return null;
     }
     try {

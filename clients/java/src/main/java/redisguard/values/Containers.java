@@ -161,7 +161,9 @@ final class Containers {
   private static Object backing(Object wrapper) {
     Object inner = Insides.backing(wrapper);
     boolean looksKeysUpItsOwnWay =
-        inner instanceof SortedSet || inner instanceof SortedMap || inner instanceof IdentityHashMap;
+        inner instanceof SortedSet
+            || inner instanceof SortedMap
+            || inner instanceof IdentityHashMap;
     Kind kind = Tags.kindOf(inner.getClass());
     if (!Layout.isJdks(inner.getClass())
         || looksKeysUpItsOwnWay

@@ -1,10 +1,10 @@
-package redisguard.spring;
+package redisguard.client;
 
 import java.util.Objects;
 import java.util.Set;
 import java.util.stream.Stream;
 
-/** Tells a failing database from a method's own answers, such as "not found" or "forbidden". */
+/** Tells a failing database from a loader's own answers, such as "not found" or "forbidden". */
 final class DatabaseFailures {
   /** By name, since few applications have all of these libraries. */
   private static final Set<String> FAILURES =
@@ -16,14 +16,18 @@ final class DatabaseFailures {
           "org.springframework.transaction.TransactionException",
           "jakarta.persistence.PersistenceException",
           "io.r2dbc.spi.R2dbcException",
-          "com.mongodb.MongoException");
+          "com.mongodb.MongoException",
+          "com.datastax.oss.driver.api.core.DriverException",
+          "org.apache.ibatis.exceptions.PersistenceException",
+          "org.jooq.exception.DataAccessException");
 
   /** Their subclasses that say what the database holds. */
   private static final Set<String> ANSWERS =
       Set.of(
           "org.springframework.dao.DataRetrievalFailureException",
           "jakarta.persistence.NoResultException",
-          "jakarta.persistence.EntityNotFoundException");
+          "jakarta.persistence.EntityNotFoundException",
+          "org.jooq.exception.NoDataFoundException");
 
   private static final int MOST_CAUSES = 20;
 
