@@ -162,6 +162,23 @@ func valueOf[V any](result Result[V], err error) (V, error) {
 
 // readOne takes one of the two kinds of loader.
 func (c *Cache[K, V]) readOne(ctx context.Context, id K, plain func(context.Context, K) (V, error), tagging func(context.Context, K) (Row[V], error)) (Result[V], error) {
+	if c.guard.options.Observer == nil {
+		return c.lookUp(ctx, id, plain, tagging)
+	}
+	results, err := observed(ctx, c.table, func(ctx context.Context) ([]Result[V], error) {
+		result, err := c.lookUp(ctx, id, plain, tagging)
+		if err != nil {
+			return nil, err
+		}
+		return []Result[V]{result}, nil
+	})
+	if err != nil {
+		return Result[V]{}, err
+	}
+	return results[0], nil
+}
+
+func (c *Cache[K, V]) lookUp(ctx context.Context, id K, plain func(context.Context, K) (V, error), tagging func(context.Context, K) (Row[V], error)) (Result[V], error) {
 	name := c.spell(id)
 	if result, ok := c.kept(ctx, name); ok {
 		c.counters.reads[result.Status].Add(1)
@@ -198,6 +215,13 @@ func (c *Cache[K, V]) readOne(ctx context.Context, id K, plain func(context.Cont
 }
 
 func (c *Cache[K, V]) readMany(ctx context.Context, ids []K, isTagging bool, load func(context.Context, []K) (map[K]Row[V], error)) ([]Result[V], error) {
+	if c.guard.options.Observer == nil {
+		return c.lookUpAll(ctx, ids, isTagging, load)
+	}
+	return observed(ctx, c.table, func(ctx context.Context) ([]Result[V], error) { return c.lookUpAll(ctx, ids, isTagging, load) })
+}
+
+func (c *Cache[K, V]) lookUpAll(ctx context.Context, ids []K, isTagging bool, load func(context.Context, []K) (map[K]Row[V], error)) ([]Result[V], error) {
 	// The loader has its own copy of the ids: a background refresh outlives the caller's slice.
 	source := &typedLoader[K, V]{cache: c, ids: make([]K, 0, len(ids)), load: load, isTagging: isTagging}
 	byName := make(map[string]*item, len(ids))

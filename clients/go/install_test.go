@@ -63,6 +63,9 @@ func installAndRun(t *testing.T, app, proxy, install string) {
 func publish(t *testing.T, proxy string) (version string) {
 	files, hash := map[string][]byte{}, sha256.New()
 	check(t, fs.WalkDir(os.DirFS(source), ".", func(name string, entry fs.DirEntry, err error) error {
+		if _, isLacking := os.Stat(filepath.Join(source, name, "go.mod")); isLacking == nil && name != "." {
+			return fs.SkipDir // It is a module of its own.
+		}
 		if err == nil && !entry.IsDir() {
 			files[name], err = os.ReadFile(filepath.Join(source, name))
 			hash.Write(append([]byte(name), files[name]...))

@@ -124,7 +124,7 @@ func (t *table) call(ctx context.Context, source loader, items []*item) ([]row, 
 	t.counters.loads.Add(1)
 	start := time.Now()
 	defer func() { t.counters.loadMicros.Add(time.Since(start).Microseconds()) }()
-	rows, err := source.rows(ctx, items)
+	rows, err := t.observedRows(ctx, source, items)
 	switch {
 	case err == nil:
 	case link.HasEnded(ctx) != nil:

@@ -58,6 +58,8 @@ type Options struct {
 	// SentinelUsername and SentinelPassword are those of the failover client, if it has them. A lock asks
 	// Sentinel about a late replica.
 	SentinelUsername, SentinelPassword string
+	// Observer is told of reads and loads.
+	Observer Observer
 	// Logger hears of outages, dropped writes, and failed refreshes and builds. slog.Default().
 	Logger *slog.Logger
 }

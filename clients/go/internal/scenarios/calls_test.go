@@ -11,6 +11,7 @@ import (
 
 	"example.com/redisguard"
 	"example.com/redisguard/internal/servertest"
+	"example.com/redisguard/redisguardtest"
 )
 
 type (
@@ -100,12 +101,14 @@ func named(err error, success string) ([]string, error) {
 
 func (w *world) open(ctx context.Context, s step, names []string) (err error) {
 	var guard *redisguard.Guard
+	options := s.Client.options(slog.New(slog.NewTextHandler(w.t.Output(), nil)))
 	if len(names) > 1 {
 		guard = w.caches[names[1]].guard
+	} else if w.servers == nil {
+		guard = redisguardtest.NewGuard(w.t, options)
 	} else {
 		client := w.servers.Connect(w.t, w.driver)
-		log := slog.New(slog.NewTextHandler(w.t.Output(), nil))
-		if guard, err = redisguard.New(ctx, client, s.Client.options(log)); err != nil {
+		if guard, err = redisguard.New(ctx, client, options); err != nil {
 			return err
 		}
 		w.t.Cleanup(func() { _ = guard.Close() }) // A scenario may end with writes pending.

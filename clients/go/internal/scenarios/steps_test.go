@@ -20,7 +20,7 @@ import (
 // world is one scenario under way.
 type world struct {
 	t       *testing.T
-	servers *servertest.Topology
+	servers *servertest.Topology // nil in memory
 	driver  redis.UniversalOptions
 	db      *database
 
@@ -37,7 +37,9 @@ type task struct {
 }
 
 func play(t *testing.T, servers *servertest.Topology, driver redis.UniversalOptions, s scenario, steps []step) {
-	reset(t, servers, s.Policy)
+	if servers != nil {
+		reset(t, servers, s.Policy)
+	}
 	rows := "1..3"
 	if s.Rows != nil {
 		rows = *s.Rows

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -70,6 +71,27 @@ func TestScenarios(t *testing.T) {
 		runs.Go(func() { t.Run(name, row.run) })
 	}
 	runs.Wait()
+}
+
+var (
+	needsServer = regexp.MustCompile(`"do":\s*"(redis|each|info|sent|time|warm)\b`)
+	newClient   = regexp.MustCompile(`"do":\s*"open \w+"`)
+)
+
+// TestInMemory plays those that have one client, and neither look at a server nor set its policy.
+func TestInMemory(t *testing.T) {
+	for _, s := range readSuite(t) {
+		if !slices.Contains(s.On, "single") || s.Policy != nil || s.Needs != nil || needsServer.Match(s.Steps) || len(newClient.FindAll(s.Steps, -1)) != 1 {
+			continue
+		}
+		var steps []step
+		if servertest.Check(t, decodeStrictly(s.Steps, &steps)); !needsOwnServers(steps) {
+			t.Run(s.Name, func(t *testing.T) {
+				t.Parallel()
+				play(t, nil, redis.UniversalOptions{}, s, steps)
+			})
+		}
+	}
 }
 
 func (r row) run(t *testing.T) {
