@@ -46,3 +46,14 @@ def follow(server, prefix):
 def pass_barrier(server):
     eventually(lambda: server.info("blocked_clients"))
     server.call("GUARD.FEEDMARK", "f", 1, 2, "ROUND", 999_999_999)
+
+
+def warm(server, cache, id, row):
+    """Reads until the local cache answers."""
+
+    def is_kept():
+        before = server.sent("guard.get")
+        assert cache.get(id, lambda _: row) == row
+        return server.sent("guard.get") == before
+
+    eventually(is_kept)

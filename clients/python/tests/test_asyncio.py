@@ -1,6 +1,8 @@
 """Cancellation and event loops."""
 
 import asyncio
+import gc
+import os
 
 import pytest
 import redis.asyncio
@@ -92,6 +94,41 @@ def test_a_guard_made_at_import_serves_one_loop_after_another(server):
     assert asyncio.run(orders.get(1, load)) == asyncio.run(orders.get(1, never)) == 1
     assert asyncio.run(with_a_lifespan()) == asyncio.run(with_a_lifespan()) == 1
     eventually(lambda: "name=loops" not in server.call("CLIENT", "LIST"))
+
+
+@pytest.mark.filterwarnings(
+    "error::pytest.PytestUnraisableExceptionWarning", "ignore::ResourceWarning"
+)
+@pytest.mark.parametrize("ending", ["run", "close", "drop"])
+def test_a_loop_for_each_job_leaves_nothing_behind(server, caplog, ending):
+    guard = Guard(
+        server.connect(redis.asyncio, client_name=ending), timeout=PATIENCE, local_cache=9
+    )
+    orders = guard.cache("order:")
+
+    async def job():
+        await orders.get(1, load)
+        while not guard.local_entries:
+            await orders.get(1, never)
+
+    def run_jobs(count):
+        for _ in range(count):
+            if ending == "run":
+                asyncio.run(job())
+            else:
+                (loop := asyncio.new_event_loop()).run_until_complete(job())
+            if ending == "close":
+                loop.close()
+        # The last loop's: one for reads, one for the heartbeat, and one for invalidations.
+        eventually(lambda: server.call("CLIENT", "LIST").count(f"name={ending}") <= 3)
+        gc.collect()
+        return len(os.listdir("/dev/fd"))
+
+    few = run_jobs(2)
+    assert run_jobs(20) <= few + 2
+    asyncio.run(job())
+    gc.collect()
+    assert not [it for it in caplog.records if it.name == "asyncio"]
 
 
 @in_a_loop

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import redis.asyncio
 from servers import PATIENCE, eventually
-from support import follow, never, pass_barrier
+from support import follow, never, pass_barrier, warm
 
 import redis_guard.asyncio
 from redis_guard import FilterSource, Guard, UnavailableError
@@ -119,3 +119,19 @@ def test_a_child_does_not_queue_behind_its_parents_barrier(server):
             eventually(lambda: server.info("blocked_clients") == 2)
             pass_barrier(server)
         assert succeeds(child) and read.result() is None
+
+
+def test_a_child_has_a_local_cache_of_its_own(server):
+    with Guard(server.connect(), timeout=PATIENCE, local_cache=10) as guard:
+        orders, plain = guard.cache("order:"), server.connect()
+        warm(server, orders, 1, "old")
+
+        def work():
+            plain.set("order:1", '"new"')
+            assert orders.get(1, never) == "new"
+            eventually(lambda: orders.get(1, never) and guard.local_entries)
+            plain.set("order:1", '"last"')
+            eventually(lambda: orders.get(1, never) == "last")
+
+        assert succeeds(fork(work))
+        eventually(lambda: orders.get(1, never) == "last")

@@ -29,6 +29,11 @@ class GuardFront:
         return session.pending.rows + session.pending.tags if session else 0
 
     @property
+    def local_entries(self) -> int:
+        session = self._client.latest
+        return len(session.local) if session and session.local else 0
+
+    @property
     def dropped_writes(self) -> int:
         session = self._client.latest
         return session.pending.dropped if session else 0

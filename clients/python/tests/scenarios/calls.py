@@ -12,7 +12,7 @@ from .database import NoSuchOrder, is_tagging
 ERROR_RATE = 0.000000001
 TIMES = {"timeout", "confirm_wait", "confirm_interval", "ttl", "jitter", "stale", "early"}
 TIMES |= {"null_ttl", "lease", "settle", "max_wait", "backoff", "soft", "trust", "every"}
-TIMES |= {"load_timeout", "max_staleness", "replica_wait"}
+TIMES |= {"load_timeout", "max_staleness", "replica_wait", "absent_ttl", "outage_serving"}
 KINDS = {
     UnavailableError: "unavailable",
     RejectedError: "rejected",
@@ -94,7 +94,7 @@ class Calls:
                 return self._throttle(guard, key, int(limit), int(window) / 1000, int(cost))
             case "stat", "in_outage":
                 return int(guard.is_in_outage)
-            case "stat", "pending_writes" | "dropped_writes" as field:
+            case "stat", "pending_writes" | "dropped_writes" | "local_entries" as field:
                 return getattr(guard, field)
             case "stat", "load_ms":
                 return int(cache.counts.load_seconds * 1000)

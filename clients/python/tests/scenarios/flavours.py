@@ -21,7 +21,7 @@ class Flavour:
 
 class Asyncio(Flavour):
     driver = redis.asyncio
-    lacks = frozenset({"local_cache", "local_filter"})
+    lacks = frozenset({"local_filter"})
     event = asyncio.Event
 
     def function(self, coroutine_function):
@@ -44,7 +44,7 @@ class Asyncio(Flavour):
 
 class Blocking(Flavour):
     driver = redis
-    lacks = frozenset({"local_cache", "local_filter", "cancel"})
+    lacks = frozenset({"local_filter", "cancel"})
     event = threading.Event
 
     def __init__(self):

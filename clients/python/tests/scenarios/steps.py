@@ -106,6 +106,9 @@ class Run:
             case ("kill" | "kill_second" | "restart" | "failover" as verb,):
                 await asyncio.to_thread(getattr(self.servers, verb))
                 return ["OK"]
+            case "warm", *ids:
+                await self.warm(step, ids, what)
+                return ["OK"]
             case "join", name:
                 copies = self.started.pop(name)
             case _:
@@ -116,6 +119,16 @@ class Run:
         _, hanging = await asyncio.wait(copies, timeout=PATIENCE)
         assert not hanging, f"{what}: it hangs"
         return [result for copy in copies for result in copy.result()]
+
+    async def warm(self, step, ids, what):
+        read, deadline = {**step, "do": f"get_many {' '.join(ids)}"}, time.monotonic() + PATIENCE
+        while True:
+            before = self.servers.sent("guard.get")
+            results = await self.results(read, 0, what)
+            if self.servers.sent("guard.get") == before:
+                return
+            assert time.monotonic() < deadline, f"{what}: never kept, got {results}"
+            await asyncio.sleep(0.005)
 
     def act(self, line):
         """On the database or the servers. Gives nothing for a verb of the client's."""

@@ -32,6 +32,9 @@ if hasattr(os, "register_at_fork"):
 
 class GuardOptions(TypedDict, total=False):
     timeout: Duration | None
+    local_cache: int
+    absent_ttl: Duration
+    outage_serving: Duration
     outage_loads: int
     background_refreshes: int
     waiting_connections: int
@@ -65,6 +68,8 @@ class Client:
             elif former:
                 is_shared = self.runtime.is_running(former.scope)
                 require(not is_shared, "a Guard serves one event loop at a time: make one for each")
+                former.link.close()
+                self.runtime.leave(former.scope)
             return self._begin(former)
 
     def _begin(self, former: Session | None) -> Session:
@@ -91,7 +96,9 @@ class Client:
 
     async def connect(self) -> None:
         if self.latest and self.latest.link.is_closed:
-            self._begin(self.latest)
+            self.session()
+            if self.latest.link.is_closed:
+                self._begin(self.latest)
         link = self.session().link
         await link.until_ready()
         if (failure := link.failure) and not (link.is_down and self._settings.start_in_outage):

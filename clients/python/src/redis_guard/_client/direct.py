@@ -14,7 +14,6 @@ from .._rows.checking import round_trip
 from ..errors import ServerError, UnavailableError
 from ..values import JSON
 from . import writes
-from .flights import detach
 from .pending import RowWrite
 from .store import Store
 
@@ -147,4 +146,4 @@ class Direct:
             return await session.link.call_each(list(commands.values()))
         finally:
             for key in keys:
-                detach(session.flights, key)
+                session.forget(key)

@@ -13,7 +13,6 @@ from .._connection.failures import worst
 from .._connection.link import log
 from .._connection.runtime import Command, Work
 from ..errors import RejectedError, ServerError, UnavailableError
-from .flights import detach
 from .pending import Clearing, RowWrite, TagWrite, Write
 from .session import Session
 
@@ -107,14 +106,12 @@ async def _clear_when_settled(session: Session, table: Table) -> None:
 
 
 def _forget(session: Session, write: Write) -> None:
-    """After a write, no caller may join a read that began before it."""
     if isinstance(write, RowWrite):
         keys = write.table.keys
         for prefix in (keys.prefix, *keys.neighbours):
-            detach(session.flights, keys.key(write.id, prefix))
+            session.forget(keys.key(write.id, prefix))
     else:
-        # A load has no tags until it ends.
-        session.flights.clear()
+        session.forget_all(only_tagged=isinstance(write, TagWrite))
 
 
 async def _retry(session: Session) -> None:

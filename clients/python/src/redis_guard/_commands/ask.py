@@ -13,6 +13,8 @@ from .table import Table
 
 UNGUARDED = "unguarded"
 """Nothing may be served, and there is no lease to be had: load, and keep nothing."""
+OUTAGE = "outage"
+"""As UNGUARDED, since Redis is down or takes no fill. The local cache may stand in."""
 UNCONFIRMED = "unconfirmed"
 """To be read again after a barrier."""
 NO_PROOF = b"none"
@@ -46,10 +48,12 @@ class Question:
     caller: str | None
     max_staleness: str | None
     after: bytes | None
+    is_brief: bool = True
+    """A local cache needs more: the time that a hit has left."""
 
     def ask(self, id: str, key: str, filter: str | None, wait: float) -> Operation[Answer]:
-        """An outage is UNGUARDED, but a waiter gets the error."""
-        flags = ("BRIEF", "FRESH") if self.is_fresh else ("BRIEF",)
+        """In an outage, a waiter gets the error."""
+        flags = ("BRIEF",) * self.is_brief + ("FRESH",) * self.is_fresh
         options = (*flags, *self.table.lease_option, *(("WAIT", spell(wait)) if wait else ()))
         if self.after:
             options += ("AFTER", self.after)
@@ -65,15 +69,15 @@ class Question:
                 raise
             # Nothing is known to be current on a server that takes no writes.
             if error.code not in WRITES_REFUSED or self.max_staleness:
-                return Answer(UNGUARDED)
+                return Answer(OUTAGE)
         # GET_RO takes no proof.
         self.after = None
         try:
             answer = yield from self._read("GUARD.GET_RO", id, key, filter, flags, 0)
         except UnavailableError:
-            return Answer(UNGUARDED)
+            return Answer(OUTAGE)
         # A server that refuses writes takes no fill and no mark, so there is none to wait for.
-        return Answer(UNGUARDED) if answer.status in ("MISS", "BUSY", UNCONFIRMED) else answer
+        return Answer(OUTAGE) if answer.status in ("MISS", "BUSY", UNCONFIRMED) else answer
 
     def _read(
         self, name: str, id: str, key: str, filter: str | None, options: Command, wait: float

@@ -4,7 +4,7 @@ A link lives in one process and, under asyncio, in one event loop.
 """
 
 import logging
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeAlias
 
 from ..errors import ModuleMissingError, ServerError, UnavailableError
@@ -36,8 +36,9 @@ class Link:
         self, runtime: Runtime, target: Target, timeout: float, waiters: int, replica_wait: float
     ) -> None:
         self.runtime = runtime
-        self.replica_wait = replica_wait
-        wiring = Wiring(runtime, timeout, self._raise_alarm, self._release_unseen)
+        self.timeout, self.replica_wait = timeout, replica_wait
+        self.on_heartbeat: Callable[[], None] = lambda: None
+        wiring = Wiring(runtime, timeout, self.raise_alarm, self._release_unseen)
         self.topology = topology_of(wiring, target)
         self.failure: ServerError | None = None
         """Why the last heartbeat reached no primary, or would not use one."""
@@ -205,7 +206,7 @@ class Link:
             host, _, port = address.rpartition(":")
             node = topology.redirect(node, host, int(port), int(slot) if is_moved else None)
             if is_moved:
-                self._raise_alarm()
+                self.raise_alarm()
             reply = (await node.send([command] if is_moved else [("ASKING",), command], wait))[-1]
         if not isinstance(reply, Exception):
             return reply
@@ -213,7 +214,7 @@ class Link:
         if error.code in ("ASK", "MOVED") and isinstance(topology, Cluster):
             return UnavailableError("Redis is unavailable: a slot keeps moving", error.code)
         if error.code in ("READONLY", "CLUSTERDOWN"):
-            self._raise_alarm()
+            self.raise_alarm()
         return error
 
     def _node_for(self, command: Command) -> Node | None:
@@ -223,7 +224,7 @@ class Link:
     def _no_node(self) -> Exception:
         if self.is_closed:
             return UnavailableError("the guard is closed")
-        self._raise_alarm()
+        self.raise_alarm()
         if self.failure:
             return type(self.failure)(str(self.failure), self.failure.code)
         return UnavailableError("Redis is unavailable: no primary has the key's slot")
@@ -237,7 +238,7 @@ class Link:
             ]
         )
 
-    def _raise_alarm(self) -> None:
+    def raise_alarm(self) -> None:
         self._is_in_doubt = True
         self._alarm.set()
 
@@ -248,6 +249,7 @@ class Link:
             while not self.is_closed:
                 self._alarm.clear()
                 is_well = await self._check()
+                self.on_heartbeat()
                 self._has_checked = True
                 self._first_check.set()
                 pause = _FIRST_RETRY if is_well else min(pause * 2, _HEARTBEAT)

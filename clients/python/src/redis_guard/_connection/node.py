@@ -125,6 +125,13 @@ class Node:
             raise exceptions.ConnectionError(f"cannot connect: {error!r}") from error
         return connection
 
+    def connection_for_pushes(self) -> Connection:
+        """It is the caller's to close."""
+        settings = {**self._settings, "protocol": 3}
+        return self._wiring.runtime.connection(
+            self._connection_class, settings, self._wiring.timeout
+        )
+
     async def close_idle(self) -> None:
         while connection := _pop(self._idle) or _pop(self._idle_for_waiting):
             await connection.close()

@@ -44,6 +44,12 @@ class Connection(Protocol):
         `wait` is how long the server may block. Replies are late if their caller was cancelled.
         """
 
+    async def send(self, command: Command) -> None:
+        """On one that is open, for `receive`."""
+
+    async def receive(self, timeout: float) -> Any:
+        """The next reply or push, or None if none comes in time."""
+
     async def close(self) -> None: ...
 
 
@@ -52,6 +58,9 @@ class Runtime(Protocol):
         """The process or the event loop. Connections and tasks are good in only one."""
 
     def is_running(self, scope: object) -> bool: ...
+
+    def leave(self, scope: object) -> None:
+        """Drops what is left in a scope of this process that is no longer running."""
 
     def caller(self) -> object:
         """The thread or the task."""

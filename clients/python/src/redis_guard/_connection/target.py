@@ -8,7 +8,9 @@ redis-py has no call that gives them, so only this file reads its attributes. py
 the versions that it is known to fit, and tests/test_driver.py fails when one changes.
 """
 
+import socket
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias
@@ -91,6 +93,20 @@ def _cluster(client: Any) -> Target:
     manager: Any = client.nodes_manager
     seeds = [(it.host, int(it.port)) for it in manager.startup_nodes.values()]
     return Target(dialer, seeds, manager.address_remap)
+
+
+def pass_invalidations(connection: Any, handler: Callable[[Any], Any]) -> None:
+    """Without a handler that returns them, redis-py 5.1 and later swallow these pushes."""
+    if install := getattr(connection._parser, "set_invalidation_push_handler", None):
+        install(handler)
+
+
+def hang_up(connection: Any) -> None:
+    """Ends an asyncio connection whose loop is not there to close it."""
+    writer = connection._writer
+    if writer and (sock := writer.get_extra_info("socket")):
+        with suppress(OSError):
+            sock.shutdown(socket.SHUT_RDWR)
 
 
 def _greet(applications_own: Callable[[Any], None] | None, connection: Any) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import weakref
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Sequence
 from contextlib import suppress
 from contextvars import Context
@@ -11,6 +12,7 @@ from redis.exceptions import RedisError, ResponseError
 
 from .packing import pack
 from .runtime import Command, OnLateReplies, T, Work
+from .target import hang_up, pass_invalidations
 
 
 async def _within(timeout: float | None, waiting: Awaitable[object]) -> bool:
@@ -25,7 +27,14 @@ async def _within(timeout: float | None, waiting: Awaitable[object]) -> bool:
 class Signal:
     def __init__(self) -> None:
         self._event = asyncio.Event()
-        self.set, self.clear = self._event.set, self._event.clear
+        self.clear = self._event.clear
+
+    def set(self) -> None:
+        try:
+            self._event.set()
+        except RuntimeError:
+            # Its waiter's loop is closed.
+            return
 
     async def wait(self, timeout: float | None) -> bool:
         return await _within(timeout, self._event.wait()) or self._event.is_set()
@@ -69,6 +78,16 @@ class Connection:
             raise
         return replies
 
+    async def send(self, command: Command) -> None:
+        pass_invalidations(self._connection, self._runtime.resolve)
+        async with asyncio.timeout(self._timeout):
+            await self._connection.send_packed_command(pack([command]), False)
+
+    async def receive(self, timeout: float) -> Any:
+        return await self._connection.read_response(
+            timeout=timeout, disconnect_on_error=False, push_request=True
+        )
+
     async def _read(self, replies: list[Any], count: int) -> None:
         while len(replies) < count:
             try:
@@ -100,9 +119,21 @@ class Tasks:
         # The loop keeps only weak references to its tasks.
         self._tasks: set[asyncio.Task[Any]] = set()
         self._finishing: set[asyncio.Task[Any]] = set()
+        self._connections: weakref.WeakKeyDictionary[Any, object] = weakref.WeakKeyDictionary()
+        """redis-py's, each with its loop."""
 
     def is_running(self, scope: object) -> bool:
         return isinstance(scope, asyncio.AbstractEventLoop) and scope.is_running()
+
+    def leave(self, scope: object) -> None:
+        # `asyncio.run` cancels our tasks, which then tidy up. `run_until_complete` does not.
+        for connection, loop in list(self._connections.items()):
+            if loop is scope:
+                hang_up(connection)
+                del self._connections[connection]
+        for task in [it for it in self._tasks if it.get_loop() is scope]:
+            task._log_destroy_pending = False  # type: ignore[attr-defined]
+            self._forget(task)
 
     def caller(self) -> object:
         try:
@@ -118,7 +149,9 @@ class Tasks:
         self, connection_class: Any, settings: dict[str, Any], timeout: float
     ) -> Connection:
         # One time-out around an exchange costs less than redis-py's, one for each step.
-        return Connection(self, connection_class(**settings, socket_timeout=None), timeout)
+        connection = connection_class(**settings, socket_timeout=None)
+        self._connections[connection] = self.scope()
+        return Connection(self, connection, timeout)
 
     def spawn(self, work: Work[object], context: Context | None = None) -> None:
         self._start(work, Context() if context is None else context)

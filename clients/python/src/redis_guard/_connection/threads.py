@@ -13,6 +13,7 @@ from redis.exceptions import ResponseError
 
 from .packing import pack
 from .runtime import Command, OnLateReplies, T, Work
+from .target import pass_invalidations
 
 _process = object()
 
@@ -87,6 +88,14 @@ class Connection:
             raise
         return replies
 
+    async def send(self, command: Command) -> None:
+        pass_invalidations(self._connection, lambda push: push)
+        self._connection.send_packed_command(pack([command]), False)
+
+    async def receive(self, timeout: float) -> Any:
+        connection = self._connection
+        return connection.read_response(push_request=True) if connection.can_read(timeout) else None
+
     async def close(self) -> None:
         self._connection.disconnect()
 
@@ -99,6 +108,9 @@ class Threads:
 
     def is_running(self, scope: object) -> bool:
         return scope is _process
+
+    def leave(self, scope: object) -> None:
+        """A process has only the one."""
 
     def caller(self) -> object:
         return threading.current_thread()

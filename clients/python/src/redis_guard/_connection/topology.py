@@ -19,6 +19,8 @@ class Topology:
     def __init__(self, wiring: Wiring, target: Target) -> None:
         self._wiring = wiring
         self._target = target
+        self.moves = 0
+        """Rises whenever keys are found to have gone to another server."""
         self.primaries = [] if target.seeds or target.sentinels else [Node(wiring, target.dialer)]
 
     def node_for(self, key: Any) -> Node | None:
@@ -62,6 +64,7 @@ class Sentinel(Topology):
         if former and former[0].address == address:
             return
         self.primaries = [Node(self._wiring, self._target.dialer, address)]
+        self.moves += 1
         for node in former:
             await node.close()
 
@@ -99,6 +102,7 @@ class Cluster(Topology):
         node = self._node_at(self._address(sender, host, port))
         if slot is not None:
             self._slots[slot] = node
+        self.moves += 1
         return node
 
     async def refresh(self, is_in_doubt: bool) -> None:
@@ -115,7 +119,8 @@ class Cluster(Topology):
         slots: list[Node | None] = [None] * REDIS_CLUSTER_HASH_SLOTS
         for first, last, owner in ranges:
             slots[first : last + 1] = [self._node_at(owner)] * (last + 1 - first)
-        self._slots = slots
+        self._slots, former = slots, self._slots
+        self.moves += slots != former
         owners = {owner for _, _, owner in ranges}
         if owners == {node.address for node in self.primaries}:
             return

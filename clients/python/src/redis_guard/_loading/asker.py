@@ -6,8 +6,9 @@ from time import monotonic
 from typing import Any, TypedDict
 
 from .._client.flights import Flight
+from .._client.local import Entry
 from .._client.store import Store
-from .._commands.ask import CONSISTENT, UNCONFIRMED, UNGUARDED, Answer, Question
+from .._commands.ask import CONSISTENT, OUTAGE, UNCONFIRMED, UNGUARDED, Answer, Question
 from .._commands.leases import Lease
 from .._connection.link import Operation, log
 from .._rows.typed import codec_of_loader
@@ -58,11 +59,12 @@ class Asker:
         self.session = store.client.session()
         self.load, self.is_batch = load, is_batch
         self.codec = store.codec or codec_of_loader(load, is_batch)
-        self._is_fresh = fresh
+        self._is_fresh = bool(fresh)
         self._max_staleness = (
             store.max_staleness if max_staleness is None else store.spell_staleness(max_staleness)
         )
         self.caller = caller
+        self.local = None if self._max_staleness else self.session.local
         self.may_probe = probe
         self.asked_at = monotonic()
         self.leases: list[Lease] = []
@@ -106,12 +108,55 @@ class Asker:
         # An own error, such as "not found", is a fact about the row.
         elif not self.store.is_own_error(result):
             return False
-        confirms = self.session.settings.confirmations > 0
+        return self._max_staleness is not None or self.doubts_absence
+
+    @property
+    def doubts_absence(self) -> bool:
+        """Whether "no such row" is good only for a read that began before it was found."""
         may_be_followed = self.store.table.is_followed is not False
-        return self._max_staleness is not None or (confirms and may_be_followed)
+        return may_be_followed and self.session.settings.confirmations > 0
+
+    def kept(self, key: str, in_outage: bool = False) -> Outcome[Any] | None:
+        """From the local cache."""
+        if self.local is None or self._is_fresh:
+            return None
+        entry = self.local.get_in_outage(key) if in_outage else self.local.get(key)
+        if entry is None or (entry.data is None and self.doubts_absence) or self.bypasses(key):
+            return None
+        is_stale = in_outage and entry.data is not None
+        return self.own_copy(Status.STALE if is_stale else entry.status, entry.data)
+
+    def bypasses(self, key: str) -> bool:
+        """Whether a write of the key is still to be made."""
+        return self.session.pending.covers(self.store.table, key)
 
     def ask(self, flight: Flight, wait: float = 0) -> Operation[Heard]:
         """What Redis answers, less what this process must not serve."""
+        # Redis may answer a waiter with a value that has been replaced since.
+        return self._ask(flight, wait) if self.local is None or wait else self._ask_and_keep(flight)
+
+    def _ask_and_keep(self, flight: Flight) -> Operation[Heard]:
+        assert self.local is not None
+        # Before the look at pending writes: one that is kept later voids this entry.
+        entry = self.local.begin(self.store.table.keys.prefix, flight.key)
+        try:
+            heard = yield from self._ask(flight, 0, entry)
+        finally:
+            self.local.end(entry)
+        if isinstance(heard, Answer) and heard.status == OUTAGE:
+            return self.kept(flight.key, in_outage=True) or heard
+        return heard
+
+    def _keep(self, entry: Entry | None, answer: Answer) -> None:
+        if entry is None or self.local is None or answer.status == OUTAGE:
+            return
+        is_absence = answer.status in ("NULL", "ABSENT") and not self.doubts_absence
+        if is_absence or (answer.status == "HIT" and not answer.lease):
+            self.local.keep(entry, Status(answer.status), answer.data, answer.ms, answer.is_tagged)
+        else:
+            self.local.invalidate(entry.key)
+
+    def _ask(self, flight: Flight, wait: float, entry: Entry | None = None) -> Operation[Heard]:
         store, session, key = self.store, self.session, flight.key
         pending, confirms = session.pending, session.settings.confirmations > 0
         most, after = self._max_staleness, flight.after
@@ -121,8 +166,9 @@ class Asker:
         question = Question(
             session.link, store.table, self.leases, self._is_fresh, confirms, caller, most, after
         )
+        question.is_brief = entry is None
         while True:
-            if pending.covers(store.table, key) or (nesting.frames() and nesting.holds(key)):
+            if self.bypasses(key) or (nesting.frames() and nesting.holds(key)):
                 return Answer(UNGUARDED)
             if most == CONSISTENT and not after and store.is_one_table:
                 return Answer(UNCONFIRMED, barrier=store.table.keys.prefix)
@@ -130,6 +176,7 @@ class Asker:
             answer = yield from question.ask(flight.id, key, filter, wait)
             if answer.is_tagged and shuns_tagged:
                 return Answer(UNGUARDED)
+            self._keep(entry, answer)
             if answer.status in _NOT_FOUND:
                 return Outcome(Status(answer.status))
             if answer.status in _REFUSED:
@@ -150,6 +197,8 @@ class Asker:
             if not flight.may_remove:
                 return Answer(UNGUARDED)
             flight.may_remove = False
+            if self.local is not None:
+                self.local.invalidate(key)
             try:
                 yield ("GUARD.INVALIDATE", key)
             except ServerError:

@@ -5,7 +5,7 @@ from time import monotonic
 from typing import Any
 
 from .._client.flights import Flight
-from .._commands.ask import NO_PROOF, UNCONFIRMED, UNGUARDED, Answer
+from .._commands.ask import NO_PROOF, OUTAGE, UNCONFIRMED, UNGUARDED, Answer
 from .._commands.leases import Lease
 from .._connection.link import LONGEST_WAIT, POLL, log
 from ..errors import ServerError, UnavailableError
@@ -35,7 +35,10 @@ class Batch:
 
     async def begin(self, ids: list[str]) -> tuple[list[tuple[Flight, Heard]], list[Flight]]:
         """Asks for the keys that this call leads. Also returns the flights that it follows."""
-        joined = [self._asker.join_flight(id) for id in ids]
+        if self._asker.local is not None:
+            key = self._store.table.keys.key
+            self.outcomes |= {id: kept for id in ids if (kept := self._asker.kept(key(id)))}
+        joined = [self._asker.join_flight(id) for id in ids if id not in self.outcomes]
         led = [flight for flight, is_leader in joined if is_leader]
         self._led += led
         return await self._ask(led), [flight for flight, is_leader in joined if not is_leader]
@@ -115,7 +118,7 @@ class Batch:
         """Finishes every read that need not wait, loading where it must."""
         misses: dict[Flight, Lease] = {}
         refreshes: dict[str, Lease] = {}
-        unguarded = []
+        unguarded: dict[Flight, bool] = {}
         for flight, answer in heard:
             if isinstance(answer, Outcome):
                 self._finish(flight, answer)
@@ -124,8 +127,8 @@ class Batch:
                 refreshes[flight.id] = answer.lease
             elif answer.lease:
                 misses[flight] = answer.lease
-            elif answer.status == UNGUARDED:
-                unguarded.append(flight)
+            elif answer.status in (UNGUARDED, OUTAGE):
+                unguarded[flight] = answer.status == OUTAGE
             elif answer.status == UNCONFIRMED:
                 self._unconfirmed[flight] = answer.barrier
             else:
@@ -155,8 +158,8 @@ class Batch:
         self._asker.leases.clear()
         await self._link.run_all(unused)
 
-    async def _load_unguarded(self, flights: list[Flight], needs_permit: bool) -> None:
-        ids = [flight.id for flight in flights]
+    async def _load_unguarded(self, flights: dict[Flight, bool], needs_permit: bool) -> None:
+        ids = {flight.id: is_outage for flight, is_outage in flights.items()}
         loaded = await self._loader.load_unguarded(ids, self._time_left if needs_permit else None)
         limited = [Loaded(Outcome(Status.LIMITED, retry_after=RETRY_AFTER))] * len(ids)
         self._finish_loaded(dict(zip(flights, loaded or limited, strict=True)))

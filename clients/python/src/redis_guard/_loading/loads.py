@@ -33,7 +33,7 @@ class Loader:
         """`originals` are the ids as the caller gave them."""
         self.store, self.session, self.function = asker.store, asker.session, asker.load
         self.originals, self.is_batch = originals, asker.is_batch
-        self.codec = asker.codec
+        self.asker, self.codec = asker, asker.codec
         self.probe = asker.store.probe if asker.may_probe else None
 
     def renewing(self, leases: Iterable[Lease]) -> "closing[Renewal]":
@@ -73,9 +73,12 @@ class Loader:
 
         link.runtime.spawn(refresh(), nesting.detached_context())
 
-    async def load_unguarded(self, ids: list[str], patience: float | None) -> list[Loaded] | None:
+    async def load_unguarded(
+        self, ids: dict[str, bool], patience: float | None
+    ) -> list[Loaded] | None:
         """With no lease to be had, only this client's cap protects the database.
 
+        `ids` says of each whether an outage is the cause, and so whether its row may be kept.
         `patience` is None for a load that needs no permit. Returns None if none came in time.
         """
         permits = self.session.outage_permits
@@ -84,12 +87,30 @@ class Loader:
         give_back = None if patience is None else self._limit(permits)
         try:
             with nesting.holding([nesting.OUTAGE_PERMIT]):
-                return [Loaded(outcome) for _, outcome in await self._call(ids)]
+                return [Loaded(outcome) for _, outcome in await self._call_and_keep(ids)]
         except Exception as error:
             return [Loaded(error)] * len(ids)
         finally:
             if give_back:
                 give_back()
+
+    async def _call_and_keep(self, ids: dict[str, bool]) -> list[tuple[Fill, Outcome[Any]]]:
+        local, keys = self.asker.local, self.store.table.keys
+        if local is None:
+            return await self._call(list(ids))
+        entries = {id: local.begin(keys.prefix, keys.key(id)) for id in ids if ids[id]}
+        try:
+            fit = {id for id, entry in entries.items() if not self.asker.bypasses(entry.key)}
+            shuns_tagged = self.session.pending.tags > 0
+            rows = await self._call(list(ids))
+            for id, (row, _) in zip(ids, rows, strict=True):
+                is_doubted = row.data is None and self.asker.doubts_absence
+                if id in fit and row.is_stored and not (is_doubted or (row.tags and shuns_tagged)):
+                    local.keep_for_outage(entries[id], row.data, bool(row.tags))
+            return rows
+        finally:
+            for entry in entries.values():
+                local.end(entry)
 
     def _limit(self, permits: Permits) -> Callable[[], None]:
         """Returns what gives a permit back, once. If the load hangs, the time limit does that."""

@@ -13,6 +13,9 @@ from .batch import Batch
 async def read_one(asker: Asker, original: object) -> Outcome[Any]:
     """A hit takes the short way: none of a batch's bookkeeping."""
     id = spell_id(original)
+    if asker.local is not None and (kept := asker.kept(asker.store.table.keys.key(id))):
+        asker.store.counts[kept.status] += 1
+        return kept
     flight, is_leader = asker.join_flight(id)
     led = [flight] if is_leader else []
     try:
