@@ -230,6 +230,20 @@ abstract class TransactionRules extends Application {
   }
 
   @Test
+  void rowFromBeforeRollbackToSavepointIsNotStored() {
+    begin(LONG);
+    committing(
+        () -> {
+          var status = transactions.getTransaction(null);
+          Object savepoint = status.createSavepoint();
+          writeUnannounced("new");
+          assertEquals("new", orders.find(1));
+          status.rollbackToSavepoint(savepoint);
+        });
+    assertEquals("old", orders.find(1));
+  }
+
+  @Test
   void rowOfInnerTransactionThatRolledBackIsNotStored() {
     begin(LONG);
     for (int propagation : List.of(PROPAGATION_NESTED, PROPAGATION_REQUIRES_NEW)) {

@@ -28,12 +28,4 @@ enum TransactionListener implements TransactionExecutionListener {
       TransactionScope.begin();
     }
   }
-
-  @Override
-  public void beforeRollback(TransactionExecution transaction) {
-    TransactionScope scope = transaction.isNested() ? TransactionScope.innermost() : null;
-    if (scope != null) {
-      scope.savepointRollback(transaction);
-    }
-  }
 }

@@ -10,10 +10,12 @@ import java.util.ArrayList;
 import java.util.Deque;
 import java.util.List;
 import java.util.Objects;
+import org.springframework.beans.DirectFieldAccessor;
 import org.springframework.core.Ordered;
 import org.springframework.transaction.TransactionDefinition;
 import org.springframework.transaction.support.TransactionSynchronization;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
+import org.springframework.util.ClassUtils;
 import redisguard.Transaction;
 import redisguard.UnavailableException;
 import redisguard.connection.Errors;
@@ -24,6 +26,9 @@ import redisguard.connection.Errors;
  */
 final class TransactionScope implements TransactionSynchronization, Transaction {
   private static final ThreadLocal<TransactionScope> SUSPENDED = new ThreadLocal<>();
+  private static final boolean HEARS_OF_SAVEPOINTS =
+      ClassUtils.hasMethod(TransactionSynchronization.class, "savepointRollback", Object.class);
+  private static final String SAVEPOINTS = "savepointCounter";
   static final Duration UNKNOWN_AGE = ofDays(Integer.MAX_VALUE);
 
   private record Write(Runnable write, Runnable inDoubt) {}
@@ -137,10 +142,21 @@ final class TransactionScope implements TransactionSynchronization, Transaction 
     }
   }
 
-  /** Spring calls this from 6.2, and TransactionListener does before that. */
   @Override
   public void savepointRollback(Object savepoint) {
     doubtAll();
+  }
+
+  /** Spring before 6.2 tells of no rollback to a savepoint, so there any savepoint counts. */
+  @Override
+  public void beforeCommit(boolean readOnly) {
+    if (!HEARS_OF_SAVEPOINTS
+        && TransactionSynchronizationManager.getResourceMap().values().stream()
+            .map(DirectFieldAccessor::new)
+            .filter(holder -> holder.isReadableProperty(SAVEPOINTS))
+            .anyMatch(holder -> !Objects.equals(holder.getPropertyValue(SAVEPOINTS), 0))) {
+      doubtAll();
+    }
   }
 
   private void doubtAll() {
