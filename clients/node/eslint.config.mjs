@@ -1,11 +1,18 @@
 import js from "@eslint/js";
 import ts from "typescript-eslint";
 
+const TYPED = ["**/*.ts", "**/*.mts"];
+
 export default [
   { ignores: ["dist", "build", "eslint.config.mjs"] },
   js.configs.recommended,
-  ...ts.configs.recommendedTypeChecked,
   {
+    files: ["frameworks/*.js"],
+    languageOptions: { globals: { Buffer: false, URL: false, fetch: false, console: false } },
+  },
+  ...ts.configs.recommendedTypeChecked.map((config) => ({ ...config, files: TYPED })),
+  {
+    files: TYPED,
     languageOptions: { parserOptions: { project: ["tsconfig.build.json", "tsconfig.json"] } },
     rules: {
       "@typescript-eslint/no-floating-promises": [

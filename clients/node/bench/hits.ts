@@ -5,29 +5,7 @@ import { Guard } from "redis-guard";
 import { connect, type DriverName } from "../test/support/clients.js";
 import { eventually } from "../test/support/eventually.js";
 import { Servers } from "../test/support/servers.js";
-
-const KEYS = 2000;
-const ROUNDS = 41;
-const rowOf = (id: number) => ({
-  id,
-  user: 4711,
-  total: 42.5,
-  state: "paid",
-  note: "x".repeat(40),
-});
-
-type Read = (id: number) => Promise<unknown>;
-
-/** Reads a second. No two callers read one key at once, so none shares a request. */
-async function rate(read: Read, callers: number, reads: number): Promise<number> {
-  let next = 0;
-  const start = performance.now();
-  const caller = async () => {
-    while (next < reads) await read(next++ % KEYS);
-  };
-  await Promise.all(Array.from({ length: callers }, caller));
-  return (reads / (performance.now() - start)) * 1000;
-}
+import { compare, KEYS, rate, type Read, ROUNDS, rowOf } from "./rounds.js";
 
 async function commands(servers: Servers): Promise<number> {
   const stats = (await servers.each("INFO commandstats")).join("\n");
@@ -36,10 +14,6 @@ async function commands(servers: Servers): Promise<number> {
     (sum, [, calls, rejected]) => sum + Number(calls) + Number(rejected),
     0,
   );
-}
-
-function quantile(values: number[], share: number): number {
-  return values.toSorted((a, b) => a - b)[Math.round(share * (values.length - 1))]!;
 }
 
 async function measure(driver: DriverName, servers: Servers, hasFilter: boolean): Promise<void> {
@@ -65,27 +39,9 @@ async function measure(driver: DriverName, servers: Servers, hasFilter: boolean)
     [1, 200],
     [64, 2000],
   ] as const) {
-    for (const read of [plain, guarded]) await rate(read, callers, 5 * reads);
-    const ratios: number[] = [];
-    const rates: number[] = [];
-    for (let round = 0; round < ROUNDS; round++) {
-      const order = round % 2 ? [plain, guarded] : [guarded, plain];
-      const measured = new Map<Read, number>();
-      for (const read of order) measured.set(read, await rate(read, callers, reads));
-      ratios.push(measured.get(guarded)! / measured.get(plain)!);
-      rates.push(measured.get(guarded)!);
-    }
-    const [low, median, high] = [0.25, 0.5, 0.75].map((share) =>
-      quantile(ratios, share).toFixed(2),
-    );
-    const cells = [
-      driver,
-      servers.topology,
-      hasFilter ? "yes" : "no",
-      callers,
-      Math.round(quantile(rates, 0.5)),
-    ];
-    console.log(`| ${cells.join(" | ")} | ${median} (${low} to ${high}) | ${perHit.toFixed(2)} |`);
+    const { hits, ratio } = await compare(guarded, plain, callers, reads);
+    const cells = [driver, servers.topology, hasFilter ? "yes" : "no", callers, hits, ratio];
+    console.log(`| ${cells.join(" | ")} | ${perHit.toFixed(2)} |`);
   }
   guard.close();
   await client.close();

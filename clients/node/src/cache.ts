@@ -2,6 +2,7 @@ import { checkFilterSize, checkKnown, checkStaleness, checkTime, ensure } from "
 import { isBareValue } from "./commands/answer.js";
 import { KeySpace, spell } from "./commands/keys.js";
 import { Build } from "./commands/rebuild.js";
+import type { Table } from "./commands/table.js";
 import { allOf, type Change } from "./commands/writes.js";
 import { RefusedError } from "./errors.js";
 import { Flight } from "./loading/flights.js";
@@ -35,11 +36,10 @@ export class Cache<T> {
 
   /** @internal */
   constructor(shared: Shared, prefix: string, options: CacheOptions<T>) {
-    const { link, writer } = shared;
+    const { link } = shared;
     const keys = new KeySpace(link.driver.keyPrefix, prefix, options);
     const table = { link, keys, times: options };
-    writer.tables.set(keys.prefix, table);
-    this.#reader = new Reader(shared, table, options);
+    this.#reader = new Reader(shared, prefix, table, options);
     this.#loads = new Loads(this.#reader);
     if (options.filterSource) void keepFilter(table, options.filterSource, shared.life.signal);
   }
@@ -53,6 +53,7 @@ export class Cache<T> {
     load: Loader<T, I>,
     options: ReadOptions<T, I> = USUAL,
   ): Promise<T | null> {
+    if (this.#reader.shared.telemetry) return this.read(id, load, options).then(valueOf);
     return this.#readOne(id, load, options, valueOf);
   }
 
@@ -62,7 +63,10 @@ export class Cache<T> {
     load: Loader<T, I>,
     options: ReadOptions<T, I> = USUAL,
   ): Promise<Outcome<T>> {
-    return this.#readOne(id, load, options, (outcome) => outcome);
+    const { shared, name } = this.#reader;
+    if (!shared.telemetry) return this.#readOne(id, load, options, (outcome) => outcome);
+    const read = () => this.#readOne(id, load, options, (outcome) => [outcome]);
+    return shared.telemetry.read(name, 1, read).then(([outcome]) => outcome!);
   }
 
   /** Reads rows in one pipeline and loads the missing ones together. They are in the ids' order. */
@@ -81,7 +85,10 @@ export class Cache<T> {
     options: ReadOptions<T, I> = USUAL,
   ): Promise<Outcome<T>[]> {
     checkRead(load, options, this.#reader.options);
-    return abortable(this.#readAll(listOf(ids), load, options), options.signal);
+    const { shared, name } = this.#reader;
+    const list = listOf(ids);
+    const read = () => abortable(this.#readAll(list, load, options), options.signal);
+    return shared.telemetry?.read(name, list.length, read) ?? read();
   }
 
   /**
@@ -133,6 +140,11 @@ export class Cache<T> {
   /** The Redis key of a row, with the connection's `keyPrefix`. */
   key(id: Id): string {
     return this.#reader.table.keys.key(spell(id));
+  }
+
+  /** @internal */
+  get table(): Table {
+    return this.#reader.table;
   }
 
   /** What this cache has done so far. */

@@ -5,7 +5,7 @@ import { ConfigError } from "./errors.js";
 import type { CacheOptions, FilterSize, GuardOptions } from "./options.js";
 
 /** The longest duration that the server takes: 100 years. */
-const LONGEST = 36_500 * 86_400_000;
+export const LONGEST = 36_500 * 86_400_000;
 export const FIVE_MINUTES = 300_000;
 const LONGEST_TAG = 1024;
 
@@ -67,8 +67,10 @@ export function checkGuard(options: GuardOptions): void {
     "pendingWrites",
     "confirmations",
   ] as const;
-  const others = "absentTtl outageServing replicaWait sentinelLogin logger";
+  const others = "absentTtl outageServing replicaWait sentinelLogin logger telemetry";
   checkKnown(options, [...times, ...counts, others].join(" "));
+  const { telemetry } = options;
+  ensure(!telemetry || typeof telemetry.read === "function", "telemetry must be openTelemetry()");
   checkOptionalTime("absentTtl", options.absentTtl, 0);
   checkOptionalTime("outageServing", options.outageServing, 0);
   checkOptionalTime("replicaWait", options.replicaWait, 0, 3_600_000);

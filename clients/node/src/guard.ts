@@ -16,6 +16,7 @@ import type { RedisConnection } from "./connection/driver.js";
 import { codeOf, isUnavailable, isWriteRefusal } from "./connection/failures.js";
 import { RefusedError } from "./errors.js";
 import { Shared } from "./loading/shared.js";
+import { MemoryDriver } from "./memory/driver.js";
 import type {
   CacheOptions,
   GuardOptions,
@@ -32,7 +33,20 @@ export class Guard {
 
   constructor(connection: RedisConnection, options: GuardOptions = {}) {
     checkGuard(options);
-    this.#shared = new Shared(driverFor(connection), options);
+    this.#shared =
+      connection instanceof MemoryDriver
+        ? new Shared(connection, { ...options, localCache: 0 })
+        : new Shared(driverFor(connection), options);
+  }
+
+  /** For an application's unit tests: a Guard that needs no Redis, and shares nothing with another. */
+  static inMemory(options?: GuardOptions): Guard {
+    return new Guard(new MemoryDriver() as never, options);
+  }
+
+  /** @internal */
+  get shared(): Shared {
+    return this.#shared;
   }
 
   /** For a service that should not start without Redis: rejects if that is down or lacks this module. */
@@ -52,7 +66,9 @@ export class Guard {
   /** Makes the cache whose keys have this prefix. Make each once, and keep it. */
   cache<T = unknown>(prefix: string, options: CacheOptions<T> = {}): Cache<T> {
     checkCache(prefix, options);
-    return new Cache(this.#shared, prefix, { ...options });
+    const cache = new Cache(this.#shared, prefix, { ...options });
+    this.#shared.writer.tables.set(cache.table.keys.prefix, cache.table);
+    return cache;
   }
 
   /**

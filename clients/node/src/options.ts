@@ -1,6 +1,7 @@
 // The public settings. Every time is in milliseconds.
 
 import type { Codec } from "./codec.js";
+import type { Outcome } from "./outcome.js";
 
 /** The number 7 and the string "7" are one id. */
 export type Id = string | number | bigint;
@@ -12,6 +13,12 @@ export interface Logger {
   info(message: string): void;
   warn(message: string): void;
   error(message: string): void;
+}
+
+/** Runs each read of so many ids, and each load. `redis-guard/opentelemetry` makes one. */
+export interface Telemetry {
+  read<T>(cache: string, ids: number, read: () => Promise<Outcome<T>[]>): Promise<Outcome<T>[]>;
+  load<R>(cache: string, load: () => Promise<R>): Promise<R>;
 }
 
 export interface GuardOptions {
@@ -49,6 +56,8 @@ export interface GuardOptions {
   sentinelLogin?: { username?: string; password: string };
   /** Hears of outages, dropped writes, and failed refreshes and builds. Standard error. */
   logger?: Logger;
+  /** Makes spans and metrics of reads and loads. None. */
+  telemetry?: Telemetry;
 }
 
 /** A time that is not set comes from the server's policy. */

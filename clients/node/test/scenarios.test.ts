@@ -2,7 +2,13 @@
 
 import { describe, test } from "node:test";
 import { Database } from "./scenarios/database.js";
-import { needsOwnServers, readScenarios, type Scenario, wordsOf } from "./scenarios/script.js";
+import {
+  isForOneProcess,
+  needsOwnServers,
+  readScenarios,
+  type Scenario,
+  wordsOf,
+} from "./scenarios/script.js";
 import { Steps } from "./scenarios/steps.js";
 import { World } from "./scenarios/world.js";
 import { type DriverName, IS_FULL_RUN } from "./support/clients.js";
@@ -22,6 +28,10 @@ async function play(scenario: Scenario, driver: DriverName, servers: Servers): P
       `CONFIG SET guard.policies ${JSON.stringify({ "order:": scenario.policy })}`,
     );
   }
+  await run(scenario, driver, servers);
+}
+
+async function run(scenario: Scenario, driver: DriverName | "memory", servers: Servers) {
   const steps = new Steps(
     new World(driver, servers, new Database(wordsOf(scenario.rows ?? "1..3"))),
   );
@@ -54,6 +64,12 @@ function suite(driver: DriverName, topology: Topology): void {
     });
   }
 }
+
+describe("scenarios in memory", { concurrency: true }, () => {
+  for (const scenario of scenarios.filter(isForOneProcess)) {
+    test(scenario.name, () => run(scenario, "memory", undefined as never));
+  }
+});
 
 describe("scenarios", { concurrency: 16 }, () => {
   for (const topology of TOPOLOGIES) suite("ioredis", topology);

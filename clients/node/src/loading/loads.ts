@@ -140,7 +140,8 @@ export class Loads<T> {
     counts.loads++;
     try {
       const held = { keys, hasOutageTurn, outer: holdings };
-      const rows = await shared.nesting.within(held, () => loader.load(ids, signal));
+      const load = () => shared.nesting.within(held, () => loader.load(ids, signal));
+      const rows = await (shared.telemetry?.load(this.reader.name, load) ?? load());
       if (options.probe) rows.forEach(({ stored }) => this.#recent.record(stored !== undefined));
       return rows;
     } catch (error) {

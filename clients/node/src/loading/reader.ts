@@ -55,6 +55,8 @@ export class Reader<T> {
 
   constructor(
     readonly shared: Shared,
+    /** The prefix, as the application gave it. */
+    readonly name: string,
     readonly table: Table,
     readonly options: CacheOptions<T>,
   ) {

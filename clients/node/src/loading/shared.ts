@@ -1,6 +1,6 @@
 import type { Driver } from "../connection/driver.js";
 import { Link } from "../connection/link.js";
-import type { GuardOptions, Logger } from "../options.js";
+import type { GuardOptions, Logger, Telemetry } from "../options.js";
 import { Semaphore } from "../waiting.js";
 import { Backlog } from "./backlog.js";
 import { Barriers } from "./barriers.js";
@@ -16,6 +16,7 @@ const LOGGER: Logger = { info: toStandardError, warn: toStandardError, error: to
 export class Shared {
   readonly link: Link;
   readonly local: LocalCache | undefined;
+  readonly telemetry: Telemetry | undefined;
   readonly flights = new Flights();
   readonly nesting = new Nesting();
   readonly backlog: Backlog;
@@ -41,6 +42,7 @@ export class Shared {
       sentinelLogin,
       this.local,
     );
+    this.telemetry = options.telemetry;
     this.backlog = new Backlog(options.pendingWrites ?? 10_000, logger);
     this.writer = new Writer(this.link, this.backlog, this.flights, this.local);
     this.barriers = new Barriers(this.link, confirmations, confirmWait, confirmInterval);

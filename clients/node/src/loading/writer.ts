@@ -22,6 +22,8 @@ export function* inBatches<T>(items: T[], size = BATCH): Generator<T[]> {
 export class Writer {
   /** The last cache made for each prefix. */
   readonly tables = new Map<string, Table>();
+  /** The prefixes of stores, whose keys may have no other copy: a dropped write clears none. */
+  readonly stores = new Set<string>();
   #isRetrying = false;
 
   constructor(
@@ -30,6 +32,11 @@ export class Writer {
     private readonly flights: Flights,
     private readonly local: LocalCache | undefined,
   ) {}
+
+  /** Those of all this client's caches and stores. */
+  get prefixes(): string[] {
+    return [...this.tables.values()].flatMap(({ keys }) => keys.prefixes).concat(...this.stores);
+  }
 
   /** The first attempt. It reports a failure even when it keeps the write. */
   async write(write: Write, change: Change = {}, isRepeat = false): Promise<void> {
@@ -57,8 +64,7 @@ export class Writer {
       case "suspend":
         return reportLostAdds(write.table);
       case "clear": {
-        const known = [...this.tables.values()].flatMap(({ keys }) => keys.prefixes);
-        await clear(write.table, known);
+        await clear(write.table, this.prefixes);
         if (!isRepeat) this.#clearAgainWhenSettled(write.table);
       }
     }

@@ -69,3 +69,12 @@ export function needsOwnServers(steps: Step[]): boolean {
       ) || needsOwnServers(it.steps ?? []),
   );
 }
+
+/** It has one client, and neither looks at a server nor sets its policy. */
+export function isForOneProcess({ on, policy, needs, steps }: Scenario): boolean {
+  const text = JSON.stringify(steps);
+  const needsServer =
+    /"do":"(redis|each|info|sent|time|warm)\b/.test(text) || needsOwnServers(steps);
+  const clients = text.match(/"do":"open \w+"/g)?.length;
+  return on.includes("single") && !policy && !needs && !needsServer && clients === 1;
+}

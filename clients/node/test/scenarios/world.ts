@@ -40,18 +40,18 @@ function shown(outcome: api.Outcome<string>): string {
 
 export class World {
   readonly #caches = new Map<string, { guard: api.Guard; cache: api.Cache<string> }>();
-  readonly #clients: [api.Guard, Client][] = [];
+  readonly #clients: [api.Guard, Client?][] = [];
   readonly #locks = new Map<string, api.Lock>();
 
   constructor(
-    private readonly driver: DriverName,
+    private readonly driver: DriverName | "memory",
     private readonly servers: Servers,
     private readonly db: Database,
   ) {}
 
   async close(): Promise<void> {
     for (const [guard] of this.#clients) guard.close();
-    for (const [, client] of this.#clients) await client.close();
+    for (const [, client] of this.#clients) await client?.close();
     this.db.resume();
   }
 
@@ -238,9 +238,12 @@ export class World {
   /** A Guard starts whether or not Redis is there. One that must not is checked. */
   async #connect(step: Step): Promise<api.Guard> {
     const { startInOutage, ...options } = camelKeys(step.client);
-    const client = await connect(this.driver, this.servers);
+    const client = this.driver === "memory" ? undefined : await connect(this.driver, this.servers);
     const logger = { info: quiet, warn: quiet, error: quiet };
-    const guard = new api.Guard(client.connection, { timeout: PATIENCE, logger, ...options });
+    const settings = { timeout: PATIENCE, logger, ...options };
+    const guard = client
+      ? new api.Guard(client.connection, settings)
+      : api.Guard.inMemory(settings);
     this.#clients.push([guard, client]);
     if (!startInOutage) await guard.check();
     return guard;
