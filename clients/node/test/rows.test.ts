@@ -99,6 +99,10 @@ describe("rows", { concurrency: true }, () => {
     const n = [-9007199254740993n, 9007199254740991, 0.12345678901234566];
     const row = { id: 1790000000000000123n, n, s: '"1790000000000000123' };
     assert.deepEqual(await orders.get(1, never), row);
+    for (let pad = 0; pad < 40; pad++) {
+      const text = `[${" ".repeat(pad)}1234,9007199254740993]`;
+      assert.deepEqual(api.json().decode(Buffer.from(text)), [1234, 9007199254740993n]);
+    }
     await orders.get(2, () => ({ id: row.id }));
     assert.equal(await servers.call("GET order:2"), '{"id":1790000000000000123}');
   });

@@ -34,6 +34,7 @@ export interface Client extends Base {
   connect(): Promise<unknown>;
   sendCommand(command: Command, options?: object): Promise<unknown>;
   subscribe(channel: string, hear: (message: unknown) => void, isBuffer: true): Promise<unknown>;
+  withCommandOptions(options: object): Client;
   duplicate(options: object): Client;
   ref(): void;
   unref(): void;
@@ -81,6 +82,8 @@ abstract class NodeRedis<C extends Base> {
 
 export class NodeRedisServer extends NodeRedis<Client> implements Driver {
   #selected?: number;
+  /** Merged once, these spare each hit version 6's own timer. Version 5 ignores them. */
+  readonly #forText = this.client.withCommandOptions({ ...OPTIONS, typeMapping: undefined });
 
   watch(events: DriverEvents): () => void {
     const lost = () => events.lost();
@@ -92,7 +95,8 @@ export class NodeRedisServer extends NodeRedis<Client> implements Driver {
   }
 
   send(_node: NodeName, command: Command, isText?: boolean): Promise<unknown> {
-    return this.isReady() ? this.client.sendCommand(command, optionsFor(isText)) : notConnected();
+    if (!this.isReady()) return notConnected();
+    return isText ? this.#forText.sendCommand(command) : this.client.sendCommand(command, OPTIONS);
   }
 
   async socketTo(_node: NodeName, isResp2?: boolean): Promise<Socket> {

@@ -5,9 +5,8 @@ import { types } from "node:util";
 import { Loss, type Step } from "./path.js";
 
 const MARK = "$guard";
-const QUOTED_MARK = `"${MARK}"`;
 /** The shortest integer that a number may fail to hold. */
-const MANY_DIGITS = /\d{16}/;
+const MANY_DIGITS = 16;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
 type Pairs = [unknown, unknown][];
@@ -77,9 +76,22 @@ export function stringify(row: unknown): string {
 
 /** An integer that a number cannot hold, whoever stored it, comes as a bigint. */
 export function parse(text: string): unknown {
-  if (MANY_DIGITS.test(text)) text = text.replace(STRING_OR_NUMBER, tagIfUnsafe);
+  if (hasManyDigits(text)) text = text.replace(STRING_OR_NUMBER, tagIfUnsafe);
   const value: unknown = JSON.parse(text);
-  return text.includes(QUOTED_MARK) ? revive(value) : value;
+  return text.includes(MARK) ? revive(value) : value;
+}
+
+/** Every hit pays for this, so it skips to where a run would end, and looks back from there. */
+function hasManyDigits(text: string): boolean {
+  for (let at = MANY_DIGITS - 1; at < text.length; at += MANY_DIGITS) {
+    const last = at;
+    while (isDigit(text.charCodeAt(at))) if (last - --at === MANY_DIGITS) return true;
+  }
+  return false;
+}
+
+function isDigit(code: number): boolean {
+  return code >= 48 && code <= 57;
 }
 
 function writeNumber(value: number): string {
@@ -98,7 +110,7 @@ function list(items: string[]): string {
 }
 
 function tagged(type: string, value: string): string {
-  return `{${QUOTED_MARK}:"${type}","value":${value}}`;
+  return `{"${MARK}":"${type}","value":${value}}`;
 }
 
 function tagIfUnsafe(token: string): string {
