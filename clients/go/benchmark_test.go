@@ -22,7 +22,7 @@ import (
 
 const (
 	benchKeys   = 10_000
-	benchRounds = 101
+	benchRounds = 401
 	readsARound = 256
 )
 

@@ -49,7 +49,7 @@ func TestAWaitOutlastsTheClientsReadTimeoutAndTakesNoneOfItsPool(t *testing.T) {
 	expectEqual(t, servers.Info("total_connections_received"), connections)
 }
 
-func TestTLSADatabaseAndTheManualsACLApplyToWaitersToo(t *testing.T) {
+func TestTLSADatabaseAndTheManualsACLApplyToPrivateConnectionsToo(t *testing.T) {
 	t.Parallel()
 	certificate, key := filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
 	check(t, exec.Command("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
@@ -68,7 +68,7 @@ func TestTLSADatabaseAndTheManualsACLApplyToWaitersToo(t *testing.T) {
 			CredentialsProvider: func() (string, string) { return "app", password },
 		})
 		t.Cleanup(func() { check(t, client.Close()) })
-		return redisguard.New(t.Context(), client, redisguard.Options{StartInOutage: true})
+		return redisguard.New(t.Context(), client, redisguard.Options{StartInOutage: true, LocalCache: 10})
 	}
 	_, err = connect("wrong", roots)
 	expectError(t, err, redisguard.ErrRejected)
@@ -79,9 +79,13 @@ func TestTLSADatabaseAndTheManualsACLApplyToWaitersToo(t *testing.T) {
 	check(t, err)
 	defer guard.Close()
 	orders := newCache(t, guard, textOptions{Filter: "orders"})
-	readAfterWaiting(t, &servertest.Topology{Primaries: []*servertest.Server{server}}, orders, 1, func() {})
+	servers := &servertest.Topology{Primaries: []*servertest.Server{server}}
+	readAfterWaiting(t, servers, orders, 1, func() {})
 	check(t, orders.Invalidate(t.Context(), 1))
 	expectStatus(t, orders, 1, redisguard.Loaded)
+	keepLocally(t, servers, func() { awaitText(t, orders, "v1") })
+	server.Expect(t, `SET order:1 "second"`, "OK")
+	awaitText(t, orders, "second")
 	expectError(t, orders.Clear(t.Context()), redisguard.ErrRejected)
 }
 

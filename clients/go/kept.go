@@ -2,15 +2,13 @@ package redisguard
 
 import "context"
 
-// This file is how reads use the local cache.
-
 // usesLocal is false for a read that must be fresh.
 func (v view) usesLocal() bool { return v.guard.local != nil && !v.isFresh && v.maxStaleness == "" }
 
 // mayKeep is false for "no such row" on a cache that may be followed: what is kept is older than the read.
 func (v view) mayKeep(e *entry) bool { return e != nil && !v.isDated(e.status.saysNoRow()) }
 
-// kept answers an item from the local cache, if it can.
+// kept answers a read from the local cache, if it can.
 func (c *Cache[K, V]) kept(ctx context.Context, id string) (result Result[V], ok bool) {
 	if !c.usesLocal() {
 		return result, false

@@ -10,8 +10,8 @@ import "context"
 type Observer interface {
 	// Read is for one call of Get, GetMany or their like. There is a Status for each id, or none if it failed.
 	Read(ctx context.Context, cache string) (inner context.Context, end func(statuses []Status, hasFailed bool))
-	// Load is for one call of a loader. There is Loaded or Null for each id, or none if it failed.
-	Load(ctx context.Context, cache string) (inner context.Context, end func(statuses []Status, hasFailed bool))
+	// Load is for one call of a loader.
+	Load(ctx context.Context, cache string) (inner context.Context, end func(hasFailed bool))
 }
 
 // observed tells the observer of a read, even of one that panics.
@@ -30,15 +30,9 @@ func observed[V any](ctx context.Context, t *table, read func(context.Context) (
 // observedRows calls the loader.
 func (t *table) observedRows(ctx context.Context, source loader, items []*item) (rows []row, err error) {
 	if observer := t.guard.options.Observer; observer != nil {
-		var end func([]Status, bool)
+		var end func(bool)
 		ctx, end = observer.Load(ctx, t.keys.Prefix)
-		defer func() {
-			statuses := make([]Status, len(rows))
-			for i := range rows {
-				statuses[i] = rows[i].outcome.status
-			}
-			end(statuses, rows == nil)
-		}()
+		defer func() { end(rows == nil) }()
 	}
 	return source.rows(ctx, items)
 }

@@ -77,11 +77,11 @@ func (o *observer) Read(ctx context.Context, cache string) (context.Context, fun
 	}
 }
 
-func (o *observer) Load(ctx context.Context, cache string) (context.Context, func([]redisguard.Status, bool)) {
+func (o *observer) Load(ctx context.Context, cache string) (context.Context, func(bool)) {
 	ctx, span := o.tracer.Start(ctx, "redis.guard.load", trace.WithAttributes(cacheKey.String(cache)))
 	start := time.Now()
-	return ctx, func(statuses []redisguard.Status, hasFailed bool) {
-		outcome := outcomeOf(statuses, hasFailed)
+	return ctx, func(hasFailed bool) {
+		outcome := outcomeOf([]redisguard.Status{redisguard.Loaded}, hasFailed)
 		o.loads.Record(ctx, time.Since(start).Seconds(), labels(cache, outcome))
 		end(span, outcome)
 	}

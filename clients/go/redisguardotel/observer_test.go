@@ -59,7 +59,7 @@ func TestReadsAndLoadsGiveSpansAndMetricsWithNoIdsOrValues(t *testing.T) {
 	for _, span := range ended {
 		got = append(got, fmt.Sprint(span.Name(), " ", spell(attribute.NewSet(span.Attributes()...)), " ", span.Status(), span.Events()))
 	}
-	for span := range strings.SplitSeq("load loaded,read loaded,read hit,read hit,load null,read mixed,load error,read error,load error,read error", ",") {
+	for span := range strings.SplitSeq("load loaded,read loaded,read hit,read hit,load loaded,read mixed,load error,read error,load error,read error", ",") {
 		name, outcome, _ := strings.Cut(span, " ")
 		status := map[bool]string{false: "Unset", true: "Error"}[outcome == "error"]
 		want = append(want, fmt.Sprintf("redis.guard.%s cache=order:,outcome=%s {%s } []", name, outcome, status))
@@ -88,7 +88,7 @@ func TestReadsAndLoadsGiveSpansAndMetricsWithNoIdsOrValues(t *testing.T) {
 	}
 	const reads, loads = "redis.guard.reads cache=order:,outcome=", "redis.guard.loads s cache=order:,outcome="
 	if !maps.Equal(counts, map[string]int{
-		reads + "loaded": 1, reads + "hit": 3, reads + "null": 2, reads + "error": 2, loads + "loaded": 1, loads + "null": 1, loads + "error": 2,
+		reads + "loaded": 1, reads + "hit": 3, reads + "null": 2, reads + "error": 2, loads + "loaded": 2, loads + "error": 2,
 	}) {
 		t.Errorf("got %v", counts)
 	}

@@ -163,19 +163,18 @@ func (l *Link) track(node *redis.Client, result chan<- error) {
 	if result != nil {
 		result <- err
 	}
+	pause := heartbeat / 4
 	switch {
 	case err == nil:
 		l.watchTracked(t, address, standing)
 		t.drop()
 		_ = t.socket.Close() // It may be broken already.
 		l.suspect()
-		Sleep(l.Life, firstRetry)
-	case errors.Is(err, ErrRejected):
+	case errors.Is(err, ErrRejected) && result == nil:
 		l.Log.Warn("redisguard: a server does not track keys, so its answers are not kept locally", "error", err)
-		Sleep(l.Life, 10*heartbeat)
-	default:
-		Sleep(l.Life, heartbeat/4)
+		pause = 10 * heartbeat
 	}
+	Sleep(l.Life, pause)
 	l.tracking.mu.Lock()
 	defer l.tracking.mu.Unlock()
 	delete(l.tracking.byAddress, address)
