@@ -58,8 +58,8 @@ func (r *read) keepAnswers(items []*item, areAnswered bool) {
 		var e *entry
 		if areAnswered && it.answer.verdict != unguarded {
 			local.forgetUnless(it.key, &it.answer.outcome)
-			if it.way != nil {
-				e = local.entryOf(&it.answer, it.way)
+			if it.place.Way != nil {
+				e = local.entryOf(&it.answer, it.place)
 			}
 		}
 		if !r.mayKeep(e) {

@@ -19,7 +19,7 @@ type localCache struct {
 	clearings, tagInvalidations atomic.Uint64
 
 	mu sync.Mutex
-	// An invalidation takes the ticket away, so that the reply which it overtook is not kept.
+	// A write takes the ticket away, so that the reply which it overtook is not kept.
 	tickets map[string]*ticket
 }
 
@@ -28,6 +28,8 @@ type ticket struct {
 	key                         string
 	askedAt                     time.Time
 	clearings, tagInvalidations uint64
+	// invalidated is the place of the key's last invalidation since then.
+	invalidated link.Place
 }
 
 type entry struct {
@@ -35,8 +37,8 @@ type entry struct {
 	status   Status // Hit, Null or Absent
 	stored   string
 	isTagged bool
-	// way is nil for a row that was loaded in an outage.
-	way                *link.Tracked
+	// Place is zero for a row that was loaded in an outage.
+	link.Place
 	recheckAfter, life time.Duration
 	// decoded is a *V that no caller gets, to copy from.
 	decoded atomic.Pointer[any]
@@ -62,7 +64,7 @@ func (l *localCache) isVisible(e *entry) bool {
 // get returns an entry that is as good as Redis's answer, or nil.
 func (l *localCache) get(key string) *entry {
 	e, ok := l.entries.GetIfPresent(key)
-	if ok && e.way != nil && e.way.LostAt() == nil && l.isVisible(e) && time.Since(e.askedAt) < e.recheckAfter {
+	if ok && e.Way != nil && e.Way.LostAt() == nil && l.isVisible(e) && time.Since(e.askedAt) < e.recheckAfter {
 		return e
 	}
 	return nil
@@ -81,7 +83,7 @@ func (l *localCache) getInOutage(key string) *entry {
 	if time.Since(e.askedAt)-grace >= e.life {
 		return nil
 	}
-	if e.way != nil && e.way.LostAt() != nil && time.Since(*e.way.LostAt()) >= l.outageServing {
+	if e.Way != nil && e.Way.LostAt() != nil && time.Since(*e.Way.LostAt()) >= l.outageServing {
 		return nil
 	}
 	return e
@@ -90,7 +92,7 @@ func (l *localCache) getInOutage(key string) *entry {
 func (l *localCache) begin(key string) *ticket {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	t := &ticket{key, time.Now(), l.clearings.Load(), l.tagInvalidations.Load()}
+	t := &ticket{key: key, askedAt: time.Now(), clearings: l.clearings.Load(), tagInvalidations: l.tagInvalidations.Load()}
 	l.tickets[key] = t
 	return t
 }
@@ -104,15 +106,16 @@ func (l *localCache) end(t *ticket, e *entry) {
 		return
 	}
 	delete(l.tickets, t.key)
-	if e != nil {
+	// An invalidation ahead of the reply on its own connection is of a change that the reply has seen.
+	if e != nil && (t.invalidated.Way == nil || t.invalidated.Way == e.Way && t.invalidated.Number < e.Number) {
 		e.ticket = *t
 		l.entries.Set(t.key, e)
 	}
 }
 
 // entryOf returns nil for an answer of a kind that is not kept.
-func (l *localCache) entryOf(a *answer, way *link.Tracked) *entry {
-	e := &entry{status: a.outcome.status, stored: a.outcome.stored, isTagged: a.isTagged, way: way, recheckAfter: a.time, life: a.time}
+func (l *localCache) entryOf(a *answer, place link.Place) *entry {
+	e := &entry{status: a.outcome.status, stored: a.outcome.stored, isTagged: a.isTagged, Place: place, recheckAfter: a.time, life: a.time}
 	switch e.status {
 	case Hit:
 		// Asking again half-way lets a read land in the server's early-refresh window.
@@ -133,8 +136,20 @@ func (l *localCache) forgetUnless(key string, o *outcome) {
 	}
 }
 
-// Forget implements link.Listener.
-func (l *localCache) Forget(key string) {
+// Invalidate implements link.Listener.
+func (l *localCache) Invalidate(key string, at link.Place) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if t := l.tickets[key]; t != nil && (t.invalidated.Way == nil || t.invalidated.Way == at.Way) {
+		t.invalidated = at
+	} else {
+		delete(l.tickets, key)
+	}
+	l.entries.Invalidate(key)
+}
+
+// forget is for this process's own write.
+func (l *localCache) forget(key string) {
 	if l != nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()

@@ -29,7 +29,7 @@ type question struct {
 	caller     string
 	gate       string
 	markAge    time.Duration
-	way        *link.Tracked // that tracks the last reply, if one does
+	place      link.Place // of the last reply, if it is tracked
 }
 
 // pose starts an item's question afresh.
@@ -71,9 +71,9 @@ func (v view) send(ctx context.Context, commands []link.Command, items []*item) 
 	if !v.usesLocal() {
 		return v.guard.link.Send(ctx, commands, giveBackUnseen)
 	}
-	replies, ways := v.guard.link.SendTracked(ctx, commands, giveBackUnseen)
+	replies, places := v.guard.link.SendTracked(ctx, commands, giveBackUnseen)
 	for i, it := range items {
-		it.way = ways[i]
+		it.place = places[i]
 	}
 	return replies
 }

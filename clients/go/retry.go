@@ -31,7 +31,7 @@ func (g *Guard) forget(w write) {
 	case rowWrite:
 		for _, prefix := range w.table.keys.Prefixes() {
 			key := w.table.keys.KeyUnder(prefix, w.name)
-			g.local.Forget(key)
+			g.local.forget(key)
 			g.flights.detach(key)
 		}
 	// No reply names its tags, and a load has none until it ends.

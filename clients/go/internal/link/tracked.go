@@ -23,8 +23,20 @@ type Tracked struct {
 
 	mu      sync.Mutex
 	unsent  []byte
-	awaited []chan Reply
+	awaited []chan arrival
 	lastKey string
+}
+
+// Place is where a reply or an invalidation came. It is zero for a reply that nothing tracks.
+type Place struct {
+	Way *Tracked
+	// Number grows with each message on that connection.
+	Number uint64
+}
+
+type arrival struct {
+	Reply
+	number uint64
 }
 
 // handshake is a socket that the driver may use, but not close.
@@ -71,18 +83,18 @@ func (t *Tracked) drop() {
 	}
 	close(t.lost)
 	for _, reply := range t.awaited {
-		reply <- Reply{Err: net.ErrClosed}
+		reply <- arrival{Reply: Reply{Err: net.ErrClosed}}
 	}
 	t.awaited, t.unsent = nil, nil
 }
 
 // send takes a command of strings. It never blocks, and exactly one reply comes.
-func (t *Tracked) send(command Command) <-chan Reply {
-	reply := make(chan Reply, 1)
+func (t *Tracked) send(command Command) <-chan arrival {
+	reply := make(chan arrival, 1)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.LostAt() != nil {
-		reply <- Reply{Err: net.ErrClosed}
+		reply <- arrival{Reply: Reply{Err: net.ErrClosed}}
 		return reply
 	}
 	t.unsent, t.awaited = resp.Append(t.unsent, []any(command)), append(t.awaited, reply)
@@ -115,23 +127,24 @@ func (t *Tracked) write() {
 
 func (t *Tracked) read(listener Listener) {
 	defer t.drop()
-	for reader := bufio.NewReaderSize(t.socket, 32<<10); ; {
+	reader := bufio.NewReaderSize(t.socket, 32<<10)
+	for number := uint64(1); ; number++ {
 		message, err := resp.Read(reader)
 		if err != nil {
 			return
 		}
 		switch it := message.(type) {
 		case resp.Push:
-			report(it, listener)
+			report(it, Place{t, number}, listener)
 		case resp.Error:
-			t.answer(Reply{Err: it})
+			t.answer(arrival{Reply{Err: it}, number})
 		default:
-			t.answer(Reply{Value: it})
+			t.answer(arrival{Reply{Value: it}, number})
 		}
 	}
 }
 
-func (t *Tracked) answer(reply Reply) {
+func (t *Tracked) answer(reply arrival) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.awaited) > 0 {
@@ -140,7 +153,7 @@ func (t *Tracked) answer(reply Reply) {
 	}
 }
 
-func report(push resp.Push, listener Listener) {
+func report(push resp.Push, at Place, listener Listener) {
 	if len(push) < 2 || push[0] != "invalidate" {
 		return
 	}
@@ -150,6 +163,6 @@ func report(push resp.Push, listener Listener) {
 	}
 	for _, key := range keys {
 		name, _ := key.(string)
-		listener.Forget(name)
+		listener.Invalidate(name, at)
 	}
 }

@@ -16,7 +16,7 @@ import (
 
 // Listener keeps what Redis has answered on tracked connections.
 type Listener interface {
-	Forget(key string)
+	Invalidate(key string, at Place)
 	ForgetAll()
 }
 
@@ -31,74 +31,74 @@ type tracking struct {
 
 var errReplica = errors.New("the server is a replica")
 
-// SendTracked is Send for reads whose answers are to be kept. Each reply comes with the connection that
-// tracks it. That is nil for one that had to go through the application's client.
-func (l *Link) SendTracked(ctx context.Context, commands []Command, late Late) ([]Reply, []*Tracked) {
-	replies, ways := make([]Reply, len(commands)), make([]*Tracked, len(commands))
+// SendTracked is Send for reads whose answers are to be kept. Each reply comes with its place, which is
+// zero for one that had to go through the application's client.
+func (l *Link) SendTracked(ctx context.Context, commands []Command, late Late) ([]Reply, []Place) {
+	replies, places := make([]Reply, len(commands)), make([]Place, len(commands))
 	for from := 0; from < len(commands); from += longestPipeline {
 		to := min(from+longestPipeline, len(commands))
-		l.tryTracked(ctx, commands[from:to], replies[from:to], ways[from:to], late)
+		l.tryTracked(ctx, commands[from:to], replies[from:to], places[from:to], late)
 	}
 	var rest []Command
-	for i, way := range ways {
-		if way == nil {
+	for i, place := range places {
+		if place.Way == nil {
 			rest = append(rest, commands[i])
 		}
 	}
 	others := l.Send(ctx, rest, late)
-	for i, way := range ways {
-		if way == nil {
+	for i, place := range places {
+		if place.Way == nil {
 			replies[i], others = others[0], others[1:]
 		}
 	}
-	return replies, ways
+	return replies, places
 }
 
-// tryTracked leaves a way nil if its command is still to be sent.
-func (l *Link) tryTracked(caller context.Context, commands []Command, replies []Reply, ways []*Tracked, late Late) {
+// tryTracked leaves a place zero if its command is still to be sent.
+func (l *Link) tryTracked(caller context.Context, commands []Command, replies []Reply, places []Place, late Late) {
 	if l.fault.Load() != nil || caller.Err() != nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(caller, l.Timeout)
 	defer cancel()
-	coming := make([]<-chan Reply, len(commands))
+	coming := make([]<-chan arrival, len(commands))
 	for i, command := range commands {
 		key, _ := command[1].(string)
 		if node, err := l.nodeFor(ctx, key); err != nil {
 			break
-		} else if ways[i] = l.trackedTo(node); ways[i] != nil {
-			coming[i] = ways[i].send(command)
+		} else if way := l.trackedTo(node); way != nil {
+			places[i].Way, coming[i] = way, way.send(command)
 		}
 	}
-	for i, way := range ways {
-		if way == nil {
+	for i, place := range places {
+		if place.Way == nil {
 			continue
 		}
 		reply, hasCome := await(ctx, coming[i])
 		code := Code(reply.Err)
 		switch {
 		case !hasCome && HasEnded(caller) != nil:
-			l.Go(func() { late(l, commands[i], <-coming[i]) })
+			l.Go(func() { late(l, commands[i], (<-coming[i]).Reply) })
 		case !hasCome || code == "READONLY":
-			way.drop()
+			place.Way.drop()
 		}
 		// The driver follows redirections, and may know of a newer primary.
 		if reply.Err == net.ErrClosed || code == "MOVED" || code == "ASK" || code == "READONLY" {
-			ways[i] = nil
+			places[i].Way = nil
 		} else if reply.Err != nil {
 			reply.Err = l.conclude(caller, commands[i], reply.Err)
 		}
-		replies[i] = reply
+		replies[i], places[i].Number = reply.Reply, reply.number
 	}
 }
 
 // await prefers a reply that has come to a context that has ended. A loss by then leaves no time to try again.
-func await(ctx context.Context, coming <-chan Reply) (reply Reply, hasCome bool) {
+func await(ctx context.Context, coming <-chan arrival) (reply arrival, hasCome bool) {
 	select {
 	case reply = <-coming:
 	case <-ctx.Done():
 		if len(coming) == 0 {
-			return Reply{Err: errSilent}, false
+			return arrival{Reply: Reply{Err: errSilent}}, false
 		}
 		reply = <-coming
 	}
@@ -228,7 +228,7 @@ func (l *Link) isRoutedAway(t *Tracked, address string) bool {
 func (l *Link) standingOf(t *Tracked) (string, error) {
 	ctx, cancel := context.WithTimeout(l.Life, l.Timeout)
 	defer cancel()
-	coming := []<-chan Reply{t.send(Command{"HELLO"})}
+	coming := []<-chan arrival{t.send(Command{"HELLO"})}
 	if l.cluster != nil {
 		coming = append(coming, t.send(Command{"CLUSTER", "INFO"}), t.send(clusterNodes))
 	}
