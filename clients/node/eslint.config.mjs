@@ -4,7 +4,7 @@ import ts from "typescript-eslint";
 const TYPED = ["**/*.ts", "**/*.mts"];
 
 export default [
-  { ignores: ["dist", "build", "eslint.config.mjs"] },
+  { ignores: ["dist", "build", "eslint.config.mjs", "frameworks/types.mts"] },
   js.configs.recommended,
   {
     files: ["frameworks/*.js"],

@@ -1,5 +1,4 @@
 import { checkFilterSize, checkKnown, checkStaleness, checkTime, ensure } from "./checks.js";
-import { isBareValue } from "./commands/answer.js";
 import { KeySpace, spell } from "./commands/keys.js";
 import { Build } from "./commands/rebuild.js";
 import type { Table } from "./commands/table.js";
@@ -175,20 +174,20 @@ export class Cache<T> {
         reader.count(kept.outcome);
         return Promise.resolve(end(kept.outcome));
       }
-      const isUsual = !local && maxStaleness !== 0 && backlog.isEmpty && !nesting.current;
+      const isUsual = maxStaleness !== 0 && backlog.isEmpty && !nesting.current;
       if (!isUsual || flights.find(question, reader.loadLimit)) {
         return abortable(this.#asBatch(id, load, options).then(end), options.signal);
       }
-      const sent = reader.asker.begin(question);
+      const sent = reader.begin(question);
       const flight = new Flight(question.key, question.caller);
       flights.add(question, flight);
       const goOn = () => this.#asBatch(id, load, options, { question, flight, sent }).then(end);
       const read = sent.then((reply) => {
-        if (!isBareValue(reply)) return goOn();
-        const value = reader.decode(reply);
+        const stored = reader.takeHit(question, reply);
+        const value = stored === undefined ? UNDECODABLE : reader.decode(stored);
         if (value === UNDECODABLE) return goOn();
         const outcome = { status: "HIT", value } as const;
-        flight.land({ outcome, stored: reply, isOutdated: maxStaleness !== undefined });
+        flight.land({ outcome, stored, isOutdated: maxStaleness !== undefined });
         reader.counts.hit++;
         return end(outcome);
       }, goOn);

@@ -27,7 +27,7 @@ export interface StoreOptions extends Pick<
 /** What Keyv stores. */
 interface Envelope<T> {
   value?: T;
-  expires?: number | null;
+  expires?: number;
 }
 
 const CODEC = json<Envelope<unknown>>();

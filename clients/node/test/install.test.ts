@@ -26,6 +26,8 @@ const COMMON_JS = `
     const users = new Guard(redis, { timeout: 60000 }).cache("user:");
     const reads = [await users.read(1, () => "Ada"), await users.read(1, () => "Bob")];
     const isOneCopy = (await import("redis-guard")).RefusedError === RefusedError;
+    const { keyvOptions } = await import("redis-guard/keyv");
+    await keyvOptions(new Guard(redis, { timeout: 60000 })).store.set("a", "b");
     console.log(reads.map((it) => it.status + " " + it.value).join(), isOneCopy);
     await redis.close();
   })();

@@ -53,6 +53,22 @@ describe("values", { concurrency: true }, () => {
     ]);
   });
 
+  test("keys that end alike share no read but their own, before and after a write", async () => {
+    const orders = api.Guard.inMemory().cache<string>("order:", { maxWait: 0 });
+    const ids = ["a:details", "b:details", "c:details"];
+    const query = gate();
+    const readAll = (age: string) =>
+      ids.map((id) => orders.get(id, () => query.opened.then(() => `${age} ${id[0]}`)));
+    const [first, second] = [readAll("old"), readAll("unused")];
+    await eventually("they load", () => orders.counts.loads === 3);
+    await orders.invalidateMany(ids.slice(0, 2));
+    const third = readAll("new");
+    query.open();
+    const rows = await Promise.all([...first, ...second, ...third]);
+    // The second reads of a and b began after loads that were then overtaken.
+    assert.equal(rows.join(), "old a,old b,old c,new a,new b,old c,new a,new b,old c");
+  });
+
   test("a stored row that fails its schema is loaded again", async (t) => {
     const { servers, open } = await setUp(t, "single", "ioredis");
     const codec = api.json((value) => (typeof value === "number" ? value : assert.fail()));

@@ -110,7 +110,8 @@ export class Asker {
 
   #send(question: Question, gate?: Gate): Promise<unknown> {
     const { tracked } = question;
-    const options = tracked ? { ...this.#options, tracked } : this.#options;
+    const { onLate, isText } = this.#options;
+    const options = tracked ? { onLate, isText, tracked } : this.#options;
     return this.table.link.call(this.#command(question, gate), options);
   }
 

@@ -61,7 +61,7 @@ export interface Sentinels {
 export interface Socket {
   connect(): Promise<unknown>;
   isOpen(): boolean;
-  send(command: Command): Promise<unknown>;
+  send(command: Command, isText?: boolean): Promise<unknown>;
   subscribe(channel: string, hear: (message: unknown) => void): Promise<unknown>;
   onClose(task: () => void): void;
   holdProcess(isHeld: boolean): void;

@@ -1,5 +1,5 @@
 import { ignore, TIMED_OUT, within } from "../waiting.js";
-import type { Command, Socket } from "./driver.js";
+import { type Command, notConnected, type Socket } from "./driver.js";
 import { codeOf } from "./failures.js";
 
 /** A connection of our own. It holds the process open only while it owes a reply. */
@@ -27,6 +27,11 @@ export class Line {
   /** `wait` is how long the server may block the command. */
   call(command: Command, wait = 0): Promise<unknown> {
     return this.#use((socket) => socket.send(command), wait);
+  }
+
+  /** For a caller with a timer of its own, once the line is connected. It holds no process open. */
+  sendNow(command: Command, isText?: boolean): Promise<unknown> {
+    return this.#socket?.send(command, isText) ?? notConnected();
   }
 
   subscribe(channel: string, hear: (message: unknown) => void): Promise<unknown> {

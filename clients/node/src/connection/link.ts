@@ -156,7 +156,7 @@ export class Link {
         // Our own timer ends it, which allows for a stalled event loop.
         sent = line.call(command, Infinity);
       } else if (options?.tracked && this.tracking) {
-        sent = this.tracking.send(node, command, options.tracked);
+        sent = this.tracking.send(node, command, options.tracked, options.isText);
       } else {
         sent = this.driver.send(node, command, options?.isText);
       }

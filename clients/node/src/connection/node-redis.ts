@@ -82,8 +82,7 @@ abstract class NodeRedis<C extends Base> {
 
 export class NodeRedisServer extends NodeRedis<Client> implements Driver {
   #selected?: number;
-  /** Merged once, these spare each hit version 6's own timer. Version 5 ignores them. */
-  readonly #forText = this.client.withCommandOptions({ ...OPTIONS, typeMapping: undefined });
+  readonly #send = senderOf(this.client);
 
   watch(events: DriverEvents): () => void {
     const lost = () => events.lost();
@@ -95,8 +94,7 @@ export class NodeRedisServer extends NodeRedis<Client> implements Driver {
   }
 
   send(_node: NodeName, command: Command, isText?: boolean): Promise<unknown> {
-    if (!this.isReady()) return notConnected();
-    return isText ? this.#forText.sendCommand(command) : this.client.sendCommand(command, OPTIONS);
+    return this.isReady() ? this.#send(command, isText) : notConnected();
   }
 
   async socketTo(_node: NodeName, isResp2?: boolean): Promise<Socket> {
@@ -222,6 +220,13 @@ export class NodeRedisCluster extends NodeRedis<Cluster> implements Driver {
   }
 }
 
+function senderOf(client: Client): Socket["send"] {
+  // Merged once, these spare each hit version 6's own timer. Version 5 ignores them.
+  const forText = client.withCommandOptions({ ...OPTIONS, typeMapping: undefined });
+  return (command, isText) =>
+    isText ? forText.sendCommand(command) : client.sendCommand(command, OPTIONS);
+}
+
 function socketLike(model: Client, options: object = {}, address?: object): Socket {
   const client = model.duplicate({
     // The model's options have what its URL said.
@@ -237,7 +242,7 @@ function socketLike(model: Client, options: object = {}, address?: object): Sock
   return {
     connect: () => client.connect(),
     isOpen: () => client.isReady === true,
-    send: (command) => client.sendCommand(command, OPTIONS),
+    send: senderOf(client),
     subscribe: (channel, hear) => client.subscribe(channel, hear, true),
     onClose: (task) => void client.on("error", () => client.isReady || task()).on("end", task),
     holdProcess: (isHeld) => (isHeld ? client.ref() : client.unref()),

@@ -42,20 +42,18 @@ export class Tracking {
   ) {}
 
   /** While there is no tracking, the read goes on the application's connection. */
-  async send(node: NodeName, command: Command, tracked: Tracked): Promise<unknown> {
+  send(node: NodeName, command: Command, tracked: Tracked, isText?: boolean): Promise<unknown> {
     const tracker = this.#trackerOf(node);
-    if (tracker.starting) await tracker.starting;
-    if (tracker.isLive) {
-      try {
-        // The caller has a timer.
-        const reply = await tracker.reader.call(command, Infinity);
-        tracked.watch = tracker;
-        return reply;
-      } catch (error) {
+    const send = () => {
+      if (!tracker.isLive) return this.driver.send(node, command, isText);
+      tracked.watch = tracker;
+      return tracker.reader.sendNow(command, isText).catch((error: unknown) => {
         if (codeOf(error) !== "") throw error;
-      }
-    }
-    return this.driver.send(node, command);
+        tracked.watch = undefined;
+        return this.driver.send(node, command, isText);
+      });
+    };
+    return tracker.starting?.then(send) ?? send();
   }
 
   /** Resolves once the invalidations that this node has sent so far have been heard. */

@@ -4,7 +4,7 @@ import type { Stored } from "../codec.js";
 import type { Question } from "../commands/ask.js";
 import type { Outcome } from "../outcome.js";
 
-const FEWEST_TO_SWEEP = 256;
+const SLOTS = 256;
 
 export interface Landing {
   /** Without one, the loader failed with `error`. */
@@ -19,6 +19,8 @@ export interface Landing {
 export class Flight {
   readonly begun = performance.now();
   hasLanded = false;
+  route = "";
+  onLanding: (() => unknown) | undefined;
   #followers?: ((landing?: Landing) => void)[];
 
   constructor(
@@ -29,6 +31,7 @@ export class Flight {
   /** With no landing, the followers try for themselves. Only the first call counts. */
   land(landing?: Landing): void {
     this.hasLanded = true;
+    this.onLanding?.();
     this.#followers?.splice(0).forEach((tell) => tell(landing));
   }
 
@@ -46,34 +49,54 @@ export class Flight {
   }
 }
 
-/** Landed flights are swept out now and then: a Map that keeps emptying is rebuilt each time. */
+/**
+ * Most flights have a slot, by a cheap hash of the key's end, which the next takes over once they
+ * have landed. With a Map alone, which the others go to, a hit costs a tenth more.
+ */
 class FlightTable {
-  #flights = new Map<string, Flight>();
-  #sweepAt = FEWEST_TO_SWEEP;
+  readonly #slots = new Array<Flight | undefined>(SLOTS).fill(undefined);
+  readonly #others = new Map<string, Flight>();
 
   /** One that is older than `limit` may never land, and is not joined. */
-  find(key: string, limit: number): Flight | undefined {
-    const flight = this.#flights.get(key);
-    return flight?.hasLanded === false && performance.now() - flight.begun < limit
-      ? flight
-      : undefined;
+  find(route: string, limit: number): Flight | undefined {
+    let flight = this.#slots[slotOf(route)];
+    if (flight?.hasLanded !== false || flight.route !== route) {
+      flight = this.#others.size > 0 ? this.#others.get(route) : undefined;
+    }
+    return flight && performance.now() - flight.begun < limit ? flight : undefined;
   }
 
-  add(key: string, flight: Flight): void {
-    if (this.#flights.size >= this.#sweepAt) {
-      const flying = new Map<string, Flight>();
-      this.#flights.forEach((it, key) => it.hasLanded || flying.set(key, it));
-      this.#flights = flying;
-      this.#sweepAt = FEWEST_TO_SWEEP + 2 * flying.size;
+  add(route: string, flight: Flight): void {
+    const slot = slotOf(route);
+    const holder = this.#slots[slot];
+    flight.route = route;
+    if (holder?.hasLanded !== false || holder.route === route) {
+      this.#slots[slot] = flight;
+      if (this.#others.size > 0) this.#others.delete(route);
+    } else {
+      this.#others.set(route, flight);
+      flight.onLanding = () => this.#others.get(route) === flight && this.#others.delete(route);
     }
-    this.#flights.set(key, flight);
   }
 
   /** Takes out one flight, or all. */
-  detach(key?: string): void {
-    if (key === undefined) this.#flights.clear();
-    else this.#flights.delete(key);
+  detach(route?: string): void {
+    if (route === undefined) {
+      this.#slots.fill(undefined);
+      this.#others.clear();
+    } else {
+      if (this.#slots[slotOf(route)]?.route === route) this.#slots[slotOf(route)] = undefined;
+      this.#others.delete(route);
+    }
   }
+}
+
+function slotOf(route: string): number {
+  let hash = 0;
+  for (let at = Math.max(0, route.length - 6); at < route.length; at++) {
+    hash = (hash * 10 + route.charCodeAt(at)) | 0;
+  }
+  return hash & (SLOTS - 1);
 }
 
 /** Reads share a request only if they ask the same of it. */

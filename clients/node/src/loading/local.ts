@@ -121,7 +121,8 @@ export class LocalCache implements Invalidations {
 
   #put(ticket: Ticket, entry: Entry & { stored: Buffer | undefined }): void {
     if (this.#tickets.get(ticket.key) !== ticket) return;
-    this.#entries.set(ticket.key, { ...entry, stored: entry.stored && detached(entry.stored) });
+    (entry as Entry).stored = entry.stored && detached(entry.stored);
+    this.#entries.set(ticket.key, entry);
   }
 }
 

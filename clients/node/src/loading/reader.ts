@@ -1,7 +1,7 @@
 // One cache's reads of single keys: what Redis answers, less what this process must not serve.
 
 import { type Codec, json, type Stored, takesText } from "../codec.js";
-import { type Answer, saysNoRow, UNGUARDED } from "../commands/answer.js";
+import { type Answer, answerOf, isBareValue, saysNoRow, UNGUARDED } from "../commands/answer.js";
 import { Asker, type Question } from "../commands/ask.js";
 import type { Table } from "../commands/table.js";
 import { remove, type Row } from "../commands/writes.js";
@@ -115,6 +115,24 @@ export class Reader<T> {
     local?.keepForOutage(ticket, row);
   }
 
+  /** Sends a read's first command. `takeHit` or `ask` must follow. */
+  begin(question: Question): Promise<unknown> {
+    question.tracked = this.shared.local?.begin(question.key);
+    return this.asker.begin(question);
+  }
+
+  /** The value, if that reply is a hit with nothing more to do. The local cache keeps it. */
+  takeHit({ key, tracked }: Question, reply: unknown): Stored | undefined {
+    if (isBareValue(reply)) return reply;
+    const { local } = this.shared;
+    if (!local) return undefined;
+    const answer = answerOf(this.table, key, reply);
+    if (answer.status !== "HIT" || answer.lease || answer.isTagged) return undefined;
+    local.keep(tracked as Ticket, answer);
+    local.end(tracked as Ticket);
+    return answer.stored;
+  }
+
   async ask(led: Led): Promise<DecodedAnswer<T>> {
     const { backlog, link, local } = this.shared;
     const { question, sent } = led;
@@ -124,8 +142,9 @@ export class Reader<T> {
       return { status: "UNCONFIRMED", ms: 0 };
     }
     const shunsTagged = backlog.hasTags;
-    const ticket = (question.tracked = local?.begin(question.key));
-    const answer = await this.asker.ask(question, sent).catch((error: unknown) => {
+    const asked = sent ?? this.begin(question);
+    const ticket = question.tracked as Ticket | undefined;
+    const answer = await this.asker.ask(question, asked).catch((error: unknown) => {
       if (ticket) local?.end(ticket);
       throw error;
     });
