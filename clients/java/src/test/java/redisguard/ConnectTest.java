@@ -81,8 +81,7 @@ class ConnectTest extends Fixture {
   @Test
   void missingModuleOrServerIsNamed() throws IOException {
     Server bare = closing(Server.withoutModule(dir, ""));
-    assertFailsWith(
-        "has not loaded the guard module", () -> read(cache(patient(bare.url()), ORDERS), "1"));
+    assertFailsWith("has not loaded the guard module", () -> patient(bare.url()).connect());
     bare.kill();
     assertFailsWith("" + bare.port, () -> Guard.connect(bare.url()));
     assertEquals(0, db.queries.get());

@@ -108,6 +108,16 @@ class EntitiesTest extends Application {
     @CacheEvict("name")
     public void evictName(long id) {}
 
+    @CachePut("name")
+    public String refreshName(long id) {
+      return find(id).getName();
+    }
+
+    @CachePut("name")
+    public String forgetToSave(long id) {
+      return find(id).name = "unsaved";
+    }
+
     @Cacheable("pet")
     public Pet pet(long id) {
       Pet pet = entities.find(Pet.class, id);
@@ -217,6 +227,37 @@ class EntitiesTest extends Application {
           });
       eventually("the old name is gone", () -> owners.name(1).equals("new" + wait));
     }
+  }
+
+  @Test
+  void readOnlyTransactionFillsTheCacheUnlessItHasChangedAnEntity() {
+    begin("redis-guard.defaults.settle=5m");
+    var readOnly = new TransactionTemplate(app.getBean(PlatformTransactionManager.class));
+    readOnly.setReadOnly(true);
+    readOnly.executeWithoutResult(
+        status -> {
+          Owner owner = app.getBean(Rows.class).findById(1L).orElseThrow();
+          owners.name(2);
+          owner.name = "masked";
+          assertEquals("masked", owners.name(1));
+        });
+    assertEquals("string", redis.call("TYPE guard:name:2"));
+    assertEquals("old", owners.name(1));
+  }
+
+  @Test
+  void putOfAnEntityThatIsOldOrUnsavedOnlyEvicts() {
+    begin();
+    inRequest(
+        entities -> {
+          entities.find(Owner.class, 1L);
+          sql.update("UPDATE owner SET name = 'new'");
+          assertEquals("old", owners.refreshName(1));
+          return null;
+        });
+    assertEquals("new", owners.name(1));
+    inRequest(entities -> owners.forgetToSave(1));
+    assertEquals("new", owners.name(1));
   }
 
   @Test

@@ -34,7 +34,7 @@ public final class Errors {
       return new UnavailableException(message, error);
     }
     if (message.contains("ERR unknown command")) {
-      message = action + ": the server has not loaded the guard module (libredis_guard.so)";
+      message = action + ": " + ModuleVersion.MISSING;
     } else if (code.equals("MOVED")) {
       message += " (this server is part of a cluster: connect with Guard.cluster)";
     }

@@ -5,10 +5,13 @@ import java.util.List;
 import java.util.stream.Stream;
 import redisguard.GuardException;
 
-/** Refuses a module that is older than this client. HELLO tells, and needs no permission. */
+/** Refuses a module that is missing, or too old. HELLO tells, and needs no permission. */
 public final class ModuleVersion {
   /** 0.2.0, as the server numbers it. */
   private static final int OLDEST = 200;
+
+  static final String MISSING = "the server has not loaded the guard module (libredis_guard.so)";
+  private static final String NONE = "none";
 
   private ModuleVersion() {}
 
@@ -18,11 +21,10 @@ public final class ModuleVersion {
 
     TooOld(String version) {
       super(
-          "the server has redis-guard "
-              + version
-              + ", and this client needs "
-              + spell(OLDEST)
-              + " or later: upgrade the module first",
+          version.equals(NONE)
+              ? MISSING
+              : "the server has redis-guard %s, and this client needs %s or later: %s"
+                  .formatted(version, spell(OLDEST), "upgrade the module first"),
           null);
     }
   }
@@ -31,10 +33,13 @@ public final class ModuleVersion {
     return new Request("HELLO");
   }
 
-  /** Null unless the reply names an older module. A missing one shows at the first command. */
+  /** Null unless the reply names an older module, or lists the modules without it. */
   static String olderIn(List<Object> reply) {
     List<String> words = Request.words(reply);
     int at = Collections.indexOfSubList(words, List.of("name", "guard", "ver"));
+    if (at < 0 && words.contains("modules")) {
+      return NONE;
+    }
     return at >= 0 && reply.get(at + 3) instanceof Long number && number < OLDEST
         ? spell(number)
         : null;

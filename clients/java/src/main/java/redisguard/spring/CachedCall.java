@@ -72,6 +72,7 @@ final class CachedCall {
               ? reader.get(place.id, same -> load(index))
               : reader.getTagged(place.id, same -> describe(place, load(index)));
       place.cache.count(outcome.status(), hasRun);
+      place.cache.puts.add(hasRun ? 1 : 0);
       return hasRun ? row : outcome.value().orElse(null);
     } catch (LoadException e) {
       place.cache.misses.increment();

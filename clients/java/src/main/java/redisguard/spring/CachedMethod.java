@@ -11,12 +11,14 @@ import java.util.function.Predicate;
 import org.springframework.aop.support.AopUtils;
 import org.springframework.cache.interceptor.CacheableOperation;
 import org.springframework.core.ResolvableType;
+import org.springframework.util.ClassUtils;
 import redisguard.GuardedCache;
 import redisguard.LoadException;
 
 /** What is the same for every call of a method with cache annotations. */
 final class CachedMethod {
   final Returns returns;
+  final String name;
   private final Extras extras;
   private final Class<?> target;
   private final ResolvableType rowType;
@@ -26,6 +28,7 @@ final class CachedMethod {
     Method method = AopUtils.getMostSpecificMethod(declared, target);
     this.target = target;
     this.extras = extras.apply(method);
+    name = ClassUtils.getQualifiedMethodName(method, target);
     returns = Returns.of(method);
     rowType = returns.rowType(method, target);
   }

@@ -37,7 +37,8 @@ final class MethodWrites implements Writes {
   public void before() {
     each(CacheEvictOperation.class, step -> evictIf(isEarly(step), step, null));
     for (Step step : steps) {
-      if (mayStore && step.mayPut()) {
+      // A checkpoint says nothing of what was read before it.
+      if (mayStore && step.mayPut() && !Transactions.hasEarlierSnapshot(method.name)) {
         step.caches().forEach(cache -> checkpoints.computeIfAbsent(cache, SpringCache::checkpoint));
       }
     }

@@ -4,13 +4,9 @@ import static java.time.Duration.ofNanos;
 
 import jakarta.persistence.EntityManager;
 import java.time.Duration;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Consumer;
-import java.util.stream.Stream;
-import org.hibernate.engine.spi.EntityEntry;
-import org.hibernate.engine.spi.SessionImplementor;
 import org.springframework.beans.DirectFieldAccessor;
 import org.springframework.beans.factory.ListableBeanFactory;
 import org.springframework.orm.jpa.AbstractEntityManagerFactoryBean;
@@ -35,6 +31,9 @@ final class PersistenceContexts {
       Object others = new DirectFieldAccessor(factory).getPropertyValue("entityManagerInitializer");
       factory.setEntityManagerInitializer(
           others == null ? note : note.andThen((Consumer<EntityManager>) others));
+      if (HAS_HIBERNATE) {
+        Sessions.listenTo(factory.getNativeEntityManagerFactory());
+      }
     }
   }
 
@@ -71,40 +70,5 @@ final class PersistenceContexts {
             .map(holder -> ((EntityManagerHolder) holder).getEntityManager())
             .filter(EntityManager::isOpen)
             .toList();
-  }
-
-  /** Hibernate's own isDirty can cascade, and so write. */
-  private static final class Sessions {
-    static boolean isEmpty(EntityManager manager) {
-      return manager.getDelegate() instanceof SessionImplementor session
-          && session.getPersistenceContextInternal().getNumberOfManagedEntities() == 0;
-    }
-
-    static Stream<String> unsaved(EntityManager manager) {
-      List<String> names = new ArrayList<>();
-      if (manager.getDelegate() instanceof SessionImplementor session) {
-        var context = session.getPersistenceContextInternal();
-        for (var each : context.reentrantSafeEntityEntries()) {
-          if (isChanged(each.getKey(), each.getValue(), session)) {
-            names.add(each.getValue().getEntityName());
-          }
-        }
-        context.forEachCollectionEntry(
-            (collection, entry) -> {
-              if (collection.isDirty()) {
-                names.add(collection.getRole());
-              }
-            },
-            false);
-      }
-      return names.stream();
-    }
-
-    private static boolean isChanged(Object entity, EntityEntry entry, SessionImplementor session) {
-      var persister = entry.getPersister();
-      Object[] loaded = entry.getLoadedState();
-      return loaded != null
-          && persister.findDirty(persister.getValues(entity), loaded, entity, session) != null;
-    }
   }
 }

@@ -138,7 +138,7 @@ public class SpringCache implements Cache {
   }
 
   /** Whether the error only says that a value is not to be cached. Each reason is logged once. */
-  public boolean declines(GuardException error) {
+  public boolean declines(RuntimeException error) {
     if (!(NestedExceptionUtils.getMostSpecificCause(error) instanceof NotStorable why)) {
       return false;
     }
@@ -191,6 +191,7 @@ public class SpringCache implements Cache {
   /** A method's result. It evicts if the key was written since the checkpoint, or with none. */
   void putResult(GuardedCache<Object> view, String id, Object value, String checkpoint) {
     try {
+      Transactions.requireNothingUnsaved();
       putLater(
           view,
           id,
@@ -202,6 +203,9 @@ public class SpringCache implements Cache {
               write(() -> raw().replace(id, bytes, checkpoint));
             }
           });
+    } catch (NotStorable e) {
+      declines(e);
+      Transactions.evictAfterCommit(() -> remove(id));
     } catch (GuardException e) {
       if (!declines(e)) {
         throw e;
@@ -253,11 +257,8 @@ public class SpringCache implements Cache {
     }
   }
 
-  /** Null if there is none to be had, or this thread's snapshot is older than the settle window. */
+  /** Null if there is none to be had. */
   protected String checkpoint() {
-    if (isOld(Transactions.snapshot())) {
-      return null;
-    }
     try {
       return cache.checkpoint();
     } catch (GuardException e) {

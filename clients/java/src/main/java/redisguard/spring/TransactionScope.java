@@ -105,6 +105,12 @@ final class TransactionScope implements TransactionSynchronization, Transaction 
     return isDeferred;
   }
 
+  /** Spring names a transaction after the method that it was begun for. */
+  boolean beganWith(String method) {
+    return outer == null
+        && method.equals(TransactionSynchronizationManager.getCurrentTransactionName());
+  }
+
   boolean hasWritten() {
     return hasWritten || outer != null && outer.hasWritten();
   }

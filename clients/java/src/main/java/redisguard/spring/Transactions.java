@@ -81,7 +81,13 @@ public final class Transactions {
     return age == null ? current() : new WithEntities(current(), age, System.nanoTime());
   }
 
-  /** For a load that is to be shared. A transaction that can write saves its changes first. */
+  /** Whether a method that is called now may be given rows from before its call. */
+  static boolean hasEarlierSnapshot(String method) {
+    return HAS_JPA && PersistenceContexts.age() != null
+        || current() instanceof TransactionScope scope && !scope.beganWith(method);
+  }
+
+  /** For a row that is to be shared. A transaction that can write saves its changes first. */
   public static void requireNothingUnsaved() {
     Transaction transaction = current();
     if (HAS_JPA && (transaction == null || transaction.isReadOnly())) {

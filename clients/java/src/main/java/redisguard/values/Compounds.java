@@ -6,6 +6,7 @@ import static redisguard.values.Kind.ofOnePart;
 import static redisguard.values.Kind.parts;
 import static redisguard.values.Kind.singleton;
 
+import java.nio.charset.StandardCharsets;
 import java.sql.Time;
 import java.sql.Timestamp;
 import java.time.Instant;
@@ -18,18 +19,22 @@ import java.time.ZonedDateTime;
 import java.util.AbstractMap;
 import java.util.Arrays;
 import java.util.BitSet;
+import java.util.Calendar;
 import java.util.Comparator;
 import java.util.Date;
+import java.util.GregorianCalendar;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.OptionalDouble;
 import java.util.OptionalInt;
 import java.util.OptionalLong;
+import java.util.TimeZone;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.regex.Pattern;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 
@@ -65,6 +70,27 @@ final class Compounds {
           ofOnePart(new java.sql.Date(0), Date::getTime, java.sql.Date::new, MUTABLE),
           ofOnePart(new Time(0), Date::getTime, Time::new, MUTABLE),
           ofOnePart(new Timestamp(0), Timestamp::toInstant, Timestamp::from, MUTABLE),
+          of(
+              new GregorianCalendar(),
+              it ->
+                  parts(
+                      it.getTimeInMillis(),
+                      it.getTimeZone(),
+                      it.getFirstDayOfWeek(),
+                      it.getMinimalDaysInFirstWeek(),
+                      it.isLenient()),
+              Compounds::calendarOf,
+              MUTABLE),
+          ofOnePart(
+              TimeZone.getTimeZone("UTC"),
+              TimeZone::getID,
+              (String id) -> TimeZone.getTimeZone(id),
+              MUTABLE),
+          of(
+              Pattern.compile(""),
+              it -> parts(it.pattern(), it.flags()),
+              it -> Pattern.compile((String) it[0], (Integer) it[1])),
+          singleton(StandardCharsets.UTF_8),
           ofOnePart(new BitSet(), BitSet::toByteArray, BitSet::valueOf, MUTABLE),
           ofOnePart(new AtomicInteger(), AtomicInteger::get, AtomicInteger::new, MUTABLE),
           ofOnePart(new AtomicLong(), AtomicLong::get, AtomicLong::new, MUTABLE),
@@ -90,7 +116,17 @@ final class Compounds {
 
   private Compounds() {}
 
-  private static Object[] keyAndValue(Map.Entry<?, ?> entry) {
+  private static Object calendarOf(Object[] parts) {
+    return new Calendar.Builder()
+        .setCalendarType("gregory")
+        .setInstant((Long) parts[0])
+        .setTimeZone((TimeZone) parts[1])
+        .setWeekDefinition((Integer) parts[2], (Integer) parts[3])
+        .setLenient((Boolean) parts[4])
+        .build();
+  }
+
+  static Object[] keyAndValue(Map.Entry<?, ?> entry) {
     return parts(entry.getKey(), entry.getValue());
   }
 }

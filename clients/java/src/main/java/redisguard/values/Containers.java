@@ -106,6 +106,12 @@ final class Containers {
           view(it -> byIndex(new HashMap<>(), it).values()),
           view(it -> byIndex(new LinkedHashMap<>(), it).values()),
           view(it -> byIndex(new TreeMap<>(), it).values()),
+          view(it -> byKey(new HashMap<>(), it).keySet()),
+          view(it -> byKey(new LinkedHashMap<>(), it).keySet()),
+          view(it -> Items.fill(ConcurrentHashMap.newKeySet(), it)),
+          entry(HashMap::new),
+          entry(LinkedHashMap::new),
+          entry(() -> new TreeMap<>((one, other) -> 0)),
           wrapper((Collection<?>) List.of(), Collections::unmodifiableCollection),
           wrapper((List<?>) List.of(), Collections::unmodifiableList),
           wrapper((List<?>) new LinkedList<>(), Collections::unmodifiableList),
@@ -153,6 +159,13 @@ final class Containers {
     return of(make.apply(parts(0)), Items::of, make, MUTABLE);
   }
 
+  /** It comes back in a map of its own. */
+  private static Kind entry(Supplier<Map<Object, Object>> map) {
+    Function<Object[], Map.Entry<?, ?>> make =
+        it -> Items.fill(map.get(), it).entrySet().iterator().next();
+    return of(make.apply(parts(0, 0)), Compounds::keyAndValue, make::apply, MUTABLE);
+  }
+
   private static <T> Kind wrapper(T empty, Function<T, Object> wrap) {
     return ofOnePart(wrap.apply(empty), it -> (T) backing(it), wrap);
   }
@@ -197,6 +210,11 @@ final class Containers {
 
   private static Object mapOf(Object[] items) {
     return Map.copyOf(Items.fill(new LinkedHashMap<>(), items));
+  }
+
+  private static Map<Object, Object> byKey(Map<Object, Object> map, Object[] keys) {
+    Stream.of(keys).forEach(key -> map.put(key, true));
+    return map;
   }
 
   private static Map<Integer, Object> byIndex(Map<Integer, Object> map, Object[] values) {

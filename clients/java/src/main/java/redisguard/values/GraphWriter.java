@@ -39,6 +39,9 @@ final class GraphWriter {
   private int checkedWitnesses;
   private int depth;
 
+  /** How many have been written. Their hash codes differ from one JVM to the next. */
+  private int enums;
+
   /** The class of the first item of the collection whose comparator comes next. */
   private Class<?> itemClass = Object.class;
 
@@ -78,6 +81,7 @@ final class GraphWriter {
     } else if (value instanceof Enum<?> constant) {
       begin(Tags.ENUM, constant.getDeclaringClass());
       out.text(constant.name());
+      enums++;
     } else if (value instanceof Class<?> type && type.isEnum()) {
       begin(Tags.ENUM_CLASS, type);
     } else {
@@ -152,6 +156,7 @@ final class GraphWriter {
     isImmutable &= layout.isImmutable;
     unmade.set(index, layout.isRecord);
     begin(Tags.OBJECT, layout.type);
+    final int enumsBefore = enums;
     boolean isHibernates = Entities.isHibernates(layout.type);
     for (Field field : layout.fields) {
       try {
@@ -163,10 +168,23 @@ final class GraphWriter {
       }
     }
     unmade.clear(index);
+    if (enums > enumsBefore && layout.keepsHashes(value) && hashesEnum(value, layout)) {
+      throw new NotStorable("keeps a hash code that may come from an enum, and differ in each JVM");
+    }
     if (layout.hasItems) {
       checkKeys(value, layout.base == HashMap.class || layout.base == HashSet.class);
       nodes(Items.of(value));
     }
+  }
+
+  /** A map hashes its keys alone. */
+  private boolean hashesEnum(Object value, Layout layout) {
+    if (!layout.hasKeys) {
+      return true;
+    }
+    GraphWriter ofKeys = new GraphWriter(classes);
+    ofKeys.nodes(Items.keys(value).toArray());
+    return ofKeys.enums > 0;
   }
 
   /** A lambda cannot be copied, but may be a constant of a class nearby. */
@@ -184,7 +202,7 @@ final class GraphWriter {
             () ->
                 new NotStorable(
                     type.isHidden()
-                        ? "holds a lambda. Keep a comparator in a static final field"
+                        ? "holds a lambda. If it is a comparator, keep it in a static final field"
                         : "holds a " + type.getName() + ", which cannot be copied"));
   }
 

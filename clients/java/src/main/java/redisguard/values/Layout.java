@@ -16,6 +16,7 @@ import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.LinkedList;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
 import java.util.stream.Stream;
@@ -137,6 +138,23 @@ final class Layout {
       return found.trySetAccessible() ? found : null;
     } catch (ReflectiveOperationException e) {
       throw new IllegalStateException("cannot construct " + type.getName(), e);
+    }
+  }
+
+  /** In a field such as {@code hash}, or as the places in a table of its own. */
+  boolean keepsHashes(Object value) {
+    try {
+      for (Field field : isRecord ? new Field[0] : fields) {
+        if (hasKeys && field.getType().isArray()
+            || field.getType() == int.class
+                && field.getName().toLowerCase(Locale.ROOT).contains("hash")
+                && field.getInt(value) != 0) {
+          return true;
+        }
+      }
+      return false;
+    } catch (IllegalAccessException e) {
+      throw new IllegalStateException(e);
     }
   }
 

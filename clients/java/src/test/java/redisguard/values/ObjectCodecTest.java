@@ -11,18 +11,26 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import java.io.IOException;
 import java.io.Serializable;
 import java.math.BigDecimal;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.DayOfWeek;
 import java.util.ArrayList;
+import java.util.Calendar;
 import java.util.Comparator;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.Random;
 import java.util.Set;
+import java.util.TimeZone;
+import java.util.TreeMap;
 import java.util.TreeSet;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -54,6 +62,16 @@ class ObjectCodecTest {
   record Taxed(int cents) {
     Taxed {
       cents += 7;
+    }
+  }
+
+  static class Hashed {
+    final Object key;
+    final int hash;
+
+    Hashed(Object key) {
+      this.key = key;
+      hash = key.hashCode();
     }
   }
 
@@ -156,11 +174,30 @@ class ObjectCodecTest {
     for (int round = 0; round < 20; round++) {
       assertTrue(whyNot(new HashSet<>(List.of(new Coupon(), new Coupon()))).contains("order"));
     }
+    assertTrue(whyNot(new Hashed(List.of(DayOfWeek.MONDAY))).contains("differ in each JVM"));
     Object chain = "end";
     for (int link = 0; link < 100_000; link++) {
       chain = List.of(chain);
     }
     assertEquals("Coupon.note is nested more than 400 deep", whyNot(chain));
+  }
+
+  @Test
+  void viewsEntriesAndOldDatesAreCached() throws Exception {
+    List<Object> values = new ArrayList<>(List.of(StandardCharsets.UTF_8));
+    values.add(Calendar.getInstance(TimeZone.getTimeZone("Asia/Tokyo"), Locale.FRANCE));
+    Map<String, Integer> rows = Map.of("b", 1, "a", 2);
+    for (var map : List.of(new HashMap<>(rows), new LinkedHashMap<>(rows), new TreeMap<>(rows))) {
+      values.add(map instanceof TreeMap ? map : map.keySet());
+      values.addAll(map.entrySet());
+    }
+    for (Object value : values) {
+      assertEquals(value, copy(value));
+      assertEquals(value.getClass(), copy(value).getClass());
+    }
+    assertEquals("a".hashCode(), ((Hashed) copy(new Hashed("a"))).hash);
+    Pattern pattern = (Pattern) copy(Pattern.compile("a", Pattern.CASE_INSENSITIVE));
+    assertTrue(pattern.matcher("A").find());
   }
 
   @Test
