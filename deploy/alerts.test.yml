@@ -223,6 +223,20 @@ tests:
               summary: 'Filter orders could not grow, and lets more unknown ids through'
               description: Load it again with more capacity, within guard.filter-max-bytes and maxmemory.
 
+  - name: reads that go on failing fire, and a moment of it does not
+    interval: 15s
+    input_series:
+      - { series: 'guard_reads_failing{node="a"}', values: 1x20 }
+      - { series: 'guard_reads_failing{node="b"}', values: 0x6 1 1 0x12 }
+    alert_rule_test:
+      - alertname: GuardReadsFailing
+        eval_time: 2m30s
+        exp_alerts:
+          - exp_labels: { severity: critical, node: a }
+            exp_annotations:
+              summary: 'Reads of a get errors from Redis'
+              description: It refuses writes, or keys hold another type. The dashboard names the error, and redis-guard doctor its cause.
+
   - name: refusals add up, and an unknown id is none
     interval: 1m
     input_series:

@@ -131,6 +131,15 @@ groups:
           summary: 'Filter {{ $labels.filter }} could not grow, and lets more unknown ids through'
           description: Load it again with more capacity, within guard.filter-max-bytes and maxmemory.
 
+      - alert: GuardReadsFailing
+        expr: avg_over_time(guard_reads_failing[1m]) > 0.5
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Reads of {{ $labels.node }} get errors from Redis'
+          description: It refuses writes, or keys hold another type. The dashboard names the error, and redis-guard doctor its cause.
+
       - alert: GuardReadsRefused
         expr: |
           (

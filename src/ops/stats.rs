@@ -51,6 +51,7 @@ pub fn stats(ctx: &Context) -> String {
             let gauges = [
                 ("level".to_owned(), state.defence.level().into()),
                 ("breaker_open".to_owned(), is_breaker_open(cache, state)),
+                ("dry_run".to_owned(), state.policy.is_dry_run().into()),
             ];
             (
                 state.prefix.clone(),

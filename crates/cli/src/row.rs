@@ -56,21 +56,31 @@ impl RowArgs {
             Some(id) => self.bytes(id)?,
             None => id_in(&key, prefix).to_vec(),
         };
-        let shard = shard_of(&id, self.shards.map_or(1, usize::from));
-        if self.shards.is_some() {
+        let (filter, count) = self.filter_and_shards()?;
+        let shard = shard_of(&id, count.map_or(1, usize::from));
+        if count.is_some() {
             key = in_shard(&key, &id, shard)?;
         }
-        let shards = self.filter.as_ref().map(|name| Shards::new(name, self.shards)).transpose()?;
+        let shards = filter.map(|name| Shards::new(name, count)).transpose()?;
         Ok(Row { key, id, filter: shards.map(|shards| shards.keys().swap_remove(shard)) })
+    }
+
+    /// The page and `top` show all shards as `orders:64:{*}`.
+    fn filter_and_shards(&self) -> Result<(Option<&str>, Option<u16>)> {
+        let Some(typed) = self.filter.as_deref() else { return Ok((None, self.shards)) };
+        let Family { name, shards } = Family::of(typed.as_bytes());
+        if shards.is_none() || !typed.ends_with("{*}") {
+            return Ok((Some(typed), self.shards));
+        }
+        ensure!(self.shards.or(shards) == shards, "{} has other shards than --shards", word(typed));
+        Ok((typed.get(..name.len()), shards))
     }
 
     /// The whole filter, even if one shard's key was given.
     pub fn family(&self) -> Option<Family> {
-        let name = self.filter.as_ref()?.as_bytes();
-        Some(match self.shards {
-            None => Family::of(name),
-            shards => Family { name: name.to_vec(), shards },
-        })
+        let mut family = Family::of(self.filter.as_ref()?.as_bytes());
+        family.shards = family.shards.or(self.shards);
+        Some(family)
     }
 }
 

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+/// Ends a name that is not shown whole.
+pub const CUT: &str = "…";
+
 /// Escapes whatever could steer a terminal or is not UTF-8. Different names stay different.
 pub fn printable(name: impl AsRef<[u8]>) -> String {
     let chunks = name.as_ref().utf8_chunks();

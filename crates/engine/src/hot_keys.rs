@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 const SETS: usize = 512;
 const WAYS: usize = 4;
 /// Longer names are reported cut to this many bytes.
-const NAME_BYTES: usize = 255;
+pub const NAME_BYTES: usize = 255;
 const WIDEST_GAP: u64 = 64;
 /// The gap between samples widens by one for each so many reads in a second.
 const READS_PER_WIDENING: u64 = 4096;

@@ -16,10 +16,29 @@ function axisTop(peak) {
   return [3, 6, 9, 15].map((step) => step * unit).find((top) => top >= peak) ?? 30 * unit;
 }
 
+/** The room that a label of the time axis needs. */
+const LABEL_PX = 90;
+const MINUTE = 60;
+const HOUR = 3600;
+
+/**
+ * Round times before now, in seconds, as many as fit.
+ *
+ * @param {number} span
+ * @param {number} width
+ */
+function ticks(span, width) {
+  const least = span / Math.max(1, Math.min(4, width / LABEL_PX));
+  const steps = [15, 30, MINUTE, 2 * MINUTE, 5 * MINUTE, 15 * MINUTE, 30 * MINUTE];
+  const step = steps.find((it) => it >= least) ?? HOUR * Math.ceil(least / HOUR);
+  return Array.from({ length: Math.floor(span / step) + 1 }, (_, index) => index * step);
+}
+
 /** @param {number} seconds */
 function ago(seconds) {
   if (seconds === 0) return "now";
-  return seconds < 120 ? `${whole(seconds)} s ago` : `${short(seconds / 60)} min ago`;
+  if (seconds % HOUR === 0) return `${whole(seconds / HOUR)} h ago`;
+  return seconds % MINUTE === 0 ? `${whole(seconds / MINUTE)} min ago` : `${whole(seconds)} s ago`;
 }
 
 /**
@@ -75,14 +94,15 @@ export class Chart {
     const y = (value) => bottom - (value / highest) * (bottom - top);
 
     const axes = [0, 1, 2, 3].flatMap((third) => {
-      const [value, before] = [(highest * third) / 3, (span * third) / 3];
-      const anchor = ["end", "middle", "middle", "start"][third];
+      const value = (highest * third) / 3;
       return [
         svg("line", { x1: left, x2: right, y1: y(value), y2: y(value) }),
         svg("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, short(value)),
-        svg("text", { x: x(end - before), y: height - 4, "text-anchor": anchor }, ago(before)),
       ];
     });
+    const times = ticks(span, right - left).map((before) => (
+      svg("text", { x: x(end - before), y: height - 4, "text-anchor": before === 0 ? "end" : "middle", class: "time" }, ago(before))
+    ));
     const shades = stretches(points, (point) => point.is_partial || !point.rates).map(([first, last]) => {
       const [from, to] = [points[first - 1] ?? points[first], points[last + 1] ?? points[last]].map((it) => x(it.seconds));
       return svg("rect", { x: from, width: to - from, y: top, height: bottom - top });
@@ -97,7 +117,7 @@ export class Chart {
         : { d: `M${trace(value)[0]}${steps()}`, fill: "none", stroke: colour, "stroke-width": 2 };
       return svg("path", { ...look, "data-series": name });
     }));
-    this.#canvas.replaceChildren(...axes, ...shades, ...shapes);
+    this.#canvas.replaceChildren(...axes, ...times, ...shades, ...shapes);
     this.#cursor.follow({ points, series, x });
 
     const shading = shades.length > 0 ? [html("li", [html("i", [], "swatch"), "A primary gave no figures"])] : [];

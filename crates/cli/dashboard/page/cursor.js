@@ -28,7 +28,7 @@ export class Cursor {
   #plot = { points: [], series: [], x: () => 0 };
   /** @type {number | undefined} The pointer stays in place while time moves under it. */
   #pointerX;
-  /** @type {number | undefined} The keyboard stays with its moment. */
+  /** @type {number | undefined} The keyboard and a finger stay with their moment. */
   #chosenSeconds;
 
   /**
@@ -44,7 +44,10 @@ export class Cursor {
     chart.append(this.#line, spoken);
 
     /** @param {PointerEvent} event */
-    const point = (event) => this.#move(event.clientX - chart.getBoundingClientRect().left, undefined);
+    const point = (event) => {
+      this.#move(event.clientX - chart.getBoundingClientRect().left, undefined);
+      if (event.pointerType === "touch") this.#step(0);
+    };
     chart.addEventListener("pointermove", point);
     chart.addEventListener("pointerdown", point);
     chart.addEventListener("pointerleave", (event) => {
@@ -52,7 +55,7 @@ export class Cursor {
       if (event.pointerType !== "touch") this.#move(undefined, this.#chosenSeconds);
     });
     chart.addEventListener("focus", () => {
-      if (this.#pointerX === undefined) this.#step(Infinity);
+      if (!this.#nearest()) this.#step(Infinity);
     });
     chart.addEventListener("blur", () => this.#move(undefined, undefined));
     chart.addEventListener("keydown", (event) => {

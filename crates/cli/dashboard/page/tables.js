@@ -101,6 +101,7 @@ function filterRow(filter) {
 function showFilters({ filters: { listed, left_out, is_complete, unlisted_bytes } }) {
   const none = unlisted_bytes > 0 ? "None that this user can see." : "None found. Build one with redis-guard load.";
   filterTable.show(listed.map(filterRow), is_complete ? none : "Unknown: not every primary has been searched.");
+  fill("filter-names", ...listed.map(({ name }) => html("option", [name])));
   const notes = [
     !is_complete && listed.length > 0 && "There may be more: not every primary has been searched.",
     left_out > 0 && `${whole(left_out)} more are in the metrics only. Those with a fault come first.`,

@@ -9,7 +9,7 @@ import { freePort } from "./stage.js";
 const NOBODY = 65534;
 
 /**
- * Resolves to the URL of its metrics.
+ * Resolves to its process, whose `match` is the URL of its metrics, and a function that runs SQL.
  *
  * @param {import("./stage.js").Stage} stage
  * @param {string} redisUrl
@@ -27,8 +27,9 @@ export async function startFollower(stage, redisUrl) {
   await stage.start(join(programs, "postgres"), ["-D", "data", ...settings], /ready to accept/, options);
 
   const database = `postgres://guard@127.0.0.1:${port}/postgres`;
-  execFileSync(join(programs, "psql"), ["--no-psqlrc", "--command=CREATE TABLE users (id int PRIMARY KEY)", database]);
-  const follow = ["--url", redisUrl, "follow", database, "--table", "users", "--prefix", "user:"];
+  const sql = (text) => execFileSync(join(programs, "psql"), ["--no-psqlrc", `--command=${text}`, database]);
+  sql("CREATE TABLE users (id int PRIMARY KEY); INSERT INTO users VALUES (1)");
+  const follow = ["--url", redisUrl, "follow", database, "--table", "users", "--prefix", "user:", "--filter", "users"];
   execFileSync(process.env.GUARD_CLI, [...follow, "--setup"], { stdio: "pipe" });
-  return (await stage.start(process.env.GUARD_CLI, [...follow, "--listen", "127.0.0.1:0"], /http:\S+/)).match;
+  return { ...await stage.start(process.env.GUARD_CLI, [...follow, "--listen", "127.0.0.1:0"], /http:\S+/), sql };
 }

@@ -43,7 +43,7 @@ test("the Grafana dashboard's queries find the truth in Prometheus", async (t) =
   const follower = await startFollower(stage, redis.url);
   const serve = await stage.startServe(redis, "200ms");
   // A second job on the same server would double each sum that forgot to choose one.
-  const api = await startPrometheus(stage, { shop: serve.url, other: serve.url, follow: follower });
+  const api = await startPrometheus(stage, { shop: serve.url, other: serve.url, follow: follower.match });
 
   const variables = { job: "shop", policy: templating.list.find(({ name }) => name === "policy").allValue, __rate_interval: "1m" };
   const expanded = (expression, chosen) => expression.replace(/\$(\w+)/g, (_, name) => ({ ...variables, ...chosen })[name]);
@@ -89,7 +89,7 @@ test("the Grafana dashboard's queries find the truth in Prometheus", async (t) =
       "Filters not gating": { "Filters not gating": 1 },
       "Filters that do not gate": { coupons: 1 },
       "Defence level": { "order:": 2, "price:": 0, "(other keys)": 0 },
-      "The ten fullest filters": { orders: 0.8, coupons: 0.00001 },
+      "The ten fullest filters": { orders: 0.8, coupons: 0.00001, users: 0.00001 },
     };
     for (const [title, figures] of Object.entries(expected)) {
       await eventually(`${title} shows ${JSON.stringify(figures)}`, async () => isDeepStrictEqual(await shown(title), figures));

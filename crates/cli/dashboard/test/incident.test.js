@@ -52,6 +52,31 @@ test("an incident in a cluster is readable on a phone and a desktop, light and d
     await page.locator("#policies-more").tap();
     await page.locator("#outcomes").tap({ position: { x: (await page.locator("#outcomes").boundingBox()).width - 4, y: 50 } });
     await shows("#outcomes .tooltip", /HIT [1-9]/);
+    const moment = () => page.locator("#outcomes .tooltip li").first().textContent();
+    const place = async () => (await page.locator("#outcomes .cursor").boundingBox()).x;
+    const [tapped, from] = [await moment(), await place()];
+    await eventually("the tapped point has moved on", async () => (await place()) < from - 10);
+    assert.equal(await moment(), tapped);
+  });
+
+  await t.test("on a phone, the times of a long chart are whole and apart", async () => {
+    const page = await stage.newPage({ viewport: { width: 320, height: 640 } });
+    const data = await (await fetch(`${serve.url}data`)).json();
+    for (const interval of [0.7, 1, 13, 100]) {
+      const points = range(300, (index) => ({ ...data.points.at(-1), seconds: index * interval }));
+      await page.route("**/data", (route) => route.fulfill({ json: { ...data, points } }));
+      await page.goto(serve.url);
+      await page.locator("#outcomes .time", { hasText: "ago" }).first().waitFor();
+      const labels = await page.locator("#outcomes .time").evaluateAll((all) => all.map((it) => {
+        const { left, right } = it.getBoundingClientRect();
+        return { left, right, text: it.textContent };
+      }));
+      labels.slice(1).forEach(({ right, text }, index) => {
+        assert.match(text, /^\d+ (s|min|h) ago$/);
+        assert.ok(right < labels[index].left, `${text} overprints`);
+      });
+    }
+    await page.close();
   });
 
   await t.test("a dead replica is listed as down", async () => {

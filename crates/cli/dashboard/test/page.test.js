@@ -36,13 +36,13 @@ test("the dashboard follows a server's life", async (t) => {
 
   const ids = range(80, (id) => id);
   redis.load(["orders", "--capacity", "100", "--error-rate", "1e-6"], ids);
-  await redis.send(["SET", "order:1", "s3cret"], ["SET", "old:1", "v"], ["SET", "old:2", "v"]);
+  await redis.send(["SET", "order:1", "s3cret"], ["SET", "old:1", "v"], ["SET", "old:2", "v"], ["SET", MARKUP, "v"]);
   let fresh = 0;
   const stopTraffic = stage.repeat(() => redis.send(
     ["MULTI"],
     ...Array(3).fill(["GUARD.GET", "order:1"]),
     ["GUARD.GET", "order:x", "FILTER", "orders", "x"],
-    ["GUARD.GET", MARKUP, "LEASE", "1h"],
+    ["GUARD.GET", MARKUP],
     ["GUARD.GET", "old:1"],
     ["GUARD.GET", "old:2"],
     ["GUARD.GET", `new:${fresh++}`, "LEASE", "1h"],
@@ -145,6 +145,8 @@ test("the dashboard follows a server's life", async (t) => {
     assert.match(await view.explain({ Key: "order:1" }), /^order:1 is HIT/);
     assert.doesNotMatch(await page.content(), /s3cret/);
     assert.match(await view.explain({ Key: "order:99", Filter: "orders" }), /is ABSENT.*lacks the id "99".*redis-guard invalidate/s);
+    assert.ok((await page.locator("#filter-names option").allTextContents()).includes("users:4:{*}"));
+    assert.match(await view.explain({ Key: "user:7", Filter: "users:4:{*}" }), /^user:\{\d\}:7 is MISS/);
   });
 
   await t.test("names stay text", async () => {

@@ -4,11 +4,10 @@ use super::args::Args;
 use super::facts::{self, Facts, SHARED_SETTINGS};
 use super::finding::Findings;
 use super::{acl, filters, followers, memory, persistence, server, tables, traffic};
-use crate::nodes::{Connection, Member};
+use crate::nodes::{Connection, Member, condition};
 use crate::policy::{Document, SETTING};
 use anyhow::Context;
 
-const INFO_SECTIONS: [&str; 5] = ["server", "memory", "persistence", "replication", "commandstats"];
 const OTHER_SETTINGS: [&str; 4] =
     [SETTING, "save", "stop-writes-on-bgsave-error", "min-replicas-to-write"];
 
@@ -54,7 +53,7 @@ pub fn examine(member: &mut Member, args: &Args, filter_keys: &[String]) -> (Fac
 }
 
 fn gather(connection: &mut Connection, args: &Args, facts: &mut Facts, found: &mut Findings) {
-    let info = connection.info(&INFO_SECTIONS);
+    let info = connection.info(&[&condition::SECTIONS[..], &["server", "memory"]].concat());
     facts.info = found.checked("memory, persistence and replication", info).unwrap_or_default();
     facts.stats =
         found.checked("the module's counters", facts::stats(connection)).unwrap_or_default();

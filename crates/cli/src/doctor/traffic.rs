@@ -2,7 +2,7 @@
 
 use super::facts::{Facts, stats};
 use super::finding::Findings;
-use crate::nodes::Connection;
+use crate::nodes::{Connection, condition};
 use crate::report::counted;
 use crate::text::printable;
 use serde_json::Value;
@@ -14,32 +14,25 @@ const WATCH: Duration = Duration::from_secs(1);
 
 pub fn check(connection: &mut Connection, facts: &Facts, found: &mut Findings) {
     if let Some(count @ 1..) = facts.total("false_absent") {
+        let policies = facts.stats["policies"].as_object().into_iter().flatten();
+        let dry_runs = policies.filter(|(_, counts)| counts["dry_run"] == 1);
+        let spared: u64 = dry_runs.filter_map(|(_, counts)| counts["false_absent"].as_u64()).sum();
         found.error(
             "false-absent",
             format!(
-                "Audits have found {} that a filter lacks{}, so real rows are being turned away.",
+                "Audits have found {} that a filter lacks{}, so real rows {} turned away.",
                 counted(count, "row"),
                 where_it_rose("false_absent", &Value::Null, &facts.stats),
+                if spared < count { "are being" } else { "would, but for the dry run, be" },
             ),
             "Make every writer add its ids, rebuild the filter with redis-guard load, then run \
              GUARD.RESETSTAT on the node.",
         );
     }
-    if let Some(before @ 1..) = facts.total("gate_open") {
+    let counts = [facts.total("gate_open"), facts.total("busy"), Some(facts.info.read_errors())];
+    if counts.iter().any(|count| *count > Some(0)) {
         thread::sleep(WATCH);
-        let now = found.checked("the module's counters", stats(connection)).unwrap_or_default();
-        if now["total"]["gate_open"].as_u64() > Some(before) {
-            found.warn(
-                "gate-open",
-                format!(
-                    "Reads{} are naming a filter that is missing or not gating, so unknown ids \
-                     reach the database.",
-                    where_it_rose("gate_open", &facts.stats, &now)
-                ),
-                "Build the filter with redis-guard load, under the name and the number of shards \
-                 that the application uses.",
-            );
-        }
+        check_what_rises(connection, facts, found);
     }
     for (prefix, counts) in facts.stats["policies"].as_object().into_iter().flatten() {
         if counts["breaker_open"] == 1 {
@@ -52,6 +45,42 @@ pub fn check(connection: &mut Connection, facts: &Facts, found: &mut Findings) {
         }
     }
     check_policies(facts, found);
+}
+
+fn check_what_rises(connection: &mut Connection, facts: &Facts, found: &mut Findings) {
+    let now = found.checked("the module's counters", stats(connection)).unwrap_or_default();
+    let rise = |counter| {
+        let before = facts.total(counter).unwrap_or(0);
+        now["total"][counter].as_u64().unwrap_or(0).saturating_sub(before)
+    };
+    if rise("gate_open") > 0 {
+        found.warn(
+            "gate-open",
+            format!(
+                "Reads{} are naming a filter that is missing or not gating, so unknown ids reach \
+                 the database.",
+                where_it_rose("gate_open", &facts.stats, &now)
+            ),
+            "Build the filter with redis-guard load, under the name and the number of shards that \
+             the application uses.",
+        );
+    }
+    if rise("busy") > rise("reads") / 10 {
+        let place = where_it_rose("busy", &facts.stats, &now);
+        found.warn(
+            "reads-busy",
+            format!("Reads{place} keep getting BUSY, because a load is slow or stuck."),
+            "Find the hot key with redis-guard top, and see its lease with redis-guard explain.",
+        );
+    }
+    let info = connection.info(&condition::SECTIONS).unwrap_or_default();
+    if let Some(code) = info.failing_since(&facts.info) {
+        found.error(
+            "reads-failing",
+            format!("Many reads get an error from Redis. Its commonest is {code}."),
+            "For WRONGTYPE, run redis-guard explain on a key. For NOPERM, see ACL LOG.",
+        );
+    }
 }
 
 /// Settings that are meant for a while, and are easily forgotten.

@@ -10,13 +10,21 @@ pub const ON_A_REPLICA: &str = "This answer is a replica's, since its primary co
 const APPLY: &str = "redis-guard policy apply FILE";
 
 pub fn for_answer(it: &Explanation, row: &Row, filter: Option<Family>) -> Vec<String> {
+    if it.refusal.is_some() {
+        return vec![
+            "A save has failed, or too few replicas are in step:\nredis-guard doctor".into(),
+        ];
+    }
+    if it.doubt.is_some() {
+        return Vec::new();
+    }
     let mut advice = Vec::from_iter(for_status(it, &row.invalidate_command()));
     match (&it.gate, filter) {
         (Some(gate), Some(filter)) => match gate.why_open {
             Some(why) => advice.extend(for_open_gate(why, gate, &filter)),
             None => advice.extend(for_gate(it.text("status"), gate, row, &filter.load_command())),
         },
-        _ if it.text("status") == "MISS" => advice.push(
+        _ if it.may_be_absent() => advice.push(
             "If readers name a filter, they may get ABSENT instead: ask again with --filter."
                 .into(),
         ),
@@ -74,10 +82,6 @@ fn for_gate(status: &str, gate: &Gate, row: &Row, load: &str) -> Option<String> 
         }
         "gating" => format!(
             "If more rows are missing, a writer does not add its ids. Fix it, and rebuild:\n{load}"
-        ),
-        "missing" => format!(
-            "There is no such filter, so unknown ids reach the database. Check --filter and \
-             --shards, or build it:\n{load}"
         ),
         "other" => "The filter's key holds something else: delete it, or name another.".to_owned(),
         "unreachable" => format!(

@@ -1,20 +1,21 @@
 //! `explain`: GUARD.EXPLAIN from the node that has the key, and what to do about its answer.
 
 mod advice;
+mod doubts;
 mod explanation;
 mod words;
 
 pub use explanation::Explanation;
 
 use crate::filter_info::FilterInfo;
-use crate::nodes::{Fields, Router, accepted, field, is_refusal, keyed, slot_of};
+use crate::nodes::{Fields, Info, Router, accepted, condition, field, is_refusal, keyed, slot_of};
 use crate::report::Output;
 use crate::row::{Row, RowArgs};
 use crate::target::Target;
 use crate::text::{one_line, printable};
 use anyhow::{Context, Result};
 use explanation::Gate;
-use redis::Value;
+use redis::{Cmd, Value, cmd};
 use std::ffi::OsString;
 
 #[derive(clap::Args)]
@@ -67,8 +68,9 @@ pub fn explain(target: &Target, args: &Args) -> Result<Explanation> {
     };
     let facts = facts.iter().filter_map(fact).collect();
     let key = printable(&row.key);
-    let mut explanation =
-        Explanation { key, node, facts, gate, dry_run: false, advice: Vec::new() };
+    let refusal = refusal(&mut router, &row);
+    let mut explanation = Explanation { key, node, facts, gate, refusal, ..Explanation::default() };
+    explanation.doubt = doubts::about(&explanation, &row);
     explanation.dry_run = explanation.text("status") == "ABSENT" && is_dry_run(&mut router, &row);
     explanation.advice = advice::for_answer(&explanation, &row, args.row.family());
     if router.is_on_replica {
@@ -84,6 +86,22 @@ fn ask(router: &mut Router, row: &Row, option: &[&[u8]], args: &Args) -> Result<
     let (reply, node) = router.ask(&explain)?;
     let node = router.address(node);
     Ok((accepted(reply).with_context(|| format!("{node} refused GUARD.EXPLAIN"))?, node))
+}
+
+/// Redis refuses a command before the module sees it. None if INFO cannot be read.
+fn refusal(router: &mut Router, row: &Row) -> Option<&'static str> {
+    // A replica answers only for a primary that could not be reached.
+    if router.is_on_replica {
+        return None;
+    }
+    let mut ask = |command: &Cmd| router.ask(&(slot_of(&row.key), command.clone())).ok();
+    let info =
+        Info::parse(&accepted::<String>(ask(cmd("INFO").arg(&condition::SECTIONS))?.0).ok()?);
+    let least_replicas = info.number("min_slaves_good_slaves").and_then(|_| {
+        let (reply, _) = ask(cmd("CONFIG").arg(("GET", "min-replicas-to-write")))?;
+        field(&accepted(reply).ok()?, "min-replicas-to-write")
+    });
+    info.refusal(least_replicas)
 }
 
 /// GUARD.EXPLAIN leaves audits aside. False if the policy cannot be read.

@@ -44,7 +44,18 @@ impl Explanation {
             ("NULL" | "ABSENT", "lapsed") => UNCONFIRMED,
             _ => meaning(status),
         };
-        format!("{} is {status}: {meaning}.", self.key)
+        let key = &self.key;
+        match (self.refusal, &self.doubt) {
+            (Some(code), _) => format!(
+                "{key} would be {status}, but its node refuses every GUARD.GET with {code}. Our \
+                 clients get what is cached, and load the rest without storing it."
+            ),
+            (_, Some(doubt)) => format!("{doubt} As typed, \"{key}\" is {status}."),
+            _ if self.may_be_absent() => {
+                format!("{key} is {status}: {meaning}, unless a filter turns the id away first.")
+            }
+            _ => format!("{key} is {status}: {meaning}."),
+        }
     }
 
     pub fn rows(&self) -> Vec<(&str, String)> {

@@ -1,6 +1,7 @@
 //! Finding the servers, and talking to them: to one, to all, or to the one that has a key.
 
 pub mod cluster;
+pub mod condition;
 mod connection;
 mod layout;
 mod members;

@@ -7,6 +7,8 @@ use crate::text::{one_line, printable};
 use crate::watch::{Role, Snapshot};
 use clap::Parser;
 use hyper::StatusCode;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 use std::time::Duration;
 use tokio::sync::Semaphore;
 
@@ -38,7 +40,7 @@ impl Explainer {
     /// The explanation, as JSON.
     pub fn explain(&self, query: &str, snapshot: &Snapshot) -> Result<String, Refusal> {
         let unavailable = |why: &str| (StatusCode::SERVICE_UNAVAILABLE, why.to_owned());
-        let question = parse(query).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
+        let question = parse(query, snapshot).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
         let node = first_to_ask(snapshot).ok_or_else(|| unavailable("no node is known"))?;
         let permit = self.permits.try_acquire();
         let _permit =
@@ -50,23 +52,32 @@ impl Explainer {
     }
 }
 
-fn parse(query: &str) -> Result<Question, String> {
+fn parse(query: &str, snapshot: &Snapshot) -> Result<Question, String> {
     let (mut options, mut key) = (Vec::new(), None);
     for (name, value) in form_urlencoded::parse(query.as_bytes()) {
         match &*name {
             "key" | "filter" | "id" | "shards" | "caller" if value.len() > MOST_FIELD_BYTES => {
                 return Err(format!("the {name} is longer than {MOST_FIELD_BYTES} bytes"));
             }
-            "key" => key = Some(value.into_owned()),
-            "filter" | "id" | "shards" | "caller" => options.push(format!("--{name}={value}")),
+            "key" => key = Some(unescaped(&value, snapshot)),
+            "filter" | "id" | "shards" | "caller" => {
+                options.push(format!("--{name}={value}").into())
+            }
             _ => return Err("the fields are key, filter, id, shards and caller".into()),
         }
     }
-    options.extend(["--".to_owned(), key.ok_or("there is no key")?]);
+    options.extend(["--".into(), key.ok_or("there is no key")?]);
     Question::try_parse_from(options).map_err(|error| {
         let message = error.to_string();
         printable(message.lines().next().unwrap_or_default().trim_start_matches("error: "))
     })
+}
+
+/// A name that was pasted from the hot keys stands for that key.
+fn unescaped(typed: &str, snapshot: &Snapshot) -> OsString {
+    let mut hot = snapshot.values().flat_map(|node| &node.reading).flat_map(|it| &it.hot_keys);
+    let shown = hot.find(|(key, _)| printable(key) == typed);
+    shown.map_or_else(|| typed.into(), |(key, _)| OsString::from_vec(key.clone()))
 }
 
 /// One that answers, if any does, since the node that `--url` names may be the one that is down.

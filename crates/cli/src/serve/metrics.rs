@@ -4,7 +4,7 @@ use crate::feed_info::FeedInfo;
 use crate::filter_info::FilterInfo;
 use crate::text::printable;
 use crate::watch::{
-    Counts, EVENTS, GAUGES, Poll, Role, STATUSES, Snapshot, TAG_HISTORY_MS, TOTAL_EVENTS,
+    Counts, EVENTS, GAUGES, NodeState, Poll, Role, STATUSES, Snapshot, TAG_HISTORY_MS, TOTAL_EVENTS,
 };
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
@@ -65,8 +65,13 @@ fn nodes(page: &mut String, snapshot: &Snapshot) {
     let up = || all().filter(|(_, node)| node.reading.is_ok());
     let answered = all().map(|(labels, node)| (labels, u8::from(node.reading.is_ok())));
     family(page, "up", "1 if the node answered the last poll.", answered);
-    let primaries = up().map(|(labels, node)| (labels, u8::from(node.role == Role::Primary)));
-    family(page, "primary", "1 for a primary, or the only node.", primaries);
+    let primaries =
+        up().map(|(labels, node)| (labels, u8::from(node.actual_role() == Role::Primary)));
+    family(page, "primary", "1 for a primary.", primaries);
+    let is_failing = |node: &NodeState| node.refusal().or(node.failing()).is_some();
+    let failing = up().filter(|(_, node)| node.info().is_some());
+    let failing = failing.map(|(labels, node)| (labels, u8::from(is_failing(node))));
+    family(page, "reads_failing", "1 if it refuses GUARD.GET, or many reads fail.", failing);
     let readable = up().filter(|(_, node)| node.role == Role::Primary);
     let readable = readable.map(|(labels, it)| (labels, u8::from(it.current_listing().is_some())));
     family(page, "filters_readable", "1 if the primary's filters could be read.", readable);

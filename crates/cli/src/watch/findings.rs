@@ -28,8 +28,17 @@ struct Rule<Test> {
 /// Gives the figure to show beside the policy's name.
 type PolicyTest = fn(&Policy) -> Option<String>;
 type NodeTest = fn(&NodeState) -> bool;
+/// Gives the error to show beside the node's address.
+type ErrorTest = fn(&NodeState) -> Option<&str>;
 
-const POLICY_RULES: [Rule<PolicyTest>; 10] = [
+const POLICY_RULES: [Rule<PolicyTest>; 13] = [
+    Rule {
+        question: Database,
+        severity: Critical,
+        what: "A policy is in a dry run, so its filter turns no id away",
+        remedy: "Once audits find no row missing, lower `gate_audit`, and run `redis-guard policy apply`.",
+        test: |policy| (policy.has_dry_run && policy.recent.get("reads") > 0.0).then(String::new),
+    },
     Rule {
         question: Database,
         severity: Critical,
@@ -69,14 +78,36 @@ const POLICY_RULES: [Rule<PolicyTest>; 10] = [
         severity: Critical,
         what: "Audits are finding real rows that their filter calls ABSENT",
         remedy: "Open the gate with `GUARD.BFSUSPEND` on each shard, rebuild with `redis-guard load`, and find the writer that skips the filter. Then run `GUARD.RESETSTAT`.",
-        test: |policy| false_absent_of(policy).filter(|_| policy.is_false_absent_rising),
+        test: |policy| {
+            false_absent_of(policy).filter(|_| policy.has_gate && policy.is_false_absent_rising)
+        },
     },
     Rule {
         question: Readers,
         severity: Warning,
         what: "Earlier audits found real rows that their filter called ABSENT",
         remedy: "Rebuild the filter with `redis-guard load`, unless that was done since. Then run `GUARD.RESETSTAT`.",
-        test: |policy| false_absent_of(policy).filter(|_| !policy.is_false_absent_rising),
+        test: |policy| {
+            false_absent_of(policy).filter(|_| policy.has_gate && !policy.is_false_absent_rising)
+        },
+    },
+    Rule {
+        question: Readers,
+        severity: Fine,
+        what: "A dry run has found real rows that its filter would turn away",
+        remedy: "Before you end it, find the writer that skips the filter, rebuild with `redis-guard load`, and run `GUARD.RESETSTAT`.",
+        test: |policy| false_absent_of(policy).filter(|_| !policy.has_gate),
+    },
+    Rule {
+        question: Readers,
+        severity: Warning,
+        what: "Reads keep getting BUSY, because a load is slow or stuck",
+        remedy: "Explain a hot key to see its lease, and check the loaders' logs. `redis-guard invalidate` frees the key.",
+        test: |policy| {
+            // A few are part of every stampede that ends in a fill.
+            let is_common = policy.recent.get("busy") > policy.recent.get("reads") / 10.0;
+            rate_of(policy, "busy").filter(|_| is_common || policy.recent.get("fills") == 0.0)
+        },
     },
     Rule {
         question: Readers,
@@ -108,7 +139,7 @@ const POLICY_RULES: [Rule<PolicyTest>; 10] = [
     },
 ];
 
-const FILTER_RULES: [Rule<Trouble>; 12] = [
+const FILTER_RULES: [Rule<Trouble>; 11] = [
     Rule {
         question: Database,
         severity: Warning,
@@ -180,13 +211,6 @@ const FILTER_RULES: [Rule<Trouble>; 12] = [
         test: Trouble::NearlyFull,
     },
     Rule {
-        question: Database,
-        severity: Fine,
-        what: "This node is a replica, where no filter gates",
-        remedy: "Give its primary as `--url` to see the gate.",
-        test: Trouble::Open(Open::OnReplica),
-    },
-    Rule {
         question: Readers,
         severity: Warning,
         what: "A filter's follower is over 5 s behind, so new rows are ABSENT to clients that do not confirm",
@@ -195,7 +219,21 @@ const FILTER_RULES: [Rule<Trouble>; 12] = [
     },
 ];
 
-const NODE_RULES: [Rule<NodeTest>; 6] = [
+const NODE_RULES: [Rule<NodeTest>; 8] = [
+    Rule {
+        question: Database,
+        severity: Unknown,
+        what: "A node that was named as the primary is a replica, where no filter gates",
+        remedy: "Give its primary as `--url`, here and in the application, or use `--sentinel`.",
+        test: is_demoted,
+    },
+    Rule {
+        question: Readers,
+        severity: Unknown,
+        what: "Nothing is known of the readers of the primary that this replica follows",
+        remedy: "Check the application's error rate.",
+        test: is_demoted,
+    },
     Rule {
         question: Database,
         severity: Unknown,
@@ -240,6 +278,41 @@ const NODE_RULES: [Rule<NodeTest>; 6] = [
     },
 ];
 
+const ERROR_RULES: [Rule<ErrorTest>; 4] = [
+    Rule {
+        question: Database,
+        severity: Critical,
+        what: "A primary refuses writes, and so every GUARD.GET. Nothing more is cached",
+        remedy: "Run `redis-guard doctor`: a save has failed, or too few replicas are in step.",
+        test: |node| node.refusal(),
+    },
+    Rule {
+        question: Readers,
+        severity: Warning,
+        what: "While a primary refuses writes, our clients refuse the misses that they have no turn to load",
+        remedy: "Check the application's error rate.",
+        test: |node| node.refusal(),
+    },
+    Rule {
+        question: Database,
+        severity: Warning,
+        what: "Reads that fail are in none of these figures, and may go to the database",
+        remedy: "Watch the database's own load meanwhile.",
+        test: |node| node.failing().filter(|_| node.refusal().is_none()),
+    },
+    Rule {
+        question: Readers,
+        severity: Critical,
+        what: "Many reads get an error from Redis",
+        remedy: "Run `redis-guard doctor`. For WRONGTYPE, explain a key: other code writes it, or its filter's key.",
+        test: |node| node.failing(),
+    },
+];
+
+fn is_demoted(node: &NodeState) -> bool {
+    node.role == Role::Primary && node.actual_role() == Role::Replica
+}
+
 pub fn all(
     policies: &[Policy],
     filters: &Filters,
@@ -249,6 +322,11 @@ pub fn all(
     let of_nodes = NODE_RULES.iter().filter_map(|rule| {
         let nodes = snapshot.iter().filter(|(_, node)| (rule.test)(node));
         rule.finding(nodes.map(|(address, _)| printable(address)))
+    });
+    let of_errors = ERROR_RULES.iter().filter_map(|rule| {
+        let with_error =
+            |(address, node)| Some(format!("{} ({})", printable(address), (rule.test)(node)?));
+        rule.finding(snapshot.iter().filter_map(with_error))
     });
     let of_policies = POLICY_RULES.iter().filter_map(|rule| {
         rule.finding(policies.iter().filter_map(|it| Some(named(it, &(rule.test)(it)?))))
@@ -262,7 +340,7 @@ pub fn all(
         Some(finding)
     });
     let blind_spots = blind_spots(snapshot, roster_error);
-    of_nodes.chain(of_policies).chain(of_filters).chain(blind_spots).collect()
+    of_nodes.chain(of_errors).chain(of_policies).chain(of_filters).chain(blind_spots).collect()
 }
 
 /// Without `--shards`, a command would make or look for another filter.
@@ -275,15 +353,25 @@ fn shards_advice<'a>(filters: impl Iterator<Item = &'a Filter>) -> impl Iterator
 /// What could not be read, although a node answers.
 fn blind_spots(snapshot: &Snapshot, roster_error: Option<&str>) -> Vec<Finding> {
     let mut findings = Vec::new();
+    let unknown = |what: String, remedy: &str| {
+        [Database, Readers].map(|question| Finding {
+            question,
+            severity: Unknown,
+            what: what.clone(),
+            remedy: remedy.to_owned(),
+        })
+    };
     if let Some(error) = snapshot.values().find_map(NodeState::listing_error) {
         let remedy = match error.contains("NOPERM") {
             true => "Give this user `+scan +guard.bfinfo`.",
             false => "Readers of this node probably get the same error. Mend its cause first.",
         };
-        findings.extend([Database, Readers].map(|question| {
-            let what = format!("The filters are unknown: {error}.");
-            Finding { question, severity: Unknown, what, remedy: remedy.to_owned() }
-        }));
+        findings.extend(unknown(format!("The filters are unknown: {error}."), remedy));
+    }
+    let mut readings = snapshot.values().flat_map(|node| &node.reading);
+    if let Some(error) = readings.find_map(|reading| reading.info.as_ref().err()) {
+        let what = format!("Whether reads fail is unknown: {error}.");
+        findings.extend(unknown(what, "Give this user `+info`."));
     }
     if let Some(error) = roster_error.filter(|_| snapshot.values().any(|it| it.reading.is_ok())) {
         findings.push(Finding {

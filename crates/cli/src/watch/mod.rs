@@ -16,7 +16,7 @@ mod summary;
 
 pub use crate::nodes::Role;
 pub use answers::{Answer, Severity};
-pub use node::Snapshot;
+pub use node::{NodeState, Snapshot};
 pub use policies::Rates;
 pub use stats::{Counts, EVENTS, GAUGES, STATUSES, TAG_HISTORY_MS, TOTAL_EVENTS};
 pub use summary::Summary;

@@ -3,8 +3,9 @@
 use super::background::BackgroundJob;
 use super::filters::{FilterFinder, Listing};
 use super::probe::{Probe, Reading};
+use super::recent::WINDOW;
 use super::roster::Member;
-use crate::nodes::{OldModule, Role};
+use crate::nodes::{Info, OldModule, Role};
 use crate::target::Target;
 use crate::text::{one_line, printable};
 use anyhow::{Result, anyhow};
@@ -33,6 +34,8 @@ pub struct NodeState {
     /// As last seen. Empty on a replica, whose filters are its primary's.
     pub listing: Arc<Listing>,
     listing_status: ListingStatus,
+    /// The error that many reads got, and when.
+    failing: Option<(String, Instant)>,
 }
 
 #[derive(Clone)]
@@ -47,6 +50,25 @@ impl NodeState {
     pub(super) fn rate(&self, count: impl Fn(&Reading) -> u64) -> Option<f64> {
         let (earlier, reading) = (self.earlier.as_ref()?, self.reading.as_ref().ok()?);
         Some(count(reading).saturating_sub(count(earlier)) as f64 / reading.seconds_since(earlier))
+    }
+
+    pub fn info(&self) -> Option<&Info> {
+        self.reading.as_ref().ok()?.info.as_ref().ok()
+    }
+
+    /// `role` is the one that it was named in, which it may have lost.
+    pub fn actual_role(&self) -> Role {
+        if self.info().is_some_and(Info::is_replica) { Role::Replica } else { self.role }
+    }
+
+    /// The error with which a primary refuses every GUARD.GET.
+    pub fn refusal(&self) -> Option<&'static str> {
+        self.info().filter(|_| self.actual_role() == Role::Primary)?.refusal(None)
+    }
+
+    /// The error that many reads have had in the last few seconds.
+    pub fn failing(&self) -> Option<&str> {
+        self.failing.as_ref().filter(|(_, at)| at.elapsed() < WINDOW).map(|(code, _)| &**code)
     }
 
     pub fn is_down(&self) -> bool {
@@ -87,6 +109,7 @@ impl NodeWatch {
             down_since: None,
             listing: Arc::default(),
             listing_status: ListingStatus::Awaited,
+            failing: None,
         };
         let probe = BackgroundJob::new(move || probe.read());
         Self { state, probe, finder: None, steady_from: Instant::now() }
@@ -146,6 +169,11 @@ impl NodeWatch {
         };
         if state.down_since.take().is_some() {
             self.steady_from = reading.answered_at + BURST;
+        }
+        if let (Some(Ok(earlier)), Ok(info)) = (previous.as_ref().map(|it| &it.info), &reading.info)
+            && let Some(code) = info.failing_since(earlier)
+        {
+            state.failing = Some((code, reading.answered_at));
         }
         state.earlier =
             previous.filter(|it| it.asked_at >= self.steady_from && reading.counts_on_from(it));

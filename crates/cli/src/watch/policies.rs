@@ -38,6 +38,11 @@ pub struct Policy {
     pub level: u64,
     /// On any node.
     pub is_breaker_open: bool,
+    /// Whether `gate_audit` is 1 on some primary, and whether it is less on some.
+    #[serde(skip)]
+    pub has_dry_run: bool,
+    #[serde(skip)]
+    pub has_gate: bool,
     /// Since the counters began.
     #[serde(skip)]
     pub false_absent: u64,

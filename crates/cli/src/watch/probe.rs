@@ -1,8 +1,9 @@
 //! Reads one node's counters and hot keys.
 
 use super::stats::{Stats, StatsReader, counter_names};
-use crate::nodes::Reconnecting;
+use crate::nodes::{Info, Reconnecting, accepted, condition};
 use crate::target::Target;
+use crate::text::one_line;
 use anyhow::Result;
 use redis::{Value, cmd};
 use std::time::Instant;
@@ -14,6 +15,8 @@ pub struct Reading {
     pub answered_at: Instant,
     pub stats: Stats,
     pub hot_keys: Vec<(Vec<u8>, u64)>,
+    /// Or why it was refused.
+    pub info: Result<Info, String>,
 }
 
 impl Reading {
@@ -43,11 +46,17 @@ impl Probe {
         let asked_at = Instant::now();
         let mut replies = self
             .connection
-            .exchange(&[&cmd("GUARD.STATS"), cmd("GUARD.HOTKEYS").arg(HOT_KEYS)])?
+            .exchange(&[
+                &cmd("GUARD.STATS"),
+                cmd("GUARD.HOTKEYS").arg(HOT_KEYS),
+                cmd("INFO").arg(&condition::SECTIONS),
+            ])?
             .into_iter();
         let answered_at = Instant::now();
         let json: Vec<u8> = self.connection.accepted(replies.next().unwrap_or(Value::Nil))?;
         let hot_keys = self.connection.accepted(replies.next().unwrap_or(Value::Nil))?;
-        Ok(Reading { asked_at, answered_at, stats: self.stats.parse(&json)?, hot_keys })
+        let info = accepted::<String>(replies.next().unwrap_or(Value::Nil));
+        let info = info.map(|text| Info::parse(&text)).map_err(|error| one_line(&error));
+        Ok(Reading { asked_at, answered_at, stats: self.stats.parse(&json)?, hot_keys, info })
     }
 }

@@ -6,7 +6,7 @@ use crate::text::printable;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
-const WINDOW: Duration = Duration::from_secs(5);
+pub const WINDOW: Duration = Duration::from_secs(5);
 /// Audits are samples, so their finds may be minutes apart. The alert rule has the same span.
 const FALSE_ABSENT_WINDOW: Duration = Duration::from_secs(15 * 60);
 

@@ -10,7 +10,8 @@ use super::probe::{HOT_KEYS, Reading};
 use super::recent::Recent;
 use super::stats::{TAG_HISTORY_MS, TAG_INVALIDATIONS, counter_names};
 use crate::nodes::Role;
-use crate::text::printable;
+use crate::text::{CUT, printable};
+use guard_engine::hot_keys::NAME_BYTES;
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -133,7 +134,7 @@ fn total_rate(node: &NodeState, name: &str) -> Option<f64> {
 fn describe(address: &str, node: &NodeState) -> Node {
     Node {
         address: printable(address),
-        role: node.role,
+        role: node.actual_role(),
         error: node.reading.as_ref().err().cloned(),
         down_ms: node.down_since.map(|since| since.elapsed().as_millis()),
         reads: total_rate(node, "reads"),
@@ -148,6 +149,10 @@ fn policies(snapshot: &Snapshot) -> Vec<Policy> {
             let policy = policies.entry(prefix).or_insert_with(named);
             policy.level = policy.level.max(counts.get("level"));
             policy.is_breaker_open |= counts.get("breaker_open") > 0;
+            if node.role == Role::Primary {
+                policy.has_dry_run |= counts.get("dry_run") > 0;
+                policy.has_gate |= counts.get("dry_run") == 0;
+            }
             policy.false_absent += counts.get("false_absent");
             for name in counter_names() {
                 let count =
@@ -161,11 +166,16 @@ fn policies(snapshot: &Snapshot) -> Vec<Policy> {
 
 fn hot_keys(snapshot: &Snapshot) -> Vec<(String, u64)> {
     let mut rates = BTreeMap::new();
-    for (key, rate) in snapshot.values().flat_map(|node| &node.reading).flat_map(|it| &it.hot_keys)
-    {
-        *rates.entry(printable(key)).or_default() += rate;
+    let all = snapshot.values().flat_map(|node| &node.reading).flat_map(|it| &it.hot_keys);
+    for (index, (key, rate)) in all.enumerate() {
+        // Names that were cut may be those of different keys.
+        let name = match key.len() < NAME_BYTES {
+            true => (printable(key), 0),
+            false => (printable(key) + CUT, index),
+        };
+        *rates.entry(name).or_default() += rate;
     }
-    let mut hottest = Vec::from_iter(rates);
+    let mut hottest = Vec::from_iter(rates.into_iter().map(|((name, _), rate)| (name, rate)));
     hottest.sort_by_key(|(_, rate)| Reverse(*rate));
     hottest.truncate(HOT_KEYS);
     hottest

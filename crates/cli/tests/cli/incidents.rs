@@ -57,8 +57,7 @@ fn filters_are_unknown_while_the_cluster_is_down_and_then_come_back() {
 
 #[test]
 fn failed_nodes_stay_listed_as_down_even_for_a_user_without_cluster_shards() {
-    let user =
-        "--user old on >old %R~* +guard.stats +guard.hotkeys +guard.bfinfo +scan +cluster|slots";
+    let user = "--user old on >old %R~* +guard.stats +guard.hotkeys +guard.bfinfo +scan +info +cluster|slots";
     let mut cluster = Cluster::start(3, true, &Vec::from_iter(user.split(' ')));
     load(&cluster.nodes[0], "f --shards 8");
     // Redis 7.0 lists a replica only once it has heard from that replica itself.
@@ -266,7 +265,7 @@ fn a_mark_turns_on_an_inherited_filter() {
 
 #[test]
 fn real_rows_that_a_filter_lacks_are_reported_until_the_counters_are_reset() {
-    let server = Server::with(&["--guard.policies", r#"{"order:": {"gate_audit": 1}}"#]);
+    let server = Server::with(&["--guard.policies", r#"{"order:": {"gate_audit": 0.9999999}}"#]);
     load(&server, "f");
     let (site, mut redis) = (Site::start(&server.url(), ""), server.connect());
     let token = redis.call("GUARD.GET order:x FILTER f x LEASE 1h").at(2);
@@ -306,5 +305,6 @@ fn a_user_who_may_not_list_filters_still_sees_the_rest() {
     server.connect().call("ACL SETUSER narrow on >narrow +guard.stats +guard.hotkeys");
     let site = Site::start(&server.url().replace("//", "//narrow:narrow@"), "");
     site.await_finding("database", "Unknown", &["NOPERM", "+scan"]);
+    site.await_finding("readers", "Unknown", &["Whether reads fail is unknown", "+info"]);
     await_up(&site, &server, true);
 }

@@ -110,10 +110,8 @@ fn a_replicas_filter_raises_no_alarm() {
     site.await_filters(&["f: on a replica"]);
     let labels = format!("{},filter=\"f\",state=\"replica\"", node(&redis.nodes[1]));
     site.await_metric(&format!("guard_filter_state{{{labels}}} 1"));
-    testkit::eventually("reads are measured", || {
-        assert_eq!(replica.call("GUARD.GET_RO order:x FILTER f x").at(0), "MISS");
-        site.data()["now"]["answers"]["database"]["verdict"] == "Yes"
-    });
+    assert_eq!(replica.call("GUARD.GET_RO order:x FILTER f x").at(0), "MISS");
+    site.await_finding("database", "Unknown", &["is a replica, where no filter gates"]);
 
     inherit(&redis, "f");
     redis.run("trust f").succeeded("f is gating");

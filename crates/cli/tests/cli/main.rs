@@ -11,6 +11,7 @@ mod invalidate;
 mod load;
 mod load_failures;
 mod load_misreads;
+mod misleading;
 mod old_module;
 mod policy;
 mod relay;
