@@ -1,13 +1,17 @@
-"""Hits a second, against redis-py's GET plus json.loads, in many short interleaved rounds."""
+"""Hits a second, in many short interleaved rounds.
+
+A hit in Redis is set against redis-py's GET plus json.loads, and a local hit against cashews.
+"""
 
 import asyncio
 import json
 import statistics
 from time import perf_counter
 
+import cashews
 import redis.asyncio
 from redis.utils import HIREDIS_AVAILABLE
-from servers import Servers
+from servers import HOST, Servers
 
 import redis_guard
 import redis_guard.asyncio
@@ -47,7 +51,7 @@ def compare(name, servers, plain, guarded):
     low, median, high = statistics.quantiles(ratios)
     rate = len(IDS) / statistics.median(ours for _, ours in times)
     print(
-        f"{servers.topology:8}{name:20}{median:5.2f}x  quartiles {low:.2f}-{high:.2f}"
+        f"{servers.topology:8}{name:32}{median:5.2f}x  quartiles {low:.2f}-{high:.2f}"
         f"  range {ratios[0]:.2f}-{ratios[-1]:.2f}  {rate:6.0f} hits/s  {each:.2f} commands a hit"
     )
 
@@ -85,9 +89,47 @@ def suspending(servers, tasks):
         runner.run(connection.aclose())
 
 
+def local(servers, name, url, **settings):
+    """cashews is for asyncio only, and its `get` from mem:// gives every caller the same object."""
+    peer, connection = cashews.Cache(), servers.connect(redis.asyncio)
+    peer.setup(url, **settings)
+    guard = redis_guard.asyncio.Guard(connection, local_cache=len(IDS))
+    blocking_guard = redis_guard.Guard(servers.connect(), local_cache=len(IDS))
+    orders, blocking_orders = guard.cache("order:"), blocking_guard.cache("order:")
+
+    async def theirs():
+        assert [await peer.get(f"peer:{id}") for id in IDS][-1]
+
+    async def ours():
+        assert [await orders.get(id, row) for id in IDS][-1]
+        # Its connection for invalidations needs a turn, as it would get in a service.
+        await asyncio.sleep(0)
+
+    def blocked():
+        assert [blocking_orders.get(id, row) for id in IDS][-1]
+
+    async def warm():
+        for id in IDS:
+            await peer.set(f"peer:{id}", row(id), expire=3600)
+        sent = None
+        while sent != (sent := servers.sent("guard.get")):
+            await ours()
+            blocked()
+
+    with asyncio.Runner() as runner, blocking_guard:
+        runner.run(warm())
+        for kind, read in [("asyncio", lambda: runner.run(ours())), ("blocking", blocked)]:
+            compare(f"local, {kind}, {name}", servers, lambda: runner.run(theirs()), read)
+        for closing in (guard.aclose(), peer.close(), connection.aclose()):
+            runner.run(closing)
+
+
 print(f"redis-py {redis.__version__}, {'with' if HIREDIS_AVAILABLE else 'without'} hiredis")
 for topology in ("single", "cluster"):
     with Servers(topology) as servers:
         blocking(servers)
         suspending(servers, 1)
         suspending(servers, TASKS)
+with Servers("single") as servers:
+    local(servers, "mem://", "mem://")
+    local(servers, "client side", f"redis://{HOST}:{servers.port}", client_side=True)

@@ -30,7 +30,8 @@ test-python-all: build $(PYTHON_VENV)/installed ## The same on every topology, a
 	@scripts/need.sh git openssl
 	cd clients/python && $(PYTHON_VENV)/bin/python $(PYTEST) --all
 	$(PYTHON) -m venv --clear $(PYTHON_OLDEST)
-	$(PYTHON_OLDEST)/bin/python $(PYTHON_PIP) redis==5.0.1 'django==4.2.*' hatchling pytest pytest-xdist
+	$(PYTHON_OLDEST)/bin/python $(PYTHON_PIP) redis==5.0.1 'django==4.2.*' 'djangorestframework<3.17' \
+		pydantic==2.11.0 'sqlalchemy[asyncio]==2.0.*' aiosqlite hatchling pytest pytest-xdist
 	cd clients/python && $(PYTHON_OLDEST)/bin/python $(PYTEST)
 
 lint-python: $(PYTHON_VENV)/installed ## Lint and type-check the Python package and its examples

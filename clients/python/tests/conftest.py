@@ -32,9 +32,9 @@ def no_guard_outlives_its_test():
     yield
     guards = [it for it in _lock._guards.values() if isinstance(it, Guard)]
     _lock._guards.clear()
-    if backend := sys.modules.get("redis_guard.django"):
-        guards += [guard for guard, _ in backend._shared.values()]
-        backend._shared.clear()
+    if backend := sys.modules.get("redis_guard.django._opening"):
+        guards += [guard for guard, _ in backend.shared.values()]
+        backend.shared.clear()
     for guard in guards:
         guard.close()
 

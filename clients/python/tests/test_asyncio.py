@@ -108,7 +108,7 @@ def test_a_loop_for_each_job_leaves_nothing_behind(server, caplog, ending):
 
     async def job():
         await orders.get(1, load)
-        while not guard.local_entries:
+        while not guard._client.session().local.get("order:1"):
             await orders.get(1, never)
 
     def run_jobs(count):

@@ -6,34 +6,20 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import django
 import pytest
-from django.conf import settings
 from django.core.cache import cache, caches
 from django.db import OperationalError
 from django.http import Http404, HttpResponse
 from django.test import AsyncClient, Client, override_settings
 from django.urls import path
 from django.views.decorators.cache import cache_page
+from django_site import OURS, PATIENT, backends
 from servers import HOST, PATIENCE, Servers, eventually
 from support import cut_off, follow, never, pass_barrier
 
 from redis_guard import LossyValueError, UnavailableError
 
-OURS, THEIRS = "redis_guard.django.GuardCache", "django.core.cache.backends.redis.RedisCache"
-PATIENT = {"guard": {"timeout": PATIENCE}, "get_or_set": {"max_wait": PATIENCE, "backoff": 300}}
-
-settings.configure(
-    ROOT_URLCONF=__name__,
-    SECRET_KEY="test",
-    ALLOWED_HOSTS=["testserver"],
-    SESSION_ENGINE="django.contrib.sessions.backends.cache",
-    MIDDLEWARE=[
-        "django.contrib.sessions.middleware.SessionMiddleware",
-        "redis_guard.django.RefusalMiddleware",
-    ],
-)
-django.setup()
+pytestmark = pytest.mark.usefixtures("configured")
 
 
 def find(name):
@@ -61,17 +47,9 @@ urlpatterns = [
 ]
 
 
-def backends(server, **options):
-    ours = {"BACKEND": OURS, "LOCATION": server.url, "OPTIONS": PATIENT | options}
-    theirs = {"BACKEND": THEIRS, "LOCATION": server.url}
-    return override_settings(
-        CACHES={"default": ours, "theirs": theirs, "other": ours | {"KEY_PREFIX": "other"}}
-    )
-
-
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def configured(server):
-    with backends(server):
+    with backends(server), override_settings(ROOT_URLCONF=__name__):
         yield
 
 
@@ -234,6 +212,7 @@ VALUE_WRITES = {
     "incr": lambda: cache.incr("a"),
     "decr": lambda: cache.decr("a"),
     "incr_version": lambda: cache.incr_version("a"),
+    "aincr_version": lambda: asyncio.run(cache.aincr_version("a")),
     "aset": lambda: asyncio.run(cache.aset("a", 2)),
     "aset_many": lambda: asyncio.run(cache.aset_many({"a": 2})),
 }
@@ -288,6 +267,59 @@ def test_a_value_that_is_set_after_a_kept_delete_outlives_its_retry(server):
         server.call("CONFIG", "SET", "min-replicas-to-write", 0)
         cache.set("a", "new")
         assert (cache.guard.pending_writes, caches["theirs"].get("a")) == (0, "new")
+
+
+def test_a_timeout_is_seconds_as_for_djangos_own_backend():
+    for timeout in ([], [10], [1.5], [0], [-1], [None]):
+        assert cache.get_backend_timeout(*timeout) == caches["theirs"].get_backend_timeout(*timeout)
+
+
+@pytest.mark.parametrize("topology", ["single", "cluster"])
+def test_django_redis_calls(server, shared_servers, topology):
+    with backends(server, connection=shared_servers(topology).connect, get_or_set={"stale": 60}):
+        cache.set_many({"a1": 1, "a2": 2, "b": 3}, 1000)
+        cache.set("a1", 4, None, version=2)
+        caches["other"].set("a1", 5)
+        cache.get_or_set("a3", 6, 1000), cache.get_or_set("endless", 7, None)
+        assert all(900 < cache.ttl(key) <= 1000 for key in ("a1", "a3"))
+        assert (cache.ttl("a1", version=2), cache.ttl("endless"), cache.ttl("c")) == (None, None, 0)
+        with cache.lock("a-lock", timeout=PATIENCE):
+            assert cache.delete_pattern("a*") == 3
+            assert not cache.lock("a-lock", blocking=False).acquire()
+        assert not cache.lock("a-lock").locked()
+        assert cache.get_many(["a1", "a2", "a3", "b"]) == {"b": 3}
+        assert (cache.get("a1", version=2), caches["other"].get("a1")) == (4, 5)
+
+
+def test_ignore_exceptions_makes_an_outage_a_miss():
+    with Servers("single") as servers, backends(servers, IGNORE_EXCEPTIONS=True):
+        cache.set("a", 1)
+        servers.kill()
+        assert (cache.get("a", 5), cache.get_many(["a"]), cache.has_key("a")) == (5, {}, False)
+        assert (cache.set("a", 2), cache.set_many({"a": 2}), cache.incr("a")) == (None, ["a"], None)
+        assert not any([cache.add("a", 2), cache.touch("a"), cache.ttl("a"), cache.delete("a")])
+        assert not any([cache.delete_many(["a"]), cache.delete_pattern("*"), cache.clear()])
+        with pytest.raises(UnavailableError):
+            cache.lock("lock").acquire()
+
+
+@pytest.mark.parametrize("name", VALUE_WRITES)
+def test_a_failed_write_that_is_ignored_removes_nothing(server, name):
+    with backends(server, IGNORE_EXCEPTIONS=True):
+        cache.set("a", 1)
+        with refusing_writes(server):
+            VALUE_WRITES[name]()
+        assert caches["theirs"].get("a") == 1
+
+
+def test_the_backends_own_writes_reach_its_local_cache(server):
+    with backends(server, guard={"timeout": PATIENCE, "local_cache": 10}):
+        local = cache.guard._client.session().local
+        for value, write in enumerate([cache.delete, cache.delete_pattern, cache.incr] * 5):
+            cache.set("a", value)
+            eventually(lambda: cache.get_or_set("a", never) == value and local.get(":1:a"))  # noqa: B023
+            write("a")
+            assert cache.get_or_set("a", value + 1) == value + 1
 
 
 def test_a_serializer_of_ones_own_may_lose_nothing(server):

@@ -13,6 +13,7 @@ PACKAGE = ROOT / "clients/python"
 EXAMPLES = re.findall(r"```python\n(.*?)```", (PACKAGE / "README.md").read_text(), re.DOTALL)
 OUTPUTS = [
     "query 7\n{'total': 25}\n{'total': 25}\nquery 8\nNone\nquery 7\n{'total': 30}\n",
+    "Order(total=Decimal('2.50'))\nrow.total\n",
     "query 7 EUR\n[25, 25]\nquery 7 EUR\n25\n",
     "held\nheld, and renewed\n",
 ]

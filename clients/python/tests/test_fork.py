@@ -129,7 +129,9 @@ def test_a_child_has_a_local_cache_of_its_own(server):
         def work():
             plain.set("order:1", '"new"')
             assert orders.get(1, never) == "new"
-            eventually(lambda: orders.get(1, never) and guard.local_entries)
+            eventually(
+                lambda: orders.get(1, never) and guard._client.session().local.get("order:1")
+            )
             plain.set("order:1", '"last"')
             eventually(lambda: orders.get(1, never) == "last")
 

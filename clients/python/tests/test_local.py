@@ -4,6 +4,7 @@ import asyncio
 import random
 import signal
 import time
+from decimal import Decimal
 
 import pytest
 import redis.asyncio
@@ -23,6 +24,7 @@ def test_a_caller_cannot_change_the_row_that_another_gets(server):
         orders = guard.cache("order:")
         warm(server, orders, 1, {"lines": [1]})
         orders.get(1, never)["lines"].append(2)
+        orders.read(1, never).value()["lines"].append(2)
         orders.get_many([1], never)[1]["lines"].append(3)
         assert orders.get(1, never) == {"lines": [1]}
 
@@ -35,6 +37,19 @@ def test_caches_that_are_built_later_are_tracked_though_their_prefixes_overlap(s
             warm(server, cache, 1, "old")
             server.call("SET", f"{prefix}1", '"new"')
             eventually(lambda cache=cache: cache.get(1, never) == "new")
+
+
+def test_a_plain_get_keeps_to_the_rules_of_the_others(server):
+    def price(id) -> Decimal:
+        never()
+
+    with local_guard(server) as guard:
+        orders = guard.cache("order:")
+        warm(server, orders, 1, "1.10")
+        hits = orders.counts.hit
+        assert (orders.get(1, price), orders.get(1, never)) == (Decimal("1.10"), "1.10")
+        assert orders.counts.hit == hits + 2
+        assert guard.cache("order:", max_staleness=0).get(1, lambda _: "new") == "new"
 
 
 def test_nothing_is_kept_where_redis_refuses_tracking(server, caplog):
@@ -64,14 +79,15 @@ async def test_a_loop_that_was_blocked_serves_no_old_row(server):
     async with redis_guard.asyncio.Guard(connection, timeout=PATIENCE, local_cache=9) as guard:
         orders = guard.cache("order:")
         server.call("SET", "order:1", '"old"')
-        while not guard.local_entries:
+        local = guard._client.session().local
+        while not local.get("order:1"):
             await orders.get(1, never)
         server.call("SET", "order:1", '"new"')
         time.sleep(1.6)  # noqa: ASYNC251
         assert await orders.get(1, never) == "new"
         # One push may be far longer than a read of the socket.
         ids = range(20_000)
-        while not guard.local_entries:
+        while not local.get("order:1"):
             await orders.get(1, never)
         server.call("MSET", *(word for id in ids for word in (f"order:{id}", '"last"')))
         await until(lambda: not guard.local_entries)

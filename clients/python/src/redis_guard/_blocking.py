@@ -9,11 +9,12 @@ import redis.lock
 
 from ._client.client import GuardOptions
 from ._client.store import CacheOptions
+from ._connection.target import Target
 from ._connection.threads import Threads, run
 from ._decorating import Cached, Call, decorated, id_finder
 from ._front import CacheFront, GuardFront, found_rows
 from ._loading.asker import Asker, ReadOptions
-from ._loading.read import read_many, read_one
+from ._loading.read import kept_row, read_many, read_one
 from ._lock import LockFront, LockOptions
 from .values import Codec, Duration, FilterSource, Outcome, Rebuild, Row, Throttle
 
@@ -42,7 +43,7 @@ class Guard(GuardFront):
     def __init__(
         self, connection: redis.Redis | redis.RedisCluster, **options: Unpack[GuardOptions]
     ) -> None:
-        if not isinstance(connection, redis.Redis | redis.RedisCluster):
+        if not isinstance(connection, redis.Redis | redis.RedisCluster | Target):
             kinds = "redis.Redis or redis.RedisCluster; for asyncio use redis_guard.asyncio.Guard"
             raise TypeError(f"connection must be {kinds}")
         super().__init__(Threads(), connection, options)
@@ -101,6 +102,10 @@ class Cache(CacheFront, Generic[T]):
 
         Raises RefusedError if the read is turned away.
         """
+        if self._has_local and not options:
+            row: T | None = kept_row(self._store, id, load)
+            if row is not None:
+                return row
         outcome: Outcome[T] = run(read_one(Asker(self._store, load, **options), id))
         return outcome.value()
 

@@ -1,12 +1,13 @@
 """What the blocking and the asyncio classes have in common."""
 
 import weakref
-from typing import Any
+from typing import Any, Self, Unpack, cast
 
 from ._checks import require
 from ._client.client import Client, GuardOptions
 from ._client.store import CacheOptions, Store
 from ._connection.runtime import Runtime
+from ._memory.server import memory_target
 from ._rows.typed import codec_of_type
 from .values import Codec, Counts, Outcome
 
@@ -16,6 +17,12 @@ class GuardFront:
         self._client = Client(runtime, connection, options)
         # Not at exit, where the application's own handlers may still want it.
         weakref.finalize(self, self._client.abandon).atexit = False
+
+    @classmethod
+    def in_memory(cls, **options: Unpack[GuardOptions]) -> Self:
+        """For an application's unit tests: it needs no Redis, and shares nothing with another."""
+        make: Any = cls
+        return cast(Self, make(memory_target(), **options))
 
     @property
     def is_in_outage(self) -> bool:
@@ -46,6 +53,7 @@ class CacheFront:
         require(isinstance(prefix, str) and prefix, "prefix must be a string that is not empty")
         # A guard closes when nothing refers to it.
         self._guard = guard
+        self._has_local = guard._client.has_local_cache
         if codec is not None and not isinstance(codec, Codec):
             codec = codec_of_type(codec)
         self._store = Store(guard._client, prefix, codec, **options)

@@ -10,11 +10,12 @@ from redis.asyncio import Redis, RedisCluster
 from ._client.client import GuardOptions
 from ._client.store import CacheOptions
 from ._connection.runtime import Work
+from ._connection.target import Target
 from ._connection.tasks import Tasks
 from ._decorating import Cached, Call, decorated, id_finder
 from ._front import CacheFront, GuardFront, found_rows
 from ._loading.asker import Asker, ReadOptions
-from ._loading.read import read_many, read_one
+from ._loading.read import kept_row, read_many, read_one
 from ._lock import LockFront, LockOptions
 from .values import Codec, Duration, FilterSource, Outcome, Rebuild, Row, Throttle
 
@@ -47,7 +48,7 @@ class Guard(GuardFront):
     """
 
     def __init__(self, connection: Redis | RedisCluster, **options: Unpack[GuardOptions]) -> None:
-        if not isinstance(connection, Redis | RedisCluster):
+        if not isinstance(connection, Redis | RedisCluster | Target):
             kinds = "of redis.asyncio; for a blocking one use redis_guard.Guard"
             raise TypeError(f"connection must be {kinds}")
         super().__init__(Tasks(), connection, options)
@@ -110,6 +111,10 @@ class Cache(CacheFront, Generic[T]):
 
         Raises RefusedError if the read is turned away.
         """
+        if self._has_local and not options:
+            row: T | None = kept_row(self._store, id, load)
+            if row is not None:
+                return row
         outcome: Outcome[T] = await read_one(Asker(self._store, load, **options), id)
         return outcome.value()
 

@@ -14,6 +14,10 @@ import redis_guard.asyncio
 from redis_guard._connection.threads import run
 
 
+def new_guard(kind, connection, options):
+    return kind.in_memory(**options) if connection is None else kind(connection, **options)
+
+
 class Flavour:
     async def resolve(self, result):
         return await result if inspect.isawaitable(result) else result
@@ -28,7 +32,7 @@ class Asyncio(Flavour):
         return coroutine_function
 
     async def open(self, connection, **options):
-        guard = redis_guard.asyncio.Guard(connection, **options)
+        guard = new_guard(redis_guard.asyncio.Guard, connection, options)
         await guard.connect()
         return guard
 
@@ -54,7 +58,7 @@ class Blocking(Flavour):
         return lambda *arguments: run(coroutine_function(*arguments))
 
     async def open(self, connection, **options):
-        return redis_guard.Guard(connection, **options)
+        return new_guard(redis_guard.Guard, connection, options)
 
     async def close(self, guard):
         guard.close()

@@ -7,6 +7,7 @@ import re
 import time
 
 from servers import PATIENCE, SERVICE
+from support import until
 
 from .calls import Calls
 from .database import Database
@@ -42,7 +43,7 @@ class Run:
     def __init__(self, scenario, servers, flavour):
         self.scenario, self.servers, self.flavour = scenario, servers, flavour
         self.database = Database(words(scenario.get("rows", "1..3")), flavour)
-        self.calls = Calls(flavour, servers.connect(flavour.driver), self.database)
+        self.calls = Calls(flavour, servers and servers.connect(flavour.driver), self.database)
         self.saved, self.started = {}, {}
 
     async def main(self):
@@ -55,8 +56,8 @@ class Run:
             for guard in set(self.calls.guards.values()):
                 await self.flavour.close(guard)
             self.database.open.set()
-            connection = self.calls.connection
-            await self.flavour.resolve(getattr(connection, "aclose", connection.close)())
+            if connection := self.calls.connection:
+                await self.flavour.resolve(getattr(connection, "aclose", connection.close)())
 
     async def steps(self, steps):
         for index, step in enumerate(steps):
@@ -64,11 +65,26 @@ class Run:
             if "repeat" in step:
                 for _ in range(step["repeat"]):
                     await self.steps(step["steps"])
+                    await self.until_changes_are_heard()
             elif "start" in step:
                 self.started[step["start"]] = copies = self.start(step, 0)
                 await asyncio.wait_for(self.flavour.until_waiting(copies), PATIENCE)
             else:
                 await self.until_it_passes(step, f"step {index}, {step}")
+
+    async def until_changes_are_heard(self):
+        """They come on another connection, so word of one round's fills can void the next's hits."""
+        # What a beat that is sent from now on vouches for.
+        later = time.monotonic() + 1.5
+        for guard in self.calls.guards.values():
+            if (local := guard._client.latest.local) is not None:
+                heard = local._tracking._coverage
+                await until(
+                    lambda guard=guard, heard=heard: (
+                        guard.is_in_outage
+                        or min((it.until for it in heard.copy().values()), default=0) >= later
+                    )
+                )
 
     async def until_it_passes(self, step, what):
         deadline = time.monotonic() + PATIENCE

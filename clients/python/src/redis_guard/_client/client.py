@@ -4,12 +4,14 @@ import os
 import threading
 from typing import Any, TypedDict
 
+from .. import _transactions as transactions
 from .._checks import argument, count, require, seconds
 from .._commands.keys import KeySpace
 from .._commands.table import Table, encode_tag
 from .._connection.link import log
-from .._connection.runtime import Command, Runtime
-from .._connection.target import target_of
+from .._connection.runtime import Command, Runtime, Work
+from .._connection.target import Target, target_of
+from .._transactions.state import Suspend
 from ..values import Duration, FilterSource, Throttle
 from . import writes
 from .keeper import keep_built
@@ -49,7 +51,10 @@ class GuardOptions(TypedDict, total=False):
 class Client:
     def __init__(self, runtime: Runtime, connection: Any, options: GuardOptions) -> None:
         self.runtime = runtime
-        self._settings = Settings(target_of(connection), **options)
+        target = connection if isinstance(connection, Target) else target_of(connection)
+        self._settings = Settings(target, **options)
+        self.has_local_cache = self._settings.local_cache > 0
+        transactions.watch()
         self.tables: dict[str, Table] = {}
         self._sources: dict[tuple[str, ...], tuple[KeySpace, FilterSource]] = {}
         self.latest: Session | None = None
@@ -128,12 +133,21 @@ class Client:
             if lost := len(session.pending.writes()):
                 log.error("the guard is closed, and %d pending writes are lost", lost)
 
+    def carry_out(self, work: Work[None], suspend: Suspend | None) -> None:
+        self.runtime.carry_out(work, self.latest and self.latest.scope, suspend)
+
     async def invalidate_tag(
         self, tag: str | bytes, soft: Duration | None, settle: Duration | None
     ) -> None:
         soft = 0 if soft is None else seconds("soft", soft)
         settle = 0 if settle is None else seconds("settle", settle)
-        await writes.write_other(self.session(), TagWrite(encode_tag(tag), soft, settle))
+        name = encode_tag(tag)
+
+        async def write(_spared: object = None) -> None:
+            await writes.write_other(self.session(), TagWrite(name, soft, settle))
+
+        transactions.repeat_after_commit(transactions.Repeat(self, None, write))
+        await write()
 
     async def throttle(self, key: str, limit: int, window: Duration, cost: int) -> Throttle:
         count("limit", limit, least=0)

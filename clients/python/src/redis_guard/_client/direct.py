@@ -5,12 +5,16 @@ error: kept, it would be retried as a removal, and too many of those as a clear.
 """
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
+from .. import _transactions as transactions
 from .._commands.ask import UNCONFIRMED, Answer, Question
+from .._commands.clear import sweep
 from .._commands.leases import Lease
 from .._connection.runtime import Command
 from .._rows.checking import round_trip
+from .._telemetry import observed
 from ..errors import ServerError, UnavailableError
 from ..values import JSON
 from . import writes
@@ -45,6 +49,10 @@ def _life(seconds: float | None) -> int:
     return -1 if seconds is None else math.ceil(seconds * 1000)
 
 
+def _outcomes(values: list[Any]) -> list[str]:
+    return ["miss" if it is None else "hit" for it in values]
+
+
 class Direct:
     """A life of None has no end, and one of 0 stores nothing."""
 
@@ -54,6 +62,16 @@ class Direct:
 
     async def peek(self, ids: list[str]) -> list[Any]:
         """Each fresh value, or None. It holds no lease."""
+        return await observed("read", self._table.keys.prefix, self._peek(ids), _outcomes)
+
+    async def time_left(self, id: str) -> int:
+        """In milliseconds: -1 if the value has no end, and 0 if there is none."""
+        session, key = self._store.client.session(), self._table.keys.key(id)
+        is_old = session.pending.covers(self._table, key)
+        status, _value, _token, ms, *_ = await session.link.call(("GUARD.GET_RO", key))
+        return ms if status == b"HIT" and not is_old else 0
+
+    async def _peek(self, ids: list[str]) -> list[Any]:
         session, keys = self._store.client.session(), [self._table.keys.key(id) for id in ids]
         is_doubtful = [session.pending.covers(self._table, key) for key in keys]
         replies = await session.link.call_each([("GUARD.GET_RO", key) for key in keys])
@@ -102,9 +120,37 @@ class Direct:
             return
         expiry = () if seconds is None else ("PX", _life(seconds))
         await self._write({id: ("SET", key(id), encode(it), *expiry) for id, it in values.items()})
+        self._spare(values)
 
-    async def remove(self, id: str) -> bool:
+    def remove_after_rollback(self, ids: list[str]) -> None:
+        """For values that may show what the caller's transaction has written."""
+        for transaction in transactions.current() if ids else ():
+            if transaction.undos is not None and transaction.has_written:
+                transaction.undos.append(self._store.removal(ids))
+
+    def _spare(self, ids: Iterable[str]) -> None:
+        """A removal that is made again after the commit must not undo a later write."""
+        for transaction in transactions.seen():
+            if transaction.repeats:
+                transaction.spared.update(map(self._table.keys.key, ids))
+
+    async def remove_matching(self, pattern: str) -> int:
+        """If Redis is unavailable, this is not kept."""
+
+        async def write(spared: set[str]) -> int:
+            session = self._store.client.session()
+            try:
+                return await sweep(session.link, pattern, spared)
+            finally:
+                session.forget_all()
+
+        transactions.repeat_after_commit(transactions.Repeat(self._store.client, None, write))
+        return await write(set())
+
+    async def remove(self, id: str, again_after_commit: bool = True) -> bool:
         """If Redis is unavailable, this is kept and retried."""
+        if again_after_commit:
+            transactions.repeat_after_commit(self._store.removal([id]))
         try:
             return bool(await self._script(_REMOVE, id, *self._table.settle_option))
         except UnavailableError:
@@ -112,7 +158,9 @@ class Direct:
             raise
 
     async def add(self, id: str, value: Any, seconds: float | None) -> bool:
-        return bool(await self._script(_ADD, id, self._encode(value), _life(seconds)))
+        if is_added := await self._script(_ADD, id, self._encode(value), _life(seconds)):
+            self._spare([id])
+        return bool(is_added)
 
     async def touch(self, id: str, seconds: float | None) -> bool:
         return bool(await self._script(_TOUCH, id, _life(seconds)))

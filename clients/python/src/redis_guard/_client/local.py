@@ -5,16 +5,18 @@ good only for an outage. Nothing reports a tag's invalidation, so a tagged answe
 at most, in an outage too.
 """
 
+import marshal
 import math
 import threading
 from collections import OrderedDict
 from collections.abc import Collection
 from dataclasses import dataclass
 from time import monotonic
+from typing import Any
 
 from .._connection.link import Link
 from .._connection.tracking import Coverage, Tracking
-from ..values import Status
+from ..values import JSON, Codec, Status
 
 
 @dataclass(slots=True, eq=False)
@@ -31,6 +33,16 @@ class Entry:
     data: bytes | None = None
     recheck: float = 0
     expiry: float = 0
+    _plain: bytes | None = None
+
+    def row(self, codec: Codec[Any]) -> Any:
+        """A new one each time."""
+        assert self.data is not None
+        if codec is not JSON:
+            return codec.decode(self.data)
+        # It is read faster than JSON, and never leaves the process.
+        self._plain = self._plain or marshal.dumps(codec.decode(self.data))
+        return marshal.loads(self._plain)
 
 
 class LocalCache:
@@ -100,8 +112,10 @@ class LocalCache:
     ) -> None:
         """A HIT, a NULL or an ABSENT from Redis, with the time that it has left."""
         if entry.coverage is None:
-            # What an outage left is older than this.
-            return self.invalidate(entry.key)
+            # As in the moment after a cache is built. It was right just now, so it suits an outage.
+            if status is Status.ABSENT or self._tracking.is_refused:
+                return self.invalidate(entry.key)
+            return self.keep_for_outage(entry, data, is_tagged)
         left = self._absent_ttl if status is Status.ABSENT else ms / 1000 if ms >= 0 else math.inf
         # Asking again half-way lets a read land in the server's early-refresh window.
         entry.recheck = entry.begun + (left / 2 if status is Status.HIT else left)
@@ -109,7 +123,7 @@ class LocalCache:
         self._put(entry, is_tagged)
 
     def keep_for_outage(self, entry: Entry, data: bytes | None, is_tagged: bool) -> None:
-        """A row that Redis never saw."""
+        """A row of whose changes nothing will be heard."""
         entry.status = Status.NULL if data is None else Status.STALE
         entry.data, entry.expiry, entry.coverage = data, entry.begun, None
         self._put(entry, is_tagged)

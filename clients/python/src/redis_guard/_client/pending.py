@@ -30,6 +30,7 @@ class Clearing:
     """The one at the end of a settle window."""
     lossy_shards: frozenset[str] = frozenset()
     """Of filters that lack the ids of dropped writes. Their gates are opened first."""
+    spared: frozenset[str] = frozenset()
 
 
 Write: TypeAlias = RowWrite | TagWrite | Clearing
@@ -54,7 +55,9 @@ def _merged(write: Write, earlier: Write | None) -> Write:
         return RowWrite(write.table if write.table.keys.filter else earlier.table, write.id)
     if isinstance(write, Clearing) and isinstance(earlier, Clearing):
         is_repeat = write.is_repeat and earlier.is_repeat
-        return Clearing(write.table, is_repeat, write.lossy_shards | earlier.lossy_shards)
+        return Clearing(
+            write.table, is_repeat, write.lossy_shards | earlier.lossy_shards, write.spared
+        )
     return write
 
 

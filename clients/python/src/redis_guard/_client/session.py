@@ -71,7 +71,7 @@ class Session:
         self.pending: Pending = Pending(settings.pending_writes, former.pending if former else None)
         self.flights: Flights = {}
         self.local: LocalCache | None = None
-        if size := settings.local_cache:
+        if (size := settings.local_cache) and not settings.target.dialer.stand_in:
             times = (settings.absent_ttl, settings.outage_serving)
             self.local = LocalCache(self.link, tables, size, *times)
         self.outage_permits = runtime.permits(settings.outage_loads)

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypedDict, Unpack
 
+from .. import _transactions as transactions
 from .._checks import count, option, require, seconds
 from .._commands.filters import Build, check_source
 from .._commands.keys import KeySpace, spell_id
 from .._commands.table import Table
+from .._connection.runtime import Command
 from ..errors import LossyValueError
 from ..values import Codec, Counts, Duration, FilterSource, Rebuild, Status
 from . import writes
@@ -113,10 +115,27 @@ class Store:
         if isinstance(ids, str | bytes):
             raise TypeError("ids must be a collection, not one string")
         names, window = [spell_id(id) for id in ids], option("soft", soft)
-        await writes.write_rows(self.client.session(), self.table, names, window, is_deleted)
+        # No marker in a transaction: after a rollback, even to a savepoint, it would hide a row.
+        is_in_transaction = transactions.repeat_after_commit(self.removal(names, window))
+        is_marked = is_deleted and not is_in_transaction
+        await writes.write_rows(self.client.session(), self.table, names, window, is_marked)
+
+    def removal(self, ids: list[str], soft: Command = ()) -> transactions.Repeat:
+        key = self.table.keys.key
+
+        async def write(spared: set[str]) -> None:
+            wanted = [id for id in ids if key(id) not in spared]
+            await writes.write_rows(self.client.session(), self.table, wanted, soft)
+
+        return transactions.Repeat(self.client, [*map(key, ids)], write)
 
     async def clear(self) -> None:
-        await writes.write_other(self.client.session(), Clearing(self.table))
+        async def write(spared: set[str]) -> None:
+            clearing = Clearing(self.table, spared=frozenset(spared))
+            await writes.write_other(self.client.session(), clearing)
+
+        transactions.repeat_after_commit(transactions.Repeat(self.client, None, write))
+        await write(set())
 
     async def rebuild_filter(self, source: FilterSource) -> Rebuild:
         keys = self.table.keys

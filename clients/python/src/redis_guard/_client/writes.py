@@ -88,7 +88,7 @@ async def _make(session: Session, write: TagWrite | Clearing) -> Failures:
                 write.lossy_shards = frozenset()
                 tables = list(session.tables.values())
                 known = [it for t in tables for it in (t.keys.prefix, *t.keys.neighbours)]
-                await clear(link, table.keys, known)
+                await clear(link, table.keys, known, write.spared)
                 if table.settle and not is_repeat:
                     link.runtime.spawn(_clear_when_settled(session, table))
     except ServerError as error:

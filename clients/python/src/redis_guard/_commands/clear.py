@@ -1,24 +1,38 @@
 """Removes one cache's values, and nothing else that shares their prefix."""
 
 import re
+from collections.abc import Collection
 
 from .._connection.link import Link
 from .keys import KeySpace
 
 
-async def clear(link: Link, keys: KeySpace, known: list[str]) -> None:
+def escaped(text: str) -> str:
+    """As a glob that matches only itself."""
+    return re.sub(r"[*?\[\]\\]", r"\\\g<0>", text)
+
+
+async def clear(link: Link, keys: KeySpace, known: list[str], spared: Collection[str]) -> None:
     """`known` has the prefixes of all the client's caches."""
     # While one primary is down, each retry would otherwise empty the others again.
     await link.call_primaries(("PING",))
-    nodes = await link.primaries()
     for prefix in (*keys.neighbours, keys.prefix):
-        others = tuple(it.encode() for it in known if len(it) > len(prefix))
-        pattern = re.sub(r"[*?\[\]\\]", r"\\\g<0>", prefix) + "*"
-        for node in nodes:
-            cursor = b"0"
-            while True:
-                cursor, found = await node.call(("SCAN", cursor, "MATCH", pattern, "COUNT", 1000))
-                ours = [key for key in found if not key.startswith(others)]
-                await link.call_each([("GUARD.INVALIDATE", key, "CACHED") for key in ours])
-                if cursor == b"0":
-                    break
+        others = [it for it in known if len(it) > len(prefix)]
+        await sweep(link, escaped(prefix) + "*", spared, others)
+
+
+async def sweep(
+    link: Link, pattern: str, spared: Collection[str], spared_prefixes: Collection[str] = ()
+) -> int:
+    """Returns how many keys it has removed."""
+    keys, prefixes = {it.encode() for it in spared}, tuple(it.encode() for it in spared_prefixes)
+    removed = 0
+    for node in await link.primaries():
+        cursor = None
+        while cursor != b"0":
+            cursor, found = await node.call(("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 1000))
+            ours = [key for key in found if key not in keys and not key.startswith(prefixes)]
+            removed += sum(
+                await link.call_each([("GUARD.INVALIDATE", it, "CACHED") for it in ours])
+            )
+    return removed

@@ -39,7 +39,7 @@ class Wiring:
 class Node:
     def __init__(self, wiring: Wiring, dialer: Dialer, address: Address | None = None) -> None:
         self._wiring = wiring
-        self._connection_class = dialer.connection_class
+        self._dialer = dialer
         self._settings = {**dialer.settings, "socket_connect_timeout": wiring.timeout}
         if address:
             self._settings["host"], self._settings["port"] = address
@@ -107,7 +107,7 @@ class Node:
     async def _open(self, may_borrow: bool) -> Connection:
         runtime, timeout = self._wiring.runtime, self._wiring.timeout
         deadline = monotonic() + timeout
-        connection = runtime.connection(self._connection_class, self._settings, timeout)
+        connection = self._new_connection(self._settings)
         try:
             # Each connection asks, since it may be the first to reach a restarted server.
             (hello,) = await connection.exchange([("HELLO",)], 0)
@@ -127,10 +127,13 @@ class Node:
 
     def connection_for_pushes(self) -> Connection:
         """It is the caller's to close."""
-        settings = {**self._settings, "protocol": 3}
-        return self._wiring.runtime.connection(
-            self._connection_class, settings, self._wiring.timeout
-        )
+        return self._new_connection({**self._settings, "protocol": 3})
+
+    def _new_connection(self, settings: dict[str, Any]) -> Connection:
+        runtime, dialer = self._wiring.runtime, self._dialer
+        if dialer.stand_in:
+            return dialer.stand_in(runtime)
+        return runtime.connection(dialer.connection_class, settings, self._wiring.timeout)
 
     async def close_idle(self) -> None:
         while connection := _pop(self._idle) or _pop(self._idle_for_waiting):

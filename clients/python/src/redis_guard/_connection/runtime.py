@@ -4,7 +4,7 @@ The client's logic is written once, as coroutines that await only a Runtime. Und
 suspend. Under threads they block and never suspend, so one `send` runs a whole call.
 """
 
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextvars import Context
 from typing import Any, Protocol, TypeAlias, TypeVar
 
@@ -91,6 +91,11 @@ class Runtime(Protocol):
 
     async def finish(self, work: Work[T]) -> T:
         """Runs `work` to its end, even if the caller is cancelled."""
+
+    def carry_out(
+        self, work: Work[None], scope: object, suspend: Callable[[Awaitable[Any]], object] | None
+    ) -> None:
+        """Runs `work` for code that is no coroutine, and waits if it can. `scope` is the latest."""
 
     async def resolve(self, result: Any) -> Any:
         """What one of the application's functions came to."""

@@ -19,6 +19,7 @@ import redis
 import redis.asyncio
 
 from .._checks import require
+from .runtime import Connection, Runtime
 
 Address: TypeAlias = tuple[str, int]
 
@@ -34,6 +35,8 @@ class Dialer:
     settings: dict[str, Any]
     most_connections: int
     socket_timeout: float | None
+    stand_in: Callable[[Runtime], Connection] | None = None
+    """Gives connections to something other than Redis."""
 
     @staticmethod
     def like(connection_class: Any, settings: dict[str, Any], most: int | None) -> "Dialer":

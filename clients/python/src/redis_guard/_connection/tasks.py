@@ -3,7 +3,8 @@
 import asyncio
 import inspect
 import weakref
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Sequence
+from concurrent import futures
 from contextlib import suppress
 from contextvars import Context
 from typing import Any
@@ -13,6 +14,8 @@ from redis.exceptions import RedisError, ResponseError
 from .packing import pack
 from .runtime import Command, OnLateReplies, T, Work
 from .target import hang_up, pass_invalidations
+
+_PATIENCE = 5.0
 
 
 async def _within(timeout: float | None, waiting: Awaitable[object]) -> bool:
@@ -188,6 +191,23 @@ class Tasks:
         task = self._start(work, None)
         self._finishing.add(task)
         return await asyncio.shield(task)
+
+    def carry_out(
+        self, work: Work[None], scope: Any, suspend: Callable[[Awaitable[Any]], object] | None
+    ) -> None:
+        try:
+            here = self.scope()
+        except RuntimeError:
+            here = None
+        if scope is not here and self.is_running(scope):
+            # With a limit, since that loop may be waiting for this thread.
+            futures.wait([asyncio.run_coroutine_threadsafe(self.finish(work), scope)], _PATIENCE)
+        elif here is None:
+            asyncio.run(work)
+        else:
+            self._finishing.add(task := self._start(work, None))
+            if suspend:
+                suspend(asyncio.shield(task))
 
     async def resolve(self, result: Any) -> Any:
         return await result if inspect.isawaitable(result) else result

@@ -142,6 +142,9 @@ class Threads:
     async def finish(self, work: Work[T]) -> T:
         return await work
 
+    def carry_out(self, work: Work[None], scope: object, suspend: object) -> None:
+        run(work)
+
     async def resolve(self, result: Any) -> Any:
         if inspect.iscoroutine(result):
             result.close()

@@ -42,6 +42,7 @@ class Tracking:
         """`prefixes` grows as caches are built."""
         self._link, self._keeper, self._prefixes = link, keeper, prefixes
         self._coverage: dict[Node | None, Coverage] = {}
+        self.is_refused = False
         link.on_heartbeat = self._start_listeners
 
     def coverage(self, prefix: str, key: str) -> Coverage | None:
@@ -64,7 +65,8 @@ class Tracking:
         except (RedisError, OSError) as error:
             if code_of(error) in ("NOPERM", "ERR"):
                 log.warning("the local cache is off, since Redis refuses tracking: %s", error)
-                pause = _AFTER_REFUSAL
+                self.is_refused, pause = True, _AFTER_REFUSAL
+                self._keeper.clear()
         finally:
             was_working = bool(coverage.prefixes)
             coverage.prefixes, coverage.until = frozenset(), min(coverage.until, monotonic())
@@ -73,6 +75,7 @@ class Tracking:
                 del self._coverage[node]
         if pause:
             await link.closing.wait(pause)
+            self.is_refused = False
             del self._coverage[node]
         elif was_working:
             link.raise_alarm()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any, TypedDict
 
+from .. import _transactions as transactions
 from .._client.flights import Flight
 from .._client.local import Entry
 from .._client.store import Store
@@ -82,6 +83,8 @@ class Asker:
         # The flight's leader may be waiting for the loader that we are in, or for its permit.
         if nesting.frames() and (nesting.holds(key) or nesting.holds(nesting.OUTAGE_PERMIT)):
             return ours, True
+        if transactions.covers(key):
+            return ours, True
         flight = flights.setdefault(ours.route, ours)
         if ours.begun - flight.begun >= self.store.table.load_timeout:
             # Its loader may never return.
@@ -127,8 +130,8 @@ class Asker:
         return self.own_copy(Status.STALE if is_stale else entry.status, entry.data)
 
     def bypasses(self, key: str) -> bool:
-        """Whether a write of the key is still to be made."""
-        return self.session.pending.covers(self.store.table, key)
+        """Whether a write of the key is still to be made, or to be committed."""
+        return self.session.pending.covers(self.store.table, key) or transactions.covers(key)
 
     def ask(self, flight: Flight, wait: float = 0) -> Operation[Heard]:
         """What Redis answers, less what this process must not serve."""

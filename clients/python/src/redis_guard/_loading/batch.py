@@ -166,7 +166,8 @@ class Batch:
 
     def _finish_loaded(self, loads: dict[Flight, Loaded]) -> None:
         for flight, loaded in loads.items():
-            flight.land(loaded.result, loaded.is_outdated or self._asker.is_dated(loaded.result))
+            shared = None if self._loader.is_private else loaded.result
+            flight.land(shared, loaded.is_outdated or self._asker.is_dated(loaded.result))
         for flight, loaded in loads.items():
             if isinstance(loaded.result, Exception):
                 raise loaded.result

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any
 
+from .. import _transactions as transactions
 from .._checks import require, seconds, spell
 from .._commands.keys import spell_id
 from .._commands.leases import Lease, Renewal, random_token
@@ -13,6 +14,7 @@ from .._commands.table import Fill, tags_option
 from .._connection.link import log
 from .._connection.runtime import Permits
 from .._rows.checking import round_trip
+from .._telemetry import observed
 from ..errors import RejectedError, ServerError
 from ..values import Outcome, Row, Status
 from . import nesting
@@ -26,6 +28,10 @@ class Loaded:
     """The lease no longer held: the row changed during the load."""
 
 
+def _statuses(rows: list[tuple[Fill, Outcome[Any]]]) -> list[str]:
+    return [outcome.status for _, outcome in rows]
+
+
 class Loader:
     """Ids are as they are spelt in keys. Results are in their order."""
 
@@ -35,6 +41,8 @@ class Loader:
         self.originals, self.is_batch = originals, asker.is_batch
         self.asker, self.codec = asker, asker.codec
         self.probe = asker.store.probe if asker.may_probe else None
+        self.is_private = False
+        """Whether the loader may have seen what its caller has not committed."""
 
     def renewing(self, leases: Iterable[Lease]) -> "closing[Renewal]":
         return closing(Renewal(self.session.link, leases, self.store.table.limit_option))
@@ -139,9 +147,10 @@ class Loader:
     async def _call(self, ids: list[str]) -> list[tuple[Fill, Outcome[Any]]]:
         store, start = self.store, monotonic()
         store.counts["loads"] += 1
+        keys = store.table.keys
         try:
-            with nesting.holding(map(store.table.keys.key, ids)):
-                rows = [self._prepare(row) for row in await self._query(ids)]
+            with nesting.holding(map(keys.key, ids)):
+                rows = await observed("load", keys.prefix, self._rows(ids), _statuses)
         except Exception as error:
             store.counts["failed_loads"] += not store.is_own_error(error)
             raise
@@ -152,6 +161,16 @@ class Loader:
             for fill, _ in rows:
                 store.probe.record(fill.data is not None)
         return rows
+
+    async def _rows(self, ids: list[str]) -> list[tuple[Fill, Outcome[Any]]]:
+        # A transaction around the loader may have written before it, or meanwhile.
+        around = transactions.current()
+        self.is_private |= any(it.has_written for it in around)
+        try:
+            found = await self._query(ids)
+        finally:
+            self.is_private |= any(it.has_written for it in around + transactions.current())
+        return [self._prepare(row) for row in found]
 
     async def _query(self, ids: list[str]) -> list[Any]:
         resolve = self.session.link.runtime.resolve
@@ -169,10 +188,11 @@ class Loader:
         tags = tags_option(row.tags)
         require(not (tags and self.probe), "a probe's markers have no tags: read with probe=False")
         ttl = None if row.ttl is None else seconds("a row's ttl", row.ttl)
+        is_stored = row.store and not self.is_private
         if row.value is None:
-            return Fill(None, tags, ttl, row.store), Outcome(Status.NULL)
+            return Fill(None, tags, ttl, is_stored), Outcome(Status.NULL)
         data, decoded = round_trip(self.codec, row.value, self.store.checks_rows)
-        return Fill(data, tags, ttl, row.store), Outcome(Status.LOADED, decoded, data)
+        return Fill(data, tags, ttl, is_stored), Outcome(Status.LOADED, decoded, data)
 
     async def _give_back(self, leases: list[Lease], error: Exception) -> Loaded:
         link, store = self.session.link, self.store

@@ -1,6 +1,7 @@
 """Encodes a row, and refuses it unless it decodes to the same."""
 
 import json
+import marshal
 from contextlib import suppress
 from typing import Any
 
@@ -29,9 +30,19 @@ def round_trip(codec: Codec[Any], row: object, compares: bool = True) -> tuple[b
         back = codec.decode(data)
     except Exception as error:
         raise _refusal(_invalid_field(error), "cannot be decoded again", error) from None
+    if compares and codec is JSON and _is_same_plain_data(row, back):
+        return data, back
     if compares and (path := difference(row, back)) is not None:
         raise _refusal(path, "would not come back as it went in")
     return data, back
+
+
+def _is_same_plain_data(row: Any, back: Any) -> bool:
+    """The usual case, at C's speed. marshal refuses subclasses, and in version 2 ignores identity."""
+    try:
+        return marshal.dumps(row, 2) == marshal.dumps(back, 2)
+    except ValueError:
+        return False
 
 
 def _refusal(path: Path, problem: str, cause: Exception | None = None) -> LossyValueError:

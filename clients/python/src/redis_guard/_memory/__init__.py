@@ -1,0 +1,1 @@
+"""A stand-in for the module, under the real client, for an application's unit tests."""
