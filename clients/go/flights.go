@@ -1,14 +1,22 @@
 package redisguard
 
 import (
+	"hash/maphash"
 	"sync"
 	"time"
 )
 
 // flights are the reads under way in this process, so that callers of one key share one request.
 type flights struct {
+	seed    maphash.Seed
+	stripes [256]stripe
+}
+
+// stripe seldom has more than one flight. One lock and one map for all slow concurrent hits.
+type stripe struct {
 	mu     sync.Mutex
-	flying map[route]*flight
+	first  *flight
+	others map[route]*flight
 }
 
 // route keeps reads apart that do not ask the same.
@@ -18,6 +26,7 @@ type route struct {
 }
 
 type flight struct {
+	route   route
 	begun   time.Time
 	arrival *arrival // made by the first follower
 }
@@ -46,13 +55,19 @@ func (l *landing) isGoodFor(caller string, askedAt time.Time) bool {
 	return l.goodIfAskedBy.IsZero() || askedAt.Before(l.goodIfAskedBy)
 }
 
+func (f *flights) stripeOf(key string) *stripe {
+	return &f.stripes[maphash.String(f.seed, key)%uint64(len(f.stripes))]
+}
+
 // join begins a new flight in place of one that is older than limit, which may never land.
 func (f *flights) join(r route, now time.Time, limit time.Duration) (joined *flight, isLeader bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if joined = f.flying[r]; joined == nil || now.Sub(joined.begun) >= limit {
-		joined = &flight{begun: now}
-		f.flying[r] = joined
+	s := f.stripeOf(r.key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if joined = s.find(r); joined == nil || now.Sub(joined.begun) >= limit {
+		s.remove(joined)
+		joined = &flight{route: r, begun: now}
+		s.add(joined)
 		return joined, true
 	}
 	if joined.arrival == nil {
@@ -61,12 +76,11 @@ func (f *flights) join(r route, now time.Time, limit time.Duration) (joined *fli
 	return joined, false
 }
 
-func (f *flights) land(r route, led *flight, l *landing) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.flying[r] == led {
-		delete(f.flying, r)
-	}
+func (f *flights) land(led *flight, l *landing) {
+	s := f.stripeOf(led.route.key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.remove(led)
 	if led.arrival != nil {
 		led.arrival.landing = *l
 		led.arrival.landing.outcome.value = nil
@@ -76,15 +90,46 @@ func (f *flights) land(r route, led *flight, l *landing) {
 
 // detach is for after a write: later callers must not join a read that began before it.
 func (f *flights) detach(key string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
+	s := f.stripeOf(key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	// No later caller takes the outcome of a read with MaxStaleness in any case.
-	delete(f.flying, route{key: key})
-	delete(f.flying, route{key: key, isFresh: true})
+	s.remove(s.find(route{key: key}))
+	s.remove(s.find(route{key: key, isFresh: true}))
 }
 
 func (f *flights) detachAll() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	clear(f.flying)
+	for i := range f.stripes {
+		s := &f.stripes[i]
+		s.mu.Lock()
+		s.first, s.others = nil, nil
+		s.mu.Unlock()
+	}
+}
+
+func (s *stripe) find(r route) *flight {
+	if s.first != nil && s.first.route == r {
+		return s.first
+	}
+	return s.others[r]
+}
+
+func (s *stripe) add(f *flight) {
+	switch {
+	case s.first == nil:
+		s.first = f
+	case s.others == nil:
+		s.others = map[route]*flight{f.route: f}
+	default:
+		s.others[f.route] = f
+	}
+}
+
+// remove takes nil too, or a flight that is no longer there.
+func (s *stripe) remove(f *flight) {
+	if s.first == f {
+		s.first = nil
+	} else if f != nil && s.others[f.route] == f {
+		delete(s.others, f.route)
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
 	"maps"
 	"slices"
@@ -65,7 +66,7 @@ func New(ctx context.Context, client redis.UniversalClient, options Options) (*G
 		link:         way,
 		log:          options.Logger,
 		options:      options,
-		flights:      flights{flying: make(map[route]*flight)},
+		flights:      flights{seed: maphash.MakeSeed()},
 		pending:      pending{writes: make(map[subject]write)},
 		outageTurns:  make(semaphore, options.OutageLoads),
 		refreshSlots: make(semaphore, options.BackgroundRefreshes),

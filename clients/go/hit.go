@@ -20,7 +20,7 @@ func (c *Cache[K, V]) tryHit(ctx context.Context, it *item) (value V, isHit bool
 	var landed landing
 	defer func() {
 		if it.flight == nil {
-			g.flights.land(c.route(it.key), led, &landed)
+			g.flights.land(led, &landed)
 		}
 	}()
 	// A write that was kept before we joined the flight has not detached it.

@@ -294,6 +294,6 @@ func (r *read) land(it *item, l landing, isOutdated bool) {
 	if isOutdated {
 		l.goodIfAskedBy = r.begun
 	}
-	r.guard.flights.land(r.route(it.key), it.flight, &l)
+	r.guard.flights.land(it.flight, &l)
 	it.flight = nil
 }
