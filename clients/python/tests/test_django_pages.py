@@ -1,6 +1,7 @@
 """Pages, fragments and DRF's throttles: computed once, and alive in an outage."""
 
 import asyncio
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +14,7 @@ from django.template.response import TemplateResponse
 from django.test import AsyncClient, Client, override_settings
 from django.urls import path
 from django.utils.decorators import method_decorator
+from django.utils.safestring import mark_safe
 from django.views.decorators import cache as djangos
 from django.views.decorators.vary import vary_on_headers
 from django_site import backends
@@ -136,6 +138,15 @@ def test_a_cold_fragment_is_rendered_once_under_djangos_key():
     assert cache.delete(make_template_fragment_key("side", [7]))
     with pytest.raises(TemplateSyntaxError, match="non-integer timeout"):
         template("{% load cache %}{% cache 'x' side %}{% endcache %}").render()
+
+
+def test_a_fragment_is_not_escaped_again_under_a_serializer_of_text(server):
+    fragment = template("{% load cache %}{% cache 60 bold %}<b>{{ text }}</b>{% endcache %}")
+    with backends(server, serializer=json):
+        assert [fragment.render({"text": it}) for it in "<x"] == ["<b>&lt;</b>"] * 2
+        # As Django's own tag stores it.
+        cache.set(make_template_fragment_key("bold"), mark_safe("<i>"))
+        assert fragment.render() == "<i>"
 
 
 def test_each_variant_of_a_page_is_computed_once(server):

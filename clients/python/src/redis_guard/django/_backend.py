@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from asgiref.sync import sync_to_async
 from django.conf import settings
 from django.core.cache.backends.base import DEFAULT_TIMEOUT, BaseCache
+from django.utils.safestring import SafeString
 
 from .._blocking import Lock
 from .._checks import CENTURY
@@ -29,6 +30,12 @@ T = TypeVar("T")
 _DISPENSABLE = re.compile(r"views\.decorators\.cache\.|template\.cache\.|throttle_")
 # Sessions and throttles hold no copy of a row, so a rollback leaves them.
 _ORIGINAL = re.compile(r"django\.contrib\.sessions\.cache(?!d_db)|throttle_")
+
+
+def _storable(key: Any, value: Any) -> Any:
+    # A fragment is never escaped again, so a serializer may drop its mark of safety.
+    is_fragment = isinstance(value, SafeString) and str(key).startswith("template.cache.")
+    return str.__str__(value) if is_fragment else boxed(value)
 
 
 class GuardCache(BaseCache):
@@ -72,7 +79,7 @@ class GuardCache(BaseCache):
 
         def load(_: str) -> Row[Any]:
             value = default() if callable(default) else default
-            return Row(boxed(value), ttl=seconds or CENTURY, store=seconds != 0)
+            return Row(_storable(key, value), ttl=seconds or CENTURY, store=seconds != 0)
 
         asker = Asker(self._store, load, probe=False)
         return unboxed(run(read_one(asker, self._id(key, version))).value())
@@ -99,7 +106,9 @@ class GuardCache(BaseCache):
 
     async def _put(self, data: dict[Any, Any], timeout: Any, version: int | None) -> bool:
         ids = {key: self._id(key, version) for key in data}
-        await self._direct.put({ids[k]: boxed(v) for k, v in data.items()}, self._seconds(timeout))
+        await self._direct.put(
+            {ids[k]: _storable(k, v) for k, v in data.items()}, self._seconds(timeout)
+        )
         # A whole number may be a counter.
         copies = [k for k, v in data.items() if type(v) is not int and not _ORIGINAL.match(str(k))]
         self._direct.remove_after_rollback([ids[key] for key in copies])
