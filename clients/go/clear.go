@@ -62,7 +62,7 @@ func (t *table) clear(ctx context.Context) error {
 	}
 	for _, prefix := range t.keys.Prefixes() {
 		for _, server := range servers {
-			if err := t.sweep(ctx, server, prefix); err != nil {
+			if err := t.sweep(ctx, server, prefix); err != nil && (prefix == t.keys.Prefix || !t.excuses(err)) {
 				return err
 			}
 		}

@@ -66,7 +66,7 @@ func (g *Guard) announce(ctx context.Context, rows []write, what change) []error
 	for i, w := range rows {
 		add(i, w.table.announcement(w.name, what, true)...)
 		for _, prefix := range w.table.keys.Neighbours {
-			add(i, w.table.invalidation(w.table.keys.KeyUnder(prefix, w.name), what.soft))
+			add(i, w.table.invalidation(w.table.keys.KeyUnder(prefix, w.name), what.soft).And("CACHED"))
 		}
 	}
 	results := make([]error, len(rows))
@@ -82,6 +82,7 @@ func (g *Guard) announce(ctx context.Context, rows []write, what change) []error
 			// A full server has no room for a marker, but the old value must still go.
 			case mayFallBack && code == "OOM" && what.isDeletion:
 				add(owner, t.invalidation(t.keys.Key(id), 0))
+			case t.excuses(reply.Err) && sent[i][1] == t.keys.KeyUnder(t.keys.Neighbours[0], id):
 			default:
 				results[owner] = worse(results[owner], reply.Err)
 			}
@@ -89,6 +90,9 @@ func (g *Guard) announce(ctx context.Context, rows []write, what change) []error
 	}
 	return results
 }
+
+// excuses is for a write to a neighbour. A user who may not touch version 1's keys runs no such version.
+func (t *table) excuses(err error) bool { return !t.keys.HasVersion && link.Code(err) == "NOPERM" }
 
 // announcement keeps a key and its filter apart across slots, and while their slot moves.
 func (t *table) announcement(id string, what change, mayShare bool) []link.Command {

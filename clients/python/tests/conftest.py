@@ -27,6 +27,11 @@ def shared_servers():
 
 
 @pytest.fixture(autouse=True)
+def no_snapshot_outlives_its_test(monkeypatch):
+    monkeypatch.setattr("redis_guard._transactions.Transaction.usual_settle", 0)
+
+
+@pytest.fixture(autouse=True)
 def no_guard_outlives_its_test():
     """Those behind Django's backends and redis-py's locks would go on using the shared servers."""
     yield

@@ -2,11 +2,12 @@
 
 import asyncio
 import contextvars
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import redis.asyncio
-from servers import PATIENCE
+from servers import PATIENCE, eventually
 from support import in_a_loop, never, warm
 
 import redis_guard.asyncio
@@ -125,7 +126,7 @@ async def test_an_asyncio_commit_returns_once_the_row_is_invalidated(server, eng
             await items.invalidate(1)
             server.call("SET", "item:1", '"old"')
             await session.commit()
-            assert server.call("DBSIZE") == "0"
+            assert server.call("GUARD.GET_RO", "item:1").startswith("MISS")
 
         # A blocking session, which commits in another thread.
         with orm.Session(engine) as session:
@@ -133,7 +134,7 @@ async def test_an_asyncio_commit_returns_once_the_row_is_invalidated(server, eng
             await items.invalidate(1)
             server.call("SET", "item:1", '"old"')
             await asyncio.to_thread(session.commit)
-            assert server.call("DBSIZE") == "0"
+            assert server.call("GUARD.GET_RO", "item:1").startswith("MISS")
     await database.dispose()
 
 
@@ -145,7 +146,7 @@ def test_a_commit_may_come_after_the_event_loop_has_ended(server, engine):
         connection.execute(RENAME)
         asyncio.run(items.invalidate(1))
         server.call("SET", "item:1", '"old"')
-    assert server.call("DBSIZE") == "0"
+    assert server.call("GUARD.GET_RO", "item:1").startswith("MISS")
 
 
 def test_only_what_is_known_to_read_is_no_write():
@@ -157,3 +158,20 @@ def test_only_what_is_known_to_read_is_no_write():
         object(),
     ]
     assert not any(map(may_write, reads)) and all(map(may_write, writes))
+
+
+@pytest.mark.parametrize("wait", [0, 2.1])
+def test_a_row_that_a_session_loaded_earlier_does_not_outlive_its_invalidation(guard, engine, wait):
+    items = guard.cache("item:", ttl=3600)
+
+    def rename():
+        with engine.begin() as connection:
+            connection.execute(RENAME)
+        items.invalidate(1)
+
+    with orm.Session(engine) as session:
+        held = session.get(Item, 1)
+        contextvars.Context().run(rename)
+        time.sleep(wait)
+        assert items.get(1, lambda id: session.get(Item, id).name) == held.name == "old"
+    eventually(lambda: read_elsewhere(engine, items) == "new")

@@ -11,6 +11,7 @@ import (
 type Space struct {
 	Prefix     string   // with the version in front
 	Neighbours []string // the prefixes of the versions before and after
+	HasVersion bool
 	Filter     string
 	Filters    []string // in shard order
 	// SharesSlot is set if every key is sure to be in the slot of its filter.
@@ -28,8 +29,9 @@ func New(prefix string, version int, filter string, shards int) Space {
 	}
 	space := Space{Prefix: versioned(version), Filter: filter, shards: shards}
 	space.SharesSlot = shards > 0 && !strings.Contains(prefix+filter, "{")
-	if version > 0 {
-		space.Neighbours = []string{versioned(version - 1), versioned(version + 1)}
+	space.Neighbours, space.HasVersion = []string{versioned(version + 1)}, version > 0
+	if space.HasVersion {
+		space.Neighbours = append(space.Neighbours, versioned(version-1))
 	}
 	if filter != "" {
 		if shards == 0 {

@@ -5,10 +5,11 @@ import type { NodeName } from "../connection/driver.js";
 import type { Link } from "../connection/link.js";
 import { callPrimaries, listPrimaries } from "../connection/primaries.js";
 import type { Table } from "./table.js";
-import { allOf } from "./writes.js";
+import { allOf, ofNeighbour } from "./writes.js";
 
 /** `known` has the prefixes of all the client's caches. */
-export async function clear({ link, keys }: Table, known: string[]): Promise<void> {
+export async function clear(table: Table, known: string[]): Promise<void> {
+  const { link, keys } = table;
   // While one primary is down, each retry would otherwise empty the others again.
   await callPrimaries(link, ["PING"]);
   for (const node of await listPrimaries(link)) {
@@ -17,7 +18,8 @@ export async function clear({ link, keys }: Table, known: string[]): Promise<voi
       for await (const found of scan(link, node, prefix)) {
         const ours = found.filter((key) => !longer.some((other) => key.startsWith(other)));
         // CACHED spares locks and keys of other types.
-        await allOf(ours.map((key) => link.call(["GUARD.INVALIDATE", key, "CACHED"])));
+        const removed = allOf(ours.map((key) => link.call(["GUARD.INVALIDATE", key, "CACHED"])));
+        await (prefix === keys.prefix ? removed : ofNeighbour(table, removed));
       }
     }
   }

@@ -27,6 +27,7 @@ export class KeySpace {
   readonly prefix: string;
   /** Those of the versions before and after. */
   readonly neighbours: string[];
+  readonly hasVersion: boolean;
   readonly filter?: string;
   /** In shard order. */
   readonly filters: string[] = [];
@@ -39,7 +40,8 @@ export class KeySpace {
   ) {
     const versioned = (n: number) => `${keyPrefix}${n === 0 ? "" : `v${n}:`}${prefix}`;
     this.prefix = versioned(version);
-    this.neighbours = version === 0 ? [] : [versioned(version - 1), versioned(version + 1)];
+    this.neighbours = (version === 0 ? [1] : [version - 1, version + 1]).map(versioned);
+    this.hasVersion = version > 0;
     this.#shards = shards;
     if (filter === undefined) return;
     const name = (this.filter = keyPrefix + filter);

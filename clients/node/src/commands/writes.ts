@@ -46,8 +46,17 @@ export async function fill({ link, times }: Table, lease: Lease, row: Row): Prom
 export function announce(table: Table, id: string, change: Change): Promise<void> {
   const { link, keys } = table;
   const own = change.isDeletion ? markDeleted(link, keys.key(id)) : invalidate(table, id, change);
-  const others = keys.neighbourKeys(id).map((key) => link.call(invalidation(table, key, change)));
+  const others = keys
+    .neighbourKeys(id)
+    .map((key) => ofNeighbour(table, link.call([...invalidation(table, key, change), "CACHED"])));
   return allOf([own, ...others]);
+}
+
+/** A user who may not touch version 1's keys runs no such version. */
+export function ofNeighbour({ keys }: Table, write: Promise<unknown>): Promise<unknown> {
+  return write.catch((error) => {
+    if (keys.hasVersion || codeOf(error) !== "NOPERM") throw error;
+  });
 }
 
 /** Removes what the key holds, for a row that has not changed. */

@@ -207,7 +207,8 @@ impl CacheBuilder {
     }
 
     /// Says which of a loader's errors are the application's own, such as "not found". They are no
-    /// failure of the database, and start no back-off.
+    /// failure of the database, and start no back-off. By default they are those whose name ends
+    /// in `NotFound` or `NoRows`.
     pub fn own_errors(
         mut self,
         is_own: impl Fn(&(dyn std::error::Error + Send + Sync + 'static)) -> bool
@@ -226,7 +227,7 @@ impl CacheBuilder {
     }
 
     /// Puts `v<version>:` before the keys, and makes writes invalidate the versions before and
-    /// after too. 0, the default, is the plain key with no neighbours.
+    /// after too. 0, the default, is the plain key.
     pub fn version(mut self, version: u32) -> Self {
         self.version = version;
         self

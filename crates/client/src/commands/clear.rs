@@ -32,7 +32,9 @@ impl Table {
                     // No client makes a key that is not UTF-8.
                     let keys = keys.into_iter().filter_map(|key| String::from_utf8(key).ok());
                     let ours: Vec<String> = keys.filter(|key| !is_anothers(key)).collect();
-                    try_join_all(ours.iter().map(|key| self.remove_if_cached(key))).await?;
+                    let removals = ours.iter().map(|key| self.remove_if_cached(key));
+                    let removed = try_join_all(removals).await.map(drop);
+                    if *prefix == self.keys.prefix { removed } else { self.of_neighbour(removed) }?;
                     if cursor == 0 {
                         break;
                     }

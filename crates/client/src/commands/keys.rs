@@ -13,6 +13,7 @@ pub(crate) struct KeySpace {
     pub prefix: String,
     /// Those of the versions before and after.
     neighbours: Vec<String>,
+    pub has_version: bool,
     pub filter: Option<String>,
     shards: Option<NonZeroU16>,
 }
@@ -27,10 +28,16 @@ impl KeySpace {
         // In front, so that a policy's id pattern cannot take it for part of the id.
         let versioned = |n: u64| if n == 0 { prefix.to_owned() } else { format!("v{n}:{prefix}") };
         let neighbours = match u64::from(version) {
-            0 => Vec::new(),
+            0 => vec![versioned(1)],
             n => vec![versioned(n - 1), versioned(n + 1)],
         };
-        Self { prefix: versioned(version.into()), neighbours, filter, shards }
+        Self {
+            prefix: versioned(version.into()),
+            neighbours,
+            has_version: version > 0,
+            filter,
+            shards,
+        }
     }
 
     pub fn shard(&self, id: &str) -> u16 {

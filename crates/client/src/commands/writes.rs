@@ -56,8 +56,11 @@ impl Table {
     /// fails.
     pub async fn announce(&self, id: &str, change: Change) -> Result<()> {
         let soft = if let Change::Written { soft } = change { soft } else { None };
-        let others: Vec<Cmd> =
-            self.keys.neighbour_keys(id).map(|key| self.invalidation(&key, soft)).collect();
+        let others: Vec<Cmd> = self
+            .keys
+            .neighbour_keys(id)
+            .map(|key| self.invalidation(&key, soft).and("CACHED"))
+            .collect();
         let own = async {
             match change {
                 Change::Written { soft } => self.invalidate(id, soft).await,
@@ -66,7 +69,15 @@ impl Table {
         };
         let others = join_all(others.iter().map(|other| self.link.call::<()>(other)));
         let (own, others) = tokio::join!(own, others);
-        worst(others.into_iter().chain([own]))
+        worst(others.into_iter().map(|it| self.of_neighbour(it)).chain([own]))
+    }
+
+    /// A user who may not touch version 1's keys runs no such version.
+    pub(super) fn of_neighbour(&self, result: Result<()>) -> Result<()> {
+        match result {
+            Err(error) if !self.keys.has_version && error.code() == Some("NOPERM") => Ok(()),
+            result => result,
+        }
     }
 
     /// Removes what the key holds, for a row that has not changed.

@@ -25,9 +25,20 @@ pub(crate) struct Rules {
     pub probe: Option<Probe>,
 }
 
+/// An error shows no type at run time, so a database's cannot be told from the application's. Only
+/// a name such as `RowNotFound` or `QueryReturnedNoRows` is known to be an answer.
+fn says_not_found(error: &(dyn std::error::Error + 'static)) -> bool {
+    std::iter::successors(Some(error), |error| error.source()).any(|error| {
+        let name: String =
+            format!("{error:?}").chars().take_while(|it| it.is_alphabetic()).collect();
+        name.ends_with("NotFound") || name.ends_with("NoRows")
+    })
+}
+
 impl Rules {
     pub(super) fn is_own(&self, error: &Error) -> bool {
-        matches!((&self.own_errors, error), (Some(is_own), Error::Load(cause)) if is_own(&**cause))
+        let Error::Load(cause) = error else { return false };
+        self.own_errors.as_ref().map_or_else(|| says_not_found(&**cause), |is_own| is_own(&**cause))
     }
 
     fn cannot_decode(&self, answer: &Answer) -> bool {

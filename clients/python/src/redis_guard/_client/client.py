@@ -140,7 +140,8 @@ class Client:
         self, tag: str | bytes, soft: Duration | None, settle: Duration | None
     ) -> None:
         soft = 0 if soft is None else seconds("soft", soft)
-        settle = 0 if settle is None else seconds("settle", settle)
+        usual = transactions.Transaction.usual_settle
+        settle = usual if settle is None else seconds("settle", settle)
         name = encode_tag(tag)
 
         async def write(_spared: object = None) -> None:

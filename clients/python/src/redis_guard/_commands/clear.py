@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 
 from .._connection.link import Link
+from ..errors import RejectedError
 from .keys import KeySpace
 
 
@@ -18,7 +19,11 @@ async def clear(link: Link, keys: KeySpace, known: list[str], spared: Collection
     await link.call_primaries(("PING",))
     for prefix in (*keys.neighbours, keys.prefix):
         others = [it for it in known if len(it) > len(prefix)]
-        await sweep(link, escaped(prefix) + "*", spared, others)
+        try:
+            await sweep(link, escaped(prefix) + "*", spared, others)
+        except RejectedError as error:
+            if prefix == keys.prefix or not keys.excuses(error):
+                raise
 
 
 async def sweep(

@@ -6,6 +6,8 @@ from decimal import Decimal
 from enum import Enum
 from uuid import UUID
 
+from ..errors import RejectedError
+
 
 def shard_of(id: str, shards: int) -> int:
     """The shard that holds an id: CRC16-XMODEM of the id, modulo the number of shards."""
@@ -53,7 +55,8 @@ class KeySpace:
             return f"v{n}:{prefix}" if n else prefix
 
         self.prefix = versioned(version)
-        self.neighbours = [versioned(version - 1), versioned(version + 1)] if version else []
+        self.neighbours = [versioned(n) for n in (version - 1, version + 1) if n >= 0]
+        self._has_version = version > 0
         self.filter = filter
         self._shards = shards
         self.filters: list[str] = []
@@ -61,6 +64,10 @@ class KeySpace:
         if filter:
             sharded = [f"{filter}:{shards}:{{{shard}}}" for shard in range(shards or 0)]
             self.filters = sharded or [filter]
+
+    def excuses(self, error: RejectedError) -> bool:
+        """A user who may not touch version 1's keys runs no such neighbour."""
+        return not self._has_version and error.code == "NOPERM"
 
     def shard(self, id: str) -> int:
         return shard_of(id, self._shards) if self._shards else 0

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .._checks import argument, option, require, seconds, spell
-from .._connection.link import Link, Operation, single
+from .._connection.link import Link, Operation
 from .._connection.runtime import Command
+from .._transactions import Transaction
 from ..errors import RejectedError, ServerError, UnavailableError
 from ..values import Duration
 from .keys import KeySpace
@@ -76,8 +77,22 @@ class Table:
         limit = argument("load_timeout", load_timeout)
         self.limit_option = ("LIMIT", *limit) if limit else ()
         self.load_timeout = seconds("load_timeout", load_timeout or _DEFAULT_LOAD_TIMEOUT)
-        self.settle_option = option("settle", settle, zero=True)
-        self.settle = seconds("settle", settle or 0, zero=True)
+        self._settle = None if settle is None else seconds("settle", settle, zero=True)
+
+    @property
+    def settle(self) -> float:
+        if self._settle is not None:
+            return self._settle
+        return 0 if self.is_store else Transaction.usual_settle
+
+    @property
+    def settle_option(self) -> Command:
+        return option("settle", self.settle or None)
+
+    @property
+    def oldest_snapshot(self) -> float:
+        """The age from which a snapshot's rows are not stored. A follower's writes do not settle."""
+        return 0 if self.is_followed else self.settle
 
     def barrier_for(self, key: str, named: bytes | None, marked_filter: str) -> str:
         """The key to await after a reply with no value, or "". An empty name ends the following."""
@@ -111,8 +126,15 @@ class Table:
         """Tells the row's key, the filter and the neighbouring versions of a change."""
         keys = self.keys
         own = self._mark_deleted(keys.key(id)) if is_deleted else self._invalidate(link, id, soft)
-        others = [self.invalidation(keys.key(id, prefix), soft) for prefix in keys.neighbours]
-        return [own, *map(single, others)]
+        return [own, *(self._tell_neighbour(keys.key(id, it), soft) for it in keys.neighbours)]
+
+    def _tell_neighbour(self, key: str, soft: Command) -> Operation[object]:
+        try:
+            return (yield (*self.invalidation(key, soft), "CACHED"))
+        except RejectedError as error:
+            if not self.keys.excuses(error):
+                raise
+            return None
 
     def invalidation(self, key: str, soft: Command = ()) -> Command:
         return ("GUARD.INVALIDATE", key, *soft, *self.settle_option)

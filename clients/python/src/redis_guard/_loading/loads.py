@@ -165,7 +165,8 @@ class Loader:
     async def _rows(self, ids: list[str]) -> list[tuple[Fill, Outcome[Any]]]:
         # A transaction around the loader may have written before it, or meanwhile.
         around = transactions.current()
-        self.is_private |= any(it.has_written for it in around)
+        oldest = self.store.table.oldest_snapshot
+        self.is_private |= any(it.has_written or it.is_older_than(oldest) for it in around)
         try:
             found = await self._query(ids)
         finally:

@@ -52,6 +52,8 @@ def _drop(owner: object, *_: object) -> None:
 def _on_statement(connection: Any, _cursor: object, sql: str, *_: object) -> None:
     if connection.in_transaction():
         transaction = _join(connection)
+        # At any level of isolation, since a session gives the objects that it has already loaded.
+        transaction.note_snapshot()
         if not transaction.has_sent_a_write and may_write(sql):
             is_committed_at_once = getattr(connection, "_is_autocommit_isolation", bool)()
             transaction.has_sent_a_write = not is_committed_at_once

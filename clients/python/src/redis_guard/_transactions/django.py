@@ -13,6 +13,9 @@ from django.db.backends.signals import connection_created
 
 from .state import Transaction, carry_out, may_write
 
+# As MySQL's backend spells it, and as psycopg numbers it.
+_READ_COMMITTED = ("read committed", 2)
+
 
 def _is_in_transaction(connection: Any) -> bool:
     if connection.in_atomic_block:
@@ -63,8 +66,12 @@ class _Watcher:
                 transaction.undo()
 
     def _execute(self, execute: Callable[..., Any], sql: object, *rest: object) -> Any:
-        if (transaction := self.current()) and not transaction.has_sent_a_write:
-            transaction.has_sent_a_write = may_write(sql)
+        if transaction := self.current():
+            transaction.has_sent_a_write = transaction.has_sent_a_write or may_write(sql)
+            # Django's default is READ COMMITTED, on MySQL too.
+            options = self._connection.settings_dict["OPTIONS"]
+            if options.get("isolation_level", _READ_COMMITTED[0]) not in _READ_COMMITTED:
+                transaction.note_snapshot()
         return execute(sql, *rest)
 
     def _commit(self, commit: Callable[[], None]) -> None:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Protocol
+from time import monotonic
+from typing import Any, ClassVar, Protocol
 
 from .._connection.link import log
 from .._connection.runtime import Work
@@ -15,6 +16,7 @@ Suspend = Callable[[Awaitable[Any]], object]
 
 # A transaction that only reads may stay open for as long as the process lives.
 _MOST_REPEATS = 10_000
+_SETTLE = 2.0
 # What is known to change no row. A comment may stand first.
 _READS = re.compile(
     r"(?:[\s(]|/\*.*?\*/|--[^\n]*)*+(SELECT|WITH|SHOW|SET|PRAGMA|BEGIN|SAVEPOINT|RELEASE|ROLLBACK)\b",
@@ -44,8 +46,12 @@ class Repeat:
 
 
 class Transaction:
+    usual_settle: ClassVar[float] = 0
+    """For writes that name none. It is set once this process has read from a snapshot."""
+
     def __init__(self) -> None:
         self.has_ended = False
+        self._snapshot_at: float | None = None
         self.has_sent_a_write = False
         self.repeats: list[Repeat] = []
         self.spared: set[str] = set()
@@ -62,6 +68,14 @@ class Transaction:
     @property
     def has_written(self) -> bool:
         return self.has_sent_a_write
+
+    def note_snapshot(self) -> None:
+        """Its later reads may give rows as they are now."""
+        self._snapshot_at = self._snapshot_at or monotonic()
+        Transaction.usual_settle = _SETTLE
+
+    def is_older_than(self, seconds: float) -> bool:
+        return self._snapshot_at is not None and monotonic() - self._snapshot_at >= seconds
 
     def join(self) -> None:
         if self not in (others := seen()):

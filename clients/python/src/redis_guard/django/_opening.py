@@ -72,4 +72,7 @@ def _open(location: Any, prefix: str, options: dict[str, Any]) -> tuple[Guard, S
     store.checks_rows = type(serializer) is not RedisSerializer
     store.is_one_table = False
     store.table.is_store = True
+    if "version" not in cache_options:
+        # Django has versions of its own.
+        store.table.keys.neighbours = []
     return guard, store

@@ -12,6 +12,10 @@ use tokio::sync::watch;
 
 pub const OWN_ERROR: &str = "no such order";
 
+#[derive(Debug, thiserror::Error)]
+#[error("{OWN_ERROR}")]
+struct OrderNotFound;
+
 type Rows = BTreeMap<String, String>;
 
 #[derive(Default)]
@@ -32,7 +36,7 @@ impl Database {
         self.count(&format!("{kind}s"), 1);
         self.is_held.subscribe().wait_for(|is_held| !is_held).await?;
         match self.broken.lock().as_str() {
-            "own" if kind == "load" => Err(OWN_ERROR.into()),
+            "own" if kind == "load" => Err(OrderNotFound.into()),
             broken if broken == kind => Err("disk on fire".into()),
             _ => Ok(found),
         }

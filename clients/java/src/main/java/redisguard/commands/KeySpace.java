@@ -7,6 +7,7 @@ import io.lettuce.core.codec.CRC16;
 import java.util.List;
 import java.util.stream.IntStream;
 import redisguard.CacheOptions;
+import redisguard.connection.Errors;
 
 /**
  * The contract's names for keys and filters.
@@ -31,7 +32,14 @@ public record KeySpace(String basePrefix, String filterName, int shards, int ver
 
   /** The releases that may run beside this one, whose values its writes must remove too. */
   public List<KeySpace> neighbours() {
-    return version == 0 ? List.of() : List.of(ofVersion(version - 1), ofVersion(version + 1));
+    return version == 0
+        ? List.of(ofVersion(1))
+        : List.of(ofVersion(version - 1), ofVersion(version + 1));
+  }
+
+  /** For a write to a neighbour. A user who may not touch version 1's keys runs no such version. */
+  boolean excuses(Throwable error) {
+    return version == 0 && Errors.code(error).equals("NOPERM");
   }
 
   public KeySpace ofVersion(int other) {

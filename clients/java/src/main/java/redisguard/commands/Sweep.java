@@ -1,7 +1,7 @@
 package redisguard.commands;
 
 import java.util.List;
-import java.util.stream.Stream;
+import redisguard.GuardException;
 import redisguard.connection.Connections;
 import redisguard.connection.Request;
 
@@ -13,18 +13,29 @@ public final class Sweep {
   public static void clear(Connections connections, KeySpace cache, List<KeySpace> known) {
     // While one primary is down, each retry would otherwise empty the others again.
     connections.callEveryPrimary(() -> new Request("PING"));
-    for (KeySpace keys : Stream.concat(Stream.of(cache), cache.neighbours().stream()).toList()) {
-      List<String> longer =
-          known.stream()
-              .map(other -> other.ofVersion(keys.version()).prefix())
-              .filter(other -> other.length() > keys.prefix().length())
-              .toList();
-      connections.scan(
-          keys.prefix(),
-          page ->
-              connections.callAll(
-                  page.filter(key -> longer.stream().noneMatch(key::startsWith))
-                      .map(key -> Request.guard("INVALIDATE", key).add("CACHED"))));
+    sweep(connections, cache, known);
+    for (KeySpace neighbour : cache.neighbours()) {
+      try {
+        sweep(connections, neighbour, known);
+      } catch (GuardException e) {
+        if (!cache.excuses(e)) {
+          throw e;
+        }
+      }
     }
+  }
+
+  private static void sweep(Connections connections, KeySpace keys, List<KeySpace> known) {
+    List<String> longer =
+        known.stream()
+            .map(other -> other.ofVersion(keys.version()).prefix())
+            .filter(other -> other.length() > keys.prefix().length())
+            .toList();
+    connections.scan(
+        keys.prefix(),
+        page ->
+            connections.callAll(
+                page.filter(key -> longer.stream().noneMatch(key::startsWith))
+                    .map(key -> Request.guard("INVALIDATE", key).add("CACHED"))));
   }
 }

@@ -138,8 +138,12 @@ public record WriteCommands(
       String id, Duration soft, CompletableFuture<?> own) {
     CompletableFuture<Void> all = CompletableFuture.allOf(own);
     for (KeySpace other : keys.neighbours()) {
-      Request invalidate = invalidation(other, id, soft, settings.settle);
-      all = CompletableFuture.allOf(all, connections.send(invalidate));
+      CompletableFuture<?> told =
+          connections
+              .send(invalidation(other, id, soft, settings.settle).add("CACHED"))
+              .exceptionallyCompose(
+                  error -> keys.excuses(error) ? completedFuture(null) : failedFuture(error));
+      all = CompletableFuture.allOf(all, told);
     }
     return all;
   }
