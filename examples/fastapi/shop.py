@@ -1,26 +1,28 @@
-"""An order service whose database is protected by the guard."""
+"""An order service behind the guard. It invalidates nothing: the follower does, for any writer."""
 
-import asyncio
 import math
 import os
-import sqlite3
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing, suppress
-from typing import Annotated, Any
+from contextlib import asynccontextmanager, suppress
+from typing import Annotated, Any, LiteralString
 
 from fastapi import Body, FastAPI, HTTPException, Path, Request
 from fastapi.responses import JSONResponse
+from psycopg.rows import dict_row
+from psycopg_pool import AsyncConnectionPool
 from pydantic import BaseModel, Field
 from redis.asyncio import Redis
-from redis_guard import Counts, FilterSource, RefusedError, Row, UnavailableError
+from redis_guard import Counts, RefusedError, Row, UnavailableError
 from redis_guard.asyncio import Guard
 
-# SQLite's integers.
+# PostgreSQL's bigint.
 Id = Annotated[int, Path(ge=0, lt=2**63)]
+# Its text holds no NUL.
+NAME = r"^[^\x00]{1,100}$"
 
 
 class NewOrder(BaseModel):
-    customer: str = Field(min_length=1, max_length=100)
+    customer: str = Field(pattern=NAME)
     total: int = Field(ge=0, lt=2**63)
 
 
@@ -28,57 +30,36 @@ class Order(NewOrder):
     id: int
 
 
-async def query(sql: str, *values: object) -> list[dict[str, Any]]:
+pool = AsyncConnectionPool(os.environ["DATABASE_URL"], open=False)
+redis = Redis.from_url(
+    os.environ.get("REDIS_URL", "redis://127.0.0.1"), password=os.environ.get("REDISCLI_AUTH")
+)
+guard = Guard(redis, start_in_outage=True)
+# An order is never older than its last commit. A list may be, by the follower's lag.
+orders = guard.cache("order:", Order, ttl=300, filter="orders", max_staleness=0)
+lists = guard.cache("orders-of:", ttl=300, early=10)
+
+
+async def query(sql: LiteralString, *values: object) -> list[dict[str, Any]]:
     """Runs one statement, and commits."""
-
-    def run() -> list[dict[str, Any]]:
-        with closing(sqlite3.connect(os.environ.get("SHOP_DATABASE", "shop.db"), 60)) as db, db:
-            db.row_factory = sqlite3.Row
-            return [dict(row) for row in db.execute(sql, values)]
-
-    return await asyncio.to_thread(run)
+    async with pool.connection() as connection, connection.cursor(row_factory=dict_row) as cursor:
+        return await (await cursor.execute(sql, values)).fetchall()
 
 
 async def load_order(id: int) -> Order | None:
-    rows = await query("SELECT * FROM orders WHERE id = ?", id)
+    rows = await query("SELECT * FROM orders WHERE id = %s", id)
     return Order(**rows[0]) if rows else None
-
-
-async def all_ids() -> list[int]:
-    return [row["id"] for row in await query("SELECT id FROM orders")]
-
-
-redis = Redis.from_url(os.environ.get("REDIS_URL", "redis://127.0.0.1"))
-guard = Guard(redis, start_in_outage=True)
-orders = guard.cache(
-    "order:",
-    Order,
-    ttl=300,
-    early=10,
-    filter="orders",
-    filter_source=FilterSource(all_ids, capacity=100_000),
-)
-lists = guard.cache("orders-of:", ttl=300)
 
 
 @lists.cached()
 async def orders_of(customer: str) -> Row[list[Order]]:
-    rows = await query("SELECT * FROM orders WHERE customer = ? ORDER BY id", customer)
+    rows = await query("SELECT * FROM orders WHERE customer = %s ORDER BY id", customer)
     return Row([Order(**row) for row in rows], tags=[f"customer:{customer}"])
-
-
-async def announce(order: Order) -> None:
-    """After the commit. A write that Redis misses is kept and retried, so the request succeeds."""
-    with suppress(UnavailableError):
-        await orders.invalidate(order.id)
-    with suppress(UnavailableError):
-        await guard.invalidate_tag(f"customer:{order.customer}")
 
 
 @asynccontextmanager
 async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-    await query("CREATE TABLE IF NOT EXISTS orders (id INTEGER PRIMARY KEY, customer, total)")
-    async with guard:
+    async with pool, guard:
         yield
 
 
@@ -104,7 +85,7 @@ async def get_order(id: Id, request: Request) -> Order:
 
 
 @app.get("/customers/{customer}/orders")
-async def list_orders(customer: Annotated[str, Path(max_length=100)]) -> list[Order]:
+async def list_orders(customer: Annotated[str, Path(pattern=NAME)]) -> list[Order]:
     return await orders_of(customer) or []
 
 
@@ -115,20 +96,16 @@ async def create_order(new: NewOrder) -> Order:
         verdict = await guard.throttle(f"rate:{new.customer}", 10, 3600)
         if not verdict.allowed:
             raise HTTPException(429, headers=retry_after(verdict.retry_after))
-    sql = "INSERT INTO orders (customer, total) VALUES (?, ?) RETURNING *"
-    order = Order(**(await query(sql, new.customer, new.total))[0])
-    await announce(order)
-    return order
+    sql = "INSERT INTO orders (customer, total) VALUES (%s, %s) RETURNING *"
+    return Order(**(await query(sql, new.customer, new.total))[0])
 
 
 @app.put("/orders/{id}")
 async def change_total(id: Id, total: Annotated[int, Body(embed=True, ge=0, lt=2**63)]) -> Order:
-    rows = await query("UPDATE orders SET total = ? WHERE id = ? RETURNING *", total, id)
+    rows = await query("UPDATE orders SET total = %s WHERE id = %s RETURNING *", total, id)
     if not rows:
         raise HTTPException(404)
-    order = Order(**rows[0])
-    await announce(order)
-    return order
+    return Order(**rows[0])
 
 
 @app.get("/stats")

@@ -21,10 +21,14 @@ $(PYTHON_VENV)/installed: clients/python/requirements-dev.txt examples/python/re
 	$(PYTHON_VENV)/bin/python $(PYTHON_PIP) --no-compile --requirement $<
 	touch $@
 
-test-python: build $(PYTHON_VENV)/installed ## Test the Python package and its examples
-	@scripts/need.sh git openssl
+test-python: export GUARD_CLI ?= $(CLI)
+test-python: build cli $(PYTHON_VENV)/installed ## Test the Python package and its examples
+	@scripts/need.sh git openssl postgres
 	cd clients/python && $(PYTHON_VENV)/bin/python $(PYTEST) -c pyproject.toml \
-		tests ../../examples/python ../../examples/fastapi
+		tests ../../examples/python --ignore tests/test_tutorial.py
+	@# By themselves, since they count queries under the default time-outs.
+	cd clients/python && $(PYTHON_VENV)/bin/python -m pytest --quiet -c pyproject.toml \
+		tests/test_tutorial.py ../../examples/fastapi
 
 test-python-all: build $(PYTHON_VENV)/installed ## The same on every topology, and on the oldest redis-py
 	@scripts/need.sh git openssl
