@@ -6,13 +6,16 @@ cd "$(dirname "$0")/.."
 
 work=$1
 triple=aarch64-unknown-linux-gnu
-conda() { micromamba create --yes --quiet --override-channels --channel conda-forge "$@"; }
-[ -x "$work/rust/bin/cargo" ] || conda --prefix "$work/rust" --no-deps rust=1.94 \
-  rust-std-x86_64-unknown-linux-gnu=1.94 "rust-std-$triple=1.94"
-[ -x "$work/redis/bin/redis-server" ] || CONDA_OVERRIDE_GLIBC=2.36 conda --prefix "$work/redis" --platform linux-aarch64 redis-server
+[ -x "$work/rust/bin/cargo" ] || micromamba create --yes --quiet --override-channels --channel conda-forge \
+  --prefix "$work/rust" --no-deps rust=1.94 rust-std-x86_64-unknown-linux-gnu=1.94 "rust-std-$triple=1.94"
+root=$work/debian
+if [ ! -x "$root/usr/bin/redis-server" ]; then
+  fakeroot /usr/sbin/debootstrap --arch=arm64 --variant=minbase --include=redis-server --download-only bookworm "$root" >/dev/null
+  for package in "$root"/var/cache/apt/archives/*.deb; do dpkg-deb --extract "$package" "$root"; done
+fi
 
-emulator="qemu-aarch64-static -L /usr/aarch64-linux-gnu"
-printf '#!/bin/sh\nexec %s %s "$@" --ignore-warnings ARM64-COW-BUG\n' "$emulator" "$work/redis/bin/redis-server" >"$work/redis-server"
+emulator="qemu-aarch64-static -L $root"
+printf '#!/bin/sh\nexec %s %s "$@" --ignore-warnings ARM64-COW-BUG\n' "$emulator" "$root/usr/bin/redis-server" >"$work/redis-server"
 chmod +x "$work/redis-server"
 
 (

@@ -3,6 +3,7 @@
 MAVEN := mvn --batch-mode --no-transfer-progress --file clients/pom.xml
 JAVA_CLIENT := $(MAVEN) --projects java
 STARTER := $(MAVEN) --projects spring-boot-starter --also-make
+NEWEST_LETTUCE := -Dlettuce.version=7.8.0.RELEASE -Dmaven.main.skip
 # The starter is compiled against the oldest, and those classes must work with each of these.
 BOOTS ?= 3.5.16 4.2.1
 # Boot 4 is tested on this Java, and Boot 3 on the system's.
@@ -23,6 +24,7 @@ test-java test-java-releases: export GUARD_MODULE ?= $(MODULE)
 # With `package`, the starter's tests get the client's shaded jar.
 test-java: build java-tools $(JAVA_25) ## Test the Java client, and the starter on Spring Boot (BOOTS picks its releases)
 	$(JAVA_CLIENT) test $(CLIENT_OPTIONS)
+	$(JAVA_CLIENT) test $(NEWEST_LETTUCE) '-Dtest=AclTest,ClusterTest'
 	$(STARTER) --quiet package -Dmaven.test.skip
 	@set -e; for boot in $(BOOTS); do \
 		case $$boot in 4.*) options="-Pboot4 -Djvm=$(JAVA_25)" ;; *) options= ;; esac; \
@@ -30,7 +32,8 @@ test-java: build java-tools $(JAVA_25) ## Test the Java client, and the starter 
 		$(STARTER) package -Dboot.version=$$boot -Dgroups=boot -Dmaven.main.skip $$options; \
 	done
 
-test-java-releases:
-	$(MAKE) test-java BOOTS='3.3.13 3.4.13 4.0.11 4.1.4' CLIENT_OPTIONS='-Dlettuce.version=7.8.0.RELEASE -Dmaven.main.skip'
+test-java-releases: java-tools
+	$(JAVA_CLIENT) --quiet compile
+	$(MAKE) test-java BOOTS='3.3.13 3.4.13 4.0.11 4.1.4' CLIENT_OPTIONS='$(NEWEST_LETTUCE)'
 
 lint-clients: lint-spring lint-python lint-go lint-node lint-languages lint-dashboard ## Lint and type-check all that is not Rust

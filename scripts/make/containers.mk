@@ -11,5 +11,5 @@ test-manifests: ## Check the compose file and the Kubernetes manifests
 	scripts/test-manifests.sh '$(TARGET_DIR)/manifest-tools'
 
 test-arm64: tools ## Cross-build for arm64, and run the core tests under QEMU
-	@scripts/need.sh aarch64-linux-gnu-gcc qemu-aarch64-static
+	@scripts/need.sh aarch64-linux-gnu-gcc debootstrap fakeroot qemu-aarch64-static
 	scripts/test-arm64.sh '$(TARGET_DIR)/arm64'

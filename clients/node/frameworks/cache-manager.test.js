@@ -146,3 +146,14 @@ test("NestJS: CacheModule and its interceptor take the store, and a 404 stays on
   onTestFinished(() => servers.restart());
   expect([await get("/page"), await get("/orders/7")]).toEqual([{ calls: 2 }, { calls: 2 }]);
 });
+
+test("two Keyvs from the same options keep their namespaces apart", async () => {
+  const options = keyvOptions((await open()).guard);
+  const [pages, sessions] = ["pages", "sessions"].map(
+    (namespace) => new Keyv({ ...options, namespace }),
+  );
+  await sessions.set("a", "session");
+  await pages.set("a", "page");
+  await pages.clear();
+  expect(await sessions.get("a")).toBe("session");
+});

@@ -49,8 +49,19 @@ function deserialize<T>(stored: string): Envelope<T> {
  * into `{}`, and hide a write that failed.
  */
 export function keyvOptions(guard: Guard, options: StoreOptions = {}) {
-  const store = new GuardStore(guard, options);
-  return { store, serialize, deserialize, useKeyPrefix: false, throwOnErrors: true };
+  let unused: GuardStore | undefined = new GuardStore(guard, options);
+  return {
+    /** One for each Keyv, which sets its namespace. */
+    get store() {
+      const store = unused ?? new GuardStore(guard, options);
+      unused = undefined;
+      return store;
+    },
+    serialize,
+    deserialize,
+    useKeyPrefix: false,
+    throwOnErrors: true,
+  };
 }
 
 /** The members of a Keyv that `wrap` looks at. */

@@ -338,3 +338,10 @@ def test_failed_deletes_past_the_kept_writes_remove_nothing_else(server):
                 cache.delete_many(["a", "b", "c"])
             dropped = cache.guard.dropped_writes
         assert (dropped, caches["theirs"].get_many(["session", "a"])) == (1, {"session": 1})
+
+
+def test_a_full_server_is_ignored_like_an_outage():
+    with Servers("single") as servers, backends(servers, IGNORE_EXCEPTIONS=True):
+        cache.set("a", 1)
+        servers.call("CONFIG", "SET", "maxmemory", "1")
+        assert (cache.set_many({"a": 2}), cache.get("a")) == (["a"], 1)

@@ -204,4 +204,4 @@ def test_a_call_that_would_mistake_itself_for_a_rival_is_not_sent_again(guard, s
     assert lock.acquire()
     with pytest.raises(redis_guard.UnavailableError):
         cut_off(server, lock.release)
-    eventually(lambda: not lock.locked())
+    eventually(lambda: server.call("EXISTS", "lock:a") == "0")

@@ -12,6 +12,7 @@ from decimal import Decimal
 from functools import cached_property, partial
 from typing import Any
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import pytest
 from support import never
@@ -243,3 +244,13 @@ def test_any_plain_row_is_plain_json_and_a_change_anywhere_in_it_is_found(guard,
                 guard.cache("other:", codec).get(seed, {seed: row}.get)
             assert loss.value.path == path, seed
         assert guard.cache("pickled:", PICKLE).get(seed, {seed: row}.get) == row, seed
+
+
+def test_a_zone_with_no_summer_time_may_come_back_as_its_offset(guard):
+    moment = datetime(2026, 7, 1, tzinfo=ZoneInfo("Asia/Tokyo"))
+    assert guard.cache("at:", datetime).get(1, lambda _: moment).isoformat() == moment.isoformat()
+
+
+def test_a_tuple_of_one_is_not_taken_for_a_longer_one(guard):
+    joined = guard.cache("tags:").cached()(lambda tags: len(tags))
+    assert (joined(("a", "b")), joined(("a:b",))) == (2, 1)

@@ -175,3 +175,48 @@ def test_a_row_that_a_session_loaded_earlier_does_not_outlive_its_invalidation(g
         time.sleep(wait)
         assert items.get(1, lambda id: session.get(Item, id).name) == held.name == "old"
     eventually(lambda: read_elsewhere(engine, items) == "new")
+
+
+def elsewhere(function, *args):
+    """As FastAPI runs a dependency."""
+    return contextvars.copy_context().run(function, *args)
+
+
+@pytest.mark.parametrize("is_flushed", [False, True])
+def test_a_session_from_a_dependency_keeps_its_change_out_of_the_cache(guard, engine, is_flushed):
+    items = guard.cache("item:")
+    with orm.Session(engine) as session:
+        held = elsewhere(session.get, Item, 1)
+        elsewhere(setattr, held, "name", "rolled back")
+        if is_flushed:
+            elsewhere(session.flush)
+        assert items.get(1, lambda id: session.get(Item, id).name) == "rolled back"
+    assert read_elsewhere(engine, items) == "old"
+
+
+def test_a_change_to_a_dependencys_object_is_invalidated_after_the_commit(guard, engine):
+    items = guard.cache("item:", settle=0)
+    with orm.Session(engine) as session:
+        held = elsewhere(session.get, Item, 1)
+        held.name = "new"
+        items.invalidate(1)
+        assert read_elsewhere(engine, items) == "old"
+        elsewhere(session.commit)
+        assert read_elsewhere(engine, items) == "new"
+
+
+def test_an_object_that_outlived_its_commit_is_not_stored(guard, engine):
+    items = guard.cache("item:", settle=0.05)
+    with orm.Session(engine, expire_on_commit=False) as session:
+        held = session.get(Item, 1)
+        session.commit()
+        with engine.begin() as connection:
+            connection.execute(RENAME)
+        time.sleep(0.1)
+        assert items.get(1, lambda id: session.get(Item, id).name) == held.name == "old"
+    assert read_elsewhere(engine, items) == "new"
+
+
+def test_a_second_statement_may_write():
+    assert may_write("SET LOCAL lock_timeout = 50; UPDATE items SET name = 'new'")
+    assert not may_write("SELECT 1; ")

@@ -7,6 +7,7 @@ from functools import partial, update_wrapper
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
 
 from ._checks import require
+from ._commands.keys import spell_part
 
 P = ParamSpec("P")
 Rest = ParamSpec("Rest")
@@ -98,6 +99,11 @@ def id_finder(
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
             args = tuple(bound.arguments.values())
-        return args[0] if len(args) == 1 else args
+        if len(args) != 1:
+            return args
+        # As an id, a tuple of one is its item, so ("a:b",) would pass for ("a", "b").
+        (only,) = args
+        is_one_item = isinstance(only, tuple) and len(only) == 1
+        return spell_part(only[0]) if is_one_item and not has_filter else only
 
     return find

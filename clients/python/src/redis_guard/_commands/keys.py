@@ -35,16 +35,16 @@ def spell_id(id: object) -> str:
         return id.isoformat()
     if isinstance(id, tuple):
         # A cursor's row of one column is that column.
-        return spell_id(id[0]) if len(id) == 1 else ":".join(map(_spell_part, id))
+        return spell_id(id[0]) if len(id) == 1 else ":".join(map(spell_part, id))
     kinds = "str, int, bytes, UUID, Decimal, date or Enum, or a tuple of those"
     raise TypeError(f"an id must be {kinds}, not {type(id).__name__}")
 
 
-def _spell_part(part: object) -> str:
+def spell_part(part: object) -> str:
     if part is None:
         return "%-"
     if isinstance(part, tuple):
-        return f"%({':'.join(map(_spell_part, part))}%)"
+        return f"%({':'.join(map(spell_part, part))}%)"
     return spell_id(part).replace("%", "%25").replace(":", "%3A")
 
 

@@ -165,12 +165,14 @@ class Loader:
     async def _rows(self, ids: list[str]) -> list[tuple[Fill, Outcome[Any]]]:
         # A transaction around the loader may have written before it, or meanwhile.
         around = transactions.current()
-        oldest = self.store.table.oldest_snapshot
+        oldest, start = self.store.table.oldest_snapshot, monotonic()
         self.is_private |= any(it.has_written or it.is_older_than(oldest) for it in around)
         try:
             found = await self._query(ids)
         finally:
-            self.is_private |= any(it.has_written for it in around + transactions.current())
+            oldest += monotonic() - start
+            used = around + transactions.current()
+            self.is_private |= any(it.has_written or it.is_older_than(oldest) for it in used)
         return [self._prepare(row) for row in found]
 
     async def _query(self, ids: list[str]) -> list[Any]:

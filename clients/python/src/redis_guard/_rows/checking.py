@@ -10,10 +10,8 @@ from ..errors import LossyValueError
 from ..values import JSON, Codec
 from .comparing import Path, difference
 
-_ADVICE = (
-    "convert it in the loader, annotate the loader or give the cache a type "
-    "(both need redis-guard[typed]), or give it another Codec"
-)
+_ADVICE = "convert it in the loader, or give the cache another Codec"
+_OR_TYPE = ", or annotate the loader or give the cache a type (both need redis-guard[typed])"
 
 
 def round_trip(codec: Codec[Any], row: object, compares: bool = True) -> tuple[bytes, Any]:
@@ -22,18 +20,18 @@ def round_trip(codec: Codec[Any], row: object, compares: bool = True) -> tuple[b
         data = codec.encode(row)
     except Exception as error:
         raise _refusal(
-            _not_json(row) if codec is JSON else (), "cannot be encoded", error
+            codec, _not_json(row) if codec is JSON else (), "cannot be encoded", error
         ) from None
     require(isinstance(data, str | bytes), "a codec must encode to bytes or str")
     try:
         data = data.encode() if isinstance(data, str) else data
         back = codec.decode(data)
     except Exception as error:
-        raise _refusal(_invalid_field(error), "cannot be decoded again", error) from None
+        raise _refusal(codec, _invalid_field(error), "cannot be decoded again", error) from None
     if compares and codec is JSON and _is_same_plain_data(row, back):
         return data, back
     if compares and (path := difference(row, back)) is not None:
-        raise _refusal(path, "would not come back as it went in")
+        raise _refusal(codec, path, "would not come back as it went in")
     return data, back
 
 
@@ -45,11 +43,14 @@ def _is_same_plain_data(row: Any, back: Any) -> bool:
         return False
 
 
-def _refusal(path: Path, problem: str, cause: Exception | None = None) -> LossyValueError:
+def _refusal(
+    codec: Codec[Any], path: Path, problem: str, cause: Exception | None = None
+) -> LossyValueError:
     """Of its cause it has only the class, since a codec's message may quote the value."""
     name = "row" + "".join(map(_spell, path))
     why = f" ({type(cause).__name__})" if cause else ""
-    return LossyValueError(f"{name} {problem}{why}: {_ADVICE}", name)
+    advice = _ADVICE + (_OR_TYPE if codec is JSON else "")
+    return LossyValueError(f"{name} {problem}{why}: {advice}", name)
 
 
 def _spell(step: object) -> str:

@@ -50,8 +50,7 @@ def _compare(a: Any, b: Any) -> bool | Parts:
         return repr(a) == repr(b)
     if kind in (datetime, time):
         # A zone with summer time is more than its offset today.
-        is_fixed = a.tzinfo is None or a.tzinfo.utcoffset(None) is not None
-        return a.isoformat() == b.isoformat() and (is_fixed or a.tzinfo == b.tzinfo)
+        return a.isoformat() == b.isoformat() and (a.tzinfo == b.tzinfo or _has_one_offset(a))
     if kind in (set, frozenset):
         members = {it: it for it in b}
         return len(a) == len(b) and (((), it, members.get(it, _MISSING)) for it in a)
@@ -63,6 +62,12 @@ def _compare(a: Any, b: Any) -> bool | Parts:
         return _states(a, b)
     except Exception:
         return (a == b) is True
+
+
+def _has_one_offset(moment: datetime | time) -> bool:
+    if isinstance(moment, time):
+        return moment.utcoffset() is not None
+    return len({moment.replace(month=it, day=1).utcoffset() for it in range(1, 13)}) == 1
 
 
 def _entries(a: dict[Any, Any], b: dict[Any, Any]) -> Parts:

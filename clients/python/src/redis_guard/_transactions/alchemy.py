@@ -1,14 +1,16 @@
 """Follows the transactions of SQLAlchemy's connections and sessions, blocking or asyncio."""
 
+import math
 import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import partial
+from functools import partial, wraps
+from time import monotonic
 from typing import Any
 
 from sqlalchemy import event
 from sqlalchemy.engine import Engine
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import InstanceState, Session
 from sqlalchemy.util import concurrency
 
 from .state import Transaction, may_write
@@ -20,6 +22,19 @@ class _Transaction(Transaction):
     def __init__(self, owner: Any) -> None:
         super().__init__()
         self._owner = weakref.ref(owner)
+        self.connections: list[Transaction] = []
+        """A session's."""
+
+    def join(self) -> None:
+        super().join()
+        for transaction in self.connections:
+            transaction.join()
+
+    def is_older_than(self, seconds: float) -> bool:
+        # With expire_on_commit off, its objects outlive their transaction.
+        if isinstance(session := self._owner(), Session) and len(session.identity_map) > 0:
+            return monotonic() - _loaded_at.get(session, math.inf) >= seconds
+        return super().is_older_than(seconds)
 
     @property
     def is_open(self) -> bool:
@@ -34,10 +49,11 @@ class _Transaction(Transaction):
 
 
 _open: weakref.WeakKeyDictionary[object, _Transaction] = weakref.WeakKeyDictionary()
+_loaded_at: weakref.WeakKeyDictionary[Session, float] = weakref.WeakKeyDictionary()
 _committing: ContextVar[Transaction | None] = ContextVar("redis_guard_committing", default=None)
 
 
-def _join(owner: object, *_: object) -> Transaction:
+def _join(owner: object, *_: object) -> _Transaction:
     """At each use, since a web framework may begin it in one context and go on in another."""
     transaction = _open.get(owner) or _open.setdefault(owner, _Transaction(owner))
     transaction.join()
@@ -82,6 +98,9 @@ def _commit(commit: Callable[..., None], is_async: bool, *args: Any, **kwargs: A
 
 def _on_session_connection(session: Session, _transaction: object, connection: Any) -> None:
     ours = _join(connection)
+    _join(session).connections.append(ours)
+    if session not in _loaded_at or len(session.identity_map) == 0:
+        _loaded_at[session] = monotonic()
     known = set(ours.repeats)
     for repeat in _join(session).repeats:
         if repeat not in known:
@@ -95,6 +114,21 @@ def _on_session_query(state: Any) -> None:
 def _on_session_end(session: Session, transaction: Any) -> None:
     if transaction.parent is None:
         _drop(session)
+        if session.expire_on_commit:
+            _loaded_at.pop(session, None)
+
+
+def _join_before(kind: type, name: str, session_of: Callable[[Any], object]) -> None:
+    """For a use of a session that has no event."""
+    method = getattr(kind, name)
+
+    @wraps(method)
+    def joining(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if session := session_of(self):
+            _join(session)
+        return method(self, *args, **kwargs)
+
+    setattr(kind, name, joining)
 
 
 def watch() -> None:
@@ -113,3 +147,5 @@ def watch() -> None:
     ]
     for target, name, listener in listeners:
         event.listen(target, name, listener)
+    _join_before(Session, "_identity_lookup", lambda it: it)
+    _join_before(InstanceState, "_modified_event", lambda it: it.session)

@@ -22,12 +22,15 @@ _READS = re.compile(
     r"(?:[\s(]|/\*.*?\*/|--[^\n]*)*+(SELECT|WITH|SHOW|SET|PRAGMA|BEGIN|SAVEPOINT|RELEASE|ROLLBACK)\b",
     re.IGNORECASE | re.DOTALL,
 )
+_ANOTHER_STATEMENT = re.compile(r";\s*\S")
 _CHANGES = re.compile(r"\b(INSERT|UPDATE|DELETE|MERGE)\b", re.IGNORECASE)
 
 
 def may_write(sql: object) -> bool:
     start = _READS.match(sql) if isinstance(sql, str) else None
-    return not start or (start[1].upper() == "WITH" and bool(_CHANGES.search(start.string)))
+    if not start or _ANOTHER_STATEMENT.search(start.string):
+        return True
+    return start[1].upper() == "WITH" and bool(_CHANGES.search(start.string))
 
 
 class Owner(Protocol):

@@ -20,7 +20,7 @@ from .._connection.runtime import Work
 from .._connection.threads import run
 from .._loading.asker import Asker
 from .._loading.read import read_one
-from ..errors import UnavailableError
+from ..errors import ServerError, UnavailableError
 from ..values import Row
 from ._opening import boxed, open_shared, unboxed
 
@@ -61,7 +61,9 @@ class GuardCache(BaseCache):
     def _run(self, work: Work[T], in_outage: T, keys: Iterable[Any] = (None,)) -> T:
         try:
             return run(work)
-        except UnavailableError as error:
+        except ServerError as error:
+            if not isinstance(error, UnavailableError) and error.code != "OOM":
+                raise
             if not (self._ignores_outages or all(_DISPENSABLE.match(str(it)) for it in keys)):
                 raise
             log.debug("%s", error)

@@ -61,7 +61,7 @@ class OldModuleTest extends TwoNodes {
     redis.kill();
     redis.replaceModule(OLD, Server.module());
     redis.start();
-    eventually("the kept writes are made", () -> redis.calls("guard.invalidate") == 2);
+    eventually("the kept writes are made", () -> redis.calls("guard.invalidate") == 4);
     assertEquals("LOADED one", read(orders, "1"));
   }
 

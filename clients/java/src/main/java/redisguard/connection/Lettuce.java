@@ -17,6 +17,9 @@ import io.lettuce.core.api.StatefulRedisConnection;
 import io.lettuce.core.cluster.ClusterClientOptions;
 import io.lettuce.core.cluster.ClusterTopologyRefreshOptions;
 import io.lettuce.core.cluster.RedisClusterClient;
+import io.lettuce.core.cluster.SlotHash;
+import io.lettuce.core.cluster.api.StatefulRedisClusterConnection;
+import io.lettuce.core.cluster.models.partitions.RedisClusterNode;
 import io.lettuce.core.protocol.CommandHandler;
 import io.lettuce.core.protocol.DefaultEndpoint;
 import io.lettuce.core.protocol.ProtocolVersion;
@@ -28,9 +31,13 @@ import io.netty.channel.ChannelHandlerContext;
 import io.netty.channel.ChannelInboundHandlerAdapter;
 import io.netty.handler.flush.FlushConsolidationHandler;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.function.Predicate;
+import java.util.function.Supplier;
 import redisguard.GuardBuilder;
 
-/** Sets Lettuce up, and holds the two calls that go past its options. Tested with 6.3 to 7.8. */
+/** Sets Lettuce up, and holds the calls that go past its options. Tested with 6.3 to 7.8. */
 final class Lettuce {
   private Lettuce() {}
 
@@ -65,6 +72,41 @@ final class Lettuce {
       }
       context.fireChannelInactive();
     }
+  }
+
+  /**
+   * With REJECT_COMMANDS, 7.8 also rejects a command for a node to which it is still opening its
+   * first connection. Such a command has not run, so it is sent once that is open.
+   */
+  static <T> CompletableFuture<T> onceConnected(
+      StatefulRedisClusterConnection<?, ?> cluster,
+      byte[] key,
+      Supplier<CompletableFuture<T>> send) {
+    return send.get()
+        .exceptionallyCompose(
+            error -> resend(error, cluster, node -> node.hasSlot(SlotHash.getSlot(key)), send))
+        // A redirect may lead to any primary.
+        .exceptionallyCompose(error -> resend(error, cluster, node -> true, send));
+  }
+
+  private static <T> CompletableFuture<T> resend(
+      Throwable error,
+      StatefulRedisClusterConnection<?, ?> cluster,
+      Predicate<RedisClusterNode> isNeeded,
+      Supplier<CompletableFuture<T>> send) {
+    Throwable cause = error instanceof CompletionException ? error.getCause() : error;
+    StackTraceElement[] trace = cause.getStackTrace();
+    // A connection that has been lost rejects commands in the same words.
+    if (trace.length == 0 || !trace[0].getMethodName().equals("disconnectedRejectedException")) {
+      return CompletableFuture.failedFuture(cause);
+    }
+    CompletableFuture<?>[] opening =
+        cluster.getPartitions().stream()
+            .filter(node -> node.getRole().isUpstream() && isNeeded.test(node))
+            .map(RedisClusterNode::getUri)
+            .map(uri -> cluster.getConnectionAsync(uri.getHost(), uri.getPort()))
+            .toArray(CompletableFuture<?>[]::new);
+    return CompletableFuture.allOf(opening).thenCompose(open -> send.get());
   }
 
   /** Unlike close, this has Lettuce connect again. */

@@ -5,6 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.concurrent.CompletableFuture.failedFuture;
 
 import io.lettuce.core.api.StatefulConnection;
+import io.lettuce.core.cluster.api.StatefulRedisClusterConnection;
 import io.lettuce.core.codec.ByteArrayCodec;
 import io.lettuce.core.output.CommandOutput;
 import io.lettuce.core.protocol.AsyncCommand;
@@ -73,6 +74,15 @@ public final class Request {
 
   /** The future fails with a {@link GuardException}. */
   public CompletableFuture<List<Object>> sendOn(StatefulConnection<byte[], byte[]> connection) {
+    CompletableFuture<List<Object>> reply =
+        hasKey && connection instanceof StatefulRedisClusterConnection<byte[], byte[]> cluster
+            ? Lettuce.onceConnected(cluster, arguments.get(0), () -> dispatch(connection))
+            : dispatch(connection);
+    return reply.exceptionallyCompose(
+        error -> failedFuture(Errors.translate(name + " " + key, error)));
+  }
+
+  private CompletableFuture<List<Object>> dispatch(StatefulConnection<byte[], byte[]> connection) {
     CommandArgs<byte[], byte[]> args = new CommandArgs<>(ByteArrayCodec.INSTANCE);
     if (hasKey) {
       args.addKey(arguments.get(0));
@@ -80,8 +90,7 @@ public final class Request {
     arguments.subList(hasKey ? 1 : 0, arguments.size()).forEach(args::add);
     var command = new AsyncCommand<>(new Command<>(name, new FlatOutput(), args));
     connection.dispatch(command);
-    return command.exceptionallyCompose(
-        error -> failedFuture(Errors.translate(name + " " + key, error)));
+    return command;
   }
 
   public static boolean isOne(List<Object> reply) {
