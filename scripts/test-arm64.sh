@@ -27,5 +27,6 @@ chmod +x "$work/redis-server"
   cargo test --locked --quiet --target $triple --package guard-engine
 )
 
+# The clock's tests preload a library that is built for the host.
 REDIS_SERVER=$work/redis-server GUARD_MODULE=$work/target/$triple/release/libredis_guard.so \
-  cargo test --locked --quiet --workspace --test server
+  cargo test --locked --quiet --workspace --test server -- --skip clock::

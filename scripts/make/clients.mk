@@ -34,6 +34,6 @@ test-java: build java-tools $(JAVA_25) ## Test the Java client, and the starter 
 
 test-java-releases: java-tools
 	$(JAVA_CLIENT) --quiet compile
-	$(MAKE) test-java BOOTS='3.3.13 3.4.13 4.0.11 4.1.4' CLIENT_OPTIONS='$(NEWEST_LETTUCE)'
+	$(MAKE) test-java BOOTS='3.3.13 3.4.13 4.0.10 4.1.3' CLIENT_OPTIONS='$(NEWEST_LETTUCE)'
 
 lint-clients: lint-spring lint-python lint-go lint-node lint-languages lint-dashboard ## Lint and type-check all that is not Rust

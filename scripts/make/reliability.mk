@@ -19,7 +19,7 @@ VALGRIND_TESTS := reading:: writing:: invalidation:: locks:: waiting:: filters::
 release-check: ## Run every server, database and driver, the upgrade, the soak, the fuzzers and valgrind
 	$(MAKE) -j1 --keep-going test-matrix test-old-servers test-upgrade test-follow \
 		test-bank test-java-releases test-python-all test-node-all test-go-all lint-go-all \
-		test-images test-manifests test-arm64 soak fuzz valgrind
+		test-install test-images test-manifests test-arm64 soak fuzz valgrind
 
 test-matrix: build ## Run the suites on six servers set up as in production (SERVERS and ROWS pick some)
 	scripts/matrix.sh '$(SERVERS)' '$(ROWS)' $(TEST_RELEASE_MODULE)

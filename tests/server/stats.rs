@@ -37,7 +37,7 @@ fn every_read_is_counted_once_under_its_policy() {
         "reads": 12, "hit": 2, "stale": 1, "null": 1, "miss": 4, "busy": 1, "failed": 1, "absent": 1,
         "invalid": 1, "limited": 0, "challenge": 0, "bypass": 0, "loads": 5, "fills": 2, "fills_refused": 1,
         "leases_lapsed": 1, "waits": 3, "gate_open": 1, "false_positives": 1, "false_absent": 0,
-        "breaker_trips": 0, "tag_misses": 0, "level": 0, "breaker_open": 0,
+        "breaker_trips": 0, "tag_misses": 0, "level": 0, "breaker_open": 0, "dry_run": 0,
     }});
     assert_eq!(stats["policies"], expected);
     assert_eq!(
