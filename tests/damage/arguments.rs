@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 const CASES_PER_COMMAND: usize = 150;
 
 /// Sound calls with every option. `@` stands for a specimen's key.
-const CALLS: [&str; 48] = [
+const CALLS: [&str; 50] = [
     "GUARD.GET @ FILTER @ 1 MAXSTALE 1s AFTER 0000000000000001-0-2",
     "GUARD.BFCHECK @ a GATE AFTER 0000000000000001-0-2",
     "GUARD.AWAIT @ 1ms",
