@@ -234,6 +234,8 @@
         <health.version>${boot.version}</health.version>
         <r2dbc.version>7.0.11</r2dbc.version>
         <hidden.from.tests>none:none</hidden.from.tests>
+        <!-- It would outlive the build. -->
+        <kotlin.compiler.daemon>false</kotlin.compiler.daemon>
       </properties>
       <dependencies>
         <dependency>
