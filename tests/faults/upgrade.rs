@@ -75,6 +75,8 @@ fn it_follows_under_load_and_takes_over() {
     });
     assert_same_data(&new, &old);
     assert_eq!(old.connect().info_int("sync_full"), 1, "a resync could hide a bad record");
+    // Once it is the replica, it refuses the notes on locks, which change no key.
+    old.excuse("the record's version is not one that this module knows");
 }
 
 #[test]

@@ -155,6 +155,13 @@ impl Server {
         read_log(self.dir())
     }
 
+    /// Takes the lines with this text out of the log, so that they raise no alarm.
+    pub fn excuse(&self, text: &str) {
+        let log = self.log();
+        let others: String = log.split_inclusive('\n').filter(|it| !it.contains(text)).collect();
+        fs::write(self.dir().join(LOG), others).expect("the log is written");
+    }
+
     /// kill -9. Panics if the log shows a crash or a caught panic.
     pub fn kill(&mut self) {
         // Both fail only when the process is already gone.
