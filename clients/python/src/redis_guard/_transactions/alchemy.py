@@ -97,12 +97,12 @@ def _commit(commit: Callable[..., None], is_async: bool, *args: Any, **kwargs: A
 
 
 def _on_session_connection(session: Session, _transaction: object, connection: Any) -> None:
-    ours = _join(connection)
-    _join(session).connections.append(ours)
+    ours, of_session = _join(connection), _join(session)
+    of_session.connections.append(ours)
     if session not in _loaded_at or len(session.identity_map) == 0:
         _loaded_at[session] = monotonic()
     known = set(ours.repeats)
-    for repeat in _join(session).repeats:
+    for repeat in of_session.repeats:
         if repeat not in known:
             ours.add(repeat)
 
