@@ -54,7 +54,7 @@ class LockTest extends OneServer {
     redis.call("CLIENT KILL TYPE normal");
     redis.call("CLIENT UNPAUSE");
     join(release);
-    eventually("it has reconnected", () -> !guard.isInOutage());
+    Threads.awaitAnswer(guard);
     assertEquals(0, redis.calls("guard.unlock"));
   }
 

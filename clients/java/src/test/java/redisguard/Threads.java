@@ -33,6 +33,19 @@ final class Threads {
         .until(condition);
   }
 
+  /** A call can fail before the client notes the outage, so only an answer ends the wait. */
+  static void awaitAnswer(Guard guard) {
+    eventually(
+        "Redis answers",
+        () -> {
+          try {
+            return guard.throttle("rate:probe", 1, ofSeconds(1)) != null;
+          } catch (UnavailableException e) {
+            return false;
+          }
+        });
+  }
+
   /** Cancelling the result interrupts the thread. */
   static <T> Future<T> inThread(Callable<T> work) {
     FutureTask<T> task = new FutureTask<>(work);

@@ -234,7 +234,7 @@ class ConfigurationTest extends Application {
     redis.call("CLIENT KILL TYPE normal");
     redis.call("CLIENT UNPAUSE");
     Threads.join(cut);
-    eventually("it has reconnected", () -> !guard.isInOutage());
+    Threads.awaitAnswer(guard);
     assertEquals(4, guard.throttle("rate:a", 5, ofDays(1)).remaining());
   }
 
