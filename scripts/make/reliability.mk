@@ -1,4 +1,4 @@
-# The checks behind docs/reliability.md.
+# The checks behind tests/README.md.
 
 SERVERS ?= redis-7.0 redis-7.2 redis-7.4 redis-8.6 redis-8.8 valkey-9.1
 OLD_SERVERS := redis-6.2 redis-7.0.4

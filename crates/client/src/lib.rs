@@ -38,5 +38,5 @@ pub use redis::{ClientTlsConfig, TlsCertificates};
 
 /// Keeps the manual's example compiling.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/clients.md")]
+#[doc = include_str!("../../../docs/rust.md")]
 struct Manual;

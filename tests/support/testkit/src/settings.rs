@@ -4,19 +4,26 @@ use std::cell::Cell;
 use std::io::Write;
 use std::{env, fmt, io, thread};
 
-/// One way in which production servers differ from the defaults. docs/reliability.md has each.
+/// One way in which production servers differ from the defaults.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Setting {
+    /// Two threads that also read. Redis 7 wakes them only when several clients are due a reply.
     IoThreads,
     Aof,
+    /// It must end with the primary's digest. One that the test starts takes its place.
     Replica,
     Lazyfree,
+    /// Debian's Redis 7.0 lacks it.
     Defrag,
-    /// It goes by the name of its policy.
+    /// It goes by the name of its policy. Memory is filled with cold keys, which go first.
     Eviction,
+    /// `min-replicas-to-write 1`, and a replica.
     MinReplicas,
+    /// With no plain port, for replicas, Sentinel and the cluster's bus too.
     Tls,
+    /// A user who is denied keys that start with a capital, such as FILTER or WAIT.
     Acl,
+    /// One node with every slot. Not with LRU or LFU: it has no second database for the cold keys.
     Cluster,
 }
 
