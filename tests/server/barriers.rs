@@ -174,6 +174,7 @@ fn a_restart_and_a_promotion_leave_a_key_followed_and_not_current() {
         "GUARD.AWAIT {{o}}:1 1m => [LAPSED nil]\nGUARD.GET {{o}}:1 AFTER {PROOF} => [BYPASS nil nil 0 0 0 {{o}}:]"
     );
     without(&[Setting::Cluster, Setting::Aof], "it sets up its own persistence and replicas");
+    without(&[Setting::MinReplicas], "it promotes a lone replica");
     for (args, save) in
         [(&[][..], snapshot), (&aof, |_| ()), (&aof, rewrite_aof), (&bare, rewrite_aof)]
     {
