@@ -33,18 +33,20 @@ test-bank: readers ## Pay under locks through every fault, with each language as
 lint-languages: go-tools java-reader python-and-node ## Lint that test; `make lint` has its Rust reader
 	! gofmt -l $(LANGUAGES) | grep .
 	go -C $(LANGUAGES) vet ./...
-	cd clients/python && export PATH=$(PYTHON_VENV)/bin:$$PATH reader=../../$(LANGUAGES)/reader.py && \
+	cd clients/python && export PATH=$(PYTHON_VENV)/bin:$$PATH reader="$$(echo ../../$(LANGUAGES)/*.py)" && \
 		ruff check --config pyproject.toml $$reader && ruff format --check --config pyproject.toml $$reader && mypy $$reader
-	cd clients/node && npx prettier --config package.json --check ../../$(LANGUAGES)/reader.mjs
-	cd clients/node && npx eslint --stdin --stdin-filename reader.mjs --config ../../$(LANGUAGES)/eslint.config.mjs \
-		< ../../$(LANGUAGES)/reader.mjs
+	cd clients/node && npx prettier --config package.json --check ../../$(LANGUAGES)/reader.mjs ../../$(LANGUAGES)/worker.mjs
+	cd clients/node && for file in reader.mjs worker.mjs; do \
+		npx eslint --stdin --stdin-filename $$file --config ../../$(LANGUAGES)/eslint.config.mjs \
+			< ../../$(LANGUAGES)/$$file || exit; \
+	done
 
 python-and-node:
 	@$(MAKE) --no-print-directory --silent $(PYTHON_VENV)/installed $(NODE_BUILT)
 
 java-reader: $(READERS)/Reader.class
 
-$(READERS)/Reader.class: $(LANGUAGES)/Reader.java clients/java/pom.xml $(shell find clients/java/src/main -name '*.java') | java-tools
+$(READERS)/Reader.class: $(wildcard $(LANGUAGES)/*.java) clients/java/pom.xml $(shell find clients/java/src/main -name '*.java') | java-tools
 	$(JAVA_CLIENT) --quiet compile org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath \
 		-DincludeScope=runtime -Dmdep.outputFile=$(READERS)/classpath
-	javac -Xlint:all,-classfile,-path -Werror -cp $(JAVA_CLASSPATH) -d $(READERS) $<
+	javac -Xlint:all,-classfile,-path -Werror -cp $(JAVA_CLASSPATH) -d $(READERS) $(LANGUAGES)/*.java

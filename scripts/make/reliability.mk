@@ -16,9 +16,10 @@ VALGRIND_TESTS := reading:: writing:: invalidation:: locks:: waiting:: filters::
 .PHONY: release-check test-matrix test-old-servers test-upgrade soak fuzz valgrind
 
 # One at a time even under -j, since each wants the whole machine.
-release-check: ## Run every server, database and driver, the upgrade, the soak, the fuzzers and valgrind
+release-check: ## Run every server, database and driver, the whole, the upgrade, the soak, the fuzzers and valgrind
 	$(MAKE) -j1 --keep-going test-matrix test-old-servers test-upgrade test-follow \
 		test-bank test-java-releases test-python-all test-node-all test-go-all lint-go-all \
+		test-whole test-whole-planted \
 		test-install test-images test-manifests test-arm64 soak fuzz valgrind
 
 test-matrix: build ## Run the suites on six servers set up as in production (SERVERS and ROWS pick some)

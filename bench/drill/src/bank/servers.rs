@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicU16, Ordering::SeqCst};
-use testkit::{Cluster, Connection, Sentinel, Server, eventually};
+use testkit::{Cluster, Connection, Sentinel, Server, eventually, move_slot};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -107,19 +107,5 @@ impl Servers {
             }
         }
         self.primary_port.store(nodes[self.heir].port, SeqCst);
-    }
-}
-
-fn move_slot(key: &str, from: &Server, to: &Server) {
-    let (mut source, mut target) = (from.connect(), to.connect());
-    let slot = source.call(format!("CLUSTER KEYSLOT {key}"));
-    let (source_id, target_id) = (source.call("CLUSTER MYID"), target.call("CLUSTER MYID"));
-    assert_eq!(target.call(format!("CLUSTER SETSLOT {slot} IMPORTING {source_id}")), "OK");
-    assert_eq!(source.call(format!("CLUSTER SETSLOT {slot} MIGRATING {target_id}")), "OK");
-    for key in source.call(format!("CLUSTER GETKEYSINSLOT {slot} 100")).items() {
-        source.call(format!("MIGRATE 127.0.0.1 {} {key} 0 60000", to.port));
-    }
-    for mut node in [target, source] {
-        assert_eq!(node.call(format!("CLUSTER SETSLOT {slot} NODE {target_id}")), "OK");
     }
 }

@@ -76,15 +76,20 @@ impl Follower {
 
     /// By its name without `guard_follow_`.
     pub fn metric(&self, name: &str) -> Option<f64> {
-        let mut socket = TcpStream::connect(("127.0.0.1", self.port)).ok()?;
-        socket.write_all(b"GET /metrics HTTP/1.0\r\nHost: localhost\r\n\r\n").ok()?;
-        let (page, start) = (read_to_string(socket).ok()?, format!("guard_follow_{name}{{"));
-        page.lines().find(|line| line.starts_with(&start))?.rsplit(' ').next()?.parse().ok()
+        follower_metric(self.port, name)
     }
 
     pub fn peak_mib(&self) -> Option<f64> {
         peak_mib(&self.process)
     }
+}
+
+/// Of the follower that listens on this port.
+pub fn follower_metric(port: u16, name: &str) -> Option<f64> {
+    let mut socket = TcpStream::connect(("127.0.0.1", port)).ok()?;
+    socket.write_all(b"GET /metrics HTTP/1.0\r\nHost: localhost\r\n\r\n").ok()?;
+    let (page, start) = (read_to_string(socket).ok()?, format!("guard_follow_{name}{{"));
+    page.lines().find(|line| line.starts_with(&start))?.rsplit(' ').next()?.parse().ok()
 }
 
 /// Its most resident memory so far. Linux only.

@@ -8,7 +8,7 @@ mod programs;
 mod server;
 mod sql;
 
-pub use follower::{Follower, peak_mib};
+pub use follower::{Follower, follower_metric, peak_mib};
 pub use programs::{Brand, Programs};
 pub use server::{Database, PASSWORD};
 pub use sql::Sql;

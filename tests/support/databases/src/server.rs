@@ -101,6 +101,10 @@ impl Database {
         self.dir.path()
     }
 
+    pub fn pid(&self) -> u32 {
+        self.process.as_ref().expect("the database runs").id()
+    }
+
     /// What its running processes have used. Linux only.
     pub fn cpu_time(&self) -> Option<Duration> {
         let id = self.process.as_ref()?.id().to_string();

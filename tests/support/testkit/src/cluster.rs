@@ -59,6 +59,25 @@ impl Cluster {
     }
 }
 
+/// Key by key, as `redis-cli --cluster reshard` does.
+pub fn move_slot(key: &str, from: &Server, to: &Server) {
+    let (mut source, mut target) = (from.connect(), to.connect());
+    let slot = source.call(format!("CLUSTER KEYSLOT {key}"));
+    let (source_id, target_id) = (source.call("CLUSTER MYID"), target.call("CLUSTER MYID"));
+    assert_eq!(target.call(format!("CLUSTER SETSLOT {slot} IMPORTING {source_id}")), "OK");
+    assert_eq!(source.call(format!("CLUSTER SETSLOT {slot} MIGRATING {target_id}")), "OK");
+    eventually("the slot is empty", || {
+        let keys = source.call(format!("CLUSTER GETKEYSINSLOT {slot} 100")).items();
+        for key in &keys {
+            source.call(format!("MIGRATE 127.0.0.1 {} {key} 0 60000 REPLACE", to.port));
+        }
+        keys.is_empty()
+    });
+    for mut node in [target, source] {
+        assert_eq!(node.call(format!("CLUSTER SETSLOT {slot} NODE {target_id}")), "OK");
+    }
+}
+
 fn start_node(bus_port: u16, args: &[&str], settings: Settings) -> Server {
     let config = format!("cluster-enabled yes\ncluster-port {bus_port}\ncluster-node-timeout 3000");
     Server::launch(&format!("{}\n{config}", load_line(module_path())), args, settings)
