@@ -34,7 +34,7 @@ class Lane:
             try:
                 reply = self.answer(*line.split())
             except (redis_guard.GuardError, LockError, OSError) as error:
-                print(repr(error), file=sys.stderr)
+                print(error, file=sys.stderr)
                 reply = "ERROR"
             self.socket.sendall(f"{reply}\n".encode())
 
