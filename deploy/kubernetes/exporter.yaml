@@ -23,3 +23,16 @@ spec:
           livenessProbe:
             tcpSocket: { port: http }
             initialDelaySeconds: 30
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: redis-guard-exporter
+spec:
+  podSelector:
+    matchLabels: { app: redis-guard-exporter }
+  ingress:
+    # Where Prometheus runs.
+    - from:
+        - namespaceSelector:
+            matchLabels: { kubernetes.io/metadata.name: monitoring }

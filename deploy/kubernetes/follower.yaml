@@ -5,6 +5,8 @@ metadata:
 spec:
   # One follows, and the other stands by.
   replicas: 2
+  # One with a changed file is not ready until the old ones have gone.
+  strategy: { type: Recreate }
   selector:
     matchLabels: { app: redis-guard-follower }
   template:

@@ -7,9 +7,7 @@ images:
 
 configMapGenerator:
   - name: redis-guard
-    files: [follow.toml, guard.conf]
-    # redis-patch.yaml names it from outside.
-    options: { disableNameSuffixHash: true }
+    files: [follow.toml]
 
 patches:
   - path: hardening.yaml

@@ -7,11 +7,17 @@ spec:
           image: registry.example.com/redis-guard:0.2.0
           command: [cp, /usr/lib/redis/modules/libredis_guard.so, /opt/redis-guard/]
           volumeMounts: [{ name: redis-guard-module, mountPath: /opt/redis-guard }]
+          securityContext:
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+          resources:
+            requests: { cpu: 10m, memory: 32Mi }
       containers:
         - name: redis
           volumeMounts:
             - { name: redis-guard-module, mountPath: /opt/redis-guard, readOnly: true }
-            - { name: redis-guard-config, mountPath: /etc/redis-guard, readOnly: true }
       volumes:
         - { name: redis-guard-module, emptyDir: {} }
-        - { name: redis-guard-config, configMap: { name: redis-guard } }

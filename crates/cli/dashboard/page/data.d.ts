@@ -54,6 +54,7 @@ export interface Summary {
   nodes: RedisNode[];
   rates: Rates | null;
   is_partial: boolean;
+  has_unseen_loads: boolean;
   waiters: number | null;
   null_markers: number | null;
   breakers_open: number | null;

@@ -37,13 +37,13 @@ function showNodes({ nodes }) {
 }
 
 /** @param {Summary} summary */
-function showTotals({ rates, is_partial, waiters, null_markers, breakers_open, follower_lag_ms, filters }) {
+function showTotals({ rates, is_partial, has_unseen_loads, waiters, null_markers, breakers_open, follower_lag_ms, filters }) {
   const lag = follower_lag_ms === null && filters.is_complete ? "no marks" : ifKnown(follower_lag_ms, duration);
   fill("totals", ...tiles({
     "Reads a second": ifKnown(rates, (it) => rate(it.reads)),
     "From the cache": ifKnown(rates, (it) => share(it, SERVED)),
     "Asked for no row": ifKnown(rates, (it) => share(it, NO_ROW)),
-    "Loads a second": ifKnown(rates, (it) => rate(it.loads)),
+    "Loads a second": ifKnown(has_unseen_loads ? null : rates, (it) => rate(it.loads)),
     "Waiting now": ifKnown(waiters, whole),
     "Null markers": ifKnown(null_markers, whole),
     "Open breakers": flagged(Boolean(breakers_open) && "critical", ifKnown(breakers_open, whole)),

@@ -34,11 +34,7 @@ pub fn check(facts: &Facts, found: &mut Findings) {
             "Give the policy's stale a length, or use allkeys-lru.",
         );
     }
-    if policy != "noeviction" {
-        return;
-    }
-    let used = number("used_memory").saturating_sub(number("mem_not_counted_for_evict"));
-    let percent = used.saturating_mul(100) / limit;
+    let Some(percent) = facts.info.percent_full() else { return };
     let problem = format!(
         "The node uses {percent}% of maxmemory, and may not evict. At 100%, a miss gets LIMITED \
          and nothing is cached."

@@ -1,6 +1,7 @@
 //! Signs that what was typed is not what readers ask for. An answer in doubt gets no remedy.
 
 use super::explanation::Explanation;
+use crate::nodes::{Router, accepted, keyed};
 use crate::row::Row;
 use crate::shards::{Family, shard_of};
 use crate::text::{CUT, printable};
@@ -9,6 +10,19 @@ pub fn about(it: &Explanation, row: &Row) -> Option<String> {
     let of_key = || spelling("key", &row.key).or_else(|| spelling("id", &row.id));
     let of_key = (it.text("holds") == "nothing").then(of_key).flatten();
     of_key.or_else(|| of_filter(&it.gate.as_ref()?.state, row.filter.as_deref()?, &row.id))
+}
+
+/// For an id that was only taken from the key's last colon.
+pub fn of_id(router: &mut Router, row: &Row) -> Option<String> {
+    let filter = row.filter.as_ref()?;
+    let colons = (0..row.key.len()).filter(|at| row.key[*at] == b':');
+    let mut longer = colons.map(|at| &row.key[at + 1..]).filter(|id| id.len() > row.id.len());
+    let id = longer.find(|id| {
+        let mut check = keyed("GUARD.BFCHECK", filter.as_bytes());
+        check.1.arg(id);
+        router.ask(&check).is_ok_and(|(reply, _)| accepted::<bool>(reply).unwrap_or(false))
+    })?;
+    Some(format!("The filter has \"{}\". If readers name that id, give it as --id.", printable(id)))
 }
 
 fn spelling(what: &str, name: &[u8]) -> Option<String> {

@@ -39,9 +39,10 @@ pub fn run(target: &Target, args: &Args) -> Result<()> {
 pub fn explain(target: &Target, args: &Args) -> Result<Explanation> {
     let mut row = args.row.row(&args.name)?;
     let mut router = Router::to_primary(target)?;
+    let mut prefix = None;
     if row.filter.is_some() {
         // A follower's prefix shows where an id with colons in it begins.
-        let prefix = field::<Vec<u8>>(&ask(&mut router, &row, &[], args)?.0, "feed_prefix");
+        prefix = field::<Vec<u8>>(&ask(&mut router, &row, &[], args)?.0, "feed_prefix");
         row = args.row.row_under(&args.name, prefix.as_deref())?;
     }
     let gate = row.filter.as_ref().map(|filter| gate(&mut router, filter, &row.id)).transpose()?;
@@ -71,6 +72,9 @@ pub fn explain(target: &Target, args: &Args) -> Result<Explanation> {
     let refusal = refusal(&mut router, &row);
     let mut explanation = Explanation { key, node, facts, gate, refusal, ..Explanation::default() };
     explanation.doubt = doubts::about(&explanation, &row);
+    if explanation.text("status") == "ABSENT" && args.row.id.is_none() && prefix.is_none() {
+        explanation.doubt = explanation.doubt.or_else(|| doubts::of_id(&mut router, &row));
+    }
     explanation.dry_run = explanation.text("status") == "ABSENT" && is_dry_run(&mut router, &row);
     explanation.advice = advice::for_answer(&explanation, &row, args.row.family());
     if router.is_on_replica {

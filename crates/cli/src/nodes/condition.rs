@@ -3,7 +3,8 @@
 use super::reply::Info;
 use crate::text::printable;
 
-pub const SECTIONS: [&str; 4] = ["persistence", "replication", "commandstats", "errorstats"];
+pub const SECTIONS: [&str; 5] =
+    ["memory", "persistence", "replication", "commandstats", "errorstats"];
 const READS: [&str; 2] = ["cmdstat_guard.get", "cmdstat_guard.get_ro"];
 /// A client follows these, and its read goes on.
 const REDIRECTS: [&str; 3] = ["errorstat_MOVED", "errorstat_ASK", "errorstat_TRYAGAIN"];
@@ -31,6 +32,14 @@ impl Info {
         } else {
             good_replicas.filter(|good| *good < least_replicas.unwrap_or(1)).map(|_| "NOREPLICAS")
         }
+    }
+
+    /// The share of `maxmemory` that is in use, on a node that may not evict.
+    pub fn percent_full(&self) -> Option<u64> {
+        let limit =
+            self.number("maxmemory").filter(|_| self.text("maxmemory_policy") == "noeviction");
+        let exempt = self.number("mem_not_counted_for_evict").unwrap_or(0);
+        self.number("used_memory")?.saturating_sub(exempt).saturating_mul(100).checked_div(limit?)
     }
 
     /// Redirects included.

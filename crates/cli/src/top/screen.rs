@@ -29,7 +29,7 @@ fn heading(summary: &Summary) -> Vec<String> {
     let totals = format!(
         "reads/s {}   database loads/s {}   waiting {}   null markers {}",
         total(summary, "reads"),
-        total(summary, "loads"),
+        if summary.has_unseen_loads { UNKNOWN.into() } else { total(summary, "loads") },
         count(summary.waiters),
         count(summary.null_markers),
     );

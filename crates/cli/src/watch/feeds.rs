@@ -8,9 +8,9 @@ use serde::Serialize;
 
 #[derive(Serialize)]
 pub struct Feed {
-    name: String,
+    pub name: String,
     prefixes: Vec<String>,
-    state: FeedState,
+    pub state: FeedState,
     age_ms: Option<u64>,
     /// A second. None until every primary that answers has given two steady readings.
     barriers: Option<f64>,

@@ -3,11 +3,13 @@
 use super::answers::Finding;
 use super::answers::Question::{self, Database, Readers};
 use super::answers::Severity::{self, Critical, Fine, Unknown, Warning};
+use super::feeds::Feed;
 use super::filter_summary::{Filter, Filters, Trouble};
 use super::node::{NodeState, Snapshot};
 use super::policies::Policy;
+use crate::feed_info::FeedState;
 use crate::filter_info::Open;
-use crate::nodes::Role;
+use crate::nodes::{Info, Role};
 use crate::text::{grouped, per_second, printable};
 use std::collections::BTreeSet;
 
@@ -219,7 +221,17 @@ const FILTER_RULES: [Rule<Trouble>; 11] = [
     },
 ];
 
-const NODE_RULES: [Rule<NodeTest>; 8] = [
+const NODE_RULES: [Rule<NodeTest>; 9] = [
+    Rule {
+        question: Readers,
+        severity: Critical,
+        what: "A primary's memory is full and it may not evict, so every miss gets LIMITED",
+        remedy: "Raise `maxmemory`, shorten the TTLs, or choose a `maxmemory-policy` that evicts.",
+        test: |node| {
+            node.actual_role() == Role::Primary
+                && node.info().and_then(Info::percent_full) >= Some(100)
+        },
+    },
     Rule {
         question: Database,
         severity: Unknown,
@@ -309,6 +321,14 @@ const ERROR_RULES: [Rule<ErrorTest>; 4] = [
     },
 ];
 
+const FEED_RULE: Rule<FeedState> = Rule {
+    question: Database,
+    severity: Warning,
+    what: "A follower is down or behind, so changed rows stay cached, and reads that need a barrier reach the database",
+    remedy: "Check `redis-guard follow` and its log. If it is gone for good, run it with `--remove`.",
+    test: FeedState::Lapsed,
+};
+
 fn is_demoted(node: &NodeState) -> bool {
     node.role == Role::Primary && node.actual_role() == Role::Replica
 }
@@ -316,6 +336,7 @@ fn is_demoted(node: &NodeState) -> bool {
 pub fn all(
     policies: &[Policy],
     filters: &Filters,
+    feeds: &[Feed],
     snapshot: &Snapshot,
     roster_error: Option<&str>,
 ) -> Vec<Finding> {
@@ -340,7 +361,15 @@ pub fn all(
         Some(finding)
     });
     let blind_spots = blind_spots(snapshot, roster_error);
-    of_nodes.chain(of_errors).chain(of_policies).chain(of_filters).chain(blind_spots).collect()
+    let lapsed = feeds.iter().filter(|feed| feed.state == FEED_RULE.test);
+    let of_feeds = FEED_RULE.finding(lapsed.map(|feed| printable(&feed.name)));
+    of_nodes
+        .chain(of_errors)
+        .chain(of_policies)
+        .chain(of_filters)
+        .chain(of_feeds)
+        .chain(blind_spots)
+        .collect()
 }
 
 /// Without `--shards`, a command would make or look for another filter.

@@ -47,6 +47,8 @@ pub struct Summary {
     pub rates: Option<Rates>,
     /// The rates lack a primary.
     pub is_partial: bool,
+    /// Clients load without a lease, so the rates lack those loads.
+    pub has_unseen_loads: bool,
     pub waiters: Option<u64>,
     pub null_markers: Option<u64>,
     /// Policies.
@@ -70,6 +72,7 @@ impl Summary {
         let mut summary = Self {
             nodes: snapshot.iter().map(|(address, node)| describe(address, node)).collect(),
             is_partial: primaries().any(|node| node.earlier.is_none()),
+            has_unseen_loads: primaries().any(|node| node.refusal().is_some()),
             waiters: total("waiters"),
             null_markers: total("null_markers"),
             policies: policies(snapshot),
@@ -100,7 +103,13 @@ impl Summary {
         }
         summary.policies.sort_by(|a, b| b.recent.get("reads").total_cmp(&a.recent.get("reads")));
 
-        let found = findings::all(&summary.policies, &summary.filters, snapshot, roster_error);
+        let found = findings::all(
+            &summary.policies,
+            &summary.filters,
+            &summary.feeds,
+            snapshot,
+            roster_error,
+        );
         summary.answers = Answers::from(found, &summary.policies, recent.has_rates());
         summary.filters.keep_first(MOST_FILTERS);
         summary

@@ -43,6 +43,7 @@ fn a_server_that_refuses_every_read_is_neither_idle_nor_protected() {
         site.await_finding("database", "No", &["refuses writes", code]);
         site.await_finding("readers", "Yes", &["get an error", code]);
         site.await_metric(&format!("guard_reads_failing{{{}}} 1", node(&server)));
+        command(&server, "top --once").succeeded("database loads/s -");
         command(&server, "explain order:1").succeeded(&format!("every GUARD.GET with {code}"));
     }
 }
@@ -141,4 +142,35 @@ fn a_question_in_doubt_says_so_and_gets_no_remedy() {
     command(&server, "explain order:77 --filter orders:4:{*}").succeeded("load orders --shards 4");
     command(&server, "explain order:77 --filter orders:4:{*} --shards 8").failed("other shards");
     command(&server, "explain order:77").succeeded("unless a filter turns the id away");
+}
+
+#[test]
+fn full_memory_is_named_as_what_turns_readers_away() {
+    let server = Server::start();
+    let site = Site::start(&server.url(), "");
+    server.connect().call("CONFIG SET maxmemory 1");
+    let _reads = traffic(&server, &["GUARD.GET order:1"]);
+    site.await_finding("readers", "Yes", &["memory is full"]);
+    server.connect().call("CONFIG SET maxmemory 1gb");
+    eventually("it is over", || site.data()["now"]["answers"]["readers"]["verdict"] != "Yes");
+}
+
+#[test]
+fn a_dead_follower_is_reported_though_it_has_no_filter() {
+    let server = Server::start();
+    let (site, mut redis) = (Site::start(&server.url(), ""), server.connect());
+    redis.call("SET order:1 row");
+    redis.call(r#"GUARD.FEEDOPEN {"name":"shop","caches":[{"prefixes":["order:"]}]} SESSION 1"#);
+    let _reads = traffic(&server, &["GUARD.GET order:1"]);
+    site.await_finding("database", "At risk", &["A follower is down", "shop"]);
+}
+
+#[test]
+fn an_id_that_was_cut_at_the_wrong_colon_is_doubted() {
+    let server = Server::start();
+    run(&mut cli(&server.url(), "load bills --error-rate 0.000001"), "acme:1").succeeded("gating");
+    let explain = |args| command(&server, &format!("explain --filter bills {args}"));
+    explain("bill:acme:1").succeeded("The filter has \"acme:1\"");
+    explain("bill:acme:1 --id acme:1").succeeded("MISS");
+    explain("bill:acme:2").succeeded("If the row exists");
 }
