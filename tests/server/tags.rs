@@ -196,12 +196,16 @@ fn the_history_takes_a_small_share_of_maxmemory() {
         }
         total(redis, "tag_history_bytes")
     };
-    let before = redis.info_int("used_memory");
+    // Valkey's backlog for replicas is 10 MB.
+    let used = |redis: &mut testkit::Connection| {
+        redis.info_int("used_memory") - redis.info_int("mem_total_replication_buffers")
+    };
+    let before = used(&mut redis);
     for options in ["", "SOFT 1h SETTLE 1h"] {
         let bytes = flood(&mut redis, options);
         assert!((1_600_000..=(32 << 20) / 20).contains(&bytes), "{bytes}");
     }
-    assert!(redis.info_int("used_memory") - before < 5 << 20);
+    assert!(used(&mut redis) - before < 5 << 20);
     assert!(total(&mut redis, "tags_forgotten") > 80_000);
     assert_eq!(redis.call("CONFIG SET guard.memory-percent 1"), "OK");
     eventually("it shrinks", || total(&mut redis, "tag_history_bytes") <= (32 << 20) / 100);
