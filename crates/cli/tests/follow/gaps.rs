@@ -1,7 +1,9 @@
 //! Changes that the log does not spell out, on every database.
 
-use crate::stage::{ORDERS, SIMPLE, Stage, either};
-use testkit::Server;
+use crate::stage::{ORDERS, SIMPLE, Stage, either, runs_on};
+use std::thread;
+use test_databases::Brand;
+use testkit::{Server, eventually, sleep_ms};
 
 #[test]
 fn a_repair_removes_the_caches_values_and_nothing_else_under_its_prefixes() {
@@ -125,6 +127,50 @@ fn a_flushed_position_and_a_changed_setting_are_repaired() {
     let follower = stage.follow();
     follower.catch_up();
     assert!(stage.redis.passes("orders", "n1") && !stage.redis.passes("orders", "1"));
+}
+
+#[test]
+fn a_repair_after_a_flush_does_not_wait_for_the_kept_log_to_be_read_again() {
+    let server = Server::start();
+    let (mut stage, follower) = Stage::simple(&server);
+    stage.sql.run("INSERT INTO orders (id) VALUES (41), (42)");
+    follower.catch_up();
+    drop(follower);
+    stage.redis.call(&["FLUSHALL"]);
+    let follower = stage.follow();
+    follower.catch_up();
+    assert!(stage.redis.passes("orders", "42"));
+    let mut metrics = follower.metrics().into_iter();
+    assert_eq!(metrics.find(|(name, _)| name.contains("changes_total")).unwrap().1, 0.0);
+}
+
+#[test]
+fn a_first_start_does_not_skip_a_commit_that_readers_cannot_see_yet() {
+    if !runs_on(&[Brand::Postgres]) {
+        return;
+    }
+    let server = Server::start();
+    let mut stage = Stage::new(&server, &[], ORDERS);
+    stage.use_file(
+        "inspect_rate = 0\n[[cache]]\ntable = 'orders'\nprefix = 'order:'\nfilter = 'orders'",
+    );
+    stage.set_up();
+    let mut writer = stage.database.connect();
+    stage.hold_commits(true);
+    let writing = thread::spawn(move || {
+        eventually("it is set", || writer.value("SHOW synchronous_standby_names") == "nobody");
+        // The server's own processes take it a moment later.
+        sleep_ms(500);
+        writer.run("INSERT INTO orders (id) VALUES (42)")
+    });
+    eventually("the commit is held", || stage.held_commits() == 1);
+    let follower = stage.follow();
+    follower.await_log("following");
+    sleep_ms(1500);
+    stage.hold_commits(false);
+    writing.join().unwrap();
+    follower.catch_up();
+    assert!(stage.redis.passes("orders", "42"));
 }
 
 #[test]

@@ -42,14 +42,47 @@ fn released_to(database: &mut Postgres, slot: &str) -> Result<Lsn> {
     Ok(row.try_get::<_, Option<&str>>(0)?.context("the slot is still being made")?.parse()?)
 }
 
-/// From `from`, or else from as far back as the slot reaches. `None` if this log lacks `from`.
+fn flushed_end(database: &mut Postgres) -> Result<Lsn> {
+    let end = database.one("SELECT pg_current_wal_flush_lsn()::text", &[])?;
+    Ok(end.try_get::<_, &str>(0)?.parse()?)
+}
+
+fn snapshot(database: &mut Postgres) -> Result<Snapshot> {
+    Snapshot::parse(database.one("SELECT pg_current_snapshot()::text", &[])?.try_get(0)?)
+}
+
+/// Any of these may have its commit in the log already, though readers cannot see it yet.
+fn running(database: &mut Postgres) -> Result<Vec<u32>> {
+    // A snapshot lists only those that began before one that has ended.
+    database.one("SELECT pg_current_xact_id()::text", &[])?;
+    Ok(snapshot(database)?.running().collect())
+}
+
+/// Where to begin a repair: past all that the slot has kept, unless a long transaction leaves it in
+/// doubt whether a scan sees every commit before that.
+fn first_offset(database: &mut Postgres, released: Lsn) -> Result<Lsn> {
+    let (end, running) = (flushed_end(database)?, running(database)?);
+    for _ in 0..25 {
+        let snapshot = snapshot(database)?;
+        if running.iter().all(|xid| snapshot.sees(*xid)) {
+            return Ok(end.max(released));
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(released)
+}
+
+/// `None` if this log lacks `from`.
 fn start(
     database: &mut Postgres,
     slot: &str,
     from: Option<&Position>,
 ) -> Result<Option<(Inbox, Position)>> {
     let released = released_to(database, slot)?;
-    let offset = from.map_or(released, |from| Lsn(from.offset));
+    let offset = match from {
+        Some(from) => Lsn(from.offset),
+        None => first_offset(database, released)?,
+    };
     let mut client = replication::connect(database, slot, Some((offset, released)))?;
     let server = replication::identify(&mut client, database)?;
     // A promoted standby has a new timeline, and may lack commits that were cached.
@@ -126,8 +159,7 @@ impl Stream {
 
     /// The server would fail on the same record each time, so that is left behind.
     fn skip_to_end(&mut self) -> Result<()> {
-        let end = self.database.one("SELECT pg_current_wal_flush_lsn()::text", &[])?;
-        let offset = end.try_get::<_, &str>(0)?.parse::<Lsn>()?.0;
+        let offset = flushed_end(&mut self.database)?.0;
         let end = Position { offset, witness: None, ..self.position.clone() };
         self.inbox.close();
         let is_active = "SELECT FROM pg_replication_slots WHERE slot_name = $1 AND active";
@@ -140,15 +172,8 @@ impl Stream {
         let started = start(&mut self.database, &self.slot, Some(&end))?;
         (self.inbox, self.position) = started.context("the log moved as it was opened")?;
         self.awaits_witness = false;
-        // One of those that are running may have committed in what was skipped. A snapshot lists
-        // only those that began before one that has ended.
-        self.database.one("SELECT pg_current_xact_id()::text", &[])?;
-        self.unseen = self.snapshot()?.running().collect();
+        self.unseen = running(&mut self.database)?;
         Ok(())
-    }
-
-    fn snapshot(&mut self) -> Result<Snapshot> {
-        Snapshot::parse(self.database.one("SELECT pg_current_snapshot()::text", &[])?.try_get(0)?)
     }
 }
 
@@ -202,7 +227,7 @@ impl Log for Stream {
 
     fn is_visible(&mut self) -> Result<bool> {
         if !self.unseen.is_empty() {
-            let snapshot = self.snapshot()?;
+            let snapshot = snapshot(&mut self.database)?;
             self.unseen.retain(|xid| !snapshot.sees(*xid));
         }
         Ok(self.unseen.is_empty())
