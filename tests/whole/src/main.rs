@@ -44,6 +44,8 @@ fn main() {
             system.recover();
         }
     };
+    // Its promises begin with its first start.
+    system.await_follower();
     thread::scope(|scope| {
         let _running = traffic::start(scope, &system, seed);
         system.recover();
