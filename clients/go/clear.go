@@ -52,12 +52,28 @@ func (t *table) clearAgainWhenSettled() {
 }
 
 func (t *table) clear(ctx context.Context) error {
-	servers, err := t.guard.link.Primaries(ctx)
+	// While one primary is down, each retry would otherwise empty the others again.
+	if err := t.guard.link.CallAll(ctx, link.Command{"PING"}); err != nil {
+		return err
+	}
+	before, err := t.guard.link.OwnSlots(ctx)
 	if err != nil {
 		return err
 	}
-	// While one primary is down, each retry would otherwise empty the others again.
-	if err := t.guard.link.CallAll(ctx, link.Command{"PING"}); err != nil {
+	if err := t.sweepAll(ctx); err != nil {
+		return err
+	}
+	after, err := t.guard.link.OwnSlots(ctx)
+	if err != nil || after == before && !strings.Contains(after, "[") {
+		return err
+	}
+	// A key may have moved to a primary that had been scanned.
+	return t.sweepAll(ctx)
+}
+
+func (t *table) sweepAll(ctx context.Context) error {
+	servers, err := t.guard.link.Primaries(ctx)
+	if err != nil {
 		return err
 	}
 	for _, prefix := range t.keys.Prefixes() {

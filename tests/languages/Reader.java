@@ -38,6 +38,9 @@ final class Reader {
         String[] words = line.split(" ", 3);
         if (List.of("lock", "verify", "unlock").contains(words[0])) {
           OUTPUT.println(useLock(guard, line.split(" ")));
+        } else if (line.equals("clear")) {
+          orders.clear();
+          OUTPUT.println("OK");
         } else if (words[0].equals("created")) {
           orders.created(words[2]);
           OUTPUT.println("OK");

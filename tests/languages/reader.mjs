@@ -49,6 +49,9 @@ for await (const line of lines) {
   const id = type === "int" ? Number(words[0]) : words.join(" ");
   if (["lock", "verify", "unlock"].includes(verb)) {
     console.log(await useLock(line.split(" ")));
+  } else if (verb === "clear") {
+    await orders.clear();
+    console.log("OK");
   } else if (verb === "created") {
     await orders.created(id);
     console.log("OK");

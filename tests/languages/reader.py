@@ -49,6 +49,10 @@ def main(topology: str, address: str, relaxed: str = "") -> None:
         if line.startswith(("lock", "verify", "unlock")):
             print(teller.answer(guard, *line.split()), flush=True)
             continue
+        if line == "clear\n":
+            orders.clear()
+            print("OK", flush=True)
+            continue
         verb, kind, text = line.removesuffix("\n").split(" ", 2)
         order_id = int(text) if kind == "int" else text
         if verb == "created":

@@ -23,6 +23,7 @@ var (
 type reader struct {
 	t        *testing.T
 	language string
+	process  *os.Process
 	input    io.Writer
 	output   chan string
 }
@@ -45,7 +46,7 @@ func startReader(t *testing.T, language string, servers *servertest.Topology) *r
 		_ = command.Wait()         // It reports the kill.
 	})
 	// No input gets more than two lines.
-	r := &reader{t, language, input, make(chan string, 2)}
+	r := &reader{t, language, command.Process, input, make(chan string, 2)}
 	go func() {
 		defer close(r.output)
 		for lines := bufio.NewScanner(output); lines.Scan(); {

@@ -32,6 +32,7 @@ async fn main() -> Result<(), BoxError> {
         match line.splitn(3, ' ').collect::<Vec<_>>()[..] {
             [verb, "int", id] => answer(&orders, verb, id.parse::<i64>()?).await?,
             [verb, "text", id] => answer(&orders, verb, id).await?,
+            ["clear"] => orders.clear().await.map(|()| println!("OK"))?,
             _ => println!("{}", use_lock(&guard, &mut lock, &line).await?),
         }
     }

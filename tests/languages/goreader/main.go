@@ -31,7 +31,9 @@ func main() {
 	guard := must(redisguard.New(context.Background(), redis.NewUniversalClient(&driver), options))
 	byNumber, byText := open[int64](guard), open[string](guard)
 	for input.Scan() {
-		if words := strings.SplitN(input.Text(), " ", 3); words[0] != "created" && words[0] != "get" {
+		if words := strings.SplitN(input.Text(), " ", 3); words[0] == "clear" {
+			fmt.Println(must("OK", byText.Clear(context.Background())))
+		} else if words[0] != "created" && words[0] != "get" {
 			fmt.Println(useLock(guard, strings.Fields(input.Text())))
 		} else if words[1] == "int" {
 			answer(byNumber, words[0], must(strconv.ParseInt(words[2], 10, 64)))

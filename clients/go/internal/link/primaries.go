@@ -45,6 +45,30 @@ func (l *Link) Primaries(ctx context.Context) ([]Server, error) {
 	return servers, err
 }
 
+// OwnSlots has each primary's id and slots, by its own account. A half-moved slot is in brackets.
+func (l *Link) OwnSlots(ctx context.Context) (string, error) {
+	if l.cluster == nil {
+		return "", nil
+	}
+	servers, err := l.Primaries(ctx)
+	var all []string
+	for _, server := range servers {
+		reply := server(ctx, clusterNodes)
+		if reply.Err != nil && !l.isNoClusterNode(reply) {
+			return "", reply.Err
+		}
+		text, _ := reply.Value.(string)
+		all = append(all, topology.OwnSlots(text))
+	}
+	slices.Sort(all)
+	return strings.Join(all, "\n"), err
+}
+
+// A client from NewFailoverClusterClient has one primary, which is no cluster node.
+func (l *Link) isNoClusterNode(reply Reply) bool {
+	return l.cluster.Options().ClusterSlots != nil && strings.Contains(serverText(reply.Err), "cluster support disabled")
+}
+
 // CallAll succeeds once a topology, read after the command, has no primary that did not take it.
 func (l *Link) CallAll(ctx context.Context, command Command) error {
 	if l.cluster == nil || l.fault.Load() != nil {
@@ -122,8 +146,7 @@ func (l *Link) askTopology(ctx context.Context) (*redis.Client, []primary, error
 		return nil, nil, classify(clusterNodes, err)
 	}
 	reply := l.sendTo(ctx, origin, []Command{clusterNodes}, nil)[0]
-	// A client from NewFailoverClusterClient has one primary, which is no cluster node.
-	if l.cluster.Options().ClusterSlots != nil && strings.Contains(serverText(reply.Err), "cluster support disabled") {
+	if l.isNoClusterNode(reply) {
 		return l.fixedTopology(ctx, origin)
 	}
 	text, _ := reply.Value.(string)

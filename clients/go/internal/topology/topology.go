@@ -42,3 +42,13 @@ func Parse(nodes string) (found []Primary) {
 	}
 	return found
 }
+
+// OwnSlots returns the id and the slots of the node that gave this listing.
+func OwnSlots(nodes string) string {
+	for line := range strings.Lines(nodes) {
+		if fields := strings.Fields(line); len(fields) >= 8 && strings.HasPrefix(fields[2], "myself,") {
+			return strings.Join(slices.Delete(fields, 1, 8), " ")
+		}
+	}
+	return ""
+}

@@ -3,15 +3,24 @@
 import { isUtf8 } from "node:buffer";
 import type { NodeName } from "../connection/driver.js";
 import type { Link } from "../connection/link.js";
-import { callPrimaries, listPrimaries } from "../connection/primaries.js";
+import { callPrimaries, listPrimaries, ownSlots } from "../connection/primaries.js";
 import type { Table } from "./table.js";
 import { allOf, ofNeighbour } from "./writes.js";
 
 /** `known` has the prefixes of all the client's caches. */
 export async function clear(table: Table, known: string[]): Promise<void> {
-  const { link, keys } = table;
+  const { link } = table;
   // While one primary is down, each retry would otherwise empty the others again.
   await callPrimaries(link, ["PING"]);
+  const before = await ownSlots(link);
+  await sweep(table, known);
+  // A key may have moved to a primary that had been scanned.
+  const after = await ownSlots(link);
+  if (after !== before || after.includes("[")) await sweep(table, known);
+}
+
+async function sweep(table: Table, known: string[]): Promise<void> {
+  const { link, keys } = table;
   for (const node of await listPrimaries(link)) {
     for (const prefix of keys.prefixes) {
       const longer = known.filter((other) => other.length > prefix.length);

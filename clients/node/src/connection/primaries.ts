@@ -43,6 +43,18 @@ export async function callPrimaries(link: Link, command: Command): Promise<void>
   throw failureOf(command, new Error("the cluster's primaries keep changing"));
 }
 
+/** Each primary's id and slots, by its own account. A half-moved slot is in brackets. */
+export async function ownSlots(link: Link): Promise<string> {
+  if (!link.driver.isCluster) return "";
+  const all: string[] = [];
+  for (const node of await listPrimaries(link)) {
+    const listing = String(await link.call(["CLUSTER", "NODES"], { node, isOnOwnLine: true }));
+    const own = listing.split("\n").find((line) => line.includes(" myself,")) ?? "";
+    all.push(own.split(" ").toSpliced(1, 7).join(" "));
+  }
+  return all.sort().join("\n");
+}
+
 /** Reads a line of CLUSTER NODES: `id ip:port@bus,hostname flags ... slots`. */
 function primaryIn(line: string, askedHost: string): string | undefined {
   const [, address = "", flagList = "", , , , , , firstSlots] = line.trim().split(" ");

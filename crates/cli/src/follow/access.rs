@@ -18,6 +18,10 @@ return redis.call('GET', KEYS[1])";
 
 /// What is wrong, if anything is. The probes change nothing.
 pub fn to_keys(redis: &mut Router, cache: &Cache) -> Result<Option<String>> {
+    let info = cmd("INFO").arg("cluster").clone();
+    if redis.layout.is_cluster && is_refusal(&redis.ask(&(0, info))?.0, "NOPERM") {
+        return Ok(Some("Redis's ACL does not let the user run INFO, as a repair must".to_owned()));
+    }
     let own = cache.keys.iter().flat_map(|keys| &keys.prefixes);
     let prefixes = Vec::from_iter(own.chain(&cache.settings.tagged_prefixes));
     let shard = if cache.settings.shards.is_some() { "{0}:" } else { "" };

@@ -4,7 +4,7 @@ use super::args::{Args, verb};
 use super::contents::{self, Contents};
 use crate::interrupts;
 use crate::keyspace::{is_position, scan};
-use crate::nodes::{Router, accepted};
+use crate::nodes::{Placement, Router, accepted};
 use crate::report::{Report, counted};
 use crate::text::{one_line, printable};
 use anyhow::{Result, ensure};
@@ -52,8 +52,8 @@ struct Sweep<'a> {
 pub fn invalidate(router: &mut Router, prefix: &[u8], args: &Args) -> Result<Invalidated> {
     ensure!(!prefix.is_empty(), "--prefix is empty, and would take every string on the server");
     let style = ProgressStyle::with_template("{spinner} {human_pos} keys, {elapsed}, {msg}")?;
-    // It cannot be read while a slot has no primary, and the report then names that node.
-    let (primaries, before) = (router.find_primaries()?, router.read_layout().ok());
+    // It cannot be read while a primary is down, and the others are swept all the same.
+    let (primaries, before) = (router.find_primaries()?, Placement::read(router));
     let mut sweep = Sweep {
         router,
         prefix,
@@ -74,9 +74,9 @@ pub fn invalidate(router: &mut Router, prefix: &[u8], args: &Args) -> Result<Inv
         sweep.done.nodes.push(Node { node: sweep.router.address(*primary), keys, error });
     }
     sweep.progress.finish_and_clear();
-    let after = sweep.router.read_layout().ok();
-    sweep.done.slots_moved =
-        before.is_some_and(|before| !after.is_some_and(|after| before.has_same_slots(&after)));
+    if sweep.done.nodes.iter().all(|node| node.error.is_none()) {
+        sweep.done.slots_moved = !before?.still_holds(sweep.router)?;
+    }
     Ok(sweep.done)
 }
 

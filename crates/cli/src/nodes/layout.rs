@@ -80,7 +80,7 @@ impl Layout {
         self.owners[usize::from(slot)]
     }
 
-    pub fn has_same_slots(&self, other: &Self) -> bool {
+    pub(super) fn has_same_slots(&self, other: &Self) -> bool {
         self.addresses() == other.addresses() && self.owners == other.owners
     }
 

@@ -195,7 +195,7 @@ impl Router {
     }
 
     /// The cluster as its first node now sees it.
-    pub fn read_layout(&mut self) -> Result<Layout> {
+    pub(super) fn read_layout(&mut self) -> Result<Layout> {
         match self.layout.is_cluster {
             true => Layout::of_cluster(self.connection(FIRST)?),
             false => Ok(self.layout.clone()),

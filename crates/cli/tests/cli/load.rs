@@ -161,17 +161,10 @@ fn a_sharded_filter_spreads_over_a_cluster_with_each_id_once() {
 fn a_load_whose_filter_moves_to_another_node_fails_and_can_be_run_again() {
     let cluster = Cluster::start(2, false, &[]);
     let [mut from, mut to] = [0, 1].map(|index| cluster.nodes[index].connect());
-    let slot = from.call("CLUSTER KEYSLOT f");
     let mut load = Running::start(&mut cli(&cluster.nodes[0].url(), "load f"));
     eventually("the build begins", || from.call("EXISTS f") == "1");
 
-    let (from_id, to_id) = (from.call("CLUSTER MYID"), to.call("CLUSTER MYID"));
-    assert_eq!(to.call(format!("CLUSTER SETSLOT {slot} IMPORTING {from_id}")), "OK");
-    assert_eq!(from.call(format!("CLUSTER SETSLOT {slot} MIGRATING {to_id}")), "OK");
-    assert_eq!(from.call(format!("MIGRATE 127.0.0.1 {} f 0 60000", cluster.nodes[1].port)), "OK");
-    for node in [&mut to, &mut from] {
-        assert_eq!(node.call(format!("CLUSTER SETSLOT {slot} NODE {to_id}")), "OK");
-    }
+    testkit::move_slot("f", &cluster.nodes[0], &cluster.nodes[1]);
     load.feed(lines(0..5000));
     // A build is void on any node but the one that began it, so the new owner refuses the ids.
     load.finish().failed("Nothing was committed");

@@ -2,7 +2,7 @@
 
 use crate::deployment::Deployment;
 use crate::inherited::inherit;
-use crate::support::lines;
+use crate::support::{Running, lines};
 use serde_json::json;
 use testkit::eventually;
 
@@ -126,17 +126,35 @@ fn a_key_is_followed_while_its_slot_moves() {
     redis.fill("item:{b}:1 item:{b}:2");
     redis.feed("load ids{b}", "1\n2").succeeded("gating");
     let [mut from, mut to] = [0, 1].map(|node| redis.nodes[node].connect());
-    let slot = from.call("CLUSTER KEYSLOT b");
-    let (from_id, to_id) = (from.call("CLUSTER MYID"), to.call("CLUSTER MYID"));
-    assert_eq!(to.call(format!("CLUSTER SETSLOT {slot} IMPORTING {from_id}")), "OK");
-    assert_eq!(from.call(format!("CLUSTER SETSLOT {slot} MIGRATING {to_id}")), "OK");
-    let port = redis.nodes[1].port;
-    assert_eq!(from.call(format!("MIGRATE 127.0.0.1 {port} item:{{b}}:1 0 60000")), "OK");
+    testkit::start_moving("item:{b}:1", &redis.nodes[0], &redis.nodes[1]);
 
     let told = redis.run("explain item:{b}:1 --filter ids{b} --json").json();
     assert_eq!([&told["status"], &told["node"]], ["HIT", &redis.address(1)]);
     redis.run("invalidate --prefix item:").succeeded("invalidated 2 keys");
     assert_eq!([from.call("KEYS *"), to.call("KEYS *")], ["[ids{b}]", "[]"]);
+}
+
+#[test]
+fn a_sweep_fails_if_a_key_moves_behind_it() {
+    let redis = Deployment::cluster(false);
+    let tags = ["{b}", "{a}"];
+    // At its rate, either node's share takes a minute.
+    for (node, tag) in redis.nodes.iter().zip(tags) {
+        node.connect().pipeline((0..300).map(|id| format!("SET item:{tag}:{id} old")));
+    }
+    let sweep = Running::start(&mut redis.command("invalidate --prefix item: --rate 5"));
+    let mut scanned = None;
+    eventually("it has begun", || {
+        scanned = redis.nodes.iter().position(|node| node.connect().call("DBSIZE").int() < 300);
+        scanned.is_some()
+    });
+    let (to, from) = (scanned.unwrap(), 1 - scanned.unwrap());
+
+    testkit::start_moving(&format!("item:{}:0", tags[from]), &redis.nodes[from], &redis.nodes[to]);
+    // So that it ends soon.
+    redis.on_each("FLUSHALL");
+
+    sweep.finish().failed("slots moved meanwhile");
 }
 
 #[test]

@@ -134,6 +134,40 @@ fn it_keeps_up_while_slots_move_and_repairs_nothing() {
     assert_eq!(follower.repairs(), 2.0, "{}", follower.log());
 }
 
+#[test]
+fn a_repair_leaves_no_key_that_moves_behind_its_scan() {
+    let cluster = Cluster::start(2, false, &[]);
+    let mut stage = Stage::new(&cluster.nodes[0], &[], ORDERS);
+    stage.use_file("clear_rate = 20\n[[cache]]\ntable = 'orders'\nprefix = 'order:'");
+    insert(&mut stage, 0..100);
+    let all = Vec::from_iter((0..100).map(|id| format!("order:{id}"))).join(" ");
+    stage.redis.fill(&all);
+    let cached = || cluster.nodes.iter().map(|node| node.connect().call("KEYS order:*").items());
+    let before = Vec::from_iter(cached());
+    stage.set_up();
+    let follower = stage.follow();
+    let mut scanned = None;
+    follower.wait("the repair has begun", || {
+        scanned = cached().zip(&before).position(|(now, before)| now.len() < before.len());
+        scanned.is_some()
+    });
+    let (to, from) = (scanned.unwrap(), 1 - scanned.unwrap());
+
+    testkit::start_moving(&before[from][0].to_string(), &cluster.nodes[from], &cluster.nodes[to]);
+    follower.catch_up();
+
+    assert_eq!(cached().flatten().count(), 0, "{}", follower.log());
+}
+
+#[test]
+fn in_a_cluster_it_asks_for_the_right_to_notice_moving_keys() {
+    let cluster = Cluster::start(1, false, &[]);
+    let mut stage = Stage::new(&cluster.nodes[0], &[], ORDERS);
+    stage.set_up();
+    stage.redis.call(&["ACL", "SETUSER", "default", "-info"]);
+    stage.run("--check").failed("does not let the user run INFO");
+}
+
 /// Key by key, to the other of two nodes. `meanwhile` runs when half of the keys have gone.
 fn move_slot(nodes: &[Server], key: &str, meanwhile: impl FnOnce()) {
     let from = usize::from(nodes[0].connect().call(format!("EXISTS {key}")).is_error());

@@ -11,9 +11,21 @@ impl Table {
     /// `known` has the prefixes of all the client's caches.
     pub async fn clear(&self, known: &[String]) -> Result<()> {
         let primaries = &self.link.primaries;
-        let servers = primaries.list().await?;
         // While one primary is down, each retry would otherwise empty the others again.
         primaries.call_all(&redis::cmd("PING")).await?;
+        let before = primaries.own_slots().await?;
+        self.sweep(known).await?;
+        // A key may have moved to a primary that had been scanned.
+        let after = primaries.own_slots().await?;
+        if after != before || after.iter().any(|slots| slots.contains('[')) {
+            self.sweep(known).await?;
+        }
+        Ok(())
+    }
+
+    async fn sweep(&self, known: &[String]) -> Result<()> {
+        let primaries = &self.link.primaries;
+        let servers = primaries.list().await?;
         for prefix in self.keys.prefixes() {
             let is_anothers = |key: &str| {
                 known.iter().any(|other| other.len() > prefix.len() && key.starts_with(other))

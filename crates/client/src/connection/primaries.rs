@@ -4,14 +4,14 @@
 use super::arguments::{command, describe};
 use super::connector::Connector;
 use super::pool::Pool;
-use super::topology::{Primary, parse};
+use super::topology::{Primary, own_slots, parse};
 use super::wire::{Connection, within};
 use crate::error::{Error, Result};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use redis::cluster_routing::{RoutingInfo, SingleNodeRoutingInfo};
 use redis::{Cmd, ErrorKind, FromRedisValue};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -73,6 +73,17 @@ impl Primaries {
         }
         let cause = (ErrorKind::Io, "the cluster's primaries keep changing").into();
         Err(Error::Unavailable { action: describe(command), cause })
+    }
+
+    /// Each primary's id and slots, by its own account. A half-moved slot is in brackets.
+    pub async fn own_slots(&self) -> Result<HashSet<String>> {
+        let mut all = HashSet::new();
+        for server in self.list().await?.iter().filter(|it| it.0.is_some()) {
+            all.extend(own_slots(
+                &self.call::<String>(server, &command("CLUSTER", "NODES")).await?,
+            ));
+        }
+        Ok(all)
     }
 
     async fn read_primaries(&self) -> Result<HashMap<Primary, Line>> {

@@ -24,6 +24,12 @@ pub(super) fn parse(node: &str) -> Option<Primary> {
     Some(Primary { id: id.to_owned(), ip: ip.to_owned(), hostname, port: port.parse().ok()? })
 }
 
+/// The id and the slots of the node that gave this listing.
+pub(super) fn own_slots(nodes: &str) -> Option<String> {
+    let mut fields = nodes.lines().find(|node| node.contains(" myself,"))?.splitn(9, ' ');
+    Some(format!("{} {}", fields.next()?, fields.nth(7).unwrap_or_default()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

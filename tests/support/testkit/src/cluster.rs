@@ -59,13 +59,21 @@ impl Cluster {
     }
 }
 
-/// Key by key, as `redis-cli --cluster reshard` does.
-pub fn move_slot(key: &str, from: &Server, to: &Server) {
+/// Begins to move the key's slot, and migrates that key alone.
+pub fn start_moving(key: &str, from: &Server, to: &Server) {
     let (mut source, mut target) = (from.connect(), to.connect());
     let slot = source.call(format!("CLUSTER KEYSLOT {key}"));
     let (source_id, target_id) = (source.call("CLUSTER MYID"), target.call("CLUSTER MYID"));
     assert_eq!(target.call(format!("CLUSTER SETSLOT {slot} IMPORTING {source_id}")), "OK");
     assert_eq!(source.call(format!("CLUSTER SETSLOT {slot} MIGRATING {target_id}")), "OK");
+    source.call(format!("MIGRATE 127.0.0.1 {} {key} 0 60000 REPLACE", to.port));
+}
+
+/// Key by key, as `redis-cli --cluster reshard` does. The slot may be half moved already.
+pub fn move_slot(key: &str, from: &Server, to: &Server) {
+    start_moving(key, from, to);
+    let (mut source, mut target) = (from.connect(), to.connect());
+    let slot = source.call(format!("CLUSTER KEYSLOT {key}"));
     eventually("the slot is empty", || {
         let keys = source.call(format!("CLUSTER GETKEYSINSLOT {slot} 100")).items();
         for key in &keys {
@@ -73,6 +81,7 @@ pub fn move_slot(key: &str, from: &Server, to: &Server) {
         }
         keys.is_empty()
     });
+    let target_id = target.call("CLUSTER MYID");
     for mut node in [target, source] {
         assert_eq!(node.call(format!("CLUSTER SETSLOT {slot} NODE {target_id}")), "OK");
     }

@@ -17,7 +17,7 @@ mod settings;
 mod tls;
 
 pub use ballast::fill_memory;
-pub use cluster::{Cluster, move_slot};
+pub use cluster::{Cluster, move_slot, start_moving};
 pub use connection::Connection;
 pub use reply::Reply;
 pub use sentinel::Sentinel;

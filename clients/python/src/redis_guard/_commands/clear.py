@@ -31,13 +31,23 @@ async def sweep(
 ) -> int:
     """Returns how many keys it has removed."""
     keys, prefixes = {it.encode() for it in spared}, tuple(it.encode() for it in spared_prefixes)
-    removed = 0
-    for node in await link.primaries():
-        cursor = None
-        while cursor != b"0":
-            cursor, found = await node.call(("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 1000))
-            ours = [key for key in found if key not in keys and not key.startswith(prefixes)]
-            removed += sum(
-                await link.call_each([("GUARD.INVALIDATE", it, "CACHED") for it in ours])
-            )
+
+    async def once() -> int:
+        removed = 0
+        for node in await link.primaries():
+            cursor = None
+            while cursor != b"0":
+                scan = ("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 1000)
+                cursor, found = await node.call(scan)
+                ours = [key for key in found if key not in keys and not key.startswith(prefixes)]
+                removals = [("GUARD.INVALIDATE", it, "CACHED") for it in ours]
+                removed += sum(await link.call_each(removals))
+        return removed
+
+    before = await link.own_slots()
+    removed = await once()
+    # A key may have moved to a primary that had been scanned.
+    after = await link.own_slots()
+    if after != before or any("[" in slots for slots in after):
+        removed += await once()
     return removed

@@ -12,7 +12,7 @@ from .failures import WRITES_REFUSED, code_of, failure, worst
 from .node import Node, Wiring
 from .runtime import Command, Runtime, T
 from .target import Target
-from .topology import Cluster, topology_of
+from .topology import Cluster, parse_own_slots, topology_of
 
 log = logging.getLogger("redis_guard")
 
@@ -164,6 +164,11 @@ class Link:
         if self.is_closed or not self.topology.primaries or self.is_down:
             raise self._no_node()
         return await self.topology.all_primaries()
+
+    async def own_slots(self) -> set[str]:
+        """Each primary's id and slots, by its own account. A half-moved slot is in brackets."""
+        nodes = await self.primaries() if isinstance(self.topology, Cluster) else []
+        return {parse_own_slots(await node.call(("CLUSTER", "NODES"))) for node in nodes}
 
     async def call_primaries(self, command: Command) -> None:
         """Succeeds once a topology, read after the command, has no primary that missed it."""

@@ -157,6 +157,13 @@ class Cluster(Topology):
         )
 
 
+def parse_own_slots(listing: bytes | str) -> str:
+    """The id and the slots of the node that gave this reply to CLUSTER NODES."""
+    lines = (listing.decode() if isinstance(listing, bytes) else listing).splitlines()
+    fields = next((line for line in lines if " myself," in line), "").split()
+    return " ".join(fields[:1] + fields[8:])
+
+
 def parse_primaries(nodes: str) -> list[tuple[str, str, int]]:
     """The IP address, host name and port of each primary in CLUSTER NODES that can hold a key."""
     primaries = []

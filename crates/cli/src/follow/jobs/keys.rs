@@ -2,7 +2,7 @@
 
 use crate::follow::plan::Cache;
 use crate::keyspace::{self, ENTRY_TYPE, is_position};
-use crate::nodes::{Router, keyed};
+use crate::nodes::{Placement, Router, keyed};
 use anyhow::{Result, ensure};
 use dblog::Database;
 use redis::ToRedisArgs;
@@ -36,9 +36,9 @@ pub fn for_each(redis: &mut Router, cache: &Cache, which: Which, each: Page) -> 
     let is_spared = |key: &[u8]| {
         is_position(key) || cache.settings.spare.iter().any(|it| key.starts_with(it.as_bytes()))
     };
-    let before = redis.read_layout()?;
+    let before = Placement::read(redis)?;
     for (prefix, node) in
-        prefixes.iter().flat_map(|it| (0..before.primaries.len()).map(move |node| (it, node)))
+        prefixes.iter().flat_map(|it| before.primaries.iter().map(move |node| (it, *node)))
     {
         let mut cursor = 0_u64;
         loop {
@@ -56,7 +56,7 @@ pub fn for_each(redis: &mut Router, cache: &Cache, which: Which, each: Page) -> 
             }
         }
     }
-    ensure!(redis.read_layout()?.has_same_slots(&before), "a slot moved, perhaps past the scan");
+    ensure!(before.still_holds(redis)?, "keys moved, perhaps past the scan");
     Ok(())
 }
 

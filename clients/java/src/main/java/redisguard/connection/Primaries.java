@@ -4,6 +4,7 @@ import static io.lettuce.core.cluster.models.partitions.RedisClusterNode.NodeFla
 import static io.lettuce.core.cluster.models.partitions.RedisClusterNode.NodeFlag.NOADDR;
 import static io.lettuce.core.cluster.models.partitions.RedisClusterNode.NodeFlag.UPSTREAM;
 import static java.util.concurrent.CompletableFuture.failedFuture;
+import static java.util.stream.Collectors.toSet;
 
 import io.lettuce.core.RedisException;
 import io.lettuce.core.cluster.RedisClusterClient;
@@ -21,6 +22,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.Consumer;
 import java.util.function.Supplier;
 import redisguard.GuardException;
 import redisguard.UnavailableException;
@@ -50,10 +52,7 @@ final class Primaries {
     List<String> primaries = primariesOf(shared.getPartitions());
     for (int round = 0; round < MOST_ROUNDS; round++) {
       callEach(primaries.stream().filter(tried::add).toList(), command, failures);
-      primaries = primariesOf(readTopology(failures.keySet()));
-      if (primaries.isEmpty()) {
-        throw new UnavailableException("CLUSTER NODES names no primary", null);
-      }
+      primaries = readPrimaries(failures.keySet());
       if (tried.containsAll(primaries)) {
         // A node that failed, and is no longer a primary, does not matter.
         for (String id : primaries) {
@@ -62,9 +61,6 @@ final class Primaries {
           }
         }
         return;
-      }
-      if (primaries.stream().anyMatch(id -> known(id) == null)) {
-        refresh();
       }
     }
     throw new UnavailableException("the cluster's primaries keep changing", null);
@@ -78,6 +74,42 @@ final class Primaries {
       throw failures.values().iterator().next();
     }
     return replies;
+  }
+
+  /** Visits each, and then all again if a key may have moved to one that had been visited. */
+  void visit(Consumer<Node> visitor) {
+    Set<String> before = ownSlots();
+    list().forEach(visitor);
+    Set<String> after = ownSlots();
+    if (!after.equals(before) || after.stream().anyMatch(slots -> slots.contains("["))) {
+      list().forEach(visitor);
+    }
+  }
+
+  /** Each primary's id and slots, by its own account. A half-moved slot is in brackets. */
+  private Set<String> ownSlots() {
+    return list().stream()
+        .flatMap(node -> Request.text(node.call(new Request("CLUSTER").add("NODES"))).lines())
+        .filter(line -> line.contains(" myself,"))
+        .map(line -> line.replaceFirst("( \\S+){7}", ""))
+        .collect(toSet());
+  }
+
+  private List<Node> list() {
+    return readPrimaries(Set.of()).stream()
+        .<Node>map(id -> request -> Errors.await(send(id, request), timeout))
+        .toList();
+  }
+
+  private List<String> readPrimaries(Set<String> failed) {
+    List<String> primaries = primariesOf(readTopology(failed));
+    if (primaries.isEmpty()) {
+      throw new UnavailableException("CLUSTER NODES names no primary", null);
+    }
+    if (primaries.stream().anyMatch(id -> known(id) == null)) {
+      refresh();
+    }
+    return primaries;
   }
 
   /** Adds the failures, by node, to that map. */
@@ -153,5 +185,9 @@ final class Primaries {
   /** One that has been failed over stays listed as a primary until it is back. */
   private static boolean isPrimary(RedisClusterNode node) {
     return node.is(UPSTREAM) && !((node.is(FAIL) || node.is(NOADDR)) && node.hasNoSlots());
+  }
+
+  interface Node {
+    List<Object> call(Request request);
   }
 }

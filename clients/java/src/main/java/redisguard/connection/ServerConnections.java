@@ -11,11 +11,7 @@ import io.lettuce.core.AbstractRedisClient;
 import io.lettuce.core.RedisClient;
 import io.lettuce.core.RedisException;
 import io.lettuce.core.RedisURI;
-import io.lettuce.core.ScanArgs;
-import io.lettuce.core.ScanCursor;
 import io.lettuce.core.api.StatefulConnection;
-import io.lettuce.core.api.StatefulRedisConnection;
-import io.lettuce.core.api.sync.RedisKeyCommands;
 import io.lettuce.core.cluster.RedisClusterClient;
 import io.lettuce.core.cluster.SlotHash;
 import io.lettuce.core.cluster.api.StatefulRedisClusterConnection;
@@ -270,21 +266,23 @@ public final class ServerConnections extends Connections {
 
   @Override
   public void scan(String prefix, Consumer<Stream<String>> visitor) {
-    RedisKeyCommands<byte[], byte[]> commands =
-        shared() instanceof StatefulRedisClusterConnection<byte[], byte[]> cluster
-            ? cluster.sync()
-            : ((StatefulRedisConnection<byte[], byte[]>) shared()).sync();
     String pattern = prefix.replaceAll("[\\\\*?\\[\\]]", "\\\\$0") + "*";
-    ScanArgs args = ScanArgs.Builder.limit(1000).match(pattern.getBytes(UTF_8));
-    try {
-      for (ScanCursor cursor = ScanCursor.INITIAL; !cursor.isFinished(); ) {
-        var page = commands.scan(cursor, args);
-        visitor.accept(page.getKeys().stream().map(key -> new String(key, UTF_8)));
-        cursor = page;
-      }
-    } catch (RedisException e) {
-      throw Errors.translate("SCAN " + pattern, e);
+    if (shared() instanceof StatefulRedisClusterConnection<byte[], byte[]> cluster) {
+      new Primaries((RedisClusterClient) client, cluster, timeout)
+          .visit(primary -> scan(primary, pattern, visitor));
+    } else {
+      scan(this::call, pattern, visitor);
     }
+  }
+
+  private static void scan(Primaries.Node node, String pattern, Consumer<Stream<String>> visitor) {
+    String cursor = "0";
+    do {
+      Request scan = new Request("SCAN").add(cursor).option("MATCH", pattern).option("COUNT", 1000);
+      List<String> page = Request.words(node.call(scan));
+      cursor = page.get(0);
+      visitor.accept(page.stream().skip(1));
+    } while (!cursor.equals("0"));
   }
 
   @Override
