@@ -63,7 +63,7 @@ fn promises_hold_while_slots_move_whole() {
     }
     Setup::on(&cluster.nodes).check(|run| {
         for shard in 0..SHARDS {
-            run.fault(Effect::Interrupts, || move_slot(&cluster.nodes, &table::filter(shard)));
+            run.fault(Effect::HandsOver, || move_slot(&cluster.nodes, &table::filter(shard)));
             run.work(200);
         }
     });

@@ -3,7 +3,7 @@
 use crate::rig::replicas::{assert_same_data, await_online, is_primary};
 use crate::rig::table::{self, SHARDS};
 use crate::rig::{Effect, Setup, faults};
-use testkit::{Cluster, Connection, Server, eventually};
+use testkit::{Cluster, Connection, Server, Setting, eventually, without};
 
 /// Moves a slot a few keys at a time, as `redis-cli --cluster reshard` does.
 struct Migration<'a> {
@@ -68,7 +68,7 @@ fn promises_hold_through_resharding_and_failover() {
     Setup { waits_for_replica: true, ..Setup::on(&cluster.nodes) }.check(|run| {
         let (primaries, replicas) = cluster.nodes.split_at_mut(3);
         for shard in 0..SHARDS {
-            run.fault(Effect::Interrupts, || {
+            run.fault(Effect::HandsOver, || {
                 let mut migration = Migration::begin(primaries, &table::filter(shard));
                 while migration.move_keys(3) {
                     run.work(10);
@@ -120,6 +120,24 @@ fn a_lease_a_lock_and_a_filter_move_with_their_slot_and_waiters_are_let_go() {
     assert_eq!(target.call("GUARD.BFTRUST ids{s}"), "OK");
     assert_eq!(target.call("GUARD.BFCHECK ids{s} 1"), "1");
     assert_eq!(target.call("GUARD.BFCHECK ids{s} 2"), "0");
+}
+
+#[test]
+fn a_lock_that_is_evicted_as_its_slot_moves_is_reported_lost_and_fenced_off() {
+    without(&[Setting::Eviction], "it sets its own limit");
+    let cluster = start(false);
+    let mut source = cluster.nodes[owner(&cluster.nodes, "{s}")].connect();
+    let fence = source.call("GUARD.LOCK lock{s} 1h TOKEN mine FENCE").at(1).int();
+    assert_eq!(source.call("CONFIG SET maxmemory-policy volatile-ttl maxmemory 1"), "OK");
+    eventually("it is evicted", || source.call("DBSIZE") == "0");
+
+    let migration = Migration::begin(&cluster.nodes, "{s}");
+    let mut target = migration.target.connect();
+    migration.finish();
+
+    assert_eq!(target.call("GUARD.VERIFY lock{s} mine").at(0), "0");
+    let next = target.call("GUARD.LOCK lock{s} 1h WAIT 1s FENCE").at(1).int();
+    assert!(next > fence, "{next} after {fence}");
 }
 
 /// A second reply would be taken for the answer to the connection's next command.

@@ -20,7 +20,7 @@ fn survives_kills_with_aof(preamble: &str) {
             }
             run.work(500);
             faults::await_waiter(&mut admin);
-            run.fault(Effect::Interrupts, || server.restart());
+            run.fault(Effect::HandsOver, || server.restart());
             run.exercise();
         }
     });

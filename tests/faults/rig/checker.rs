@@ -55,11 +55,13 @@ pub fn check(history: &History) -> Vec<Breach> {
         let matching = history.faults.iter().filter(|(effect, _)| effects.contains(effect));
         matching.map(|(_, span)| *span).collect()
     };
+    let mut lock_drops = vec![DropsKeys, Empties, LosesWrites];
+    lock_drops.extend(history.faults.iter().any(|it| it.0 == Evicts).then_some(HandsOver));
     let mut checker = Checker {
-        interruptions: faults(&[Interrupts, LosesUnconfirmed, LosesWrites]),
+        interruptions: faults(&[Interrupts, HandsOver, LosesUnconfirmed, LosesWrites]),
         flushes: faults(&[Empties]),
         drops: faults(&[DropsKeys, Evicts, Empties, LosesUnconfirmed, LosesWrites]),
-        lock_drops: faults(&[DropsKeys, Empties, LosesWrites]),
+        lock_drops: faults(&lock_drops),
         rollbacks: faults(&[LosesUnconfirmed, LosesWrites]),
         losses: faults(&[LosesWrites]),
         breaches: Vec::new(),

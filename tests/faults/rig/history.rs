@@ -76,6 +76,8 @@ pub struct Locking {
 pub enum Effect {
     /// Waits may stall or end early, and the history of tags may begin again.
     Interrupts,
+    /// The same, as keys pass to another process. A lock that is evicted just then does not.
+    HandsOver,
     /// Any key may vanish, with its lease or lock.
     DropsKeys,
     /// Any key may vanish, with its lease. A lock must stand.
