@@ -4,8 +4,7 @@ use crate::rig::{Effect, Setup, faults};
 use testkit::{Server, Setting, eventually, without};
 
 fn survives_kills_with_aof(preamble: &str) {
-    // A write reaches the kernel before its reply, and the kernel outlives the process.
-    let config = format!("appendonly yes\nappendfsync no\naof-use-rdb-preamble {preamble}");
+    let config = format!("appendonly yes\naof-use-rdb-preamble {preamble}");
     let mut server = Server::with_config(&config, &[]);
     Setup::on([&server]).check(|run| {
         for rewrites_first in [false, true] {

@@ -65,7 +65,9 @@ impl Server {
 
     /// A test's own lines come last, so that they win over those of the settings.
     pub(crate) fn launch(config: &str, args: &[&str], settings: Settings) -> Self {
-        let defaults = "save \"\"\nenable-debug-command yes\nrepl-diskless-sync-delay 0";
+        // The kernel outlives a kill. Under `everysec`, a slow disk holds back acknowledged writes.
+        let defaults =
+            "save \"\"\nappendfsync no\nenable-debug-command yes\nrepl-diskless-sync-delay 0";
         let config = format!("{defaults}\n{}\n{config}", production::config(settings));
         let server = Self::launch_exactly(&config, args, settings);
         server.switch_on_what_only_some_builds_have();
