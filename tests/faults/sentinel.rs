@@ -24,6 +24,9 @@ fn promises_hold_through_a_failover_for_writes_that_wait_confirmed() {
             primary.kill();
             eventually("Sentinel fails over", || sentinel.primary_port() == replica.port);
         });
+        // On a busy machine it could take the new primary for dead too, and fail back.
+        let out_of_reach = format!("SENTINEL SET {} quorum 2", Sentinel::SERVICE);
+        assert_eq!(sentinel.server.connect().call(out_of_reach), "OK");
         primary.restart();
         follow(&primary, &replica);
     });
